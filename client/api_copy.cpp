@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cstddef>
+#include <iterator>
 #include <vector>
 
 #include <fmt/core.h>
@@ -45,22 +48,33 @@ Bytes pitch_of(const copyplan_rows& rows, Bytes given, const char* name) {
   return pitch;
 }
 
-std::vector<Piece> list_of(const copyplan_piece* pieces, size_t count) {
-  std::vector<Piece> list;
-  if (count == 0) return list;
+static_assert(sizeof(Piece) == sizeof(copyplan_piece) &&
+              offsetof(Piece, device_offset) == offsetof(copyplan_piece, device_offset) &&
+              offsetof(Piece, size) == offsetof(copyplan_piece, bytes));
+
+[[noreturn]] void refuse_piece(const Piece& piece, std::size_t index) {
+  throw Error{Failure::bad_input,
+              fmt::format("pieces[{}]{}", index, piece.host ? " lies outside any memory" : ".host is NULL")};
+}
+
+// The caller's own list, or a copy in `storage` if it has empty pieces to leave out.
+std::span<const Piece> list_of(const copyplan_piece* pieces, size_t count, std::vector<Piece>& storage) {
+  if (count == 0) return {};
   check_extent(0, count, "the list of pieces");
-  list.reserve(count);
-  for (const copyplan_piece& piece : std::span{required(pieces, "pieces"), count}) {
-    if (piece.bytes == 0) continue;
-    if (piece.host == nullptr)
-      throw Error{Failure::bad_input, fmt::format("pieces[{}].host is NULL", &piece - pieces)};
+  const std::span list{reinterpret_cast<const Piece*>(required(pieces, "pieces")), count};
+  bool any_empty = false;
+  for (const Piece& piece : list) {
     // The offset may be a whole address, so only its end is limited.
-    if (piece.bytes > max_bytes || piece.device_offset > SIZE_MAX - piece.bytes) {
-      throw Error{Failure::bad_input, fmt::format("pieces[{}] lies outside any memory", &piece - pieces)};
+    if (piece.size == 0) {
+      any_empty = true;
+    } else if (!piece.host || piece.size > max_bytes || piece.device_offset > SIZE_MAX - piece.size) {
+      refuse_piece(piece, &piece - list.data());
     }
-    list.push_back({static_cast<std::byte*>(piece.host), piece.device_offset, piece.bytes});
   }
-  return list;
+  if (!any_empty) return list;
+  std::copy_if(list.begin(), list.end(), std::back_inserter(storage),
+               [](const Piece& piece) { return piece.size > 0; });
+  return storage;
 }
 
 // The outcome's tag is checked first, so that a refused call has copied nothing.
@@ -105,7 +119,8 @@ copyplan_status move_pieces(copyplan_mover* mover, Direction direction, const vo
                             copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
     Mover& carrier = *required(mover, "mover")->get();
-    const std::vector<Piece> list = list_of(pieces, count);
+    std::vector<Piece> storage;
+    const auto list = list_of(pieces, count, storage);
     if (list.empty()) return Outcome{};
     if (carrier.device().api != Api::cuda) required(device, "device");
     return carrier.move(direction, Pieces{const_cast<void*>(device), list}, stream);

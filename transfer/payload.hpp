@@ -32,7 +32,8 @@ struct Rows {
   Bytes count = 0;
 };
 
-struct Piece {
+// Laid out as copyplan_piece, so that a caller's list is read where it lies.
+struct [[gnu::may_alias]] Piece {
   std::byte* host = nullptr;
   Bytes device_offset = 0;
   Bytes size = 0;

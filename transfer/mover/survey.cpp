@@ -9,8 +9,11 @@
 namespace copyplan {
 namespace {
 
+// Apart, so that the checks of a long list of pieces are inlined.
+[[noreturn]] void refuse_copy(const char* reason) { throw Error{Failure::bad_input, reason}; }
+
 void require_true(bool holds, const char* otherwise) {
-  if (!holds) throw Error{Failure::bad_input, otherwise};
+  if (!holds) refuse_copy(otherwise);
 }
 
 Bytes end_of(Bytes start, Bytes size) {
@@ -44,7 +47,8 @@ Footprint footprint_of(const Rows& rows) {
 }
 
 Footprint footprint_of(const Pieces& pieces) {
-  Footprint footprint{0, {pieces.device_memory}};
+  Bytes bytes = 0;
+  Bytes device_end = 0;
   std::uintptr_t lowest = UINTPTR_MAX;
   std::uintptr_t highest = 0;
   for (const Piece& piece : pieces.list) {
@@ -52,14 +56,15 @@ Footprint footprint_of(const Pieces& pieces) {
     require_true(piece.host != nullptr, "a piece's host pointer is null");
     require_true(pieces.device_memory != nullptr || piece.device_offset != 0,
                  "a piece's device memory is null");
-    footprint.bytes = end_of(footprint.bytes, piece.size);
-    footprint.device_end.offset =
-        std::max(footprint.device_end.offset, end_of(piece.device_offset, piece.size));
+    bytes = end_of(bytes, piece.size);
+    device_end = std::max(device_end, end_of(piece.device_offset, piece.size));
     lowest = std::min(lowest, reinterpret_cast<std::uintptr_t>(piece.host));
     highest = std::max(highest, reinterpret_cast<std::uintptr_t>(piece.host) + piece.size);
   }
-  if (footprint.bytes > 0) footprint.host = {reinterpret_cast<const std::byte*>(lowest), highest - lowest};
-  return footprint;
+  if (bytes == 0) return {};
+  return {bytes,
+          {pieces.device_memory, device_end},
+          {reinterpret_cast<const std::byte*>(lowest), highest - lowest}};
 }
 
 Pinning pinning_in(Backend& backend, const Residence& first, const std::byte* host, Bytes size) {

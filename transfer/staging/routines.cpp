@@ -59,7 +59,8 @@ void copy_by_lines(std::byte* to, const std::byte* from, Bytes size) {
   // Only whole lines: a partial one would be streamed to memory piecemeal.
   const Bytes head = -reinterpret_cast<std::uintptr_t>(to) % line_bytes;
   if (size < head + 4 * line_bytes) return copy_cached(to, from, size);
-  std::memcpy(to, from, head);
+  // Even of no bytes, memcpy may claim the line that is about to be streamed.
+  if (head > 0) std::memcpy(to, from, head);
   Bytes done = head;
   for (; size - done >= lanes * lane_bytes; done += lanes * lane_bytes) {
     for (Bytes at = done; at < done + lane_bytes; at += 2 * line_bytes) {
@@ -72,7 +73,7 @@ void copy_by_lines(std::byte* to, const std::byte* from, Bytes size) {
     }
   }
   for (; size - done >= line_bytes; done += line_bytes) Vectors::line(to + done, from + done);
-  std::memcpy(to + done, from + done, size - done);
+  if (done < size) std::memcpy(to + done, from + done, size - done);
 }
 
 [[gnu::target("avx2"), gnu::flatten]] void stream_avx2(std::byte* to, const std::byte* from, Bytes size) {

@@ -61,7 +61,7 @@ void run_packed(const Route& route, const Pieces& pieces) {
   std::vector<Bytes> starts;
   for (auto round = rounds.next(); !round.empty(); round = rounds.next()) {
     starts.resize(round.size() + 1);
-    for (std::size_t i = 0; i < round.size(); ++i) starts[i + 1] = starts[i] + round[i].size;
+    for (Bytes i = 0, end = 0; i < round.size(); ++i) starts[i + 1] = end += round[i].size;
     void* const table = send_table(route, round, [&](std::size_t i) { return starts[i]; });
     move_packed(route, HostSide{round, starts}, rounds.more(), [&](void* packed) {
       route.backend.move_spans(route.stream, up ? pieces.device_memory : packed,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <span>
 #include <vector>
 
@@ -55,15 +56,25 @@ class Rounds {
 template <class Other>
 void* send_table(const Route& route, std::span<const Piece> round, Other other) {
   StagingEngine::Scratch& scratch = route.engine->scratch();
-  auto* table = reinterpret_cast<Span*>(scratch.host_table->data());
-  for (std::size_t i = 0; i < round.size(); ++i) {
-    const Piece& piece = round[i];
-    table[i] = route.direction == Direction::h2d ? Span{piece.device_offset, other(i), piece.size}
-                                                 : Span{other(i), piece.device_offset, piece.size};
+  std::byte* const table = scratch.host_table->data();
+  // Streamed, since plain stores would first fetch each line that the device took when it last read it.
+  const CopyFunction stream = function_of(Routine::streaming);
+  const bool up = route.direction == Direction::h2d;
+  std::array<Span, 64> spans;
+  for (std::size_t first = 0; first < round.size(); first += spans.size()) {
+    const std::size_t count = std::min(spans.size(), round.size() - first);
+    for (std::size_t i = 0; i < count; ++i) {
+      const Piece& piece = round[first + i];
+      const std::uint64_t place = other(first + i);
+      spans[i] = {up ? piece.device_offset : place, up ? place : piece.device_offset, piece.size};
+    }
+    stream(table + first * sizeof(Span), reinterpret_cast<const std::byte*>(spans.data()),
+           count * sizeof(Span));
   }
+  drain_streaming_stores();
   // Each entry is a read across the link, which pays only while they are few.
   if (route.engine->kernels_reach_ring() && round.size() <= 2048) return table;
-  const Block block{scratch.host_table->data(), {scratch.device_table.get()}, round.size() * sizeof(Span)};
+  const Block block{table, {scratch.device_table.get()}, round.size() * sizeof(Span)};
   route.backend.copy(route.stream, Direction::h2d, block, nullptr);
   return scratch.device_table.get();
 }
