@@ -28,6 +28,9 @@ struct StoppingRule {
   bool settled(std::span<const Sample> samples) const;
 };
 
+// The quickest calls take several runs to reach their pace.
+inline int further_warm_ups(Seconds expected) { return expected < Seconds{25e-6} ? 3 : 0; }
+
 inline Seconds now() { return std::chrono::steady_clock::now().time_since_epoch(); }
 
 // Times what happens between its construction and stop.

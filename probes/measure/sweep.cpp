@@ -219,8 +219,7 @@ void Sweep::visit(Track& track, Bytes size, bool late) {
   // The first run of each point checks the bytes.
   const bool warms = expected < needs_warming;
   if (warms) run(first);
-  // The quickest calls take several runs to reach their pace.
-  for (int i = 0; i < 3 && expected < very_quick / 4; ++i) run(false);
+  for (int i = further_warm_ups(expected); i > 0; --i) run(false);
   const Seconds end = now() + burst_time;
   for (int i = 0; i < burst_samples && (i == 0 || now() < end); ++i) {
     const Observation seen = run(first && !warms && i == 0);

@@ -56,9 +56,10 @@ class Life {
     for (const Direction leg : request_.reuse > 1 ? legs() : std::vector<Direction>{}) {
       later = later + use(two_buffers && leg == Direction::d2h ? back : holding, leg, false, false);
     }
+    const bool nothing_to_set_up = !holding.allocation && !holding.registration && !holding.shared;
     setup = setup + timed([&] { holding.release(); });
     // The caller's pinned memory stands ready, though a kernel's view of it had to be made here.
-    if (request_.memory == Memory::pinned) setup = {};
+    if (nothing_to_set_up || request_.memory == Memory::pinned) setup = {};
     const auto reuse = static_cast<double>(request_.reuse);
     return (setup + first + later * (reuse - 1)) * (1 / reuse);
   }
@@ -140,10 +141,11 @@ bool run_lap(std::vector<Entrant>& field, const Request& request, int lap,
                         cost_of(entrant, request.goal) > best * hopeless;
     if (entrant.failed || beaten || entrant.settled()) continue;
     try {
-      // A short life is run twice, as the probe warms each short point up.
+      // A short life is warmed up as often as the probe warms a point of its length.
       const Seconds start = now();
       Sample sample = entrant.life.run(lap == 0);
       if (now() - start < (lap == 0 ? 10ms : 2ms)) sample = entrant.life.run(false);
+      for (int i = further_warm_ups(sample.wall); i > 0; --i) sample = entrant.life.run(false);
       entrant.samples.push_back(sample);
       entrant.spent += now() - start;
       ran = true;
