@@ -23,7 +23,7 @@ constexpr std::size_t few_series = 4;
 
 const std::vector<std::string_view>& measured_memories() {
   static const std::vector<std::string_view> names{name_of(Memory::pageable), name_of(Memory::fresh),
-                                                   name_of(Memory::file)};
+                                                   name_of(Memory::file), name_of(Memory::any)};
   return names;
 }
 
@@ -205,7 +205,7 @@ Verb curves_verb() {
                   {"--term", "TERM", "Only transfer, allocate, release, warmup or cpu_read.",
                    choices_of<Term>()},
                   {"--direction", "DIR", "Only transfers that go h2d or d2h.", {"h2d", "d2h"}},
-                  {"--memory", "KIND", "Only pageable, fresh or file.", measured_memories()},
+                  {"--memory", "KIND", "Only pageable, fresh, file or any.", measured_memories()},
                   {"--layout", "LAYOUT",
                    "Only contiguous, rows, wide_rows, odd_rows, pitched_rows or pieces.",
                    choices_of<Layout>()},

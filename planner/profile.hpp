@@ -41,7 +41,7 @@ struct SeriesKey {
   Term term = Term::transfer;
   Strategy strategy;                     // Where only the allocation matters, its transfer is copy.
   Direction direction = Direction::h2d;  // Never roundtrip.
-  Memory memory = Memory::pageable;      // Or fresh, or file.
+  Memory memory = Memory::pageable;      // Or fresh, or file; any for registering what malloc gave.
   Layout layout = Layout::contiguous;
   Bytes piece_bytes = 0;
   int threads = 0;

@@ -140,7 +140,12 @@ std::vector<const Curve*> SettingBuilder::need_setup() {
   const bool registers = allocation == Allocation::registered;
   if (request_.memory == Memory::any)
     add_life(registers ? Allocation::pageable : allocation, Memory::pageable);
-  if (registers) add_life(allocation, request_.memory == Memory::fresh ? Memory::fresh : Memory::pageable);
+  if (!registers) return setup;
+  // Registering may cost more on the heap than in a mapping. Not every profile tells the two apart.
+  const bool on_heap =
+      request_.memory == Memory::any &&
+      profile_.find({.term = Term::allocate, .strategy = registered_copy, .memory = Memory::any});
+  add_life(allocation, on_heap || request_.memory == Memory::fresh ? request_.memory : Memory::pageable);
   return setup;
 }
 

@@ -101,6 +101,7 @@ Experiment Syllabus::in_place(const SeriesKey& key, std::vector<Bytes> sizes) co
 Experiment Syllabus::lives(const SeriesKey& key, Strategy prepared_for, Bytes largest) const {
   const Memory has = key.strategy.allocation == Allocation::registered ? key.memory : Memory::any;
   const Choice choice{.strategy = prepared_for, .allocator = key.allocator};
+  const bool registers_heap = key.memory == Memory::any;
   const Bytes step = key.strategy == registered_copy && has == Memory::pageable ? rigour_.size_step : 4;
   std::vector<Bytes> sizes = from_one_byte(step, largest);
   // The cost of malloc rises a hundredfold there, and a line across the step would be wrong on both sides.
@@ -109,9 +110,16 @@ Experiment Syllabus::lives(const SeriesKey& key, Strategy prepared_for, Bytes la
                  {always_mapped - 128 * KiB, always_mapped});
   }
   return {key, std::move(sizes), rigour_.plain, choice.strategy.allocation < Allocation::managed,
-          [&rig = rig_, has, choice](const Point& point) -> Runner {
-            return [&rig, has, choice, size = point.bytes](bool /*check*/) -> Observation {
-              Holding holding = rig.source(has, Direction::h2d, size);
+          [&rig = rig_, has, registers_heap, choice](const Point& point) -> Runner {
+            return [&rig, has, registers_heap, choice, size = point.bytes](bool /*check*/) -> Observation {
+              // The largest allocations are mappings, as the pool is.
+              const bool mapped = registers_heap && size >= always_mapped;
+              std::unique_ptr<HostBuffer> heap;  // Has series of its own, so it is got and freed untimed.
+              Holding holding = rig.source(mapped ? Memory::pageable : has, Direction::h2d, size);
+              if (registers_heap) {
+                rig.prepare(holding, {pageable_copy}, Direction::h2d, size);
+                heap = std::move(holding.allocation);
+              }
               Sample getting = timed([&] { rig.prepare(holding, choice, Direction::h2d, size); });
               if (choice.strategy.transfer == Transfer::copy && choice.strategy != pageable_copy) {
                 getting = getting + first_use_penalty(rig, choice, holding.data, size);
@@ -217,6 +225,8 @@ void Syllabus::add_lives(List& list) const {
     list.push_back(lives(key, user->strategy,
                          std::min(rig_.largest(allocation), in_place_only ? largest_in_place : GiB)));
     if (allocation == Allocation::registered) {
+      key.memory = Memory::any;
+      list.push_back(lives(key, user->strategy, rig_.largest(allocation)));
       key.memory = Memory::fresh;
       list.push_back(lives(key, user->strategy, std::min(rig_.largest(allocation), rig_.largest_special())));
     }

@@ -41,7 +41,7 @@ struct Traits {
   std::uint64_t seed = 1;
 };
 
-// With every series that docs/measuring.md lists.
+// With every series of docs/measuring.md that an answer needs.
 Profile profile_of(const Traits& traits = {});
 
 inline constexpr auto device_names =

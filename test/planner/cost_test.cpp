@@ -61,6 +61,19 @@ TEST_CASE("the caller's memory decides the candidates and their set-up") {
       "uploads only"));
 }
 
+TEST_CASE("a buffer yet to be allocated is registered at the heap's price, where that was measured") {
+  Profile profile = made_up::profile_of();
+  made_up::set_series(profile, {.term = Term::allocate, .strategy = registered_copy, .memory = Memory::any},
+                      made_up::curve_of([](Bytes size) { return truth.registering(size) + Seconds{70e-6}; }));
+  const auto surcharge = [&](Memory memory) {
+    const Request request{.bytes = MiB, .memory = memory};
+    return candidate_in(plan_for(made_up::serve(profile), request), registered_copy).setup -
+           costed(request, registered_copy).setup;
+  };
+  CHECK(surcharge(Memory::any).count() == about(Seconds{70e-6}));
+  CHECK(surcharge(Memory::pageable).count() == 0);
+}
+
 TEST_CASE("only the first transfer of fresh pages takes their faults") {
   constexpr Bytes size = 50'000'000;
   const Seconds first = series_at({.strategy = pageable_copy, .memory = Memory::fresh}, size);
