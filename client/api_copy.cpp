@@ -1,7 +1,5 @@
 #include <algorithm>
 #include <cstddef>
-#include <iterator>
-#include <vector>
 
 #include <fmt/core.h>
 
@@ -52,31 +50,6 @@ static_assert(sizeof(Piece) == sizeof(copyplan_piece) &&
               offsetof(Piece, device_offset) == offsetof(copyplan_piece, device_offset) &&
               offsetof(Piece, size) == offsetof(copyplan_piece, bytes));
 
-[[noreturn]] void refuse_piece(const Piece& piece, std::size_t index) {
-  throw Error{Failure::bad_input,
-              fmt::format("pieces[{}]{}", index, piece.host ? " lies outside any memory" : ".host is NULL")};
-}
-
-// The caller's own list, or a copy in `storage` if it has empty pieces to leave out.
-std::span<const Piece> list_of(const copyplan_piece* pieces, size_t count, std::vector<Piece>& storage) {
-  if (count == 0) return {};
-  check_extent(0, count, "the list of pieces");
-  const std::span list{reinterpret_cast<const Piece*>(required(pieces, "pieces")), count};
-  bool any_empty = false;
-  for (const Piece& piece : list) {
-    // The offset may be a whole address, so only its end is limited.
-    if (piece.size == 0) {
-      any_empty = true;
-    } else if (!piece.host || piece.size > max_bytes || piece.device_offset > SIZE_MAX - piece.size) {
-      refuse_piece(piece, &piece - list.data());
-    }
-  }
-  if (!any_empty) return list;
-  std::copy_if(list.begin(), list.end(), std::back_inserter(storage),
-               [](const Piece& piece) { return piece.size > 0; });
-  return storage;
-}
-
 // The outcome's tag is checked first, so that a refused call has copied nothing.
 template <class Copy>
 copyplan_status reporting(copyplan_outcome* outcome, Copy&& copy) {
@@ -119,9 +92,10 @@ copyplan_status move_pieces(copyplan_mover* mover, Direction direction, const vo
                             copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
     Mover& carrier = *required(mover, "mover")->get();
-    std::vector<Piece> storage;
-    const auto list = list_of(pieces, count, storage);
-    if (list.empty()) return Outcome{};
+    if (count == 0) return Outcome{};
+    check_extent(0, count, "the list of pieces");
+    const std::span list{reinterpret_cast<const Piece*>(required(pieces, "pieces")), count};
+    if (std::all_of(list.begin(), list.end(), is_empty)) return Outcome{};
     if (carrier.device().api != Api::cuda) required(device, "device");
     return carrier.move(direction, Pieces{const_cast<void*>(device), list}, stream);
   });

@@ -39,6 +39,8 @@ struct [[gnu::may_alias]] Piece {
   Bytes size = 0;
 };
 
+inline bool is_empty(const Piece& piece) { return piece.size == 0; }
+
 struct Pieces {
   // With CUDA it may be null, and then each offset is a whole device address.
   void* device_memory = nullptr;

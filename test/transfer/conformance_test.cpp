@@ -70,8 +70,8 @@ std::vector<Arrangement> arrangements_for(const CatalogueEntry& entry) {
       rows_of(12, 777, 4, 20, 0), rows_of(16, 512, 16, 16, 0), rows_of(29, 300, 0, 3, 2),
       rows_of(50, 300, 1, 0, 0),  rows_of(4099, 70, 13, 0, 5), rows_of(300 * KiB + 1, 5, 1, 7, 1)};
   if (entry.role == Role::scattered) {
-    all.insert(all.end(),
-               {pieces_up_to(9, 100, 1), pieces_up_to(512, 300, 16), pieces_up_to(100 * KiB, 40, 1)});
+    all.insert(all.end(), {pieces_up_to(9, 100, 1), pieces_up_to(512, 300, 16), pieces_up_to(768, 1000, 64),
+                           pieces_up_to(301, 3000, 1), pieces_up_to(100 * KiB, 40, 1)});
   }
   // More than the scratch memory and the table hold at once.
   if (entry.strategy == Strategy{Allocation::pageable, Transfer::packed} ||
@@ -133,7 +133,9 @@ void check_arrangement(const Route& route, const Arrangement& arrangement) {
 std::vector<Choice> settings_of(Strategy strategy) {
   if (!uses_staging(strategy))
     return {{.strategy = strategy, .wait = strategy == pinned_copy ? Wait::block : Wait::spin}};
-  return {{strategy, 1, 64 * KiB, Routine::memcpy}, {strategy, 4, 20'000, Routine::streaming}};
+  return {{strategy, 1, 64 * KiB, Routine::memcpy},
+          {strategy, 1, 64 * KiB, Routine::streaming},
+          {strategy, 4, 20'000, Routine::streaming}};
 }
 
 void check_in_place(Backend& backend, Stream stream, Strategy strategy, Bytes size) {

@@ -25,6 +25,30 @@ TEST_CASE("each copy routine is exact at every alignment") {
   }
 }
 
+TEST_CASE("any stretch of a list of pieces is gathered exactly") {
+  auto source = noise(4 * KiB, 6);
+  std::vector<Piece> pieces;
+  std::vector<Bytes> starts{0};
+  std::vector<std::byte> whole;
+  for (const Bytes size : {256, 1, 700, 63, 320, 5}) {
+    pieces.push_back({&source[source.size() - 2 * starts.back() - size], 0, size});
+    starts.push_back(starts.back() + size);
+    whole.insert(whole.end(), pieces.back().host, pieces.back().host + size);
+  }
+  const std::vector<Bytes> cuts{0, 1, 255, 256, 257, 300, 900, 957, 1340, 1344, 1345};
+  for (const Routine routine : {Routine::memcpy, Routine::streaming, Routine::demoting}) {
+    for (auto from = cuts.begin(); from != cuts.end(); ++from) {
+      for (auto to = from + 1; to != cuts.end(); ++to) {
+        std::vector<std::byte> slot(whole.size() + 2);
+        auto expected = slot;
+        std::memcpy(&expected[1], &whole[*from], *to - *from);
+        HostSide{pieces, starts}.exchange(Direction::h2d, *from, {&slot[1], *to - *from}, routine);
+        CHECK(std::memcmp(slot.data(), expected.data(), slot.size()) == 0);
+      }
+    }
+  }
+}
+
 TEST_CASE("touching pages keeps what they hold") {
   auto memory = noise(64 * KiB, 8);
   touch(memory);

@@ -29,6 +29,13 @@ bool has_device_gaps(const Payload& payload) {
   return rows ? rows->device_pitch != rows->width : std::holds_alternative<Pieces>(payload);
 }
 
+// A plan goes by the count of pieces, which the empty ones would falsify.
+Pieces without_empty(const Pieces& pieces, std::vector<Piece>& storage) {
+  storage.assign(pieces.list.begin(), pieces.list.end());
+  std::erase_if(storage, is_empty);
+  return {pieces.device_memory, storage};
+}
+
 class PlannedMover final : public Mover {
  public:
   explicit PlannedMover(std::shared_ptr<Backend> backend)
@@ -57,9 +64,12 @@ class PlannedMover final : public Mover {
     dock_->engines.prepare();
   }
 
-  Outcome move(Direction direction, const Payload& payload, void* stream) override {
-    const Footprint footprint = measure_payload(payload);
+  Outcome move(Direction direction, const Payload& given, void* stream) override {
+    const Footprint footprint = measure_payload(given);
     if (footprint.bytes == 0) return {};
+    std::vector<Piece> storage;
+    const Payload payload =
+        footprint.has_empty_pieces ? without_empty(std::get<Pieces>(given), storage) : given;
     const Entered entered{backend_};
     backend_.require_room(footprint.device_end);
     const auto block = as_block(payload);

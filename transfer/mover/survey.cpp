@@ -9,11 +9,8 @@
 namespace copyplan {
 namespace {
 
-// Apart, so that the checks of a long list of pieces are inlined.
-[[noreturn]] void refuse_copy(const char* reason) { throw Error{Failure::bad_input, reason}; }
-
 void require_true(bool holds, const char* otherwise) {
-  if (!holds) refuse_copy(otherwise);
+  if (!holds) throw Error{Failure::bad_input, otherwise};
 }
 
 Bytes end_of(Bytes start, Bytes size) {
@@ -46,25 +43,36 @@ Footprint footprint_of(const Rows& rows) {
   return {rows.width * rows.count, footprint_of(covered).device_end, {rows.host, host_span}};
 }
 
+[[noreturn]] void refuse_piece(std::ptrdiff_t index, const char* fault) {
+  throw Error{Failure::bad_input, fmt::format("pieces[{}]{}", index, fault)};
+}
+
 Footprint footprint_of(const Pieces& pieces) {
   Bytes bytes = 0;
   Bytes device_end = 0;
   std::uintptr_t lowest = UINTPTR_MAX;
   std::uintptr_t highest = 0;
+  bool any_empty = false;
   for (const Piece& piece : pieces.list) {
-    if (piece.size == 0) continue;
-    require_true(piece.host != nullptr, "a piece's host pointer is null");
-    require_true(pieces.device_memory != nullptr || piece.device_offset != 0,
-                 "a piece's device memory is null");
-    bytes = end_of(bytes, piece.size);
-    device_end = std::max(device_end, end_of(piece.device_offset, piece.size));
+    if (is_empty(piece)) [[unlikely]] {
+      any_empty = true;
+      continue;
+    }
+    const std::ptrdiff_t index = &piece - pieces.list.data();
+    // The offset may be a whole address, so only its end is limited.
+    const Bytes end = piece.device_offset + piece.size;
+    bytes += piece.size;
+    if (!piece.host) refuse_piece(index, ".host is NULL");
+    if (piece.size > max_bytes || end < piece.size || bytes < piece.size)
+      refuse_piece(index, " lies outside any memory");
+    if (!pieces.device_memory && piece.device_offset == 0) refuse_piece(index, "'s device memory is null");
+    device_end = std::max(device_end, end);
     lowest = std::min(lowest, reinterpret_cast<std::uintptr_t>(piece.host));
     highest = std::max(highest, reinterpret_cast<std::uintptr_t>(piece.host) + piece.size);
   }
   if (bytes == 0) return {};
-  return {bytes,
-          {pieces.device_memory, device_end},
-          {reinterpret_cast<const std::byte*>(lowest), highest - lowest}};
+  const std::span host{reinterpret_cast<const std::byte*>(lowest), highest - lowest};
+  return {bytes, {pieces.device_memory, device_end}, host, any_empty};
 }
 
 Pinning pinning_in(Backend& backend, const Residence& first, const std::byte* host, Bytes size) {

@@ -9,6 +9,7 @@ struct Footprint {
   Bytes bytes = 0;
   DeviceAddress device_end;
   std::span<const std::byte> host;  // From its first byte to its last.
+  bool has_empty_pieces = false;
 };
 
 // Throws bad_input for a null pointer, a pitch below the width, or sizes that overflow.

@@ -17,7 +17,7 @@ ChunkFlow::ChunkFlow(Direction direction, const HostSide& host, Bytes offset, By
       chunk_bytes_{chunk_bytes},
       chunks_{divide_up(size, chunk_bytes)},
       slots_{std::min(max_slots, ring.size() / chunk_bytes)},
-      copy_{function_of(routine)} {}
+      routine_{routine} {}
 
 std::span<std::byte> ChunkFlow::slots_of(Bytes first, Bytes end) const {
   return ring_.subspan(first % slots_ * chunk_bytes_,
@@ -47,7 +47,7 @@ bool ChunkFlow::step() {
   do {
     if (chunk >= std::min(chunks_, allowed_.load(std::memory_order_acquire))) return false;
   } while (!next_.compare_exchange_weak(chunk, chunk + 1, std::memory_order_relaxed));
-  host_.exchange(direction_, offset_ + chunk * chunk_bytes_, slots_of(chunk, chunk + 1), copy_);
+  host_.exchange(direction_, offset_ + chunk * chunk_bytes_, slots_of(chunk, chunk + 1), routine_);
   last_copied_[chunk % slots_].store(chunk + 1, std::memory_order_release);
   return true;
 }

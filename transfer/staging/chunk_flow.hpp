@@ -51,7 +51,7 @@ class ChunkFlow final : public Crew::Job {
   Bytes chunk_bytes_;
   Bytes chunks_;
   Bytes slots_;
-  CopyFunction copy_;
+  Routine routine_;
   std::span<std::byte> untouched_;
 
   // Written by different threads, so each has a cache line of its own.

@@ -24,17 +24,6 @@ struct ShortCopy {
   }
 };
 
-// The hardware does not prefetch across gaps, so the next rows and pieces are asked for by hand.
-constexpr Bytes lookahead = 12;
-
-template <Direction direction>
-void prefetch_start(const std::byte* host, Bytes size) {
-  for (Bytes at = 0; at < std::min<Bytes>(size, 256); at += 64) {
-    // Into the second-level cache, which can have three times as many misses under way as the first.
-    __builtin_prefetch(host + at, direction == Direction::d2h ? 1 : 0, 2);
-  }
-}
-
 template <Direction direction, class Copy>
 void cross_whole_rows(std::byte* slot, std::byte* host, Bytes width, Bytes pitch, Bytes count, Copy copy) {
   const Bytes ahead = std::max(lookahead, 2 * KiB / pitch);
@@ -80,25 +69,40 @@ void HostSide::exchange_rows(Bytes offset, std::span<std::byte> slot, CopyFuncti
   if (!slot.empty()) cross<direction>(slot.data(), base_ + (row + count) * pitch_, slot.size(), copy);
 }
 
-template <Direction direction>
-void HostSide::exchange_pieces(Bytes offset, std::span<std::byte> slot, CopyFunction copy) const {
-  Bytes index = std::upper_bound(starts_.begin(), starts_.end(), offset) - starts_.begin() - 1;
+std::size_t HostSide::piece_at(Bytes offset) const {
+  return std::upper_bound(starts_.begin(), starts_.end(), offset) - starts_.begin() - 1;
+}
+
+void HostSide::gather_pieces(Bytes offset, std::span<std::byte> slot, Routine routine) const {
+  const Bytes end = offset + slot.size();
+  std::size_t first = piece_at(offset);
+  if (const Bytes skip = offset - starts_[first]; skip > 0) {
+    function_of(routine)(slot.data(), pieces_[first].host + skip, std::min(starts_[first + 1], end) - offset);
+    if (starts_[++first] >= end) return;
+  }
+  const std::size_t last = piece_at(end);
+  gather_of(routine)(slot.data() + (starts_[first] - offset), pieces_.subspan(first, last - first));
+  if (const Bytes rest = end - starts_[last]; rest > 0)
+    function_of(routine)(slot.last(rest).data(), pieces_[last].host, rest);
+}
+
+void HostSide::scatter_pieces(Bytes offset, std::span<std::byte> slot, CopyFunction copy) const {
+  std::size_t index = piece_at(offset);
   for (Bytes skip = offset - starts_[index]; !slot.empty(); ++index, skip = 0) {
     if (index + lookahead < pieces_.size()) {
-      prefetch_start<direction>(pieces_[index + lookahead].host, pieces_[index + lookahead].size);
+      prefetch_start<Direction::d2h>(pieces_[index + lookahead].host, pieces_[index + lookahead].size);
     }
     const Bytes size = std::min(pieces_[index].size - skip, slot.size());
-    cross<direction>(slot.data(), pieces_[index].host + skip, size, copy);
+    copy(pieces_[index].host + skip, slot.data(), size);
     slot = slot.subspan(size);
   }
 }
 
-void HostSide::exchange(Direction direction, Bytes offset, std::span<std::byte> slot,
-                        CopyFunction copy) const {
+void HostSide::exchange(Direction direction, Bytes offset, std::span<std::byte> slot, Routine routine) const {
   const bool up = direction == Direction::h2d;
+  const CopyFunction copy = function_of(routine);
   if (!pieces_.empty()) {
-    up ? exchange_pieces<Direction::h2d>(offset, slot, copy)
-       : exchange_pieces<Direction::d2h>(offset, slot, copy);
+    up ? gather_pieces(offset, slot, routine) : scatter_pieces(offset, slot, copy);
   } else if (width_ != 0) {
     up ? exchange_rows<Direction::h2d>(offset, slot, copy)
        : exchange_rows<Direction::d2h>(offset, slot, copy);

@@ -20,13 +20,14 @@ class HostSide {
   Bytes size() const { return size_; }
 
   // Copies the part of the run that starts at `offset` into the slot (h2d), or out of it (d2h).
-  void exchange(Direction direction, Bytes offset, std::span<std::byte> slot, CopyFunction copy) const;
+  void exchange(Direction direction, Bytes offset, std::span<std::byte> slot, Routine routine) const;
 
  private:
   template <Direction direction>
   void exchange_rows(Bytes offset, std::span<std::byte> slot, CopyFunction copy) const;
-  template <Direction direction>
-  void exchange_pieces(Bytes offset, std::span<std::byte> slot, CopyFunction copy) const;
+  std::size_t piece_at(Bytes offset) const;
+  void gather_pieces(Bytes offset, std::span<std::byte> slot, Routine routine) const;
+  void scatter_pieces(Bytes offset, std::span<std::byte> slot, CopyFunction copy) const;
 
   Bytes size_;
   std::byte* base_ = nullptr;

@@ -12,7 +12,25 @@
 namespace copyplan {
 namespace {
 
+struct Functions {
+  CopyFunction copy;
+  GatherFunction gather;
+};
+
+template <CopyFunction copy>
+void gather_by(std::byte* to, std::span<const Piece> pieces) {
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    if (i + lookahead < pieces.size()) {
+      prefetch_start<Direction::h2d>(pieces[i + lookahead].host, pieces[i + lookahead].size);
+    }
+    const Bytes size = pieces[i].size;
+    copy(to, pieces[i].host, size);
+    to += size;
+  }
+}
+
 void copy_cached(std::byte* to, const std::byte* from, Bytes size) { std::memcpy(to, from, size); }
+constexpr Functions cached{copy_cached, gather_by<copy_cached>};
 
 #ifdef __x86_64__
 
@@ -85,37 +103,49 @@ void copy_by_lines(std::byte* to, const std::byte* from, Bytes size) {
   copy_by_lines<Avx512>(to, from, size);
 }
 
+[[gnu::target("avx2"), gnu::flatten]] void gather_avx2(std::byte* to, std::span<const Piece> pieces) {
+  gather_by<copy_by_lines<Avx2>>(to, pieces);
+}
+
+[[gnu::target("avx512f"), gnu::flatten]] void gather_avx512(std::byte* to, std::span<const Piece> pieces) {
+  gather_by<copy_by_lines<Avx512>>(to, pieces);
+}
+
 [[gnu::target("avx512f,cldemote"), gnu::flatten]] void copy_demoting(std::byte* to, const std::byte* from,
                                                                      Bytes size) {
   copy_by_lines<Demoting>(to, from, size);
 }
 
-CopyFunction demoting_if_possible() {
+Functions demoting_if_possible() {
   std::array<unsigned, 4> registers{};
   __get_cpuid_count(7, 0, &registers[0], &registers[1], &registers[2], &registers[3]);
-  return (registers[2] & bit_CLDEMOTE) != 0 && __builtin_cpu_supports("avx512f") ? copy_demoting
-                                                                                 : copy_cached;
+  if ((registers[2] & bit_CLDEMOTE) == 0 || !__builtin_cpu_supports("avx512f")) return cached;
+  return {copy_demoting, gather_by<copy_demoting>};
 }
 
-CopyFunction widest_streaming() {
-  if (__builtin_cpu_supports("avx512f")) return stream_avx512;
-  return __builtin_cpu_supports("avx2") ? stream_avx2 : copy_by_lines<Sse2>;
+Functions widest_streaming() {
+  if (__builtin_cpu_supports("avx512f")) return {stream_avx512, gather_avx512};
+  if (__builtin_cpu_supports("avx2")) return {stream_avx2, gather_avx2};
+  return {copy_by_lines<Sse2>, gather_by<copy_by_lines<Sse2>>};
 }
 
 #else
 
-CopyFunction widest_streaming() { return copy_cached; }
-CopyFunction demoting_if_possible() { return copy_cached; }
+Functions widest_streaming() { return cached; }
+Functions demoting_if_possible() { return cached; }
 
 #endif
 
-}  // namespace
-
-CopyFunction function_of(Routine routine) {
+const Functions& functions_of(Routine routine) {
   // Asked once, since CPUID traps to the hypervisor.
-  static const std::array<CopyFunction, 3> functions{copy_cached, widest_streaming(), demoting_if_possible()};
+  static const std::array<Functions, 3> functions{cached, widest_streaming(), demoting_if_possible()};
   return functions[static_cast<std::size_t>(routine)];
 }
+
+}  // namespace
+
+CopyFunction function_of(Routine routine) { return functions_of(routine).copy; }
+GatherFunction gather_of(Routine routine) { return functions_of(routine).gather; }
 
 void drain_streaming_stores() {
 #ifdef __x86_64__

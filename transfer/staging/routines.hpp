@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "planner/strategy.hpp"
+#include "transfer/payload.hpp"
 
 namespace copyplan {
 
@@ -15,6 +16,23 @@ using CopyFunction = void (*)(std::byte* to, const std::byte* from, Bytes size);
 CopyFunction function_of(Routine routine);
 inline bool cpu_has(Routine routine) {
   return routine == Routine::memcpy || function_of(routine) != function_of(Routine::memcpy);
+}
+
+// Copies whole pieces to `to`, one after the other, by that routine. With no call for each, more of them are
+// under way at once.
+using GatherFunction = void (*)(std::byte* to, std::span<const Piece> pieces);
+GatherFunction gather_of(Routine routine);
+
+// The hardware does not prefetch across gaps, so the rows and pieces this far ahead are asked for by hand.
+inline constexpr Bytes lookahead = 12;
+
+template <Direction direction>
+void prefetch_start(const std::byte* host, Bytes size) {
+  // Into the second-level cache, which can have three times as many misses under way as the first.
+#pragma GCC unroll 4
+  for (Bytes at = 0; at < 256; at += 64) {
+    if (at < size) __builtin_prefetch(host + at, direction == Direction::d2h ? 1 : 0, 2);
+  }
 }
 
 // Streaming stores are not ordered by a release store: call this before telling anyone of them.

@@ -5,6 +5,8 @@ namespace {
 
 // Up to this size, saving the copy calls gains more than overlapping the CPU's work with the link's.
 constexpr Bytes most_unpacked_in_ring = MiB;
+// From this size on, the time on the link that a second kernel hides is more than its launch takes.
+constexpr Bytes least_in_two_parts = 192 * KiB;
 
 void stage(const Route& route, const HostSide& host, DeviceAddress device) {
   if (route.direction == Direction::h2d) {
@@ -14,13 +16,16 @@ void stage(const Route& route, const HostSide& host, DeviceAddress device) {
   }
 }
 
+bool unpacks_in_ring(const StagingEngine& engine, Bytes size) {
+  return engine.kernels_reach_ring() && size <= std::min(most_unpacked_in_ring, engine.ring().size() / 2);
+}
+
 // `kernel(packed)` moves bytes between a packed run of them and their places on the device.
 template <class Kernel>
 void move_packed(const Route& route, const HostSide& host, bool more_follow, Kernel kernel) {
   StagingEngine& engine = *route.engine;
   const bool up = route.direction == Direction::h2d;
-  if (engine.kernels_reach_ring() &&
-      host.size() <= std::min(most_unpacked_in_ring, engine.ring().size() / 2)) {
+  if (unpacks_in_ring(engine, host.size())) {
     if (up) engine.exchange_at_once(route.direction, host, route.choice);
     kernel(engine.ring().data());
     if (!up || more_follow) route.backend.finish(route.stream, Wait::spin);
@@ -32,6 +37,19 @@ void move_packed(const Route& route, const HostSide& host, bool more_follow, Ker
   stage(route, host, {scratch});
   if (up) kernel(scratch);
   if (more_follow) route.backend.finish(route.stream, Wait::spin);
+}
+
+// One thread gathers most of the pieces, and then the rest while a kernel takes those across the link. Only
+// the second, short kernel is waited for.
+void upload_in_two_parts(const Route& route, std::span<const Piece> round, std::span<const Bytes> starts,
+                         void* device_memory, Span* table) {
+  std::byte* const ring = route.engine->ring().data();
+  const std::size_t cut = round.size() * 7 / 10;
+  for (const auto& [first, count] : {std::pair{std::size_t{0}, cut}, {cut, round.size() - cut}}) {
+    gather_of(route.choice.routine)(ring + starts[first], round.subspan(first, count));
+    drain_streaming_stores();
+    route.backend.move_spans(route.stream, device_memory, ring, table + first, count);
+  }
 }
 
 }  // namespace
@@ -61,8 +79,17 @@ void run_packed(const Route& route, const Pieces& pieces) {
   std::vector<Bytes> starts;
   for (auto round = rounds.next(); !round.empty(); round = rounds.next()) {
     starts.resize(round.size() + 1);
-    for (Bytes i = 0, end = 0; i < round.size(); ++i) starts[i + 1] = end += round[i].size;
-    void* const table = send_table(route, round, [&](std::size_t i) { return starts[i]; });
+    Bytes size = 0;
+    void* const table = send_table(route, round, [&](std::size_t i) {
+      starts[i + 1] = size += round[i].size;
+      return size - round[i].size;
+    });
+    if (up && route.choice.threads == 1 && size >= least_in_two_parts &&
+        unpacks_in_ring(*route.engine, size)) {
+      upload_in_two_parts(route, round, starts, pieces.device_memory, static_cast<Span*>(table));
+      if (rounds.more()) route.backend.finish(route.stream, Wait::spin);
+      continue;
+    }
     move_packed(route, HostSide{round, starts}, rounds.more(), [&](void* packed) {
       route.backend.move_spans(route.stream, up ? pieces.device_memory : packed,
                                up ? packed : pieces.device_memory, table, round.size());

@@ -52,7 +52,7 @@ class Rounds {
 };
 
 // Puts a round's table where a kernel can read it, and returns that place. `other(i)` is where piece i lies
-// on the side that is not the caller's device memory.
+// on the side that is not the caller's device memory, and is asked once for each, in order.
 template <class Other>
 void* send_table(const Route& route, std::span<const Piece> round, Other other) {
   StagingEngine::Scratch& scratch = route.engine->scratch();
