@@ -81,7 +81,7 @@ void HostSide::gather_pieces(Bytes offset, std::span<std::byte> slot, Routine ro
     if (starts_[++first] >= end) return;
   }
   const std::size_t last = piece_at(end);
-  gather_of(routine)(slot.data() + (starts_[first] - offset), pieces_.subspan(first, last - first));
+  gather_of(routine)(slot.data() + (starts_[first] - offset), pieces_.subspan(first), last - first);
   if (const Bytes rest = end - starts_[last]; rest > 0)
     function_of(routine)(slot.last(rest).data(), pieces_[last].host, rest);
 }

@@ -18,8 +18,8 @@ struct Functions {
 };
 
 template <CopyFunction copy>
-void gather_by(std::byte* to, std::span<const Piece> pieces) {
-  for (std::size_t i = 0; i < pieces.size(); ++i) {
+void gather_by(std::byte* to, std::span<const Piece> pieces, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
     if (i + lookahead < pieces.size()) {
       prefetch_start<Direction::h2d>(pieces[i + lookahead].host, pieces[i + lookahead].size);
     }
@@ -103,12 +103,14 @@ void copy_by_lines(std::byte* to, const std::byte* from, Bytes size) {
   copy_by_lines<Avx512>(to, from, size);
 }
 
-[[gnu::target("avx2"), gnu::flatten]] void gather_avx2(std::byte* to, std::span<const Piece> pieces) {
-  gather_by<copy_by_lines<Avx2>>(to, pieces);
+[[gnu::target("avx2"), gnu::flatten]] void gather_avx2(std::byte* to, std::span<const Piece> pieces,
+                                                       std::size_t count) {
+  gather_by<copy_by_lines<Avx2>>(to, pieces, count);
 }
 
-[[gnu::target("avx512f"), gnu::flatten]] void gather_avx512(std::byte* to, std::span<const Piece> pieces) {
-  gather_by<copy_by_lines<Avx512>>(to, pieces);
+[[gnu::target("avx512f"), gnu::flatten]] void gather_avx512(std::byte* to, std::span<const Piece> pieces,
+                                                            std::size_t count) {
+  gather_by<copy_by_lines<Avx512>>(to, pieces, count);
 }
 
 [[gnu::target("avx512f,cldemote"), gnu::flatten]] void copy_demoting(std::byte* to, const std::byte* from,

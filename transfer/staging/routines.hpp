@@ -18,9 +18,9 @@ inline bool cpu_has(Routine routine) {
   return routine == Routine::memcpy || function_of(routine) != function_of(Routine::memcpy);
 }
 
-// Copies whole pieces to `to`, one after the other, by that routine. With no call for each, more of them are
-// under way at once.
-using GatherFunction = void (*)(std::byte* to, std::span<const Piece> pieces);
+// Copies the first `count` pieces to `to`, one after the other, and prefetches from those that follow. With
+// no call for each, more of them are under way at once.
+using GatherFunction = void (*)(std::byte* to, std::span<const Piece> pieces, std::size_t count);
 GatherFunction gather_of(Routine routine);
 
 // The hardware does not prefetch across gaps, so the rows and pieces this far ahead are asked for by hand.

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "transfer/strategies/rounds.hpp"
 
 namespace copyplan {
@@ -5,8 +7,6 @@ namespace {
 
 // Up to this size, saving the copy calls gains more than overlapping the CPU's work with the link's.
 constexpr Bytes most_unpacked_in_ring = MiB;
-// From this size on, the time on the link that a second kernel hides is more than its launch takes.
-constexpr Bytes least_in_two_parts = 192 * KiB;
 
 void stage(const Route& route, const HostSide& host, DeviceAddress device) {
   if (route.direction == Direction::h2d) {
@@ -39,17 +39,18 @@ void move_packed(const Route& route, const HostSide& host, bool more_follow, Ker
   if (more_follow) route.backend.finish(route.stream, Wait::spin);
 }
 
-// One thread gathers most of the pieces, and then the rest while a kernel takes those across the link. Only
-// the second, short kernel is waited for.
-void upload_in_two_parts(const Route& route, std::span<const Piece> round, std::span<const Bytes> starts,
-                         void* device_memory, Span* table) {
+// For one thread. It writes the table while it waits for the pieces to come from memory.
+void upload_through_ring(const Route& route, std::span<const Piece> round, void* device_memory) {
   std::byte* const ring = route.engine->ring().data();
-  const std::size_t cut = round.size() * 7 / 10;
-  for (const auto& [first, count] : {std::pair{std::size_t{0}, cut}, {cut, round.size() - cut}}) {
-    gather_of(route.choice.routine)(ring + starts[first], round.subspan(first, count));
-    drain_streaming_stores();
-    route.backend.move_spans(route.stream, device_memory, ring, table + first, count);
-  }
+  const GatherFunction gather = gather_of(route.choice.routine);
+  Bytes placed = 0;
+  Bytes gathered = 0;
+  void* const table = send_table(
+      route, round, [&](std::size_t i) { return std::exchange(placed, placed + round[i].size); },
+      [&](std::size_t first, std::size_t count) {
+        gather(ring + std::exchange(gathered, placed), round.subspan(first), count);
+      });
+  route.backend.move_spans(route.stream, device_memory, ring, table, round.size());
 }
 
 }  // namespace
@@ -78,18 +79,16 @@ void run_packed(const Route& route, const Pieces& pieces) {
   Rounds rounds{pieces.list};
   std::vector<Bytes> starts;
   for (auto round = rounds.next(); !round.empty(); round = rounds.next()) {
-    starts.resize(round.size() + 1);
-    Bytes size = 0;
-    void* const table = send_table(route, round, [&](std::size_t i) {
-      starts[i + 1] = size += round[i].size;
-      return size - round[i].size;
-    });
-    if (up && route.choice.threads == 1 && size >= least_in_two_parts &&
-        unpacks_in_ring(*route.engine, size)) {
-      upload_in_two_parts(route, round, starts, pieces.device_memory, static_cast<Span*>(table));
+    if (up && route.choice.threads == 1 && unpacks_in_ring(*route.engine, rounds.bytes())) {
+      upload_through_ring(route, round, pieces.device_memory);
       if (rounds.more()) route.backend.finish(route.stream, Wait::spin);
       continue;
     }
+    starts.resize(round.size() + 1);
+    void* const table = send_table(route, round, [&](std::size_t i) {
+      starts[i + 1] = starts[i] + round[i].size;
+      return starts[i];
+    });
     move_packed(route, HostSide{round, starts}, rounds.more(), [&](void* packed) {
       route.backend.move_spans(route.stream, up ? pieces.device_memory : packed,
                                up ? packed : pieces.device_memory, table, round.size());

@@ -20,7 +20,11 @@ class Rounds {
     constexpr Bytes longest = 8 * KiB;
     // Most lists need no cutting, and are their own round.
     const auto whole = rest_.first(std::min(rest_.size(), StagingEngine::Scratch::table_entries));
-    const auto fits = [](const Piece& piece) { return piece.size > 0 && piece.size <= longest; };
+    bytes_ = 0;
+    const auto fits = [this](const Piece& piece) {
+      bytes_ += piece.size;
+      return piece.size > 0 && piece.size <= longest;
+    };
     if (taken_ == 0 && whole.size() * longest <= StagingEngine::Scratch::bytes &&
         std::all_of(whole.begin(), whole.end(), fits)) {
       rest_ = rest_.subspan(whole.size());
@@ -28,12 +32,13 @@ class Rounds {
     }
     round_.clear();
     round_.reserve(std::min(rest_.size(), StagingEngine::Scratch::table_entries));
-    for (Bytes room = StagingEngine::Scratch::bytes;
-         !rest_.empty() && room >= longest && round_.size() < StagingEngine::Scratch::table_entries;) {
+    bytes_ = 0;
+    while (!rest_.empty() && bytes_ + longest <= StagingEngine::Scratch::bytes &&
+           round_.size() < StagingEngine::Scratch::table_entries) {
       const Piece& piece = rest_.front();
       const Bytes size = std::min(piece.size - taken_, longest);
       if (size > 0) round_.push_back({piece.host + taken_, piece.device_offset + taken_, size});
-      room -= size;
+      bytes_ += size;
       taken_ += size;
       if (taken_ == piece.size) {
         rest_ = rest_.subspan(1);
@@ -43,24 +48,27 @@ class Rounds {
     return round_;
   }
 
+  Bytes bytes() const { return bytes_; }  // Of the last round.
   bool more() const { return !rest_.empty(); }
 
  private:
   std::span<const Piece> rest_;
   Bytes taken_ = 0;
+  Bytes bytes_ = 0;
   std::vector<Piece> round_;
 };
 
 // Puts a round's table where a kernel can read it, and returns that place. `other(i)` is where piece i lies
-// on the side that is not the caller's device memory, and is asked once for each, in order.
-template <class Other>
-void* send_table(const Route& route, std::span<const Piece> round, Other other) {
+// on the side that is not the caller's device memory, and is asked once for each, in order. After every few,
+// `beside(first, count)` may do other work on them.
+template <class Other, class Beside>
+void* send_table(const Route& route, std::span<const Piece> round, Other other, Beside beside) {
   StagingEngine::Scratch& scratch = route.engine->scratch();
   std::byte* const table = scratch.host_table->data();
   // Streamed, since plain stores would first fetch each line that the device took when it last read it.
   const CopyFunction stream = function_of(Routine::streaming);
   const bool up = route.direction == Direction::h2d;
-  std::array<Span, 64> spans;
+  std::array<Span, 16> spans;
   for (std::size_t first = 0; first < round.size(); first += spans.size()) {
     const std::size_t count = std::min(spans.size(), round.size() - first);
     for (std::size_t i = 0; i < count; ++i) {
@@ -70,6 +78,7 @@ void* send_table(const Route& route, std::span<const Piece> round, Other other) 
     }
     stream(table + first * sizeof(Span), reinterpret_cast<const std::byte*>(spans.data()),
            count * sizeof(Span));
+    beside(first, count);
   }
   drain_streaming_stores();
   // Each entry is a read across the link, which pays only while they are few.
@@ -77,6 +86,11 @@ void* send_table(const Route& route, std::span<const Piece> round, Other other) 
   const Block block{table, {scratch.device_table.get()}, round.size() * sizeof(Span)};
   route.backend.copy(route.stream, Direction::h2d, block, nullptr);
   return scratch.device_table.get();
+}
+
+template <class Other>
+void* send_table(const Route& route, std::span<const Piece> round, Other other) {
+  return send_table(route, round, other, [](std::size_t /*first*/, std::size_t /*count*/) {});
 }
 
 }  // namespace copyplan
