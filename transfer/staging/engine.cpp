@@ -12,6 +12,10 @@
 namespace copyplan {
 namespace {
 
+// Demoted stores are fast only to lines that the shared cache holds, so the first pass over the ring goes at
+// half the rate. A shorter ring has less of that, but leaves a helper less time to be away.
+constexpr Bytes most_demoted = 16 * MiB;
+
 std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, int threads) {
   // Registered huge pages are several times quicker to get, and lie on the device's node. OpenCL does not
   // promise that such memory is pinned.
@@ -114,7 +118,10 @@ Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const {
 }
 
 void StagingEngine::upload(Stream stream, const HostSide& host, DeviceAddress device, const Choice& choice) {
-  ChunkFlow flow{Direction::h2d, host, 0, host.size(), ring(), chunk_bytes_for(choice), choice.routine};
+  const auto used =
+      choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
+  const Bytes chunk_bytes = std::min(chunk_bytes_for(choice), used.size() / 8);
+  ChunkFlow flow{Direction::h2d, host, 0, host.size(), used, chunk_bytes, choice.routine};
   flow.allow(flow.slots());
   Run run{*this, stream, Direction::h2d, device, flow, choice.threads};
 
