@@ -6,6 +6,7 @@
 #include "probes/measure/experiment.hpp"
 #include "probes/measure/witness.hpp"
 #include "transfer/host/allocation.hpp"
+#include "transfer/mover/survey.hpp"
 
 namespace copyplan {
 namespace {
@@ -38,6 +39,13 @@ Pools::Sizes pool_sizes(const ProbeSettings& settings, Bytes largest) {
   // Three pinned pools and one allocation share what the rings leave of the budget.
   const Bytes budget = settings.policy.pin_budget.value_or(max_bytes);
   return {pool, std::min(pool, (budget - 2 * ring_bytes_within(budget)) / 4), std::min(pool / 2, 256 * MiB)};
+}
+
+// Only the library stages, and it first waits for the stream and looks the memory up. Without those calls,
+// staging would seem to win small copies that it loses.
+void ask_as_the_library_does(const Route& route, const Payload& payload) {
+  wait_for_earlier_work(route.backend, route.stream);
+  pinning_of(route.backend, payload);
 }
 
 // Whole passes, and then the share of one that is left.
@@ -146,6 +154,7 @@ Sample Rig::transfer(const Trip& trip, std::byte* host, bool check, Stream on, c
   const Stopwatch watch;
   if (beside.start) beside.start();
   if (kernel_first) run_kernel(trip, {device_memory()});
+  if (uses_staging(trip.choice.strategy)) ask_as_the_library_does(route, payload);
   const bool drained = run_strategy(route, payload);
   if (kernel_last) run_kernel(trip, {device_memory()});
   if (kernel_last || !drained) backend_->finish(on, trip.choice.wait);

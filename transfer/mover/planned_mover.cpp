@@ -191,10 +191,8 @@ class PlannedMover final : public Mover {
 
   Outcome move_as_planned(const Playbook* playbook, Direction direction, const Payload& payload,
                           const Footprint& footprint, Stream stream) {
-    // Earlier work may still write the host's memory. Waiting for it here, with nothing held, also keeps one
-    // caller's long kernel from holding up the others.
-    backend_.require_waitable(stream);
-    backend_.finish(stream, Wait::spin);
+    // Waiting here, with nothing held, keeps one caller's long kernel from holding up the others.
+    wait_for_earlier_work(backend_, stream);
 
     auto pass = gate_.enter(footprint.host);
     const Pinning pinning = pinning_of(backend_, payload);

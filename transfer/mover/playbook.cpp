@@ -72,8 +72,8 @@ Play Playbook::Advisors::play(Bytes size) const {
   return {best.choice, plain.choice, std::max(plain.seconds - best.seconds, Seconds{}), best.warmup};
 }
 
-// Any other way first waits for the stream and asks about the memory. Those calls are not in the curves, and
-// take less than a 1-byte copy, so that is what it must gain.
+// Choosing any other way takes a wait for the stream and questions about the memory, even if the plain call
+// is then made. They take less than a 1-byte copy, so that is what it must gain.
 Bytes Playbook::Advisors::first_gain() const {
   if (!any) return max_bytes;
   if (!only_plain) return 0;

@@ -18,6 +18,12 @@ Footprint measure_payload(const Payload& payload);
 // The block that a payload is, if it has no gaps on either side.
 std::optional<Block> as_block(const Payload& payload);
 
+// It may still write the host's memory.
+inline void wait_for_earlier_work(Backend& backend, Stream stream) {
+  backend.require_waitable(stream);
+  backend.finish(stream, Wait::spin);
+}
+
 enum class Pinning {
   none,
   partly,  // A driver may refuse one copy that spans both kinds.
