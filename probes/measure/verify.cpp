@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "planner/advisor.hpp"
 #include "planner/random_requests.hpp"
@@ -26,9 +27,9 @@ constexpr double hopeless = 2;
 // Runs one candidate as an application would, from getting the buffer to giving it up.
 class Life {
  public:
-  Life(Rig& rig, const Profile& profile, const Request& request, const Choice& choice, const Beside& compute)
+  Life(Rig& rig, const Profile& profile, const Request& request, const Choice& choice, Beside compute)
       : rig_{rig},
-        compute_{compute},
+        compute_{std::move(compute)},
         profile_{profile},
         request_{request},
         choice_{choice},
@@ -45,7 +46,8 @@ class Life {
     if (two_buffers) prepare(back, Direction::d2h);
 
     // The first transfer's data is out of cache too, as that of every curve is.
-    if (request_.memory == Memory::any && !in_place && shape_.host_span() <= cached_up_to_) {
+    static const Bytes cached_up_to = Topology{}.cache_bytes();
+    if (request_.memory == Memory::any && !in_place && shape_.host_span() <= cached_up_to) {
       evict({holding.data, shape_.host_span()});
     }
     Sample first;
@@ -101,12 +103,11 @@ class Life {
   }
 
   Rig& rig_;
-  const Beside& compute_;
+  Beside compute_;
   const Profile& profile_;
-  const Request& request_;
+  Request request_;
   Choice choice_;
   Shape shape_;
-  Bytes cached_up_to_ = Topology{}.cache_bytes();
 };
 
 struct Entrant {
@@ -158,25 +159,51 @@ bool run_lap(std::vector<Entrant>& field, const Request& request, int lap,
   return ran;
 }
 
-void verify_case(Rig& rig, const Profile& profile, const Plan& plan, Verification& verification) {
+// One request, and its candidates with the advised one first.
+struct Race {
+  Request request;
+  std::vector<Entrant> field;
+};
+
+Race race_of(Rig& rig, const Profile& profile, const Plan& plan, std::optional<BusyKernel>& kernel) {
   const Request& request = plan.request;
-  std::optional<BusyKernel> kernel;
   Beside compute;
   if (request.compute) {
-    kernel.emplace(rig, false);
-    compute = {[&] { kernel->start(*request.compute); }, [&] { kernel->finish(); }};
+    if (!kernel) kernel.emplace(rig, false);
+    compute = {[&kernel, length = *request.compute] { kernel->start(length); },
+               [&kernel] { kernel->finish(); }};
   }
-  std::vector<Entrant> field{{plan.best, {rig, profile, request, plan.best.choice, compute}}};
+  Race race{request, {{plan.best, {rig, profile, request, plan.best.choice, compute}}}};
   for (const Candidate& candidate : plan.alternatives)
-    field.push_back({candidate, {rig, profile, request, candidate.choice, compute}});
-  for (int lap = 0; run_lap(field, request, lap, verification.failures);) ++lap;
-  if (field.front().failed) return;
+    race.field.push_back({candidate, {rig, profile, request, candidate.choice, compute}});
+  return race;
+}
 
-  VerifiedCase& verified = verification.cases.emplace_back(VerifiedCase{request});
-  for (const Entrant& entrant : field) {
+VerifiedCase result_of(const Race& race) {
+  VerifiedCase verified{race.request};
+  for (const Entrant& entrant : race.field) {
     if (entrant.failed) continue;
-    verified.trials.push_back(
-        {entrant.candidate.choice, predicted_for(entrant.candidate, request), summarise(entrant.samples)});
+    verified.trials.push_back({entrant.candidate.choice, predicted_for(entrant.candidate, race.request),
+                               summarise(entrant.samples)});
+  }
+  return verified;
+}
+
+// Every lap goes through all races. A race that ran alone would take milliseconds, and tell only how busy the
+// host was just then.
+void run_races(std::vector<Race>& races, std::vector<std::string>& failures, const ProgressSink& progress) {
+  // Each lap has fewer and quicker entrants than the last.
+  constexpr double left_after_lap = 0.75;
+  const auto count = static_cast<double>(races.size());
+  for (int lap = 0;; ++lap) {
+    bool ran = false;
+    for (std::size_t i = 0; i < races.size(); ++i) {
+      if (!run_lap(races[i].field, races[i].request, lap, failures)) continue;
+      ran = true;
+      progress({1 - std::pow(left_after_lap, lap + static_cast<double>(i + 1) / count),
+                fmt::format("lap {}, case {} of {}", lap + 1, i + 1, races.size())});
+    }
+    if (!ran) return;
   }
 }
 
@@ -194,11 +221,14 @@ Verification verify_advice(const ServedProfile& served, const VerifySettings& se
   const auto shared = std::make_shared<const ServedProfile>(served);
   const auto requests =
       random_requests(served, settings.seed, settings.cases, rig.largest(Allocation::pageable) / 2);
-  for (std::size_t done = 0; done < requests.size(); ++done) {
-    verify_case(rig, served.profile, Advisor{shared, requests[done]}.plan(requests[done].bytes),
-                verification);
-    progress({static_cast<double>(done + 1) / static_cast<double>(requests.size()),
-              fmt::format("case {} of {}", done + 1, requests.size())});
+  std::optional<BusyKernel> kernel;
+  std::vector<Race> races;
+  races.reserve(requests.size());
+  for (const Request& request : requests)
+    races.push_back(race_of(rig, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
+  run_races(races, verification.failures, progress);
+  for (const Race& race : races) {
+    if (!race.field.front().failed) verification.cases.push_back(result_of(race));
   }
   return verification;
 }
