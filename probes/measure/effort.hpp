@@ -42,7 +42,7 @@ inline Rigour rigour_of(Effort effort) {
               .special = {30ms, 12ms},
               .shaped = {6ms, 4ms},
               .refinements = 5,
-              .rules = {{.tolerance = 0.015, .least_samples = 9, .most_samples = 40}, 9ms, 4}};
+              .rules = {{.tolerance = 0.015, .least_samples = 9, .most_samples = 40}, 9ms, 4, 0.12}};
     default:
       return {.largest = GiB,
               .budget_share = 0.95,
@@ -53,7 +53,7 @@ inline Rigour rigour_of(Effort effort) {
               .special = {300ms, 60ms},
               .shaped = {20ms, 10ms},
               .refinements = 9,
-              .rules = {{.tolerance = 0.007, .least_samples = 15, .most_samples = 100}, 40ms, 7}};
+              .rules = {{.tolerance = 0.007, .least_samples = 15, .most_samples = 100}, 40ms, 7, 0.12}};
   }
 }
 

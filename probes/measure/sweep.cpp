@@ -17,6 +17,8 @@ constexpr Seconds very_quick{100e-6};
 // A visit takes samples until it has this many, or has lasted so long.
 constexpr int burst_samples = 3;
 constexpr Seconds burst_time{300e-6};
+constexpr Seconds longest_lapped{200e-6};
+constexpr Seconds shortest_lap_interval{0.5};
 
 double as_number(Bytes size) { return static_cast<double>(size); }
 
@@ -149,18 +151,58 @@ bool Sweep::round(Seconds deadline) {
     if (track.ended || !track.cells.contains(stop.size)) continue;
     const bool late = now() > deadline;
     const Bytes size = late ? bring_nearer(track, stop.size) : stop.size;
-    try {
-      visit(track, size, late);
-    } catch (const Error& error) {
-      // What was measured below this size still holds, unless the bytes were wrong.
-      const bool wrong_bytes = dynamic_cast<const WrongBytes*>(&error) != nullptr;
-      track.cells.erase(wrong_bytes ? track.cells.begin() : track.cells.find(size), track.cells.end());
-      track.ended = track.cells.empty();
-      failures_.push_back({track.experiment.key, error.what(), wrong_bytes});
-      observer_.failed(failures_.back());
-    }
+    attempt(track, size, [&] { visit(track, size, late); });
+    if (rules_.lap_share > 0 && !late && now() >= next_lap_) lap();
   }
   return !stops.empty();
+}
+
+void Sweep::attempt(Track& track, Bytes size, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error& error) {
+    // What was measured below this size still holds, unless the bytes were wrong.
+    const bool wrong_bytes = dynamic_cast<const WrongBytes*>(&error) != nullptr;
+    track.cells.erase(wrong_bytes ? track.cells.begin() : track.cells.find(size), track.cells.end());
+    track.ended = track.cells.empty();
+    failures_.push_back({track.experiment.key, error.what(), wrong_bytes});
+    observer_.failed(failures_.back());
+  }
+}
+
+void Sweep::Cell::record(const Observation& seen) {
+  samples.push_back(seen.sample);
+  releases.push_back(seen.release);
+  point.timing = summarise(samples);
+  point.samples = static_cast<int>(samples.size());
+}
+
+void Sweep::lap() {
+  const Seconds start = now();
+  std::vector<std::pair<Bytes, Track*>> stops;
+  for (Track& track : tracks_) {
+    for (const auto& [size, cell] : track.cells) {
+      if (track.experiment.core && cell.visits > 0 && cell.point.timing.seconds < longest_lapped)
+        stops.emplace_back(size, &track);
+    }
+  }
+  // Rivals side by side, so that they meet the same moments.
+  std::stable_sort(stops.begin(), stops.end(),
+                   [](const auto& a, const auto& b) { return a.first < b.first; });
+  for (const auto& stop : stops) {
+    Track& track = *stop.second;
+    const auto place = track.cells.find(stop.first);
+    if (place == track.cells.end()) continue;
+    attempt(track, stop.first, [&] {
+      Cell& cell = place->second;
+      const Runner run = track.experiment.open(cell.point);
+      for (int i = 1 + further_warm_ups(cell.point.timing.seconds); i > 0; --i) run(false);
+      cell.record(run(false));
+      cell.lapped = true;
+      ++cell.visits;
+    });
+  }
+  next_lap_ = start + std::max((now() - start) / rules_.lap_share, shortest_lap_interval);
 }
 
 void Sweep::choose_setting(const Experiment& experiment, Cell& cell, const Cell* below, Seconds expected,
@@ -221,14 +263,10 @@ void Sweep::visit(Track& track, Bytes size, bool late) {
   if (warms) run(first);
   for (int i = further_warm_ups(expected); i > 0; --i) run(false);
   const Seconds end = now() + burst_time;
-  for (int i = 0; i < burst_samples && (i == 0 || now() < end); ++i) {
-    const Observation seen = run(first && !warms && i == 0);
-    cell.samples.push_back(seen.sample);
-    cell.releases.push_back(seen.release);
-  }
+  // A burst would give its moment more weight than a lap's.
+  const int wanted = cell.lapped ? 1 : burst_samples;
+  for (int i = 0; i < wanted && (i == 0 || now() < end); ++i) cell.record(run(first && !warms && i == 0));
   ++cell.visits;
-  cell.point.timing = summarise(cell.samples);
-  cell.point.samples = static_cast<int>(cell.samples.size());
 }
 
 std::vector<Series> Sweep::series() const {

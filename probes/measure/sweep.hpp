@@ -9,12 +9,16 @@ namespace copyplan {
 
 // Measures many series together. It visits every point in turn, size by size, and comes back round after
 // round until each is settled: drift then hits all alike, and shows in the spread.
+//
+// A host's pace changes from moment to moment, and the rounds see only a dozen moments. So the quick points
+// that every answer rests on are also sampled in laps, at even times throughout.
 class Sweep {
  public:
   struct Rules {
     StoppingRule stopping;    // Each experiment sets the allowance.
     Seconds longest_tuned{};  // Slower points keep the setting of the one before.
     int tuning_samples = 1;
+    double lap_share = 0;  // Of the time, for laps of the quick core points.
   };
 
   struct Failed {
@@ -50,6 +54,9 @@ class Sweep {
     std::vector<Sample> samples;
     std::vector<Sample> releases;
     int visits = 0;
+    bool lapped = false;
+
+    void record(const Observation& seen);
   };
   struct Track {
     Experiment experiment;
@@ -65,12 +72,15 @@ class Sweep {
   void choose_setting(const Experiment& experiment, Cell& cell, const Cell* below, Seconds expected,
                       bool late) const;
   void visit(Track& track, Bytes size, bool late);
+  void attempt(Track& track, Bytes size, const std::function<void()>& work);
+  void lap();
   void add_point(Track& track, Bytes size);
 
   Rules rules_;
   Observer observer_;
   std::deque<Track> tracks_;
   std::vector<Failed> failures_;
+  Seconds next_lap_{};
 };
 
 }  // namespace copyplan

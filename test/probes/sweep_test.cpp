@@ -60,6 +60,23 @@ TEST_CASE("points gather at a step, and a straight curve gets none") {
   }
 }
 
+TEST_CASE("laps give further samples to the quick core points alone") {
+  const auto curve_of = [](double lap_share, bool core) {
+    Sweep sweep{{{.tolerance = 0.01, .least_samples = 5, .most_samples = 20}, Seconds{1}, 1, lap_share},
+                {[](const SeriesKey&, Bytes) {}, [](const Sweep::Failed&) {}}};
+    Experiment experiment = made_up({}, steady);
+    experiment.core = core;
+    sweep.add(experiment);
+    sweep.round(never);
+    return sweep.series().at(0).curve;
+  };
+  // A visit takes three samples at most.
+  CHECK(curve_of(0.1, true).points().front().samples > 3);
+  CHECK(curve_of(0.1, true).points().back().samples <= 3);
+  CHECK(curve_of(0.1, false).points().front().samples <= 3);
+  CHECK(curve_of(0, true).points().front().samples <= 3);
+}
+
 TEST_CASE("tuning finds the best chunk and routine") {
   Sweep sweep = quiet_sweep();
   sweep.add(made_up({.strategy = pageable_staged, .threads = 4}, [](const Point& point) {
