@@ -115,7 +115,29 @@ struct Entrant {
   Life life;
   std::vector<Sample> samples;
   Seconds spent{};
+  Seconds last_life{};
   bool failed = false;
+
+  // A short life is warmed up, as the probe warms a point of its length. The last sample tells the length,
+  // since a cold life may take fifty times as long: a driver may first have to get the block that it
+  // allocates from.
+  void take_sample() {
+    const Seconds start = now();
+    const bool first = samples.empty();
+    const bool warms = last_life < 2ms;
+    Sample sample = live(first);
+    if (first ? last_life < 10ms : warms) sample = live(false);
+    for (int i = further_warm_ups(sample.wall); i > 0; --i) sample = live(false);
+    samples.push_back(sample);
+    spent += now() - start;
+  }
+
+  Sample live(bool check) {
+    const Seconds start = now();
+    const Sample sample = life.run(check);
+    last_life = now() - start;
+    return sample;
+  }
 
   bool settled() const {
     const std::size_t least = spent > 10 * life_allowance ? 2 : 3;
@@ -142,13 +164,7 @@ bool run_lap(std::vector<Entrant>& field, const Request& request, int lap,
                         cost_of(entrant, request.goal) > best * hopeless;
     if (entrant.failed || beaten || entrant.settled()) continue;
     try {
-      // A short life is warmed up as often as the probe warms a point of its length.
-      const Seconds start = now();
-      Sample sample = entrant.life.run(lap == 0);
-      if (now() - start < (lap == 0 ? 10ms : 2ms)) sample = entrant.life.run(false);
-      for (int i = further_warm_ups(sample.wall); i > 0; --i) sample = entrant.life.run(false);
-      entrant.samples.push_back(sample);
-      entrant.spent += now() - start;
+      entrant.take_sample();
       ran = true;
     } catch (const Error& error) {
       entrant.failed = true;
