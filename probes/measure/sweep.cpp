@@ -9,9 +9,6 @@
 namespace copyplan {
 namespace {
 
-// A run that is shorter than this is preceded by one that warms the code path up. In a longer one that is
-// lost.
-constexpr Seconds needs_warming{1e-3};
 constexpr Bytes least_size_tuned = 64 * KiB;
 constexpr Seconds very_quick{100e-6};
 // A visit takes samples until it has this many, or has lasted so long.
@@ -151,23 +148,23 @@ bool Sweep::round(Seconds deadline) {
     if (track.ended || !track.cells.contains(stop.size)) continue;
     const bool late = now() > deadline;
     const Bytes size = late ? bring_nearer(track, stop.size) : stop.size;
-    attempt(track, size, [&] { visit(track, size, late); });
+    try {
+      visit(track, size, late);
+    } catch (const Error& error) {
+      // What was measured below this size still holds, unless the bytes were wrong.
+      const bool wrong_bytes = dynamic_cast<const WrongBytes*>(&error) != nullptr;
+      track.cells.erase(wrong_bytes ? track.cells.begin() : track.cells.find(size), track.cells.end());
+      track.ended = track.cells.empty();
+      report(track, error, wrong_bytes);
+    }
     if (rules_.lap_share > 0 && !late && now() >= next_lap_) lap();
   }
   return !stops.empty();
 }
 
-void Sweep::attempt(Track& track, Bytes size, const std::function<void()>& work) {
-  try {
-    work();
-  } catch (const Error& error) {
-    // What was measured below this size still holds, unless the bytes were wrong.
-    const bool wrong_bytes = dynamic_cast<const WrongBytes*>(&error) != nullptr;
-    track.cells.erase(wrong_bytes ? track.cells.begin() : track.cells.find(size), track.cells.end());
-    track.ended = track.cells.empty();
-    failures_.push_back({track.experiment.key, error.what(), wrong_bytes});
-    observer_.failed(failures_.back());
-  }
+void Sweep::report(const Track& track, const Error& error, bool wrong_bytes) {
+  failures_.push_back({track.experiment.key, error.what(), wrong_bytes});
+  observer_.failed(failures_.back());
 }
 
 void Sweep::Cell::record(const Observation& seen) {
@@ -182,25 +179,27 @@ void Sweep::lap() {
   std::vector<std::pair<Bytes, Track*>> stops;
   for (Track& track : tracks_) {
     for (const auto& [size, cell] : track.cells) {
-      if (track.experiment.core && cell.visits > 0 && cell.point.timing.seconds < longest_lapped)
+      if (track.laps && cell.visits > 0 && cell.point.timing.seconds < longest_lapped)
         stops.emplace_back(size, &track);
     }
   }
   // Rivals side by side, so that they meet the same moments.
   std::stable_sort(stops.begin(), stops.end(),
                    [](const auto& a, const auto& b) { return a.first < b.first; });
-  for (const auto& stop : stops) {
-    Track& track = *stop.second;
-    const auto place = track.cells.find(stop.first);
-    if (place == track.cells.end()) continue;
-    attempt(track, stop.first, [&] {
-      Cell& cell = place->second;
-      const Runner run = track.experiment.open(cell.point);
+  for (const auto& [size, track] : stops) {
+    if (!track->laps) continue;
+    try {
+      Cell& cell = track->cells.at(size);
+      const Runner run = track->experiment.open(cell.point);
       for (int i = 1 + further_warm_ups(cell.point.timing.seconds); i > 0; --i) run(false);
       cell.record(run(false));
       cell.lapped = true;
       ++cell.visits;
-    });
+    } catch (const Error& error) {
+      // The point has been measured and checked, so it stands.
+      track->laps = false;
+      report(*track, error, false);
+    }
   }
   next_lap_ = start + std::max((now() - start) / rules_.lap_share, shortest_lap_interval);
 }

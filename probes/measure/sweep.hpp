@@ -60,6 +60,7 @@ class Sweep {
   };
   struct Track {
     Experiment experiment;
+    bool laps = experiment.core;
     std::map<Bytes, Cell> cells;
     bool ended = false;
   };
@@ -72,7 +73,7 @@ class Sweep {
   void choose_setting(const Experiment& experiment, Cell& cell, const Cell* below, Seconds expected,
                       bool late) const;
   void visit(Track& track, Bytes size, bool late);
-  void attempt(Track& track, Bytes size, const std::function<void()>& work);
+  void report(const Track& track, const Error& error, bool wrong_bytes);
   void lap();
   void add_point(Track& track, Bytes size);
 

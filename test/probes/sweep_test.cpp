@@ -77,6 +77,22 @@ TEST_CASE("laps give further samples to the quick core points alone") {
   CHECK(curve_of(0, true).points().front().samples <= 3);
 }
 
+TEST_CASE("a failure in a lap is reported, and takes no measured point away") {
+  int failures = 0;
+  Sweep sweep{{{.tolerance = 0.01, .least_samples = 5, .most_samples = 20}, Seconds{1}, 1, 0.1},
+              {[](const SeriesKey&, Bytes) {}, [&](const Sweep::Failed&) { ++failures; }}};
+  Experiment experiment = made_up({}, steady);
+  int openings = 0;
+  // The first lap follows the first visit.
+  experiment.open = [&, open = experiment.open](const Point& point) {
+    if (++openings == 2) throw Error{Failure::failed, "refused once"};
+    return open(point);
+  };
+  sweep.add(experiment);
+  CHECK(only_curve(sweep).points().size() == experiment.sizes.size());
+  CHECK(failures == 1);
+}
+
 TEST_CASE("tuning finds the best chunk and routine") {
   Sweep sweep = quiet_sweep();
   sweep.add(made_up({.strategy = pageable_staged, .threads = 4}, [](const Point& point) {
