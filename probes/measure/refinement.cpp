@@ -30,8 +30,9 @@ void add_points_of_rivals(Sweep& sweep, const ServedProfile& served, Request req
     sweep.add_point({.strategy = choice.strategy, .direction = request.direction, .threads = choice.threads},
                     size);
     if (candidate.setup > Seconds{}) {
-      sweep.add_point({.term = Term::allocate, .strategy = choice.strategy, .allocator = choice.allocator},
-                      size);
+      SeriesKey key{.term = Term::allocate, .strategy = choice.strategy, .allocator = choice.allocator};
+      if (choice.strategy.allocation == Allocation::registered) key.memory = request.memory;
+      sweep.add_point(key, size);
     }
   }
 }

@@ -104,8 +104,9 @@ Experiment Syllabus::lives(const SeriesKey& key, Strategy prepared_for, Bytes la
   const bool registers_heap = key.memory == Memory::any;
   const Bytes step = key.strategy == registered_copy && has == Memory::pageable ? rigour_.size_step : 4;
   std::vector<Bytes> sizes = from_one_byte(step, largest);
-  // The cost of malloc rises a hundredfold there, and a line across the step would be wrong on both sides.
-  if (key.strategy.allocation == Allocation::pageable && largest > always_mapped) {
+  // There malloc leaves the heap and costs a hundredfold. A line across the step would be wrong on both
+  // sides.
+  if ((key.strategy.allocation == Allocation::pageable || registers_heap) && largest > always_mapped) {
     sizes.insert(std::lower_bound(sizes.begin(), sizes.end(), always_mapped),
                  {always_mapped - 128 * KiB, always_mapped});
   }
