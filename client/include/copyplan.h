@@ -319,7 +319,8 @@ COPYPLAN_API copyplan_status copyplan_download_rows(copyplan_mover* mover, void*
                                                     size_t device_offset, const copyplan_rows* rows,
                                                     void* stream, copyplan_outcome* outcome);
 
-/* Pieces may differ in size. Their destinations must not overlap. This struct will never grow. */
+/* Pieces may differ in size. Their destinations must overlap neither each other nor the list, which is read
+ * until the call returns. This struct will never grow. */
 typedef struct copyplan_piece {
   void* host; /* An upload only reads through it. */
   size_t device_offset;

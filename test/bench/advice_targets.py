@@ -22,7 +22,8 @@ def main():
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     verified, agreement = (json.loads(Path(path).read_text()) for path in sys.argv[1:])
-    print(f"| {verified['device']['label']}, {len(verified['cases'])} cases | Measured | Target |\n|---|---|---|")
+    print(f"| {verified['device']['label']}, {len(verified['cases'])} cases | Measured | Target |")
+    print("|---|---|---|")
     met = True
     for column, (kind, scores) in enumerate([("contiguous", verified["contiguous"]), ("all", verified)]):
         for measure, statistic, *limits in LIMITS:
