@@ -48,17 +48,6 @@ class Lookout {
   std::string disturbance_;
 };
 
-// A failure that leaves the driver unusable would make every strategy after it look broken.
-void require_alive(Rig& rig, const Sweep::Failed& failed) {
-  try {
-    rig.backend().finish(rig.stream(), Wait::spin);
-  } catch (const Error&) {
-    throw std::runtime_error{
-        fmt::format("{} left the driver unusable ({}); forbid it in the configuration to go on",
-                    name_of(failed.key.strategy), failed.reason)};
-  }
-}
-
 std::vector<Unavailable> list_unavailable(Backend& backend, const Sweep& sweep,
                                           const std::vector<Series>& series) {
   std::vector<Unavailable> list;
@@ -124,7 +113,10 @@ Profile probe_backend(std::shared_ptr<Backend> backend, const Device& device, co
     lookout.report(fmt::format("{} {}, {}", moving ? name_of(key.strategy) : name_of(key.strategy.allocation),
                                moving ? name_of(key.direction) : name_of(key.term), format_size(size)));
   };
-  Sweep sweep{rigour.rules, {visiting, [&](const Sweep::Failed& failed) { require_alive(rig, failed); }}};
+  const auto failed = [&](const Sweep::Failed& one) {
+    rig.require_alive_after(one.key.strategy, one.reason);
+  };
+  Sweep sweep{rigour.rules, {visiting, failed}};
   for (Experiment& experiment : syllabus.experiments()) sweep.add(std::move(experiment));
 
   const Seconds deadline = std::max(planned_end, now() + budget * least_sweep_share);

@@ -1,7 +1,10 @@
 #include "probes/measure/rig.hpp"
 
+#include <fmt/core.h>
+
 #include <bit>
 #include <cstring>
+#include <stdexcept>
 
 #include "probes/measure/experiment.hpp"
 #include "probes/measure/witness.hpp"
@@ -84,6 +87,16 @@ StagingEngine& Rig::engine() {
   if (ring_bytes_ == 0) throw Error{Failure::failed, no_room_for_a_ring};
   if (!engine_) engine_.emplace(*backend_, ring_bytes_, threads_);
   return *engine_;
+}
+
+void Rig::require_alive_after(Strategy failed, std::string_view reason) {
+  try {
+    backend_->finish(stream(), Wait::spin);
+  } catch (const Error&) {
+    throw std::runtime_error{
+        fmt::format("{} left the driver unusable ({}); forbid it in the configuration to go on",
+                    name_of(failed), reason)};
+  }
 }
 
 Holding Rig::source(Memory memory, Direction direction, Bytes span) {

@@ -47,6 +47,9 @@ class Rig {
   Bytes largest(Allocation allocation) const;
   Bytes largest_special() const { return std::min(largest_ / 2, 256 * MiB); }
   StagingEngine& engine();
+  // A failure that leaves the driver unusable would make every strategy after it look broken. What this then
+  // throws is no Error, so it ends the job.
+  void require_alive_after(Strategy failed, std::string_view reason);
 
   // What the caller has: nothing for Memory::any. Pageable and pinned memory come from the pools.
   Holding source(Memory memory, Direction direction, Bytes span);

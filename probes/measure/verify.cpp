@@ -115,19 +115,20 @@ struct Entrant {
   Life life;
   std::vector<Sample> samples;
   Seconds spent{};
-  Seconds last_life{};
+  Seconds shortest_life = Seconds::max();
   bool failed = false;
 
-  // A short life is warmed up, as the probe warms a point of its length. The last sample tells the length,
-  // since a cold life may take fifty times as long: a driver may first have to get the block that it
-  // allocates from.
+  // A short life is warmed up, as the probe warms a point of its length. A cold one may take fifty times as
+  // long, while a driver gets the block that it allocates from, so any sign of shortness is enough.
   void take_sample() {
     const Seconds start = now();
     const bool first = samples.empty();
-    const bool warms = last_life < 2ms;
+    const bool expected_short = candidate.setup + candidate.timing.seconds < needs_warming;
     Sample sample = live(first);
-    if (first ? last_life < 10ms : warms) sample = live(false);
-    for (int i = further_warm_ups(sample.wall); i > 0; --i) sample = live(false);
+    if (expected_short || shortest_life < (first ? 10ms : 2ms)) sample = live(false);
+    // Not by the sample in hand: drawing again only after a quick one would bias the median.
+    for (int i = expected_short ? further_warm_ups(candidate.timing.seconds) : 0; i > 0; --i)
+      sample = live(false);
     samples.push_back(sample);
     spent += now() - start;
   }
@@ -135,7 +136,7 @@ struct Entrant {
   Sample live(bool check) {
     const Seconds start = now();
     const Sample sample = life.run(check);
-    last_life = now() - start;
+    shortest_life = std::min(shortest_life, now() - start);
     return sample;
   }
 
@@ -145,28 +146,35 @@ struct Entrant {
   }
 };
 
-Seconds cost_of(const Entrant& entrant, Goal goal) {
-  const Timing timing = summarise(entrant.samples);
-  return goal == Goal::cpu ? timing.cpu : timing.seconds;
+Seconds cost_of(const Timing& timing, Goal goal) { return goal == Goal::cpu ? timing.cpu : timing.seconds; }
+
+// A first life may pay for what is set up once, so it counts alone only if it is dear and was expected to
+// lose.
+bool is_beaten(const Entrant& entrant, Seconds best, Goal goal) {
+  const bool one_is_enough =
+      entrant.spent > 10ms && cost_of(entrant.candidate.timing, goal) > best * hopeless;
+  return entrant.samples.size() >= (one_is_enough ? 1U : 2U) &&
+         std::all_of(entrant.samples.begin(), entrant.samples.end(), [&](const Sample& sample) {
+           return (goal == Goal::cpu ? sample.cpu : sample.wall) > best * hopeless;
+         });
 }
 
 // One life of each entrant that needs another; false if none did.
-bool run_lap(std::vector<Entrant>& field, const Request& request, int lap,
+bool run_lap(Rig& rig, std::vector<Entrant>& field, const Request& request,
              std::vector<std::string>& failures) {
   Seconds best = Seconds::max();
   for (const Entrant& entrant : field) {
-    if (!entrant.samples.empty()) best = std::min(best, cost_of(entrant, request.goal));
+    if (!entrant.samples.empty()) best = std::min(best, cost_of(summarise(entrant.samples), request.goal));
   }
   bool ran = false;
   for (Entrant& entrant : field) {
     const bool advised = &entrant == &field.front();
-    const bool beaten = !advised && !entrant.failed && lap >= (entrant.spent > 10ms ? 1 : 2) &&
-                        cost_of(entrant, request.goal) > best * hopeless;
-    if (entrant.failed || beaten || entrant.settled()) continue;
+    if (entrant.failed || entrant.settled() || (!advised && is_beaten(entrant, best, request.goal))) continue;
     try {
       entrant.take_sample();
       ran = true;
     } catch (const Error& error) {
+      rig.require_alive_after(entrant.candidate.choice.strategy, error.what());
       entrant.failed = true;
       failures.push_back(fmt::format("{} at {}: {}", name_of(entrant.candidate.choice.strategy),
                                      format_size(request.bytes), error.what()));
@@ -207,14 +215,15 @@ VerifiedCase result_of(const Race& race) {
 
 // Every lap goes through all races. A race that ran alone would take milliseconds, and tell only how busy the
 // host was just then.
-void run_races(std::vector<Race>& races, std::vector<std::string>& failures, const ProgressSink& progress) {
+void run_races(Rig& rig, std::vector<Race>& races, std::vector<std::string>& failures,
+               const ProgressSink& progress) {
   // Each lap has fewer and quicker entrants than the last.
   constexpr double left_after_lap = 0.75;
   const auto count = static_cast<double>(races.size());
   for (int lap = 0;; ++lap) {
     bool ran = false;
     for (std::size_t i = 0; i < races.size(); ++i) {
-      if (!run_lap(races[i].field, races[i].request, lap, failures)) continue;
+      if (!run_lap(rig, races[i].field, races[i].request, failures)) continue;
       ran = true;
       progress({1 - std::pow(left_after_lap, lap + static_cast<double>(i + 1) / count),
                 fmt::format("lap {}, case {} of {}", lap + 1, i + 1, races.size())});
@@ -242,7 +251,7 @@ Verification verify_advice(const ServedProfile& served, const VerifySettings& se
   races.reserve(requests.size());
   for (const Request& request : requests)
     races.push_back(race_of(rig, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
-  run_races(races, verification.failures, progress);
+  run_races(rig, races, verification.failures, progress);
   for (const Race& race : races) {
     if (!race.field.front().failed) verification.cases.push_back(result_of(race));
   }

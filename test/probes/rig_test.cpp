@@ -57,15 +57,28 @@ TEST_CASE("the probe measures malloc just below and just above the size where it
   const Rigour rigour = rigour_of(Effort::quick);
   const Policy policy;
   const auto experiments = Syllabus{rig, rigour, policy}.experiments();
-  const auto allocating = std::find_if(experiments.begin(), experiments.end(), [](const Experiment& one) {
-    return one.key == SeriesKey{.term = Term::allocate, .strategy = pageable_copy};
-  });
-  REQUIRE(allocating != experiments.end());
-  const std::vector<Bytes>& sizes = allocating->sizes;
-  const auto above = std::find_if(sizes.begin() + 1, sizes.end(),
-                                  [&](Bytes size) { return size > 16 * MiB && gets_new_pages(rig, size); });
-  REQUIRE(above != sizes.end());
-  CHECK(*above - *(above - 1) < *above / 100);
+  for (const SeriesKey& key :
+       {SeriesKey{.term = Term::allocate, .strategy = pageable_copy},
+        SeriesKey{.term = Term::allocate, .strategy = registered_copy, .memory = Memory::any}}) {
+    const auto allocating = std::find_if(experiments.begin(), experiments.end(),
+                                         [&](const Experiment& one) { return one.key == key; });
+    REQUIRE(allocating != experiments.end());
+    const std::vector<Bytes>& sizes = allocating->sizes;
+    const auto above = std::find_if(sizes.begin() + 1, sizes.end(),
+                                    [&](Bytes size) { return size > 16 * MiB && gets_new_pages(rig, size); });
+    REQUIRE(above != sizes.end());
+    CHECK(*above - *(above - 1) < *above / 100);
+  }
+}
+
+TEST_CASE("a failure ends the job only if the driver no longer works, and is then named") {
+  const auto backend = std::make_shared<FaultyBackend>(backends_under_test().front());
+  Rig rig{backend, {.policy = {.max_threads = 1}}, MiB};
+  CHECK_NOTHROW(rig.require_alive_after(pinned_copy, "no memory"));
+  backend->before_finish = [] { throw Error{Failure::failed, "a later call"}; };
+  CHECK_THROWS_WITH(rig.require_alive_after(pinned_copy, "a bad address"),
+                    doctest::Contains("pinned/copy left the driver unusable (a bad address)"));
+  backend->before_finish = [] {};
 }
 
 }  // namespace copyplan::test

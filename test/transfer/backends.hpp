@@ -23,6 +23,7 @@ class FaultyBackend final : public Backend {
   bool rectangles_move_nothing = false;
   std::function<void()> before_copy = [] {};
   std::function<void()> before_plain_copy = [] {};
+  std::function<void()> before_finish = [] {};
 
   const Device& device() const override { return real_->device(); }
   Bytes free_device_bytes() override { return real_->free_device_bytes(); }
@@ -75,7 +76,10 @@ class FaultyBackend final : public Backend {
   }
   void call(Stream stream, std::function<void()> step) override { real_->call(stream, std::move(step)); }
   void mark(Stream stream, Fence& fence) override { real_->mark(stream, fence); }
-  void finish(Stream stream, Wait wait) override { real_->finish(stream, wait); }
+  void finish(Stream stream, Wait wait) override {
+    before_finish();
+    real_->finish(stream, wait);
+  }
 
  private:
   bool enter() override { return false; }
