@@ -7,6 +7,7 @@
 
 #include "cli/output.hpp"
 #include "cli/request_options.hpp"
+#include "planner/ranking.hpp"
 #include "planner/text.hpp"
 
 namespace copyplan::cli {
@@ -54,9 +55,8 @@ void print_worst(const Verification& verification, const VerificationSummary& su
       print_line();
       print_line("  The worst cases");
     }
-    const bool by_cpu = verified.request.goal == Goal::cpu;
-    const auto cost = [by_cpu](const Timing& timing) {
-      return format_time(by_cpu ? timing.cpu : timing.seconds);
+    const auto cost = [&](const Timing& timing) {
+      return format_time(Seconds{stake_of(timing, verified.request.goal)});
     };
     const Trial& advised = verified.trials.front();
     const Trial& best = best_trial(verified);

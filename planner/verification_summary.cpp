@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "planner/calls.hpp"
+#include "planner/ranking.hpp"
 #include "planner/text.hpp"
 
 namespace copyplan {
@@ -40,7 +41,7 @@ constexpr auto fixed_rules = std::to_array<FixedRule>({
 
 double goal_cost(const Trial& trial, const Request& request) {
   // The floor stands for the clock's resolution, and keeps every ratio finite.
-  return std::max((request.goal == Goal::cpu ? trial.measured.cpu : trial.measured.seconds).count(), 1e-9);
+  return std::max(stake_of(trial.measured, request.goal), 1e-9);
 }
 
 double regret_of_trial(const Trial& trial, const VerifiedCase& verified) {

@@ -5,6 +5,7 @@
 
 #include "planner/advisor.hpp"
 #include "planner/random_requests.hpp"
+#include "planner/ranking.hpp"
 #include "planner/text.hpp"
 #include "planner/verification_summary.hpp"
 #include "probes/measure/busy_kernel.hpp"
@@ -146,13 +147,11 @@ struct Entrant {
   }
 };
 
-Seconds cost_of(const Timing& timing, Goal goal) { return goal == Goal::cpu ? timing.cpu : timing.seconds; }
-
 // A first life may pay for what is set up once, so it counts alone only if it is dear and was expected to
 // lose.
 bool is_beaten(const Entrant& entrant, Seconds best, Goal goal) {
   const bool one_is_enough =
-      entrant.spent > 10ms && cost_of(entrant.candidate.timing, goal) > best * hopeless;
+      entrant.spent > 10ms && Seconds{stake_of(entrant.candidate.timing, goal)} > best * hopeless;
   return entrant.samples.size() >= (one_is_enough ? 1U : 2U) &&
          std::all_of(entrant.samples.begin(), entrant.samples.end(), [&](const Sample& sample) {
            return (goal == Goal::cpu ? sample.cpu : sample.wall) > best * hopeless;
@@ -164,7 +163,8 @@ bool run_lap(Rig& rig, std::vector<Entrant>& field, const Request& request,
              std::vector<std::string>& failures) {
   Seconds best = Seconds::max();
   for (const Entrant& entrant : field) {
-    if (!entrant.samples.empty()) best = std::min(best, cost_of(summarise(entrant.samples), request.goal));
+    if (!entrant.samples.empty())
+      best = std::min(best, Seconds{stake_of(summarise(entrant.samples), request.goal)});
   }
   bool ran = false;
   for (Entrant& entrant : field) {
