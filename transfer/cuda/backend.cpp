@@ -175,7 +175,7 @@ class CudaBackend final : public Backend {
     std::vector<CUdeviceptr> from;
     std::vector<std::size_t> sizes;
     for (const Piece& piece : pieces.list) {
-      if (piece.size == 0) continue;
+      if (is_empty(piece)) continue;
       to.push_back(raw({pieces.device_memory, piece.device_offset}));
       from.push_back(raw(piece.host));
       sizes.push_back(piece.size);

@@ -85,7 +85,7 @@ Pinning pinning_of_pieces(Backend& backend, const Pieces& pieces) {
   Residence known;
   Pinning all = Pinning::all_mapped;
   for (const Piece& piece : pieces.list) {
-    if (piece.size == 0) continue;
+    if (is_empty(piece)) continue;
     if (!known.holds(piece.host, piece.size)) known = backend.residence_of(piece.host);
     all = std::min(all, pinning_in(backend, known, piece.host, piece.size));
     if (all < Pinning::all) break;

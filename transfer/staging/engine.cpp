@@ -16,6 +16,10 @@ namespace {
 // half the rate. A shorter ring has less of that, but leaves a helper less time to be away.
 constexpr Bytes most_demoted = 16 * MiB;
 
+Bytes chunk_bytes_in(std::span<const std::byte> ring, const Choice& choice) {
+  return std::clamp(choice.chunk_bytes, min_chunk_bytes, ring.size() / 8);
+}
+
 std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, int threads) {
   // Registered huge pages are several times quicker to get, and lie on the device's node. OpenCL does not
   // promise that such memory is pinned.
@@ -113,15 +117,12 @@ StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads)
   for (auto& fence : fences_) fence = backend.make_fence();
 }
 
-Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const {
-  return std::clamp(choice.chunk_bytes, min_chunk_bytes, ring_->size() / 8);
-}
+Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_bytes_in(ring(), choice); }
 
 void StagingEngine::upload(Stream stream, const HostSide& host, DeviceAddress device, const Choice& choice) {
   const auto used =
       choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
-  const Bytes chunk_bytes = std::min(chunk_bytes_for(choice), used.size() / 8);
-  ChunkFlow flow{Direction::h2d, host, 0, host.size(), used, chunk_bytes, choice.routine};
+  ChunkFlow flow{Direction::h2d, host, 0, host.size(), used, chunk_bytes_in(used, choice), choice.routine};
   flow.allow(flow.slots());
   Run run{*this, stream, Direction::h2d, device, flow, choice.threads};
 

@@ -13,7 +13,7 @@ std::vector<Piece> pieces_of(const Rows& rows) {
 
 void run_loop(const Route& route, const Pieces& pieces) {
   for (const Piece& piece : pieces.list) {
-    if (piece.size == 0) continue;
+    if (is_empty(piece)) continue;
     const Block block{piece.host, {pieces.device_memory, piece.device_offset}, piece.size};
     route.backend.copy(route.stream, route.direction, block, nullptr);
   }
