@@ -1,6 +1,7 @@
 #include "planner/cost_model.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "planner/eligibility.hpp"
 #include "planner/ranking.hpp"
@@ -10,6 +11,16 @@ namespace {
 
 // More threads must gain this much, since they take cores from the caller.
 constexpr double worth_more_threads = 0.02;
+
+// Threads that only just keep the link busy fall behind whenever the host stirs. A probe sees that in the
+// slow samples, long before it moves the median.
+double unsteadiness_of(const Timing& timing) { return timing.high / timing.seconds; }
+
+bool does_as_well(const Candidate& fewer, const Candidate& best, Goal goal) {
+  const double loss = (score_of(fewer, goal) - score_of(best, goal)) / stake_of(fewer.timing, goal);
+  if (std::abs(loss) > worth_more_threads) return loss < 0;
+  return unsteadiness_of(fewer.timing) <= unsteadiness_of(best.timing) + worth_more_threads;
+}
 
 Timing transfer_of(const Leg& leg, const Extent& extent, CurveReader& reader) {
   if (leg.link != nullptr && !leg.contiguous->covers(extent.bytes)) {
@@ -99,18 +110,16 @@ Cost CostModel::cost_of(const Contender& contender, const Setting& setting, cons
 // Settings come by rising count of threads. Going down from the most, the last that is near the best wins.
 Cost CostModel::best_cost_of(const Contender& contender, const Extent& extent) const {
   Cost chosen = cost_of(contender, contender.settings.back(), extent);
-  double chosen_score = score_of(chosen.candidate, request_.goal);
-  double best_score = chosen_score;
+  Candidate best = chosen.candidate;
+  const auto score = [&](const Candidate& candidate) { return score_of(candidate, request_.goal); };
   for (auto setting = contender.settings.rbegin() + 1; setting != contender.settings.rend(); ++setting) {
     const Cost cost = cost_of(contender, *setting, extent);
-    const double score = score_of(cost.candidate, request_.goal);
     const bool fewer_threads = setting->choice.threads < chosen.candidate.choice.threads;
-    const double slack = worth_more_threads * stake_of(cost.candidate.timing, request_.goal);
-    if (score <= (fewer_threads ? best_score + slack : chosen_score)) {
+    if (fewer_threads ? does_as_well(cost.candidate, best, request_.goal)
+                      : score(cost.candidate) <= score(chosen.candidate)) {
       chosen = cost;
-      chosen_score = score;
     }
-    best_score = std::min(best_score, score);
+    if (score(cost.candidate) < score(best)) best = cost.candidate;
   }
   return chosen;
 }

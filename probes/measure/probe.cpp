@@ -125,6 +125,7 @@ Profile probe_backend(std::shared_ptr<Backend> backend, const Device& device, co
   const Seconds last_refinement = deadline - (deadline - now()) * 0.2;
   sweep.round(deadline);
   for (int done = 0; sweep.round(deadline) && now() < deadline; ++done) {
+    sweep.close_in_on_leaps(deadline);
     if (done >= rigour.refinements || now() > last_refinement) continue;
     collect(profile, rig.backend(), sweep);
     sweep.add_points_at_bends(bend_tolerance);

@@ -38,6 +38,13 @@ bool is_bend(const Point& below, const Point& middle, const Point& above, double
   return miss > plain_step || (miss > tolerance && beyond_noise);
 }
 
+// As where an allocator stops taking blocks from its pool.
+bool is_leap(const Point& below, const Point& above) {
+  constexpr double least_leap = 3;
+  return above.timing.seconds / below.timing.seconds >
+         least_leap * as_number(above.bytes) / as_number(below.bytes);
+}
+
 // A few samples that happen to agree say little of the next. Such a point gets at least the spread of the
 // nearest one that has enough.
 Curve with_honest_spread(const Curve& curve) {
@@ -65,16 +72,17 @@ void Sweep::add(Experiment experiment) {
   for (const Bytes size : track.experiment.sizes) track.cells[size].point.bytes = size;
 }
 
-void Sweep::add_point(Track& track, Bytes size) {
+bool Sweep::has_room_for(const Track& track, Bytes size) {
   const auto above = track.cells.lower_bound(size);
-  if (track.ended || above == track.cells.begin() || above == track.cells.end()) return;
+  if (track.ended || above == track.cells.begin() || above == track.cells.end()) return false;
   // Closer points would tell apart only noise.
   constexpr double least_step = 1.04;
-  if (as_number(above->first) < as_number(size) * least_step ||
-      as_number(size) < as_number(std::prev(above)->first) * least_step) {
-    return;
-  }
-  track.cells[size].point.bytes = size;
+  return as_number(above->first) >= as_number(size) * least_step &&
+         as_number(size) >= as_number(std::prev(above)->first) * least_step;
+}
+
+void Sweep::add_point(Track& track, Bytes size) {
+  if (has_room_for(track, size)) track.cells[size].point.bytes = size;
 }
 
 void Sweep::add_point(const SeriesKey& key, Bytes size) {
@@ -101,6 +109,27 @@ void Sweep::add_points_at_bends(double tolerance) {
         continue;
       add_point(track, between(below.bytes, middle.bytes));
       add_point(track, between(middle.bytes, above.bytes));
+    }
+  }
+}
+
+std::optional<Bytes> Sweep::inside_leap(const Track& track) {
+  const auto found = std::adjacent_find(track.cells.begin(), track.cells.end(), [&](auto& low, auto& high) {
+    const Point& above = high.second.point;
+    return std::min(low.second.visits, high.second.visits) >= 2 && is_leap(low.second.point, above) &&
+           above.timing.seconds <= track.experiment.patience.allowance &&
+           has_room_for(track, between(low.first, high.first));
+  });
+  if (found == track.cells.end()) return std::nullopt;
+  return between(found->first, std::next(found)->first);
+}
+
+void Sweep::close_in_on_leaps(Seconds deadline) {
+  for (Track& track : tracks_) {
+    if (track.experiment.key.layout != Layout::contiguous) continue;
+    for (auto size = inside_leap(track); size && now() < deadline; size = inside_leap(track)) {
+      add_point(track, *size);
+      for (int i = 0; i < 2 && track.cells.contains(*size); ++i) try_visit(track, *size, false);
     }
   }
 }
@@ -147,19 +176,22 @@ bool Sweep::round(Seconds deadline) {
     Track& track = *stop.track;
     if (track.ended || !track.cells.contains(stop.size)) continue;
     const bool late = now() > deadline;
-    const Bytes size = late ? bring_nearer(track, stop.size) : stop.size;
-    try {
-      visit(track, size, late);
-    } catch (const Error& error) {
-      // What was measured below this size still holds, unless the bytes were wrong.
-      const bool wrong_bytes = dynamic_cast<const WrongBytes*>(&error) != nullptr;
-      track.cells.erase(wrong_bytes ? track.cells.begin() : track.cells.find(size), track.cells.end());
-      track.ended = track.cells.empty();
-      report(track, error, wrong_bytes);
-    }
+    try_visit(track, late ? bring_nearer(track, stop.size) : stop.size, late);
     if (rules_.lap_share > 0 && !late && now() >= next_lap_) lap();
   }
   return !stops.empty();
+}
+
+void Sweep::try_visit(Track& track, Bytes size, bool late) {
+  try {
+    visit(track, size, late);
+  } catch (const Error& error) {
+    // What was measured below this size still holds, unless the bytes were wrong.
+    const bool wrong_bytes = dynamic_cast<const WrongBytes*>(&error) != nullptr;
+    track.cells.erase(wrong_bytes ? track.cells.begin() : track.cells.find(size), track.cells.end());
+    track.ended = track.cells.empty();
+    report(track, error, wrong_bytes);
+  }
 }
 
 void Sweep::report(const Track& track, const Error& error, bool wrong_bytes) {

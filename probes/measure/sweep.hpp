@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 
 #include "probes/measure/experiment.hpp"
 
@@ -40,6 +41,9 @@ class Sweep {
   void add_point(const SeriesKey& key, Bytes size);
   // Adds points on both sides of each contiguous point that its neighbours miss by more than `tolerance`.
   void add_points_at_bends(double tolerance);
+  // Where time leaps between two points, finds the size at which it does. A leap is beyond all noise, so the
+  // points are measured at once, and not over the few rounds that are left.
+  void close_in_on_leaps(Seconds deadline);
 
   // One visit to each point that needs it; false if none did. Past the deadline, a series still gets its
   // first two points, and more while they are very quick.
@@ -73,9 +77,12 @@ class Sweep {
   void choose_setting(const Experiment& experiment, Cell& cell, const Cell* below, Seconds expected,
                       bool late) const;
   void visit(Track& track, Bytes size, bool late);
+  void try_visit(Track& track, Bytes size, bool late);
   void report(const Track& track, const Error& error, bool wrong_bytes);
   void lap();
-  void add_point(Track& track, Bytes size);
+  static bool has_room_for(const Track& track, Bytes size);
+  static void add_point(Track& track, Bytes size);
+  static std::optional<Bytes> inside_leap(const Track& track);
 
   Rules rules_;
   Observer observer_;

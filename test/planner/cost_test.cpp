@@ -112,6 +112,22 @@ TEST_CASE("more threads must earn their keep") {
   CHECK(threads_at(43e9) == 8);
 }
 
+TEST_CASE("fewer threads that tie but are unsteady are passed over") {
+  Profile profile = made_up::profile_of();
+  const auto threads_at = [&](double rate) {
+    Curve unsteady;
+    const Curve steady = made_up::curve_of(made_up::Line{92e-6, rate});
+    for (Point point : steady.points()) {
+      point.timing.high *= 1.08;
+      unsteady.insert(point);
+    }
+    made_up::set_series(profile, {.strategy = pageable_staged, .threads = 4}, unsteady);
+    return plan_for(made_up::serve(profile), {.bytes = GiB}).best.choice.threads;
+  };
+  CHECK(threads_at(44.5e9) == 8);
+  CHECK(threads_at(50e9) == 4);
+}
+
 TEST_CASE("passes count the same work on both sides") {
   constexpr Bytes size = 6'000'000;
   for (const double passes : {0.25, 1.0, 3.0, 10.0}) {

@@ -60,6 +60,25 @@ TEST_CASE("points gather at a step, and a straight curve gets none") {
   }
 }
 
+TEST_CASE("a leap is found in one go, and only before the deadline") {
+  const auto leaping = [](const Point& point) { return point.bytes > 900'000 ? 1e-3 : 1e-5; };
+  const auto curve_of = [](const Experiment& experiment, Seconds deadline) {
+    Sweep sweep = quiet_sweep();
+    sweep.add(experiment);
+    sweep.round(never);
+    sweep.round(never);
+    sweep.close_in_on_leaps(deadline);
+    return sweep.series().at(0).curve;
+  };
+  const Curve curve = curve_of(made_up({}, leaping), never);
+  for (const Bytes size : {830'000, 975'000}) {
+    CHECK(curve.at(size).seconds.count() / leaping({size}) == doctest::Approx(1));
+  }
+  CHECK(curve.points().size() <= 6 + 5);
+  CHECK(curve_of(made_up({}, leaping), Seconds{}).points().size() == 6);
+  CHECK(curve_of(made_up({}, steady), never).points().size() == 6);
+}
+
 TEST_CASE("laps give further samples to the quick core points alone") {
   const auto curve_of = [](double lap_share, bool core) {
     Sweep sweep{{{.tolerance = 0.01, .least_samples = 5, .most_samples = 20}, Seconds{1}, 1, lap_share},
