@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "planner/strategy.hpp"
@@ -26,13 +27,18 @@ GatherFunction gather_of(Routine routine);
 // The hardware does not prefetch across gaps, so the rows and pieces this far ahead are asked for by hand.
 inline constexpr Bytes lookahead = 12;
 
+// Into the second-level cache, which can have three times as many misses under way as the first. GCC drops a
+// call to a function that only prefetches, so this must be inlined.
 template <Direction direction>
-void prefetch_start(const std::byte* host, Bytes size) {
-  // Into the second-level cache, which can have three times as many misses under way as the first.
+[[gnu::always_inline]] inline void prefetch_start(const std::byte* host, Bytes size) {
+  constexpr int for_writing = direction == Direction::d2h ? 1 : 0;
+  constexpr Bytes most = 256;
 #pragma GCC unroll 4
-  for (Bytes at = 0; at < 256; at += 64) {
-    if (at < size) __builtin_prefetch(host + at, direction == Direction::d2h ? 1 : 0, 2);
+  for (Bytes at = 0; at < most; at += 64) {
+    if (at < size) __builtin_prefetch(host + at, for_writing, 2);
   }
+  // What does not start on a line's boundary may reach into one more.
+  if (size > 0) __builtin_prefetch(host + std::min(size, most) - 1, for_writing, 2);
 }
 
 // Streaming stores are not ordered by a release store: call this before telling anyone of them.
