@@ -32,7 +32,8 @@ if(COPYPLAN_HAS_CUDA)
             -Wno-deprecated-gpu-targets -Xfatbin=-compress-all -o kernels.fatbin
             ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu)
   embed(${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin copyplan_cuda_kernels)
-  target_sources(copyplan_transfer PRIVATE cuda/backend.cpp cuda/devices.cpp cuda/driver.cpp cuda/memory.cpp)
+  target_sources(copyplan_transfer PRIVATE cuda/backend.cpp cuda/devices.cpp cuda/driver.cpp cuda/memory.cpp
+                                           cuda/replayed_launch.cpp)
   target_include_directories(copyplan_transfer SYSTEM PUBLIC ${COPYPLAN_CUDA_INCLUDE})
 else()
   target_sources(copyplan_transfer PRIVATE cuda/absent.cpp)

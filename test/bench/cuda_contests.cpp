@@ -104,10 +104,15 @@ class CudaContests {
       require(copyplan_upload_pieces(mover_.get(), device_, list.data(), count, nullptr, nullptr));
       finish();
     };
-    contest("1000 pieces of 256 B up", "a cudaMemcpyAsync each", {ordinary_.of(count * pitch), each},
-            {ordinary_.of(count * pitch), listed}, {count * width, width, pitch, pitch}, 101, 30);
+    const Side baseline{ordinary_.of(count * pitch), each};
+    const Side library{ordinary_.of(count * pitch), listed};
+    contest("1000 pieces of 256 B up", "a cudaMemcpyAsync each", baseline, library,
+            {count * width, width, pitch, pitch}, 101, 30);
 
-    // Fetching the pieces from memory, and waking an idle GPU, take most of that time. This row has neither.
+    // On a shared host, the rest lets other guests push the driver's code out of the cache. These rows tell
+    // that cost, and the cost of fetching the pieces, from the remainder.
+    print_row("The same, with no rest", "a cudaMemcpyAsync each", race(baseline, library, 101, Seconds{}),
+              30);
     const auto same = [host = ordinary_.of(count * pitch)()] { return host; };
     const auto warmed = [&](const Work& work) -> Side {
       return {[=] {

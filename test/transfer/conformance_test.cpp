@@ -2,6 +2,7 @@
 // buffers is compared, so a byte written into a gap or beyond an end fails too.
 #include <doctest/doctest.h>
 
+#include <array>
 #include <cstring>
 #include <numeric>
 #include <random>
@@ -193,6 +194,36 @@ TEST_CASE("every strategy moves exactly its bytes" * doctest::test_suite("device
             check_arrangement({*backend, {stream.get()}, direction, choice, &engine}, arrangement);
           }
         }
+      }
+    }
+  }
+}
+
+TEST_CASE("a list of pieces that comes again moves what it holds now" * doctest::test_suite("device")) {
+  constexpr Bytes width = 48;
+  constexpr Bytes size = 500 * width;
+  for (const auto& backend : backends_under_test()) {
+    const Entered entered{*backend};
+    const StreamOwner stream = backend->make_stream(false);
+    StagingEngine engine{*backend, MiB, 1};
+    const Choice packed{{Allocation::pageable, Transfer::packed}, 1, 64 * KiB};
+    const std::array buffers{backend->allocate_device(size), backend->allocate_device(size)};
+    std::uint64_t seed = 0;
+    // Each kind of list thrice, since CUDA's back end launches the second and third in ways of their own.
+    for (const auto& [buffer, count] : {std::pair{0, 300}, {0, 500}, {1, 500}, {1, 7}, {0, 300}}) {
+      for (int again = 0; again < 3; ++again) {
+        auto data = noise(size, ++seed);
+        auto expected = noise(size, ++seed);
+        void* const device = buffers.at(buffer).get();
+        backend->copy_plainly({stream.get()}, Direction::h2d, {expected.data(), {device}, size});
+        std::vector<Piece> list;
+        for (Bytes at = 0; at < count * width; at += width) {
+          list.push_back({&data[at], size - width - at, width});
+          std::memcpy(&expected[list.back().device_offset], &data[at], width);
+        }
+        run_strategy({*backend, {stream.get()}, Direction::h2d, packed, &engine}, Pieces{device, list});
+        backend->copy_plainly({stream.get()}, Direction::d2h, {data.data(), {device}, size});
+        CHECK(std::memcmp(data.data(), expected.data(), size) == 0);
       }
     }
   }

@@ -203,7 +203,7 @@ class CudaBackend final : public Backend {
                      raw(from.address), from.pitch, width, count);
   }
   void move_spans(Stream stream, void* to, void* from, void* table, Bytes count) override {
-    kernels().launch(kernels().move_spans, raw(stream), count * 32, to, from, table, count);
+    kernels().relaunch(kernels().move_spans, raw(stream), count * 32, to, from, table, count);
   }
   void consume(Stream stream, Operand data, Bytes size, void* sum) override {
     kernels().launch(kernels().consume, raw(stream), size / 16, data.memory, size, sum);
@@ -239,7 +239,7 @@ class CudaBackend final : public Backend {
   bool enter() override { return context_->enter(); }
   void leave() noexcept override { context_->leave(); }
 
-  const KernelModule& kernels() {
+  KernelModule& kernels() {
     const std::lock_guard lock{loading_};
     if (!kernels_) kernels_.emplace(context_);
     return *kernels_;

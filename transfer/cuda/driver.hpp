@@ -55,6 +55,13 @@ struct Driver {
   COPYPLAN_SYMBOL(cuEventSynchronize);
   COPYPLAN_SYMBOL(cuLaunchHostFunc);
   COPYPLAN_SYMBOL(cuLaunchKernel);
+  COPYPLAN_SYMBOL(cuGraphCreate);
+  COPYPLAN_SYMBOL(cuGraphDestroy);
+  COPYPLAN_SYMBOL(cuGraphAddKernelNode);
+  COPYPLAN_SYMBOL(cuGraphInstantiateWithFlags);
+  COPYPLAN_SYMBOL(cuGraphExecKernelNodeSetParams);
+  COPYPLAN_SYMBOL(cuGraphExecDestroy);
+  COPYPLAN_SYMBOL(cuGraphLaunch);
   COPYPLAN_SYMBOL(cuModuleLoadData);
   COPYPLAN_SYMBOL(cuModuleUnload);
   COPYPLAN_SYMBOL(cuModuleGetFunction);

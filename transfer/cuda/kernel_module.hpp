@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <optional>
 
 #include "planner/units.hpp"
 #include "transfer/cuda/context.hpp"
+#include "transfer/cuda/replayed_launch.hpp"
 #include "transfer/host/pages.hpp"
 
 // kernels.cu, compiled.
@@ -31,6 +34,7 @@ class KernelModule {
   KernelModule(const KernelModule&) = delete;
   KernelModule& operator=(const KernelModule&) = delete;
   ~KernelModule() {
+    replayed_.reset();
     context_->release([&](const Driver& api) { api.cuModuleUnload(module_); });
   }
 
@@ -38,11 +42,18 @@ class KernelModule {
   template <class... Arguments>
   void launch(CUfunction kernel, CUstream stream, Bytes threads, Arguments... arguments) const {
     std::array<void*, sizeof...(Arguments)> pointers{&arguments...};
-    const auto blocks =
-        static_cast<unsigned>(std::clamp<Bytes>(divide_up(threads, block_threads), 1, max_blocks_));
+    const unsigned blocks = blocks_for(threads);
     check(driver().cuLaunchKernel(kernel, blocks, 1, 1, block_threads, 1, 1, 0, stream, pointers.data(),
                                   nullptr),
           "launch a kernel");
+  }
+
+  // The same, and quicker for a launch that keeps coming back.
+  template <class... Arguments>
+  void relaunch(CUfunction kernel, CUstream stream, Bytes threads, Arguments... arguments) {
+    const ReplayedLaunch::Launch call{
+        kernel, blocks_for(threads), block_threads, {std::bit_cast<std::uint64_t>(arguments)...}};
+    if (!replayed_->replay(call, stream)) launch(kernel, stream, threads, arguments...);
   }
 
   CUfunction move_rows = nullptr;
@@ -54,6 +65,10 @@ class KernelModule {
  private:
   static constexpr unsigned block_threads = 256;
 
+  unsigned blocks_for(Bytes threads) const {
+    return static_cast<unsigned>(std::clamp<Bytes>(divide_up(threads, block_threads), 1, max_blocks_));
+  }
+
   CUfunction find(const char* name) const {
     CUfunction kernel = nullptr;
     check(driver().cuModuleGetFunction(&kernel, module_, name), "find a kernel");
@@ -63,6 +78,7 @@ class KernelModule {
   ContextOwner context_;
   Bytes max_blocks_;
   CUmodule module_ = nullptr;
+  std::optional<ReplayedLaunch> replayed_{context_};  // Must go before the module.
 };
 
 }  // namespace copyplan::cuda

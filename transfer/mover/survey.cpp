@@ -43,8 +43,8 @@ Footprint footprint_of(const Rows& rows) {
   return {rows.width * rows.count, footprint_of(covered).device_end, {rows.host, host_span}};
 }
 
-[[noreturn]] void refuse_piece(std::ptrdiff_t index, const char* fault) {
-  throw Error{Failure::bad_input, fmt::format("pieces[{}]{}", index, fault)};
+[[noreturn]] void refuse(const Piece& piece, const Pieces& pieces, const char* fault) {
+  throw Error{Failure::bad_input, fmt::format("pieces[{}]{}", &piece - pieces.list.data(), fault)};
 }
 
 Footprint footprint_of(const Pieces& pieces) {
@@ -58,14 +58,14 @@ Footprint footprint_of(const Pieces& pieces) {
       any_empty = true;
       continue;
     }
-    const std::ptrdiff_t index = &piece - pieces.list.data();
     // The offset may be a whole address, so only its end is limited.
-    const Bytes end = piece.device_offset + piece.size;
-    bytes += piece.size;
-    if (!piece.host) refuse_piece(index, ".host is NULL");
-    if (piece.size > max_bytes || end < piece.size || bytes < piece.size)
-      refuse_piece(index, " lies outside any memory");
-    if (!pieces.device_memory && piece.device_offset == 0) refuse_piece(index, "'s device memory is null");
+    Bytes end = 0;
+    if (!piece.host) refuse(piece, pieces, ".host is NULL");
+    if (piece.size > max_bytes || __builtin_add_overflow(piece.device_offset, piece.size, &end) ||
+        __builtin_add_overflow(bytes, piece.size, &bytes)) {
+      refuse(piece, pieces, " lies outside any memory");
+    }
+    if (!pieces.device_memory && piece.device_offset == 0) refuse(piece, pieces, "'s device memory is null");
     device_end = std::max(device_end, end);
     lowest = std::min(lowest, reinterpret_cast<std::uintptr_t>(piece.host));
     highest = std::max(highest, reinterpret_cast<std::uintptr_t>(piece.host) + piece.size);

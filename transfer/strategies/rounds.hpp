@@ -20,14 +20,15 @@ class Rounds {
     constexpr Bytes longest = 8 * KiB;
     // Most lists need no cutting, and are their own round.
     const auto whole = rest_.first(std::min(rest_.size(), StagingEngine::Scratch::table_entries));
-    bytes_ = 0;
-    const auto fits = [this](const Piece& piece) {
-      bytes_ += piece.size;
+    Bytes total = 0;
+    const auto fits = [&total](const Piece& piece) {
+      total += piece.size;
       return piece.size > 0 && piece.size <= longest;
     };
     if (taken_ == 0 && whole.size() * longest <= StagingEngine::Scratch::bytes &&
         std::all_of(whole.begin(), whole.end(), fits)) {
       rest_ = rest_.subspan(whole.size());
+      bytes_ = total;
       return whole;
     }
     round_.clear();
