@@ -19,9 +19,13 @@ struct Functions {
 
 template <CopyFunction copy>
 void gather_by(std::byte* to, std::span<const Piece> pieces, std::size_t count) {
+  // In two stages: with the first alone, the loads still stall, and a gather takes an eighth longer.
+  constexpr std::size_t far = 2 * lookahead;
+  constexpr std::size_t near = 4;
   for (std::size_t i = 0; i < count; ++i) {
-    if (i + lookahead < pieces.size()) {
-      prefetch_start<Direction::h2d>(pieces[i + lookahead].host, pieces[i + lookahead].size);
+    if (i + far < pieces.size()) prefetch_start<Direction::h2d>(pieces[i + far].host, pieces[i + far].size);
+    if (i + near < pieces.size()) {
+      prefetch_start<Direction::h2d, Cache::first_level>(pieces[i + near].host, pieces[i + near].size);
     }
     const Bytes size = pieces[i].size;
     copy(to, pieces[i].host, size);

@@ -27,18 +27,20 @@ GatherFunction gather_of(Routine routine);
 // The hardware does not prefetch across gaps, so the rows and pieces this far ahead are asked for by hand.
 inline constexpr Bytes lookahead = 12;
 
-// Into the second-level cache, which can have three times as many misses under way as the first. GCC drops a
-// call to a function that only prefetches, so this must be inlined.
-template <Direction direction>
+// As __builtin_prefetch numbers them. The second level can have three times as many misses under way.
+enum class Cache { second_level = 2, first_level = 3 };
+
+// GCC drops a call to a function that only prefetches, so this must be inlined.
+template <Direction direction, Cache into = Cache::second_level>
 [[gnu::always_inline]] inline void prefetch_start(const std::byte* host, Bytes size) {
   constexpr int for_writing = direction == Direction::d2h ? 1 : 0;
   constexpr Bytes most = 256;
 #pragma GCC unroll 4
   for (Bytes at = 0; at < most; at += 64) {
-    if (at < size) __builtin_prefetch(host + at, for_writing, 2);
+    if (at < size) __builtin_prefetch(host + at, for_writing, static_cast<int>(into));
   }
   // What does not start on a line's boundary may reach into one more.
-  if (size > 0) __builtin_prefetch(host + std::min(size, most) - 1, for_writing, 2);
+  if (size > 0) __builtin_prefetch(host + std::min(size, most) - 1, for_writing, static_cast<int>(into));
 }
 
 // Streaming stores are not ordered by a release store: call this before telling anyone of them.
