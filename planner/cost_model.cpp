@@ -16,10 +16,10 @@ constexpr double worth_more_threads = 0.02;
 // slow samples, long before it moves the median.
 double unsteadiness_of(const Timing& timing) { return timing.high / timing.seconds; }
 
-bool does_as_well(const Candidate& fewer, const Candidate& best, Goal goal) {
-  const double loss = (score_of(fewer, goal) - score_of(best, goal)) / stake_of(fewer.timing, goal);
+bool does_as_well(const Candidate& fewer, const Candidate& chosen, double best_score, Goal goal) {
+  const double loss = (score_of(fewer, goal) - best_score) / stake_of(fewer.timing, goal);
   if (std::abs(loss) > worth_more_threads) return loss < 0;
-  return unsteadiness_of(fewer.timing) <= unsteadiness_of(best.timing) + worth_more_threads;
+  return unsteadiness_of(fewer.timing) <= unsteadiness_of(chosen.timing) + worth_more_threads;
 }
 
 Timing transfer_of(const Leg& leg, const Extent& extent, CurveReader& reader) {
@@ -110,16 +110,16 @@ Cost CostModel::cost_of(const Contender& contender, const Setting& setting, cons
 // Settings come by rising count of threads. Going down from the most, the last that is near the best wins.
 Cost CostModel::best_cost_of(const Contender& contender, const Extent& extent) const {
   Cost chosen = cost_of(contender, contender.settings.back(), extent);
-  Candidate best = chosen.candidate;
   const auto score = [&](const Candidate& candidate) { return score_of(candidate, request_.goal); };
+  double best_score = score(chosen.candidate);
   for (auto setting = contender.settings.rbegin() + 1; setting != contender.settings.rend(); ++setting) {
     const Cost cost = cost_of(contender, *setting, extent);
     const bool fewer_threads = setting->choice.threads < chosen.candidate.choice.threads;
-    if (fewer_threads ? does_as_well(cost.candidate, best, request_.goal)
+    if (fewer_threads ? does_as_well(cost.candidate, chosen.candidate, best_score, request_.goal)
                       : score(cost.candidate) <= score(chosen.candidate)) {
       chosen = cost;
     }
-    if (score(cost.candidate) < score(best)) best = cost.candidate;
+    best_score = std::min(best_score, score(cost.candidate));
   }
   return chosen;
 }

@@ -114,17 +114,20 @@ TEST_CASE("more threads must earn their keep") {
 
 TEST_CASE("fewer threads that tie but are unsteady are passed over") {
   Profile profile = made_up::profile_of();
-  const auto threads_at = [&](double rate) {
+  const auto threads_at = [&](double rate, int threads = 4) {
     Curve unsteady;
     const Curve steady = made_up::curve_of(made_up::Line{92e-6, rate});
     for (Point point : steady.points()) {
       point.timing.high *= 1.08;
       unsteady.insert(point);
     }
-    made_up::set_series(profile, {.strategy = pageable_staged, .threads = 4}, unsteady);
+    made_up::set_series(profile, {.strategy = pageable_staged, .threads = threads}, unsteady);
     return plan_for(made_up::serve(profile), {.bytes = GiB}).best.choice.threads;
   };
   CHECK(threads_at(44.5e9) == 8);
+  CHECK(threads_at(45.3e9) == 8);
+  // The four, though quickest, must not lower the bar for the two.
+  CHECK(threads_at(44.8e9, 2) == 8);
   CHECK(threads_at(50e9) == 4);
 }
 
