@@ -28,9 +28,15 @@ template <class Unit>
 __device__ void move_span_as(Size to, Size from, Size size) {
   const Size lane = threadIdx.x % warpSize;
   const Size units = size / sizeof(Unit);
-  for (Size i = lane; i < units; i += warpSize) {
-    reinterpret_cast<Unit*>(to)[i] = reinterpret_cast<const Unit*>(from)[i];
+  // A read across the link takes over a microsecond, so a long span has several under way at once.
+  constexpr int depth = 8;
+  Size i = lane;
+  for (; i + (depth - 1) * warpSize < units; i += depth * warpSize) {
+    Unit held[depth];
+    for (int k = 0; k < depth; ++k) held[k] = reinterpret_cast<const Unit*>(from)[i + k * warpSize];
+    for (int k = 0; k < depth; ++k) reinterpret_cast<Unit*>(to)[i + k * warpSize] = held[k];
   }
+  for (; i < units; i += warpSize) reinterpret_cast<Unit*>(to)[i] = reinterpret_cast<const Unit*>(from)[i];
   const Size odd = units * sizeof(Unit) + lane;
   if (odd < size) reinterpret_cast<char*>(to)[odd] = reinterpret_cast<const char*>(from)[odd];
 }
