@@ -107,7 +107,7 @@ Cost CostModel::cost_of(const Contender& contender, const Setting& setting, cons
   return {candidate, running, setup, &setting};
 }
 
-// Settings come by rising count of threads. Going down from the most, the last that is near the best wins.
+// Settings come by rising count of threads. Going down from the most, the last that does as well wins.
 Cost CostModel::best_cost_of(const Contender& contender, const Extent& extent) const {
   Cost chosen = cost_of(contender, contender.settings.back(), extent);
   const auto score = [&](const Candidate& candidate) { return score_of(candidate, request_.goal); };
