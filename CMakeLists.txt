@@ -15,19 +15,10 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-add_subdirectory(planner)
-add_subdirectory(formats)
-add_subdirectory(transfer)
-add_subdirectory(probes)
-add_subdirectory(store)
-add_subdirectory(ipc)
-add_subdirectory(config)
-add_subdirectory(health)
-add_subdirectory(report)
-add_subdirectory(client)
-add_subdirectory(daemon)
-add_subdirectory(cli)
-add_subdirectory(deploy)
+foreach(folder base planner explain formats transfer probes store ipc config health report client service daemon cli
+               deploy)
+  add_subdirectory(${folder})
+endforeach()
 
 include(cmake/install.cmake)
 

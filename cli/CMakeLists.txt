@@ -1,12 +1,12 @@
 copyplan_library(cli
   SOURCES
-    command_line.cpp file_service.cpp help.cpp output.cpp progress.cpp request_options.cpp source.cpp verb.cpp
-    curves_csv.cpp explanation.cpp plan_text.cpp range_chart.cpp readings_text.cpp request_text.cpp
-    series_filter.cpp status_text.cpp verification_text.cpp
-    check_config.cpp crossovers.cpp curves.cpp devices.cpp diagnose.cpp export.cpp import.cpp plan.cpp
-    probe.cpp status.cpp verify.cpp wait.cpp
-    doctor.cpp examination.cpp metrics.cpp report.cpp
-  PUBLIC copyplan_daemon copyplan_formats copyplan_health copyplan_ipc copyplan_report)
+    command_line.cpp file_service.cpp help.cpp host_checks.cpp request_options.cpp series_filter.cpp source.cpp
+    verb.cpp render/curves_csv.cpp render/explanation.cpp render/output.cpp render/plan_text.cpp render/progress.cpp
+    render/range_chart.cpp render/readings_text.cpp render/request_text.cpp render/status_text.cpp
+    render/verification_text.cpp verbs/check_config.cpp verbs/crossovers.cpp verbs/curves.cpp verbs/devices.cpp
+    verbs/diagnose.cpp verbs/doctor.cpp verbs/export.cpp verbs/import.cpp verbs/metrics.cpp verbs/plan.cpp
+    verbs/probe.cpp verbs/report.cpp verbs/status.cpp verbs/verify.cpp verbs/wait.cpp
+  PUBLIC copyplan_service copyplan_formats copyplan_health copyplan_ipc copyplan_report)
 target_compile_definitions(copyplan_cli PUBLIC COPYPLAN_CLI_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, and CLI11 and nlohmann/json compile far faster this way.
 target_compile_options(copyplan_cli PRIVATE -O1)

@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan::cli {
 

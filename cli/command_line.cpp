@@ -8,9 +8,9 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include "cli/output.hpp"
-#include "planner/text.hpp"
-#include "planner/words.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
+#include "cli/render/output.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
 #include "formats/profile_json.hpp"
-#include "planner/error.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "cli/output.hpp"
+#include "cli/render/output.hpp"
 
 namespace copyplan::cli {
 namespace {

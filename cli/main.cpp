@@ -2,7 +2,7 @@
 
 #include "cli/command_line.hpp"
 #include "cli/help.hpp"
-#include "cli/output.hpp"
+#include "cli/render/output.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -5,9 +5,9 @@
 
 #include <fmt/core.h>
 
-#include "planner/parse.hpp"
-#include "planner/text.hpp"
-#include "planner/words.hpp"
+#include "base/parse.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
 
 namespace copyplan::cli {
 

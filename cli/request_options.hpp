@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "cli/verb.hpp"
-#include "planner/device.hpp"
-#include "planner/request.hpp"
+#include "planner/model/device.hpp"
+#include "planner/model/request.hpp"
 
 namespace copyplan::cli {
 

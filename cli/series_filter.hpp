@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan::cli {
 

@@ -7,12 +7,12 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "cli/file_service.hpp"
-#include "cli/output.hpp"
-#include "daemon/embedded.hpp"
+#include "cli/render/output.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
-#include "planner/text.hpp"
+#include "service/embedded.hpp"
 
 namespace copyplan::cli {
 namespace {

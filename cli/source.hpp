@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/arguments.hpp"
-#include "cli/progress.hpp"
+#include "cli/render/progress.hpp"
 #include "formats/json.hpp"
 #include "ipc/service.hpp"
 

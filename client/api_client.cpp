@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
+#include "base/error.hpp"
+#include "base/parse.hpp"
 #include "client/boundary.hpp"
 #include "client/client.hpp"
-#include "planner/error.hpp"
-#include "planner/parse.hpp"
 #include "transfer/mover.hpp"
 
 struct copyplan_client {

@@ -3,9 +3,9 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
 #include "client/boundary.hpp"
 #include "client/mover_handle.hpp"
-#include "planner/error.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;

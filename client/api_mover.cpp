@@ -1,6 +1,6 @@
+#include "base/error.hpp"
 #include "client/boundary.hpp"
 #include "client/mover_handle.hpp"
-#include "planner/error.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;

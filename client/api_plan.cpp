@@ -1,10 +1,10 @@
 #include <fmt/core.h>
 
+#include "base/error.hpp"
 #include "client/boundary.hpp"
 #include "client/client.hpp"
 #include "client/requests.hpp"
 #include "formats/plan_json.hpp"
-#include "planner/error.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;

@@ -3,10 +3,10 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
 #include "client/boundary.hpp"
 #include "client/client.hpp"
 #include "client/requests.hpp"
-#include "planner/error.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;

@@ -8,8 +8,8 @@
 
 #include <fmt/core.h>
 
-#include "planner/error.hpp"
-#include "planner/profile.hpp"
+#include "base/error.hpp"
+#include "planner/model/profile.hpp"
 #include "transfer/mover.hpp"
 
 namespace copyplan::client {

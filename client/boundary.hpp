@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "copyplan.h"
-#include "planner/strategy.hpp"
+#include "planner/model/strategy.hpp"
 
 // What every function of the C interface does at its edge.
 namespace copyplan::client {

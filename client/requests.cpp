@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/parse.hpp"
 #include "client/boundary.hpp"
-#include "planner/parse.hpp"
 
 namespace copyplan::client {
 namespace {

@@ -15,12 +15,12 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "client/forks.hpp"
 #include "formats/profile_json.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
-#include "planner/error.hpp"
-#include "planner/text.hpp"
 #include "store/reader.hpp"
 
 namespace copyplan::client {

@@ -5,7 +5,7 @@
 #include <string>
 #include <tuple>
 
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan::client {
 

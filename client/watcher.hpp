@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace copyplan::client {
 

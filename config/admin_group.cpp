@@ -6,8 +6,8 @@
 #include <charconv>
 #include <vector>
 
-#include "planner/error.hpp"
-#include "planner/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
 #include "config/settings.hpp"
-#include "planner/error.hpp"
-#include "planner/text.hpp"
-#include "planner/words.hpp"
 
 namespace copyplan {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "planner/device.hpp"
+#include "planner/model/device.hpp"
 
 namespace copyplan {
 

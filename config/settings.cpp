@@ -10,12 +10,12 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
+#include "base/parse.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
 #include "config/device_rules.hpp"
 #include "config/yaml_values.hpp"
-#include "planner/error.hpp"
-#include "planner/parse.hpp"
-#include "planner/text.hpp"
-#include "planner/words.hpp"
 
 namespace copyplan {
 namespace {

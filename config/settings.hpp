@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 

@@ -11,7 +11,7 @@
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 namespace {

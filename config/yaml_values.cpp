@@ -5,10 +5,10 @@
 
 #include <fmt/core.h>
 
-#include "planner/error.hpp"
-#include "planner/parse.hpp"
-#include "planner/text.hpp"
-#include "planner/words.hpp"
+#include "base/error.hpp"
+#include "base/parse.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
 
 namespace copyplan::yaml {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/units.hpp"
 #include "config/yaml_tree.hpp"
-#include "planner/units.hpp"
 
 // Typed values from YAML nodes. They throw bad_input, to which read_section adds the key and the place.
 namespace copyplan::yaml {

@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "daemon/log.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

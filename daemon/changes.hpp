@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "daemon/overview.hpp"
+#include "service/overview.hpp"
 
 // The service's state in words, for an admin.
 namespace copyplan {

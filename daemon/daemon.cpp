@@ -11,7 +11,7 @@
 
 #include "daemon/changes.hpp"
 #include "daemon/log.hpp"
-#include "daemon/metrics_protocol.hpp"
+#include "daemon/protocol/metrics_protocol.hpp"
 #include "daemon/systemd.hpp"
 #include "ipc/listeners.hpp"
 #include "ipc/paths.hpp"

@@ -7,8 +7,8 @@
 
 #include <fmt/core.h>
 
-#include "daemon/inventory.hpp"
-#include "planner/text.hpp"
+#include "base/text.hpp"
+#include "service/inventory.hpp"
 
 namespace copyplan {
 namespace {

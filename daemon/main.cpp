@@ -4,9 +4,9 @@
 #include <array>
 #include <cstdio>
 
+#include "base/error.hpp"
 #include "daemon/daemon.hpp"
 #include "daemon/log.hpp"
-#include "planner/error.hpp"
 
 namespace {
 

@@ -6,11 +6,11 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "daemon/changes.hpp"
-#include "daemon/host_stamp.hpp"
-#include "daemon/judgement.hpp"
 #include "daemon/log.hpp"
-#include "planner/text.hpp"
+#include "service/host_stamp.hpp"
+#include "service/probe_conditions.hpp"
 
 namespace copyplan {
 namespace {

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <thread>
 
-#include "daemon/inventory.hpp"
-#include "daemon/schedule.hpp"
 #include "probes/prober.hpp"
+#include "service/inventory.hpp"
+#include "service/schedule.hpp"
 
 namespace copyplan {
 

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan {
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
+#include "base/units.hpp"
 #include "ipc/socket_file.hpp"
-#include "planner/units.hpp"
 
 // Each of these does nothing where no service manager started the daemon.
 namespace copyplan {

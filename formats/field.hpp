@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/words.hpp"
 #include "formats/json.hpp"
-#include "planner/strategy.hpp"
-#include "planner/words.hpp"
+#include "planner/model/strategy.hpp"
 
 namespace copyplan {
 

@@ -6,9 +6,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "formats/field.hpp"
-#include "planner/error.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 // In this folder, X_to_json builds a value and X_from_json reads one. A reader throws bad_input, naming the
 // place by its JSON path.

@@ -2,7 +2,7 @@
 
 #include "formats/field.hpp"
 #include "formats/writer.hpp"
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 
 // The parts that several documents hold.
 namespace copyplan {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "formats/json.hpp"
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 
 // These readers pass over keys, series and strategies that a later version added, and check all the rest.
 namespace copyplan {

@@ -5,9 +5,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/error.hpp"
+#include "base/parse.hpp"
 #include "formats/parts.hpp"
-#include "planner/error.hpp"
-#include "planner/parse.hpp"
 
 namespace copyplan {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "formats/json.hpp"
-#include "planner/request.hpp"
+#include "planner/model/request.hpp"
 
 namespace copyplan {
 

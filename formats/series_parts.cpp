@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "formats/parts.hpp"
-#include "planner/curve_summary.hpp"
+#include "planner/model/curve_summary.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "formats/json.hpp"
-#include "planner/agreement.hpp"
-#include "planner/verification_summary.hpp"
+#include "planner/verify/agreement.hpp"
+#include "planner/verify/verification_summary.hpp"
 
 namespace copyplan {
 

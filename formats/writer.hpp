@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "planner/strategy.hpp"
+#include "planner/model/strategy.hpp"
 
 namespace copyplan {
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "health/checks.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

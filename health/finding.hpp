@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/names.hpp"
+#include "base/names.hpp"
 
 namespace copyplan {
 

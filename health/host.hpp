@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/device.hpp"
+#include "planner/model/device.hpp"
 
 namespace copyplan {
 

@@ -7,10 +7,10 @@
 #include <initializer_list>
 #include <iterator>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "health/doctor.hpp"
 #include "planner/advisor.hpp"
-#include "planner/error.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

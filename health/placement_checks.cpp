@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.hpp"
 #include "health/checks.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

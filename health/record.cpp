@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 

@@ -9,9 +9,9 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "ipc/message_limits.hpp"
-#include "planner/error.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 

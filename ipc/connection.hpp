@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "base/units.hpp"
 #include "ipc/frames.hpp"
 #include "ipc/socket_file.hpp"
-#include "planner/units.hpp"
 
 namespace copyplan {
 

@@ -13,8 +13,8 @@
 
 #include <fmt/core.h>
 
-#include "planner/error.hpp"
-#include "planner/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace copyplan {
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "formats/profile_json.hpp"
 #include "ipc/connection.hpp"
 #include "ipc/service_json.hpp"
 #include "ipc/varlink.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/units.hpp"
 #include "ipc/socket_file.hpp"
-#include "planner/units.hpp"
 
 // A single-threaded server of delimited messages. Only Server::post may be called from another thread.
 namespace copyplan {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/words.hpp"
 #include "formats/profile_json.hpp"
-#include "planner/words.hpp"
 
 namespace copyplan {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 

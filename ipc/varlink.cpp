@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "planner/names.hpp"
-#include "planner/text.hpp"
+#include "base/names.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 namespace {

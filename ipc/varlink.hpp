@@ -6,9 +6,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/error.hpp"
 #include "formats/json.hpp"
 #include "ipc/message_limits.hpp"
-#include "planner/error.hpp"
 
 // Varlink's envelopes. The text that these return ends with the NUL.
 namespace copyplan {

@@ -1,9 +1,8 @@
 copyplan_library(planner
   SOURCES
-    advisor.cpp agreement.cpp batching.cpp calls.cpp causes.cpp choice_table.cpp cost_model.cpp
-    cost_terms.cpp curve.cpp curve_summary.cpp device.cpp diagnosis.cpp eligibility.cpp expression.cpp
-    extent.cpp instructions.cpp lineup.cpp numeral.cpp overlap_advice.cpp parse_size.cpp parse_time.cpp
-    parse_words.cpp plan_notes.cpp profile.cpp random_requests.cpp range_search.cpp ranking.cpp
-    request.cpp setting_builder.cpp strategy.cpp text.cpp usual_cost.cpp vendor_calls.cpp
-    verification_summary.cpp words.cpp
-  PUBLIC fmt::fmt)
+    advisor.cpp overlap_advice.cpp plan_notes.cpp cost/batching.cpp cost/choice_table.cpp cost/cost_model.cpp
+    cost/cost_terms.cpp cost/eligibility.cpp cost/range_search.cpp cost/ranking.cpp cost/setting_builder.cpp
+    cost/strategy_set.cpp cost/usual_cost.cpp model/curve.cpp model/curve_summary.cpp model/device.cpp
+    model/extent.cpp model/profile.cpp model/request.cpp model/strategy.cpp verify/agreement.cpp
+    verify/random_requests.cpp verify/verification_summary.cpp
+  PUBLIC copyplan_base)

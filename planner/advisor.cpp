@@ -5,15 +5,15 @@
 
 #include <fmt/core.h>
 
-#include "planner/calls.hpp"
-#include "planner/choice_table.hpp"
-#include "planner/curve_summary.hpp"
-#include "planner/error.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "planner/cost/choice_table.hpp"
+#include "planner/cost/range_search.hpp"
+#include "planner/cost/ranking.hpp"
+#include "planner/cost/usual_cost.hpp"
+#include "planner/model/curve_summary.hpp"
 #include "planner/overlap_advice.hpp"
 #include "planner/plan_notes.hpp"
-#include "planner/range_search.hpp"
-#include "planner/ranking.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "planner/plan.hpp"
+#include "planner/model/plan.hpp"
 
 namespace copyplan {
 

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "planner/overlap_advice.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

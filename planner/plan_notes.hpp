@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/lineup.hpp"
+#include "planner/cost/strategy_set.hpp"
 
 namespace copyplan {
 

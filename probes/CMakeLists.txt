@@ -6,9 +6,15 @@ copyplan_library(probes
 target_compile_definitions(copyplan_probes PRIVATE COPYPLAN_LIBEXECDIR="${CMAKE_INSTALL_LIBEXECDIR}")
 
 # A worker is this and an implementation of jobs.hpp.
-add_library(copyplan_worker_main OBJECT worker_main.cpp worker_setup.cpp)
+add_library(copyplan_worker_main OBJECT worker/main.cpp worker/setup.cpp)
 target_link_libraries(copyplan_worker_main PUBLIC copyplan_probes copyplan_formats Threads::Threads)
 
-add_subdirectory(measure)
+add_library(copyplan_measure STATIC
+  discovery/discovery.cpp discovery/link.cpp discovery/nvml.cpp timing/byte_check.cpp timing/harness.cpp
+  timing/pools.cpp timing/samples.cpp timing/timed_transfer.cpp sweep/overlaps.cpp sweep/probe.cpp
+  sweep/probe_plan.cpp sweep/readings.cpp sweep/refinement.cpp sweep/sweep.cpp sweep/tuning.cpp verify/verify.cpp)
+copyplan_expose_folder(copyplan_measure)
+target_link_libraries(copyplan_measure PUBLIC copyplan_transfer)
+
 add_executable(copyplan-worker)
 target_link_libraries(copyplan-worker PRIVATE copyplan_worker_main copyplan_measure)

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/verification.hpp"
+#include "planner/verify/verification.hpp"
 
 // The jobs of the worker program. They load GPU drivers, so no other program calls them: it goes through
 // Prober, which starts a worker.

@@ -6,10 +6,10 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "formats/profile_json.hpp"
 #include "formats/verification_json.hpp"
-#include "planner/error.hpp"
-#include "planner/text.hpp"
 #include "probes/job_json.hpp"
 #include "probes/worker_process.hpp"
 

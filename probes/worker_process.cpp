@@ -15,8 +15,8 @@
 
 #include <fmt/core.h>
 
-#include "planner/error.hpp"
-#include "planner/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "probes/job_json.hpp"
 
 namespace copyplan {

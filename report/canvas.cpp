@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 
 namespace copyplan::report {
 

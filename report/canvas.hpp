@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "planner/strategy.hpp"
+#include "planner/model/strategy.hpp"
 #include "report/markup.hpp"
 
 // What the charts share: scales, axes, and the look of each strategy.

@@ -2,7 +2,7 @@
 #include <array>
 #include <limits>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 #include "report/charts.hpp"
 
 namespace copyplan::report {

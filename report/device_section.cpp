@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 #include "report/charts.hpp"
 #include "report/sections.hpp"
 

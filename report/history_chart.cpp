@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "health/record.hpp"
-#include "planner/text.hpp"
 #include "report/charts.hpp"
 
 namespace copyplan::report {

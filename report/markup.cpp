@@ -1,6 +1,6 @@
 #include "report/markup.hpp"
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 
 namespace copyplan::report {
 

@@ -1,4 +1,4 @@
-#include "planner/text.hpp"
+#include "base/text.hpp"
 #include "report/assets.hpp"
 #include "report/canvas.hpp"
 #include "report/report.hpp"

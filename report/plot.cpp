@@ -1,5 +1,5 @@
-#include "planner/error.hpp"
-#include "planner/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "report/assets.hpp"
 #include "report/charts.hpp"
 #include "report/report.hpp"

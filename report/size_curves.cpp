@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/error.hpp"
 #include "health/record.hpp"
 #include "planner/advisor.hpp"
-#include "planner/error.hpp"
 
 namespace copyplan::report {
 namespace {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "planner/plan.hpp"
+#include "planner/model/plan.hpp"
 
 namespace copyplan::report {
 

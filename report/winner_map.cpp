@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 #include "report/charts.hpp"
 
 namespace copyplan::report {

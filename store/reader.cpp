@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 #include "store/digest.hpp"
 #include "store/store.hpp"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 
 // For programs that only plan: these never create, repair or change a database.
 namespace copyplan {

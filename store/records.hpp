@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "planner/error.hpp"
-#include "planner/profile.hpp"
+#include "base/error.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 

@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 namespace {

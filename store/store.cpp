@@ -10,8 +10,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "formats/profile_json.hpp"
-#include "planner/text.hpp"
 #include "store/schema.hpp"
 #include "store/series_rows.hpp"
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/device.hpp"
+#include "planner/model/device.hpp"
 #include "transfer/host_buffer.hpp"
 #include "transfer/payload.hpp"
 

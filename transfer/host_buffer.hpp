@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "planner/strategy.hpp"
+#include "planner/model/strategy.hpp"
 #include "transfer/payload.hpp"
 
 namespace copyplan {

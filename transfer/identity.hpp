@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "planner/device.hpp"
+#include "planner/model/device.hpp"
 
 namespace copyplan {
 

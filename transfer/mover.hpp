@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 #include "transfer/host_buffer.hpp"
 #include "transfer/payload.hpp"
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <variant>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 // What a transfer moves. Host pointers are writable because one type serves both directions; an upload only
 // reads through them.

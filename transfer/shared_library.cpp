@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan {
 

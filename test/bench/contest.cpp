@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "planner/text.hpp"
+#include "base/text.hpp"
 
 namespace copyplan::bench {
 namespace {

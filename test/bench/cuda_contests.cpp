@@ -8,9 +8,9 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "base/text.hpp"
 #include "contest.hpp"
-#include "planner/strategy.hpp"
-#include "planner/text.hpp"
+#include "planner/model/strategy.hpp"
 
 namespace copyplan::bench {
 namespace {

@@ -4,12 +4,12 @@
 #include <sstream>
 
 #include "cli/command_line.hpp"
-#include "cli/curves_csv.hpp"
-#include "cli/output.hpp"
-#include "cli/range_chart.hpp"
+#include "cli/render/curves_csv.hpp"
+#include "cli/render/output.hpp"
+#include "cli/render/range_chart.hpp"
 #include "cli/request_options.hpp"
 #include "made_up/devices.hpp"
-#include "planner/random_requests.hpp"
+#include "planner/verify/random_requests.hpp"
 
 namespace copyplan::cli {
 namespace {

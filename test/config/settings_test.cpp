@@ -6,7 +6,7 @@
 
 #include "../daemon/ending.hpp"
 #include "../daemon/scratch.hpp"
-#include "planner/text.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 namespace {

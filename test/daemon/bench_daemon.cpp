@@ -12,8 +12,8 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
 #include "ipc/remote.hpp"
-#include "planner/error.hpp"
 
 namespace copyplan {
 

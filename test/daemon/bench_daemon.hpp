@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ipc/socket_file.hpp"
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 #include "scratch.hpp"
 
 namespace copyplan {

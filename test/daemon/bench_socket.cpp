@@ -13,11 +13,11 @@
 
 #include <fmt/core.h>
 
+#include "base/error.hpp"
 #include "bench_daemon.hpp"
 #include "formats/profile_json.hpp"
 #include "ipc/remote.hpp"
 #include "made_up/devices.hpp"
-#include "planner/error.hpp"
 
 namespace copyplan {
 namespace {

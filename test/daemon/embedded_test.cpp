@@ -1,4 +1,4 @@
-#include "daemon/embedded.hpp"
+#include "service/embedded.hpp"
 
 #include <thread>
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan {
 

@@ -11,8 +11,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "base/error.hpp"
 #include "made_up/devices.hpp"
-#include "planner/error.hpp"
 #include "probes/jobs.hpp"
 
 namespace copyplan {

@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "formats/profile_json.hpp"
 #include "made_up/checks.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

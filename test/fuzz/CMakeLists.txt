@@ -12,9 +12,9 @@ add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,und
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
 set(sources
-  planner/curve planner/curve_summary planner/device planner/expression planner/extent planner/numeral
-  planner/parse_size planner/parse_time planner/parse_words planner/profile planner/request planner/strategy
-  planner/text planner/words
+  base/expression base/numeral base/parse_dtype base/parse_size base/parse_time base/text base/words
+  planner/model/curve planner/model/curve_summary planner/model/device planner/model/extent
+  planner/model/profile planner/model/request planner/model/strategy
   formats/device_parts formats/field formats/json formats/profile_json formats/request_json formats/series_parts
   formats/writer
   ipc/frames ipc/varlink

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "planner/error.hpp"
-#include "planner/text.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 
 namespace copyplan {
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <string>
 
-#include "planner/parse.hpp"
+#include "base/parse.hpp"
 #include "properties.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

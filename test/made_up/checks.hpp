@@ -8,9 +8,9 @@
 
 #include <doctest/doctest.h>
 
+#include "base/error.hpp"
 #include "made_up/devices.hpp"
 #include "planner/advisor.hpp"
-#include "planner/error.hpp"
 
 namespace copyplan {
 

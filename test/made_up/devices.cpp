@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "planner/words.hpp"
+#include "base/words.hpp"
 
 namespace copyplan::made_up {
 namespace {

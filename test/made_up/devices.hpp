@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include "planner/profile.hpp"
+#include "planner/model/profile.hpp"
 
 // Devices whose times come from formulas, so that their true crossovers are known. No figure here is a
 // measurement.

@@ -10,11 +10,11 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "base/text.hpp"
 #include "formats/plan_json.hpp"
 #include "formats/profile_json.hpp"
 #include "made_up/devices.hpp"
 #include "planner/advisor.hpp"
-#include "planner/text.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,7 +1,7 @@
+#include "explain/calls.hpp"
 #include "made_up/checks.hpp"
-#include "planner/batching.hpp"
-#include "planner/calls.hpp"
-#include "planner/curve_summary.hpp"
+#include "planner/cost/batching.hpp"
+#include "planner/model/curve_summary.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,9 +1,9 @@
 #include <random>
 
+#include "base/parse.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
 #include "made_up/checks.hpp"
-#include "planner/parse.hpp"
-#include "planner/text.hpp"
-#include "planner/words.hpp"
 
 namespace copyplan {
 namespace {

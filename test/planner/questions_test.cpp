@@ -1,12 +1,12 @@
 // Questions that people have asked on forums and trackers, each with the answer that is right for a discrete
 // GPU.
 
+#include "base/parse.hpp"
+#include "explain/diagnosis.hpp"
 #include "formats/profile_json.hpp"
 #include "made_up/checks.hpp"
-#include "planner/batching.hpp"
-#include "planner/curve_summary.hpp"
-#include "planner/diagnosis.hpp"
-#include "planner/parse.hpp"
+#include "planner/cost/batching.hpp"
+#include "planner/model/curve_summary.hpp"
 
 namespace copyplan {
 namespace {

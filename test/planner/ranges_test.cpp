@@ -2,9 +2,9 @@
 #include <random>
 
 #include "made_up/checks.hpp"
-#include "planner/extent.hpp"
-#include "planner/random_requests.hpp"
-#include "planner/ranking.hpp"
+#include "planner/cost/ranking.hpp"
+#include "planner/model/extent.hpp"
+#include "planner/verify/random_requests.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,9 +1,9 @@
 #include <set>
 
 #include "made_up/checks.hpp"
-#include "planner/agreement.hpp"
-#include "planner/random_requests.hpp"
-#include "planner/verification_summary.hpp"
+#include "planner/verify/agreement.hpp"
+#include "planner/verify/random_requests.hpp"
+#include "planner/verify/verification_summary.hpp"
 
 namespace copyplan {
 namespace {

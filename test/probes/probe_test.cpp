@@ -1,11 +1,11 @@
-#include "probes/measure/probe.hpp"
+#include "probes/sweep/probe.hpp"
 
 #include <doctest/doctest.h>
 
 #include <algorithm>
 #include <thread>
 
-#include "probes/measure/samples.hpp"
+#include "probes/timing/samples.hpp"
 #include "test/transfer/backends.hpp"
 
 namespace copyplan::test {

@@ -1,10 +1,10 @@
-#include "probes/measure/samples.hpp"
+#include "probes/timing/samples.hpp"
 
 #include <doctest/doctest.h>
 
 #include <vector>
 
-#include "probes/measure/link.hpp"
+#include "probes/discovery/link.hpp"
 #include "test/transfer/fake_root.hpp"
 
 namespace copyplan::test {

@@ -1,12 +1,12 @@
 // The sweep against made-up times, whose true shape is known.
-#include "probes/measure/sweep.hpp"
+#include "probes/sweep/sweep.hpp"
 
 #include <doctest/doctest.h>
 
 #include <cmath>
 #include <set>
 
-#include "probes/measure/refinement.hpp"
+#include "probes/sweep/refinement.hpp"
 #include "transfer/staging/routines.hpp"
 
 namespace copyplan::test {

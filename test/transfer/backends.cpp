@@ -6,7 +6,7 @@
 #include <cstring>
 #include <random>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan::test {
 

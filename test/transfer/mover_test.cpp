@@ -5,7 +5,7 @@
 #include <cstring>
 #include <future>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "test/transfer/backends.hpp"
 #include "transfer/host/pages.hpp"
 

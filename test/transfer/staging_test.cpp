@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "test/transfer/backends.hpp"
 #include "transfer/host/pages.hpp"
 #include "transfer/strategies/strategies.hpp"

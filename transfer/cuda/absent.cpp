@@ -1,4 +1,4 @@
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/cuda/api.hpp"
 
 namespace copyplan::cuda {

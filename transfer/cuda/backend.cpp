@@ -1,6 +1,6 @@
 #include <mutex>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/cuda/kernel_module.hpp"
 #include "transfer/cuda/memory.hpp"

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/cuda/driver.hpp"
 #include "transfer/identity.hpp"

@@ -5,7 +5,7 @@
 #include <bit>
 #include <optional>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 #include "transfer/cuda/context.hpp"
 #include "transfer/cuda/replayed_launch.hpp"
 #include "transfer/host/pages.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/host/pages.hpp"
 
 namespace copyplan::cuda {

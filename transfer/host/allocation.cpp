@@ -8,7 +8,7 @@
 #include <system_error>
 #include <thread>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/host/pages.hpp"
 
 namespace copyplan {

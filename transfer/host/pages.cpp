@@ -12,7 +12,7 @@
 #include <system_error>
 #include <utility>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace copyplan {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/units.hpp"
+#include "base/units.hpp"
 
 namespace copyplan {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan {
 

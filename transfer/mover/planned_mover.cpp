@@ -2,10 +2,10 @@
 
 #include <atomic>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/host/allocation.hpp"
-#include "transfer/mover/playbook.hpp"
+#include "transfer/mover/plan_cache.hpp"
 #include "transfer/mover/registration_gate.hpp"
 #include "transfer/mover/stream_ticket.hpp"
 #include "transfer/opencl/api.hpp"

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/mover/engine_pool.hpp"
 #include "transfer/staging/deferred_copy.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/host/pages.hpp"
 #include "transfer/opencl/api.hpp"
 #include "transfer/opencl/memory.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/identity.hpp"
 #include "transfer/opencl/api.hpp"
 #include "transfer/opencl/loader.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan::opencl {
 namespace {

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan::opencl {
 namespace {

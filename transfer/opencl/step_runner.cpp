@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan::opencl {
 

@@ -4,7 +4,7 @@
 #include <bit>
 #include <exception>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 #include "transfer/host/allocation.hpp"
 #include "transfer/host/pages.hpp"
 #include "transfer/staging/backoff.hpp"

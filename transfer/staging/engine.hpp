@@ -5,7 +5,7 @@
 #include <span>
 
 #include "transfer/backend.hpp"
-#include "transfer/staging/chunk_flow.hpp"
+#include "transfer/staging/chunk_queue.hpp"
 
 namespace copyplan {
 

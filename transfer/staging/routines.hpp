@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "planner/strategy.hpp"
+#include "planner/model/strategy.hpp"
 #include "transfer/payload.hpp"
 
 namespace copyplan {

@@ -4,7 +4,7 @@
 
 #include <exception>
 
-#include "planner/error.hpp"
+#include "base/error.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,0 +1,4 @@
+copyplan_library(base
+  SOURCES
+    expression.cpp numeral.cpp parse_dtype.cpp parse_size.cpp parse_time.cpp text.cpp words.cpp
+  PUBLIC fmt::fmt)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "base/units.hpp"
+
+// Values as people write them. Each function throws bad_input with a message that quotes the text; the caller
+// adds the option or the line that it came from.
+namespace copyplan {
+
+// "15MB", "15 mb" and "15e6" are decimal; "15MiB", "15Mi" and "15M" are binary; "2560*1440*3", "2**20" and
+// "128<<10" are arithmetic. With a dtype, the text counts elements and may be a shape: "1x17x80x64" or
+// "(720,1280,3)". The result is from 1 to max_bytes.
+Bytes parse_size(std::string_view text, std::string_view dtype = {});
+
+// A size that may be zero, such as a budget.
+Bytes parse_budget(std::string_view text);
+
+// The bits in one element of "float32", "torch.half", "uint8", "int4" and so on.
+int parse_dtype_bits(std::string_view dtype);
+
+// A whole number from 1 up, such as "1000", "15,000", "1e6" or "64*64".
+std::uint64_t parse_count(std::string_view text);
+
+// A finite number from 0 up, such as "4", "0.25", "0,25" or "1/4".
+double parse_number(std::string_view text);
+
+// "70ms", "0.01 s", "250µs", "2 min", "30d". A bare number is refused.
+Seconds parse_time(std::string_view text);
+
+}  // namespace copyplan

@@ -1,0 +1,164 @@
+#include "cli/host_checks.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "cli/render/output.hpp"
+#include "health/doctor.hpp"
+#include "service/probe_conditions.hpp"
+#include "store/reader.hpp"
+
+namespace copyplan::cli {
+namespace {
+
+std::vector<Device> devices_of(std::span<const DeviceRecord> records) {
+  std::vector<Device> devices;
+  for (const DeviceRecord& record : records) devices.push_back(record.status.device);
+  return devices;
+}
+
+void probe_unprobed(Source& source) {
+  for (const DeviceStatus& each : source.service().status().devices) {
+    if (each.profile) continue;
+    try {
+      source.served(each.device.id);
+    } catch (const Error& error) {
+      print_notice(label_of(each.device) + " has no profile: " + error.what());
+    }
+  }
+}
+
+// Asking a database's service for a stale profile would start a probe.
+std::vector<ServedProfile> stored_profiles(const Source& source, const Status& status) {
+  const auto stale = [](const DeviceStatus& each) {
+    return each.profile && each.profile->basis == Basis::stale;
+  };
+  if (source.kind() != SourceKind::database || !status.storage_problem.empty() ||
+      std::none_of(status.devices.begin(), status.devices.end(), stale)) {
+    return {};
+  }
+  return read_served_profiles(source.path());
+}
+
+// Measures in worker processes of its own, so that it needs no right to command the daemon.
+class LocalMeter {
+ public:
+  explicit LocalMeter(Source& source) : source_{source} {}
+
+  bool sees(const Device& device) {
+    if (!discovery_) discover();
+    return std::any_of(discovery_->devices.begin(), discovery_->devices.end(),
+                       [&](const Device& local) { return local.id == device.id; });
+  }
+
+  SpotCheck measure(const DeviceRecord& record) {
+    const Device& device = record.status.device;
+    if (!sees(device)) return {SpotCheck::Result::absent, absence_};
+    SpotCheck spot;
+    try {
+      spot.reason = why_busy(device);
+      if (!spot.reason.empty()) return spot;
+      source_.progress().show("Measuring " + label_of(device), 0, "a spot check");
+      spot = attempt(record);
+      source_.progress().clear();
+      // A job that started meanwhile would make a sound device look slow or broken.
+      if (std::string reason = why_busy(device); !reason.empty()) return {.reason = std::move(reason)};
+    } catch (const Error& error) {
+      return {.reason = std::string{"could not tell whether it is in use: "} + error.what()};
+    }
+    return spot;
+  }
+
+ private:
+  void discover() {
+    discovery_.emplace();
+    absence_ = source_.kind() == SourceKind::file ? "the device is not on this machine"
+                                                  : "this process's drivers do not list the device";
+    try {
+      prober_.emplace();
+      discovery_ = prober_->discover();
+    } catch (const Error& error) {
+      absence_ = std::string{"looking for devices failed: "} + error.what();
+    }
+  }
+
+  // Empty if it is idle, or if there is no way to tell.
+  std::string why_busy(const Device& device) {
+    for (const DeviceStatus& each : source_.service().status().devices) {
+      if (each.state == DeviceState::probing || each.state == DeviceState::checking) {
+        return "the service is measuring " + label_of(each.device);
+      }
+    }
+    return copyplan::why_busy(*prober_, device);
+  }
+
+  SpotCheck attempt(const DeviceRecord& record) {
+    const ProbeSettings settings{.policy = record.served ? record.served->policy : Policy{}};
+    try {
+      return {SpotCheck::Result::measured, {}, prober_->spot_check(record.status.device, settings)};
+    } catch (const Error& error) {
+      return {SpotCheck::Result::failed, error.what()};
+    }
+  }
+
+  Source& source_;
+  std::optional<Prober> prober_;
+  std::optional<Discovery> discovery_;
+  std::string absence_;
+};
+
+}  // namespace
+
+std::vector<DeviceRecord> read_records(Source& source) {
+  if (source.kind() == SourceKind::database) probe_unprobed(source);
+  Service& service = source.service();
+  const Status status = service.status();
+  std::vector<ServedProfile> stored = stored_profiles(source, status);
+  std::vector<DeviceRecord> records;
+  for (const DeviceStatus& each : status.devices) {
+    const auto found = std::find_if(stored.begin(), stored.end(), [&](const ServedProfile& served) {
+      return served.profile.device.id == each.device.id;
+    });
+    if (found == stored.end() || !each.profile) {
+      records.push_back(read_record(service, each));
+      continue;
+    }
+    found->basis = each.profile->basis;
+    found->basis_reason = each.profile->basis_reason;
+    records.push_back({each, std::make_shared<const ServedProfile>(*found), service.history(each.device.id)});
+  }
+  return records;
+}
+
+std::vector<Option> examination_options() {
+  return {{"--device", "DEVICE", "Only this device: cuda:0, opencl:1, a UUID or a PCI address."},
+          {"--no-measure", "", "Judge by the stored probes alone. No failure can then be confirmed."}};
+}
+
+const DeviceRecord* chosen_record(std::span<const DeviceRecord> records, const Arguments& arguments) {
+  if (!arguments.has("--device")) return nullptr;
+  return &records[select_device(devices_of(records), arguments.text("--device"))];
+}
+
+std::vector<Finding> examine_host(Source& source, std::span<const DeviceRecord> records,
+                                  const Arguments& arguments) {
+  const DeviceRecord* chosen = chosen_record(records, arguments);
+  const std::vector<Device> devices = devices_of(records);
+  LocalMeter meter{source};
+  const bool elsewhere =
+      source.kind() == SourceKind::file &&
+      std::none_of(devices.begin(), devices.end(), [&](const Device& each) { return meter.sees(each); });
+
+  Examination examination{.records = records, .only_device_id = chosen ? chosen->status.device.id : ""};
+  examination.read_host = [&] {
+    if (elsewhere) return HostFacts{.why_unread = "the profiles are of another machine"};
+    const char* vendors = std::getenv("OCL_ICD_VENDORS");
+    return read_host("/", devices, vendors ? vendors : "");
+  };
+  if (elsewhere || !arguments.has("--no-measure")) {
+    examination.measure = [&](const DeviceRecord& record) { return meter.measure(record); };
+  }
+  return examine(examination);
+}
+
+}  // namespace copyplan::cli

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "planner/model/plan.hpp"
+
+namespace copyplan::cli {
+
+// Every candidate with its cost terms, why others were ruled out, and the calls to write.
+void print_explanation(const Plan& plan);
+
+}  // namespace copyplan::cli

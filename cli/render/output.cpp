@@ -1,0 +1,147 @@
+#include "cli/render/output.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace copyplan::cli {
+namespace {
+
+constexpr std::size_t comfortable_width = 100;
+constexpr std::size_t narrowest_width = 60;
+
+[[noreturn]] void fail_to_write() {
+  throw Error{Failure::failed, fmt::format("cannot write to standard output: {}", std::strerror(errno))};
+}
+
+// Whether the word is the unit of a figure such as "520 µs", which must stay on the figure's line.
+bool is_unit_after(std::string_view before, std::string_view word) {
+  if (before.empty() || before.back() < '0' || before.back() > '9') return false;
+  const std::string_view bare = word.substr(0, word.find_first_of(".,;:)/"));
+  return bare == "s" || bare == "ms" || bare == "µs" || bare == "ns" ||
+         (bare.size() <= 3 && bare.ends_with('B'));
+}
+
+std::vector<std::string> unbreakable_runs(std::string_view text) {
+  std::vector<std::string> runs;
+  while (!text.empty()) {
+    const std::string_view word = text.substr(0, text.find(' '));
+    text.remove_prefix(std::min(text.size(), word.size() + 1));
+    if (!runs.empty() && is_unit_after(runs.back(), word)) {
+      runs.back().append(" ").append(word);
+    } else {
+      runs.emplace_back(word);
+    }
+  }
+  return runs;
+}
+
+}  // namespace
+
+void print_verbatim(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) fail_to_write();
+}
+
+void print_line(std::string_view text) { print_verbatim(printable(text) + '\n'); }
+
+void print_json(const Json& value) { print_verbatim(dump_json(value, true) + '\n'); }
+
+void print_wrapped(std::string_view lead, std::string_view text) {
+  const std::size_t limit = line_width();
+  std::string line = printable(lead);
+  const std::size_t indent = width_of(line);
+  bool has_words = false;
+  for (const std::string& run : unbreakable_runs(printable(text))) {
+    if (has_words && width_of(line) + 1 + width_of(run) > limit) {
+      print_line(line);
+      line.assign(indent, ' ');
+    } else if (has_words) {
+      line += ' ';
+    }
+    line += run;
+    has_words = true;
+  }
+  print_line(line);
+}
+
+void print_notice(std::string_view text) {
+  std::fflush(stdout);  // Keeps the order where both streams go to one place.
+  std::fprintf(stderr, "copyplan: %s\n", printable(text).c_str());
+}
+
+void finish_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) fail_to_write();
+}
+
+std::size_t line_width() {
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return comfortable_width;
+  return std::clamp<std::size_t>(size.ws_col, narrowest_width, comfortable_width);
+}
+
+std::size_t width_of(std::string_view text) {
+  return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+std::string title_of(const Device& device) {
+  constexpr auto kinds = spelled("", ", an integrated GPU", ", a CPU");
+  return fmt::format("{} ({}{})", label_of(device), device.name,
+                     kinds[static_cast<std::size_t>(device.kind)]);
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (&part != parts.data()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+Table::Table(const std::vector<std::string_view>& headings) : rows_(1) {
+  for (const std::string_view heading : headings) {
+    right_aligned_.push_back(heading.starts_with('>'));
+    rows_[0].emplace_back(heading.substr(heading.starts_with('>') ? 1 : 0));
+  }
+}
+
+void Table::add(std::vector<std::string> cells) {
+  cells.resize(right_aligned_.size());
+  for (std::string& cell : cells) cell = printable(cell);
+  rows_.push_back(std::move(cells));
+}
+
+void Table::print(std::string_view indent) const {
+  std::vector<std::size_t> widths(right_aligned_.size());
+  for (std::size_t column = 0; column < widths.size(); ++column) {
+    for (std::size_t row = 1; row < rows_.size(); ++row) {
+      widths[column] = std::max(widths[column], width_of(rows_[row][column]));
+    }
+    if (widths[column] > 0) widths[column] = std::max(widths[column], width_of(rows_[0][column]));
+  }
+  for (const auto& row : rows_) {
+    std::string line;
+    for (std::size_t column = 0; column < widths.size(); ++column) {
+      if (widths[column] == 0) continue;
+      const std::string padding(widths[column] - width_of(row[column]), ' ');
+      line += (right_aligned_[column] ? padding + row[column] : row[column] + padding) + "  ";
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    if (!line.empty()) print_line(std::string{indent} + line);
+  }
+}
+
+}  // namespace copyplan::cli

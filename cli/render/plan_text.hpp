@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "planner/cost/batching.hpp"
+#include "planner/model/plan.hpp"
+
+namespace copyplan::cli {
+
+// What to do, what it costs and saves, and what would change the answer.
+void print_advice(const Plan& plan, const Profile& profile, const std::optional<Batching>& batching);
+
+}  // namespace copyplan::cli

@@ -1,0 +1,224 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "base/parse.hpp"
+#include "base/text.hpp"
+#include "base/words.hpp"
+#include "cli/render/curves_csv.hpp"
+#include "cli/render/output.hpp"
+#include "cli/render/readings_text.hpp"
+#include "cli/request_options.hpp"
+#include "cli/series_filter.hpp"
+#include "cli/source.hpp"
+#include "formats/profile_json.hpp"
+#include "planner/model/curve_summary.hpp"
+
+namespace copyplan::cli {
+namespace {
+
+using Selection = std::vector<const Series*>;
+
+// With no more series than this, all their points fit a screen or two.
+constexpr std::size_t few_series = 4;
+
+const std::vector<std::string_view>& measured_memories() {
+  static const std::vector<std::string_view> names{name_of(Memory::pageable), name_of(Memory::fresh),
+                                                   name_of(Memory::file), name_of(Memory::any)};
+  return names;
+}
+
+SeriesFilter read_filter(const Arguments& arguments) {
+  const auto memory = [](std::string_view text) {
+    parse_word("kind of memory", text, measured_memories());
+    return parse_named<Memory>("kind of memory", text);
+  };
+  return {
+      .strategies = read_strategies(arguments, "--strategy"),
+      .term = arguments.parsed("--term", [](auto text) { return parse_named<Term>("term", text); }),
+      .direction = arguments.parsed("--direction", parse_direction),
+      .memory = arguments.parsed("--memory", memory),
+      .layout = arguments.parsed("--layout", [](auto text) { return parse_named<Layout>("layout", text); }),
+      .piece_bytes = arguments.parsed("--piece-size", [](auto text) { return parse_size(text); }),
+      .threads = arguments.parsed("--threads", [](auto text) { return parse_count_up_to(text, 1 << 16); }),
+      .variants = arguments.has("--all"),
+  };
+}
+
+Json curve_to_json(const Series& series) {
+  const SeriesKey& key = series.key;
+  const CurveSummary summary = summarise(series.curve);
+  Json points = Json::array();
+  for (const Point& point : series.curve.points()) {
+    Json& entry = points.emplace_back(Json{{"bytes", point.bytes},
+                                           {"seconds", point.timing.seconds.count()},
+                                           {"low_seconds", point.timing.low.count()},
+                                           {"high_seconds", point.timing.high.count()},
+                                           {"cpu_seconds", point.timing.cpu.count()},
+                                           {"samples", point.samples}});
+    if (point.chunk_bytes == 0) continue;
+    entry["chunk_bytes"] = point.chunk_bytes;
+    entry["routine"] = name_of(point.routine);
+  }
+  Json curve = series_key_to_json(key);
+  curve["term"] = name_of(key.term);
+  if (key.term == Term::transfer) curve["direction"] = name_of(key.direction);
+  curve["fixed_overhead_seconds"] = summary.fixed_overhead.count();
+  curve["peak_bytes_per_second"] = summary.peak_bytes_per_second;
+  curve["half_peak_bytes"] = summary.half_peak_bytes;
+  curve["points"] = std::move(points);
+  return curve;
+}
+
+Json curves_answer(const ServedProfile& served, const Selection& selected) {
+  Profile without_series = served.profile;
+  without_series.series.clear();
+  Json answer = profile_to_json(without_series);
+  answer.erase("series");
+  answer["basis"] = name_of(served.basis);
+  Json& curves = answer["curves"] = Json::array();
+  for (const Series* series : selected) curves.push_back(curve_to_json(*series));
+  return answer;
+}
+
+void print_summaries(const Selection& selected) {
+  Table table{{"Series", ">Fixed overhead", ">Peak rate", ">Half of it from", ">Points", ">Up to"}};
+  for (const Series* series : selected) {
+    const CurveSummary summary = summarise(series->curve);
+    const auto points = series->curve.points();
+    // Allocating moves no bytes: its "peak" would be some size that the allocator had at hand.
+    const Term term = series->key.term;
+    const bool has_rate = points.size() > 1 && term != Term::allocate && term != Term::release;
+    table.add({describe(series->key), format_time(summary.fixed_overhead),
+               has_rate ? format_rate(summary.peak_bytes_per_second) : "",
+               has_rate ? format_size(summary.half_peak_bytes) : "", format_count(points.size()),
+               format_size(points.back().bytes)});
+  }
+  print_line();
+  table.print("  ");
+}
+
+void print_times_by_size(const Selection& selected) {
+  constexpr auto sizes = std::to_array<Bytes>({4 * KiB, 64 * KiB, MiB, 16 * MiB, 256 * MiB, GiB});
+  std::vector<std::string> headings{"Time at"};
+  for (const Bytes size : sizes) headings.push_back('>' + format_size(size));
+  Table table{{headings.begin(), headings.end()}};
+  for (const Series* series : selected) {
+    const Curve& curve = series->curve;
+    if (curve.points().size() == 1) continue;
+    std::vector<std::string> cells{describe(series->key)};
+    for (const Bytes size : sizes) {
+      const bool inside = size >= curve.points().front().bytes && curve.covers(size);
+      cells.push_back(inside ? format_time(curve.at(size).seconds) : "");
+    }
+    table.add(std::move(cells));
+  }
+  print_line();
+  table.print("  ");
+}
+
+void print_points(const Series& series) {
+  Table table{{">Bytes", ">Median", ">Low", ">High", ">Rate", ">CPU time", ">Samples", ">Chunk", "Routine"}};
+  for (const Point& point : series.curve.points()) {
+    const Timing& timing = point.timing;
+    const bool staged = point.chunk_bytes > 0;
+    table.add({format_count(point.bytes), format_time(timing.seconds), format_time(timing.low),
+               format_time(timing.high), format_rate(point.bytes, timing.seconds), format_time(timing.cpu),
+               format_count(point.samples), staged ? format_size(point.chunk_bytes) : "",
+               staged ? std::string{name_of(point.routine)} : ""});
+  }
+  print_line();
+  print_line(describe(series.key));
+  table.print("  ");
+}
+
+void print_curves(const Profile& profile, const Selection& selected, bool every_point) {
+  print_line(fmt::format("{}: {} of {} series", title_of(profile.device), format_count(selected.size()),
+                         format_count(profile.series.size())));
+  print_summaries(selected);
+  if (every_point || selected.size() <= few_series) {
+    for (const Series* series : selected) print_points(*series);
+  } else {
+    print_times_by_size(selected);
+    print_line();
+    print_line("  --points lists every measured point with its spread.");
+  }
+}
+
+[[noreturn]] void refuse_empty_selection(const Profile& profile, const SeriesFilter& filter) {
+  std::string message = fmt::format("no series of {} matches the filters", label_of(profile.device));
+  for (const Strategy strategy : filter.strategies) {
+    if (const Unavailable* entry = profile.why_unavailable(strategy)) {
+      message += fmt::format("; {} is unavailable: {}", name_of(strategy), entry->reason);
+    }
+  }
+  throw Error{Failure::bad_input, message + " (`copyplan curves --all` lists them)"};
+}
+
+int run_curves(const Arguments& arguments) {
+  if (arguments.json() && arguments.has("--csv")) {
+    throw Error{Failure::bad_input, "--csv and --json each name a format; give only one"};
+  }
+  const SeriesFilter filter = read_filter(arguments);
+  Source source{arguments};
+  const auto served = source.served(arguments.text("--device"));
+  const Profile& profile = served->profile;
+  const Selection selected = select_series(profile, filter);
+  const bool unfiltered = filter == SeriesFilter{.variants = filter.variants};
+  if (selected.empty() && !unfiltered) refuse_empty_selection(profile, filter);
+  if (arguments.json()) {
+    source.print_json(curves_answer(*served, selected));
+  } else if (arguments.has("--csv")) {
+    if (served->basis != Basis::measured) {
+      print_notice(fmt::format("this profile is {}: {}", name_of(served->basis), served->basis_reason));
+    }
+    print_verbatim(curves_csv(profile.device, selected));
+  } else {
+    print_curves(profile, selected, arguments.has("--points"));
+    if (unfiltered) {
+      print_overlaps(profile);
+      print_buffer_lives(profile);
+      print_unavailable(profile);
+    }
+    print_line();
+    source.print_provenance(*served);
+  }
+  return 0;
+}
+
+}  // namespace
+
+Verb curves_verb() {
+  return {
+      .name = "curves",
+      .summary = "The measured points, and each strategy's fixed overhead and peak rate",
+      .description =
+          "Shows what the probe measured. A profile has hundreds of series, so in every format those "
+          "with another layout, kind of memory, kernel or wait are left out unless a filter picks them "
+          "or --all is given. Without a filter, overlap, implicit OpenCL transfers and unavailable "
+          "strategies follow.",
+      .options = {device_option("The device, as for plan."),
+                  {.name = "--strategy",
+                   .value = "STRATEGY",
+                   .help = "Only this, such as pinned/copy. Repeat it, or list several with commas.",
+                   .choices = strategy_choices(),
+                   .repeats = true},
+                  {"--term", "TERM", "Only transfer, allocate, release, warmup or cpu_read.",
+                   choices_of<Term>()},
+                  {"--direction", "DIR", "Only transfers that go h2d or d2h.", {"h2d", "d2h"}},
+                  {"--memory", "KIND", "Only pageable, fresh, file or any.", measured_memories()},
+                  {"--layout", "LAYOUT",
+                   "Only contiguous, rows, wide_rows, odd_rows, pitched_rows or pieces.",
+                   choices_of<Layout>()},
+                  {"--piece-size", "SIZE", "Only rows or pieces of this size."},
+                  {"--threads", "N", "Only staging with this many threads."},
+                  {"--all", "", "Leave out no series that matches."},
+                  {"--points", "", "List every measured point. That is the default for up to four series."},
+                  {"--csv", "", "Print a line for each point, as CSV."}},
+      .examples = {{"Each strategy's fixed overhead and peak rate", "copyplan curves"},
+                   {"The points of one curve", "copyplan curves --strategy pinned/copy --direction h2d"},
+                   {"Everything, for a spreadsheet", "copyplan curves --all --csv > curves.csv"}},
+      .run = run_curves,
+  };
+}
+
+}  // namespace copyplan::cli

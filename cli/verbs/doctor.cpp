@@ -1,0 +1,104 @@
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "cli/host_checks.hpp"
+#include "cli/render/output.hpp"
+
+namespace copyplan::cli {
+namespace {
+
+Json finding_to_json(const Finding& finding, std::span<const DeviceRecord> records) {
+  Json json{{"check", name_of(finding.check)},
+            {"grade", name_of(finding.grade)},
+            {"confirmed", finding.confirmed},
+            {"summary", finding.summary},
+            {"evidence", finding.evidence},
+            {"fix", finding.fix},
+            {"device", nullptr},
+            {"device_id", nullptr}};
+  for (const DeviceRecord& record : records) {
+    if (record.status.device.id != finding.device_id) continue;
+    json["device"] = label_of(record.status.device);
+    json["device_id"] = finding.device_id;
+  }
+  if (!finding.table.empty()) json["table"] = finding.table;
+  return json;
+}
+
+void print_finding(const Finding& finding, bool verbose) {
+  constexpr std::string_view indent = "           ";
+  const bool failed = finding.grade == Grade::fail;
+  print_wrapped(fmt::format("  {:<9}", failed ? "FAIL" : name_of(finding.grade)),
+                fmt::format("{}: {}{}", name_of(finding.check), finding.summary,
+                            failed && !finding.confirmed ? " (not confirmed)" : ""));
+  if (verbose || finding.grade != Grade::pass || !finding.table.empty()) {
+    for (const std::string& line : finding.evidence) print_wrapped(indent, line);
+  }
+  if (!finding.table.empty()) {
+    Table table{{finding.table.front().begin(), finding.table.front().end()}};
+    for (std::size_t row = 1; row < finding.table.size(); ++row) table.add(finding.table[row]);
+    table.print(indent);
+  }
+  // On one line, so that a command in it can be pasted.
+  if (!finding.fix.empty()) print_line(fmt::format("{}Fix: {}", indent, finding.fix));
+}
+
+void print_findings(std::span<const Finding> findings, std::string_view device_id, std::string_view title,
+                    bool verbose) {
+  bool any = false;
+  for (const Finding& finding : findings) {
+    if (finding.device_id != device_id) continue;
+    if (!std::exchange(any, true)) print_line(title);
+    print_finding(finding, verbose);
+  }
+  if (any) print_line();
+}
+
+int run_doctor(const Arguments& arguments) {
+  Source source{arguments};
+  const std::vector<DeviceRecord> records = read_records(source);
+  // The host's checks still run without a device, since an unregistered driver is one reason to have none.
+  if (records.empty()) {
+    const Status status = source.service().status();
+    print_notice(status.discovering ? "the daemon is still looking for devices" : no_device_message(status));
+  }
+  const std::vector<Finding> findings = examine_host(source, records, arguments);
+  const bool failed = has_confirmed_failure(findings);
+
+  if (arguments.json()) {
+    Json checks = Json::array();
+    for (const Finding& finding : findings) checks.push_back(finding_to_json(finding, records));
+    source.print_json({{"ok", !failed}, {"checks", checks}});
+  } else {
+    const bool verbose = arguments.has("--explain");
+    for (const DeviceRecord& record : records) {
+      print_findings(findings, record.status.device.id, title_of(record.status.device), verbose);
+    }
+    print_findings(findings, "", "Host", verbose);
+    print_line(fmt::format("{}. Source: {}", tally(findings), source.describe()));
+  }
+  return failed ? static_cast<int>(Failure::failed) : 0;
+}
+
+}  // namespace
+
+Verb doctor_verb() {
+  std::vector<Option> options = examination_options();
+  options.push_back({"--explain", "", "Show the evidence of the checks that pass, too."});
+  return {"doctor",
+          "Check the devices and the host for what makes copies slow",
+          "Measures each idle device for a second or two, and checks its link, its bandwidth against its "
+          "past and "
+          "its siblings, its NUMA node, overlap, implicit transfers, its profile, and the host's settings. A "
+          "device "
+          "that is in use is left alone. What cannot be read is unknown. The exit code is 1 only for a "
+          "failure that "
+          "a second measurement confirms, so it can serve as a node check.",
+          options,
+          {{"Check this host", "copyplan doctor"},
+           {"Check one GPU before a job", "copyplan doctor --device cuda:0 --json"},
+           {"Read another machine's profile", "copyplan doctor --profile node7.json"}},
+          run_doctor};
+}
+
+}  // namespace copyplan::cli

@@ -1,0 +1,155 @@
+#include "planner/cost/cost_model.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "planner/cost/eligibility.hpp"
+#include "planner/cost/ranking.hpp"
+
+namespace copyplan {
+namespace {
+
+// More threads must gain this much, since they take cores from the caller.
+constexpr double worth_more_threads = 0.02;
+
+// Threads that only just keep the link busy fall behind whenever the host stirs. A probe sees that in the
+// slow samples, long before it moves the median.
+double unsteadiness_of(const Timing& timing) { return timing.high / timing.seconds; }
+
+bool does_as_well(const Candidate& fewer, const Candidate& chosen, double best_score, Goal goal) {
+  const double loss = (score_of(fewer, goal) - best_score) / stake_of(fewer.timing, goal);
+  if (std::abs(loss) > worth_more_threads) return loss < 0;
+  return unsteadiness_of(fewer.timing) <= unsteadiness_of(chosen.timing) + worth_more_threads;
+}
+
+Timing transfer_of(const Leg& leg, const Extent& extent, CurveReader& reader) {
+  if (leg.link != nullptr && !leg.contiguous->covers(extent.bytes)) {
+    const Timing staged = reader.at(*leg.contiguous, extent.bytes);
+    return staged * std::max(1.0, leg.link->at(extent.bytes).seconds / staged.seconds);
+  }
+  if (leg.contiguous != nullptr) return reader.at(*leg.contiguous, extent.bytes);
+  if (leg.in_place.one == nullptr) return leg.shaped.at(reader, extent);
+  return leg.in_place.at(reader, extent.bytes, leg.migrates_all ? std::max(leg.passes, 1.0) : leg.passes);
+}
+
+Timing kernel_of(const Leg& leg, const Extent& extent, CurveReader& reader) {
+  if (leg.copy_alone == nullptr) return {};
+  return excess_over(leg.copy_and_kernel.at(reader, extent.bytes, leg.passes),
+                     reader.at(*leg.copy_alone, bytes_read(extent.bytes, leg.passes)));
+}
+
+Timing first_touch_of(const Leg& leg, const Extent& extent, CurveReader& reader) {
+  if (leg.first_use == nullptr) return {};
+  const Timing first = reader.at(*leg.first_use, extent.host_touched);
+  const Timing later = reader.at(*leg.later_use, extent.host_touched);
+  // Member by member, so that one use adds up to the measured first transfer, its interval included.
+  if (leg.later_use == leg.contiguous && first.seconds > later.seconds) return first + later * -1;
+  return excess_over(first, later);
+}
+
+void tune(Choice& choice, const Leg& leg, const Extent& extent, bool single_use) {
+  const Curve& curve = leg.contiguous == nullptr                ? leg.shaped.base.nearest(extent)
+                       : single_use && leg.first_use != nullptr ? *leg.first_use
+                                                                : *leg.contiguous;
+  const Point& point = curve.nearest(extent.bytes);
+  choice.chunk_bytes = point.chunk_bytes;
+  choice.routine = point.routine;
+}
+
+}  // namespace
+
+CostModel::CostModel(const Profile& profile, const Policy& policy, const Request& request)
+    : request_{request}, pin_budget_{pin_limit(policy, request)} {
+  if (!extent_of(request, 1, Widths::aligned).contiguous)
+    shaped_ = line_up(profile, policy, request, Form::shaped);
+  if (extent_of(request, max_bytes, Widths::aligned).contiguous) {
+    contiguous_ = line_up(profile, policy, request, Form::contiguous);
+  }
+}
+
+Bytes CostModel::pinned_by(const Contender& contender, const Extent& extent) const {
+  return contender.ring_bytes + (contender.pins_buffer ? extent.host_span : 0);
+}
+
+Cost CostModel::cost_of(const Contender& contender, const Setting& setting, const Extent& extent) const {
+  CurveReader reader;
+  Timing transfer;
+  Timing kernel;
+  Timing setup;
+  Seconds hideable{};
+  for (const Leg& leg : setting.legs) {
+    const Timing moved = transfer_of(leg, extent, reader);
+    transfer = transfer + moved;
+    kernel = kernel + kernel_of(leg, extent, reader);
+    if (leg.overlap != nullptr) hideable += moved.seconds * leg.overlap->hidden_share();
+    // A round trip touches each page for the first time only once.
+    if (const Timing touch = first_touch_of(leg, extent, reader); touch.seconds > setup.seconds)
+      setup = touch;
+  }
+  for (const Curve* curve : setting.setup) setup = setup + reader.at(*curve, extent.host_span);
+  const Timing cpu_read = setting.cpu_read.one != nullptr
+                              ? setting.cpu_read.at(reader, extent.bytes, *request_.cpu_passes)
+                              : Timing{};
+
+  const Timing running = transfer + kernel + cpu_read;
+  Candidate candidate{.choice = setting.choice,
+                      .timing = amortised(running, setup, request_.reuse),
+                      .transfer = transfer.seconds,
+                      .kernel = kernel.seconds,
+                      .cpu_read = cpu_read.seconds,
+                      .setup = setup.seconds,
+                      .warmup = setting.warmup,
+                      .pinned_bytes = pinned_by(contender, extent),
+                      .extrapolated = reader.extrapolated};
+  if (hideable > Seconds{}) candidate.hidden = hideable * std::min(1.0, *request_.compute / transfer.seconds);
+  if (uses_staging(contender.strategy))
+    tune(candidate.choice, setting.legs.front(), extent, request_.reuse == 1);
+  return {candidate, running, setup, &setting};
+}
+
+// Settings come by rising count of threads. Going down from the most, the last that does as well wins.
+Cost CostModel::best_cost_of(const Contender& contender, const Extent& extent) const {
+  Cost chosen = cost_of(contender, contender.settings.back(), extent);
+  const auto score = [&](const Candidate& candidate) { return score_of(candidate, request_.goal); };
+  double best_score = score(chosen.candidate);
+  for (auto setting = contender.settings.rbegin() + 1; setting != contender.settings.rend(); ++setting) {
+    const Cost cost = cost_of(contender, *setting, extent);
+    const bool fewer_threads = setting->choice.threads < chosen.candidate.choice.threads;
+    if (fewer_threads ? does_as_well(cost.candidate, chosen.candidate, best_score, request_.goal)
+                      : score(cost.candidate) <= score(chosen.candidate)) {
+      chosen = cost;
+    }
+    best_score = std::min(best_score, score(cost.candidate));
+  }
+  return chosen;
+}
+
+void CostModel::cost_all(const Extent& extent, std::vector<Cost>& costs) const {
+  const std::vector<Contender>& contenders = lineup(extent).contenders;
+  costs.clear();
+  costs.reserve(contenders.size());
+  for (const Contender& contender : contenders) {
+    if (within_budget(contender, extent)) costs.push_back(best_cost_of(contender, extent));
+  }
+}
+
+std::vector<Bytes> CostModel::knots() const {
+  const std::uint64_t count = request_.rows.value_or(request_.pieces.value_or(1));
+  std::vector<Bytes> sizes{count};
+  for (const Lineup* lineup : {&contiguous_, &shaped_}) {
+    for (const Curve* curve : lineup->curves) {
+      for (const Point& point : curve->points()) sizes.push_back(point.bytes);
+      sizes.push_back(curve->points().back().bytes + 1);
+    }
+    for (const Bytes width : lineup->widths) {
+      // The odd, wide and pitched layouts end with a step, one width past their last.
+      if (width < max_bytes / count)
+        sizes.insert(sizes.end(), {width * count, (width + 1) * count - 1, (width + 1) * count});
+    }
+  }
+  std::sort(sizes.begin(), sizes.end());
+  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
+  return sizes;
+}
+
+}  // namespace copyplan

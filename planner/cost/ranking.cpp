@@ -1,0 +1,77 @@
+#include "planner/cost/ranking.hpp"
+
+#include <cmath>
+#include <vector>
+
+namespace copyplan {
+namespace {
+
+// A steady run says little about the next, hence the floor. The ceiling bounds what a tie can cost the
+// caller.
+constexpr double least_noise = 0.015;
+constexpr double most_noise = 0.04;
+
+// Small copies scatter by a tenth. A gain within that is no reason to start threads and pin a ring, unless it
+// is large enough to repay them within this many transfers.
+constexpr double most_noise_against_warmup = 0.15;
+constexpr double most_transfers_to_repay = 10'000;
+
+// No buffer is reused more often than this.
+constexpr std::uint64_t most_reuse = 1'000'000'000;
+
+double half_width(const Timing& timing) { return (timing.high - timing.low) / (2 * timing.seconds); }
+
+}  // namespace
+
+bool within_noise(const Candidate& candidate, const Candidate& rival, Goal goal, double times) {
+  const double loss = score_of(candidate, goal) - score_of(rival, goal);
+  const double stake = times * stake_of(rival.timing, goal);
+  if (loss <= least_noise * stake) return true;
+  const bool repays = loss * most_transfers_to_repay >= (rival.warmup - candidate.warmup).count();
+  if (loss >
+      std::max(most_noise * times, repays ? 0 : most_noise_against_warmup) * stake_of(rival.timing, goal))
+    return false;
+  const double own = half_width(candidate.timing);
+  const double other = half_width(rival.timing);
+  return loss <= std::sqrt(own * own + other * other) * stake;
+}
+
+const Cost& cheapest_of(std::span<const Cost> costs, Goal goal) {
+  return *std::min_element(costs.begin(), costs.end(), [&](const Cost& a, const Cost& b) {
+    return score_of(a.candidate, goal) < score_of(b.candidate, goal);
+  });
+}
+
+const Cost& winner_of(std::span<const Cost> costs, Goal goal) {
+  const Cost& cheapest = cheapest_of(costs, goal);
+  return *std::find_if(costs.data(), &cheapest, [&](const Cost& cost) {
+    return within_noise(cost.candidate, cheapest.candidate, goal);
+  });
+}
+
+std::optional<BreakEven> break_even_of(std::span<const Cost> costs, const Candidate& best,
+                                       const Request& request) {
+  const auto dearer = [&](const Cost& cost) { return cost.candidate.setup > best.setup; };
+  if (request.reuse >= most_reuse || std::none_of(costs.begin(), costs.end(), dearer)) return std::nullopt;
+
+  std::vector<Cost> reused{costs.begin(), costs.end()};
+  const auto winner_at = [&](std::uint64_t reuse) -> const Cost& {
+    for (Cost& cost : reused) cost.candidate.timing = amortised(cost.running, cost.setup, reuse);
+    return winner_of(reused, request.goal);
+  };
+  if (!dearer(winner_at(most_reuse))) return std::nullopt;
+
+  std::uint64_t below = request.reuse;
+  std::uint64_t above = below + 1;
+  while (!dearer(winner_at(above))) {
+    below = above;
+    above = std::min(above * 4, most_reuse);
+  }
+  while (above - below > 1) {
+    const std::uint64_t middle = below + (above - below) / 2;
+    (dearer(winner_at(middle)) ? above : below) = middle;
+  }
+  return BreakEven{above, winner_at(above).candidate};
+}
+
+}  // namespace copyplan

@@ -1,0 +1,182 @@
+#include "planner/cost/setting_builder.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "planner/cost/eligibility.hpp"
+#include "planner/overlap_advice.hpp"
+
+namespace copyplan {
+namespace {
+
+// OpenCL hands a host-backed buffer to a discrete GPU by moving all of it.
+bool migrates_all(Strategy strategy, const Device& device) {
+  if (strategy.transfer == Transfer::prefetch || strategy.transfer == Transfer::map) return true;
+  return device.api == Api::opencl && device.kind == DeviceKind::gpu &&
+         strategy.allocation != Allocation::pageable;
+}
+
+// Null where staging was measured to be the faster, as it may be on a CPU.
+const Curve* link_behind(const Curve& staged, const Profile& profile, Direction direction) {
+  const Curve* link = profile.find({.strategy = pinned_copy, .direction = direction});
+  const Point& last = staged.points().back();
+  return link != nullptr && link->at(last.bytes).seconds <= last.timing.seconds ? link : nullptr;
+}
+
+}  // namespace
+
+const Curve* SettingBuilder::need(const SeriesKey& key) {
+  const Curve* curve = profile_.find(key);
+  if (curve != nullptr) {
+    curves_.push_back(curve);
+  } else if (!missing_) {
+    missing_ = key;
+  }
+  return curve;
+}
+
+PassCurves SettingBuilder::need_passes(SeriesKey key, double passes) {
+  key.passes = 1;
+  const Curve* one = need(key);
+  key.passes = many_passes;
+  return {one, passes > 1 ? need(key) : nullptr};
+}
+
+WidthCurves SettingBuilder::widths_of(SeriesKey key, Layout layout) {
+  key.layout = layout;
+  WidthCurves found;
+  for (const Series& series : profile_.series) {
+    key.piece_bytes = series.key.piece_bytes;
+    if (series.key.layout != layout || series.key != key) continue;
+    found.entries.push_back({key.piece_bytes, &series.curve});
+    curves_.push_back(&series.curve);
+    widths_.push_back(key.piece_bytes);
+  }
+  std::sort(found.entries.begin(), found.entries.end(),
+            [](const auto& a, const auto& b) { return a.width < b.width; });
+  return found;
+}
+
+ShapeCurves SettingBuilder::need_shape(const SeriesKey& key) {
+  const Transfer transfer = key.strategy.transfer;
+  const bool as_pieces = request_.pieces || transfer == Transfer::loop || transfer == Transfer::batch;
+  const Layout layout = as_pieces ? Layout::pieces : Layout::rows;
+  ShapeCurves shape{.base = widths_of(key, layout)};
+  if (shape.base.entries.empty() && !missing_) {
+    missing_ = key;
+    missing_->layout = layout;
+  }
+  if (as_pieces) return shape;
+  shape.wide = widths_of(key, Layout::wide_rows);
+  shape.odd = widths_of(key, Layout::odd_rows);
+  if (request_.device_pitch) shape.pitched = widths_of(key, Layout::pitched_rows);
+  return shape;
+}
+
+void SettingBuilder::add_first_use(Leg& leg, const SeriesKey& key) {
+  SeriesKey first = key;
+  if (leg.contiguous == nullptr) {
+    // Only contiguous copies are measured on such memory. Packing takes its page faults on several threads,
+    // so it borrows from the staging that has most of them.
+    first = {.strategy = pageable_copy, .direction = key.direction};
+    for (const Series& series : profile_.series) {
+      const SeriesKey& other = series.key;
+      if (other.strategy == pageable_staged && other.memory == request_.memory &&
+          other.direction == key.direction && other.threads > first.threads && other.threads <= key.threads) {
+        first = other;
+      }
+    }
+  }
+  first.memory = request_.memory;
+  leg.first_use = need(first);
+  first.memory = Memory::pageable;
+  leg.later_use = need(first);
+}
+
+Leg SettingBuilder::need_leg(Direction direction) {
+  const Strategy strategy = choice_.strategy;
+  const SeriesKey key{.strategy = measured_as(strategy),
+                      .direction = direction,
+                      .threads = choice_.threads,
+                      .wait = choice_.wait};
+  const bool return_leg = request_.direction == Direction::roundtrip && direction == Direction::d2h;
+  Leg leg;
+  if (request_.gpu_passes) leg.passes = return_leg ? 1 : *request_.gpu_passes;
+
+  const Role role = find_entry(strategy)->role;
+  if (role == Role::in_place) {
+    leg.in_place = need_passes(key, leg.passes);
+    leg.migrates_all = migrates_all(strategy, profile_.device);
+  } else if (role == Role::contiguous) {
+    leg.contiguous = need(key);
+    if (uses_staging(strategy) && leg.contiguous != nullptr)
+      leg.link = link_behind(*leg.contiguous, profile_, direction);
+  } else {
+    leg.shaped = need_shape(key);
+  }
+  if (role != Role::in_place && leg.passes > 0) {
+    const SeriesKey pinned{.strategy = pinned_copy, .direction = direction};
+    leg.copy_and_kernel = need_passes(pinned, leg.passes);
+    leg.copy_alone = need(pinned);
+  }
+  const bool untouched = request_.memory == Memory::fresh || request_.memory == Memory::file;
+  if (untouched && strategy.allocation == Allocation::pageable) add_first_use(leg, key);
+  if (request_.compute) leg.overlap = overlap_for(profile_.readings, strategy, direction);
+  return leg;
+}
+
+std::vector<const Curve*> SettingBuilder::need_setup() {
+  std::vector<const Curve*> setup;
+  const auto add_life = [&](Allocation allocation, Memory memory) {
+    const Strategy strategy{allocation, Transfer::copy};
+    setup.push_back(need(
+        {.term = Term::allocate, .strategy = strategy, .memory = memory, .allocator = choice_.allocator}));
+    SeriesKey release{
+        .term = Term::release, .strategy = strategy, .memory = memory, .allocator = choice_.allocator};
+    if (profile_.find(release) == nullptr) release.memory = Memory::pageable;
+    setup.push_back(need(release));
+  };
+  const Allocation allocation = choice_.strategy.allocation;
+  const bool registers = allocation == Allocation::registered;
+  if (request_.memory == Memory::any)
+    add_life(registers ? Allocation::pageable : allocation, Memory::pageable);
+  if (!registers) return setup;
+  // Registering may cost more on the heap than in a mapping. Not every profile tells the two apart.
+  const bool on_heap =
+      request_.memory == Memory::any &&
+      profile_.find({.term = Term::allocate, .strategy = registered_copy, .memory = Memory::any});
+  add_life(allocation, on_heap || request_.memory == Memory::fresh ? request_.memory : Memory::pageable);
+  return setup;
+}
+
+Seconds SettingBuilder::need_warmup() {
+  const auto distance = [&](const Series& series) { return std::abs(series.key.threads - choice_.threads); };
+  const Series* nearest = nullptr;
+  for (const Series& series : profile_.series) {
+    if (series.key.term != Term::warmup) continue;
+    if (nearest == nullptr || distance(series) < distance(*nearest)) nearest = &series;
+  }
+  if (nearest != nullptr) return nearest->curve.points().back().timing.seconds;
+  if (!missing_) missing_ = SeriesKey{.term = Term::warmup, .strategy = pageable_staged};
+  return {};
+}
+
+std::optional<Setting> SettingBuilder::build(Lineup& lineup) {
+  Setting setting{.choice = choice_};
+  for (const Direction direction : legs_of(request_.direction)) setting.legs.push_back(need_leg(direction));
+  setting.setup = need_setup();
+  if (const double passes = request_.cpu_passes.value_or(0); passes > 0) {
+    // Registered, managed and shared memory are cached like any other.
+    const Allocation own = choice_.strategy.allocation;
+    const Allocation read =
+        own == Allocation::pinned || own == Allocation::write_combined ? own : Allocation::pageable;
+    setting.cpu_read = need_passes({.term = Term::cpu_read, .strategy = {read, Transfer::copy}}, passes);
+  }
+  if (uses_staging(choice_.strategy)) setting.warmup = need_warmup();
+  if (missing_) return std::nullopt;
+  lineup.curves.insert(lineup.curves.end(), curves_.begin(), curves_.end());
+  lineup.widths.insert(lineup.widths.end(), widths_.begin(), widths_.end());
+  return setting;
+}
+
+}  // namespace copyplan

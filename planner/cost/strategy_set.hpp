@@ -1,0 +1,64 @@
+#pragma once
+
+#include <vector>
+
+#include "planner/cost/cost_terms.hpp"
+#include "planner/model/plan.hpp"
+
+// The strategies that may answer a request, each with its curves looked up once for all sizes.
+namespace copyplan {
+
+// One direction of a transfer.
+struct Leg {
+  // Exactly one of these three.
+  const Curve* contiguous = nullptr;
+  PassCurves in_place;
+  ShapeCurves shaped;
+
+  const Curve* link = nullptr;  // What staging cannot outrun where it is extrapolated.
+  bool migrates_all = false;    // In place, yet the whole buffer crosses, however little the kernel reads.
+
+  // A copy's kernel takes the difference of these two.
+  double passes = 0;
+  PassCurves copy_and_kernel;
+  const Curve* copy_alone = nullptr;
+
+  // Touching fresh or file pages takes the difference of these two.
+  const Curve* first_use = nullptr;
+  const Curve* later_use = nullptr;
+
+  const Overlap* overlap = nullptr;
+};
+
+// One way to run a strategy: a count of threads, an allocator and a way to wait.
+struct Setting {
+  Choice choice;
+  std::vector<Leg> legs;
+  std::vector<const Curve*> setup;  // Allocation, registration and release.
+  PassCurves cpu_read;
+  Seconds warmup{};
+};
+
+struct Contender {
+  Strategy strategy;
+  std::vector<Setting> settings;  // Never empty.
+  bool pins_buffer = false;
+  Bytes ring_bytes = 0;
+};
+
+struct Lineup {
+  std::vector<Contender> contenders;  // In the catalogue's order.
+  std::vector<RuledOut> ruled_out;
+  std::vector<Strategy> unmeasured;  // Those of ruled_out that a new probe would bring in.
+  std::vector<const Curve*> curves;  // All that the contenders read.
+  std::vector<Bytes> widths;         // Of their rows or pieces.
+};
+
+enum class Form { contiguous, shaped };
+
+// The result points into the profile. The request's size is ignored.
+Lineup line_up(const Profile& profile, const Policy& policy, const Request& request, Form form);
+
+std::vector<Direction> legs_of(Direction direction);
+
+}  // namespace copyplan

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "planner/model/strategy.hpp"
+
+namespace copyplan {
+
+// A median wall time, the interval that a repeat should fall into, and the CPU time of all threads.
+struct Timing {
+  Seconds seconds{};
+  Seconds low{};
+  Seconds high{};
+  Seconds cpu{};
+
+  bool operator==(const Timing&) const = default;
+  friend Timing operator+(const Timing& a, const Timing& b) {
+    return {a.seconds + b.seconds, a.low + b.low, a.high + b.high, a.cpu + b.cpu};
+  }
+  friend Timing operator*(const Timing& a, double factor) {
+    return {a.seconds * factor, a.low * factor, a.high * factor, a.cpu * factor};
+  }
+};
+
+struct Point {
+  Bytes bytes = 0;
+  Timing timing;
+  int samples = 0;
+  Bytes chunk_bytes = 0;  // With routine, the staging engine's best setting at this size; else zero.
+  Routine routine = Routine::memcpy;
+  bool operator==(const Point&) const = default;
+};
+
+// Time against size: straight between measured points, level below the first, and beyond the last at the
+// rate of the curve's tail.
+class Curve {
+ public:
+  // Replaces a point of the same size.
+  void insert(const Point& point);
+
+  std::span<const Point> points() const { return points_; }
+  bool empty() const { return points_.empty(); }
+
+  // These need at least one point.
+  Timing at(Bytes size) const;
+  const Point& nearest(Bytes size) const;  // By ratio.
+  bool covers(Bytes size) const { return size <= points_.back().bytes; }
+
+  bool operator==(const Curve&) const = default;
+
+ private:
+  Timing beyond(Bytes size) const;
+
+  std::vector<Point> points_;
+};
+
+}  // namespace copyplan

@@ -1,0 +1,25 @@
+#include "planner/model/profile.hpp"
+
+namespace copyplan {
+
+const Curve* Profile::find(const SeriesKey& key) const {
+  for (const Series& one : series) {
+    if (one.key == key) return &one.curve;
+  }
+  return nullptr;
+}
+
+const Unavailable* Profile::why_unavailable(Strategy strategy) const {
+  for (const Unavailable& one : unavailable) {
+    if (one.strategy == strategy) return &one;
+  }
+  return nullptr;
+}
+
+std::optional<Bytes> cut_short_at(const Profile& profile) {
+  const Curve* plain = profile.find({.strategy = pageable_copy, .direction = Direction::h2d});
+  if (plain == nullptr || plain->covers(MiB)) return std::nullopt;
+  return plain->points().back().bytes;
+}
+
+}  // namespace copyplan

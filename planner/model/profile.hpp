@@ -1,0 +1,109 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "planner/model/curve.hpp"
+#include "planner/model/device.hpp"
+#include "planner/model/readings.hpp"
+#include "planner/model/request.hpp"
+
+namespace copyplan {
+
+enum class Effort { quick, normal, thorough };
+constexpr auto names_of(Effort /*tag*/) { return spelled("quick", "normal", "thorough"); }
+
+// What a series times. docs/measuring.md lists the series of a profile.
+enum class Term { transfer, allocate, release, warmup, cpu_read };
+constexpr auto names_of(Term /*tag*/) {
+  return spelled("transfer", "allocate", "release", "warmup", "cpu_read");
+}
+
+// How a series' payload lies in memory, in rows or pieces of piece_bytes each.
+enum class Layout {
+  contiguous,
+  rows,          // Host pitch of twice the width; no gaps on the device.
+  wide_rows,     // As rows, with wide_row_gap more bytes between the host's rows.
+  odd_rows,      // As rows, with one more byte between the host's rows, so that they are not aligned.
+  pitched_rows,  // Twice the width as the pitch on both sides.
+  pieces,        // Scattered on both sides.
+};
+constexpr auto names_of(Layout /*tag*/) {
+  return spelled("contiguous", "rows", "wide_rows", "odd_rows", "pitched_rows", "pieces");
+}
+inline constexpr Bytes wide_row_gap = 4 * KiB;
+
+// Work by a kernel or the CPU is measured for one pass and for this many.
+inline constexpr int many_passes = 4;
+
+// A member that does not matter to a series keeps its default.
+struct SeriesKey {
+  Term term = Term::transfer;
+  Strategy strategy;                     // Where only the allocation matters, its transfer is copy.
+  Direction direction = Direction::h2d;  // Never roundtrip.
+  Memory memory = Memory::pageable;      // Or fresh, or file; any for registering what malloc gave.
+  Layout layout = Layout::contiguous;
+  Bytes piece_bytes = 0;
+  int threads = 0;
+  int passes = 0;
+  Allocator allocator = Allocator::driver;
+  Wait wait = Wait::spin;
+  bool operator==(const SeriesKey&) const = default;
+};
+
+struct Series {
+  SeriesKey key;
+  Curve curve;  // Never empty. Its sizes are the whole payload.
+  bool operator==(const Series&) const = default;
+};
+
+struct Unavailable {
+  Strategy strategy;
+  std::string reason;
+  bool failed = false;  // It should have worked, as opposed to the device not offering it.
+  bool operator==(const Unavailable&) const = default;
+};
+
+// All that one probe learnt about one device.
+struct Profile {
+  Device device;
+  Timestamp measured_at{};
+  Effort effort = Effort::normal;
+  Seconds duration{};
+  Bytes ring_bytes = 0;     // What the staging engine pins.
+  std::string disturbance;  // Why the figures may be off, such as another process on the GPU. Else empty.
+  std::vector<Series> series;
+  std::vector<Unavailable> unavailable;
+  Readings readings;
+  std::vector<BufferLife> buffer_lives;
+
+  // Each is null if there is none.
+  const Curve* find(const SeriesKey& key) const;
+  const Unavailable* why_unavailable(Strategy strategy) const;
+  bool operator==(const Profile&) const = default;
+};
+
+// Where the plain upload's curve ends, if that is at sizes that show the overhead and nothing of the rate.
+std::optional<Bytes> cut_short_at(const Profile& profile);
+
+enum class Basis { measured, extrapolated, stale, imported };
+constexpr auto names_of(Basis /*tag*/) { return spelled("measured", "extrapolated", "stale", "imported"); }
+
+// What the admin set for a device. A request can tighten these limits, never loosen them.
+struct Policy {
+  std::optional<int> max_threads;
+  std::optional<Bytes> pin_budget;
+  std::vector<Strategy> forbidden;
+  bool operator==(const Policy&) const = default;
+};
+
+// A profile as it is handed to those who plan from it.
+struct ServedProfile {
+  Profile profile;
+  Basis basis = Basis::measured;  // Or stale, or imported.
+  std::string basis_reason;
+  Policy policy;
+  bool operator==(const ServedProfile&) const = default;
+};
+
+}  // namespace copyplan

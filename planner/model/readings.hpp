@@ -1,0 +1,71 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "planner/model/strategy.hpp"
+
+namespace copyplan {
+
+// Zero means unknown.
+struct LinkState {
+  int generation = 0;  // With width, read while a copy runs.
+  int width = 0;
+  int max_generation = 0;
+  int max_width = 0;
+  bool operator==(const LinkState&) const = default;
+};
+
+// What runs beside a copy, on a second stream or queue.
+enum class Partner { kernel, opposite_copy };
+constexpr auto names_of(Partner /*tag*/) { return spelled("kernel", "opposite_copy"); }
+
+// A copy and a partner of about the same length, each alone and then together. A rect strategy stands for
+// rectangles.
+struct Overlap {
+  Strategy strategy;
+  Direction direction = Direction::h2d;
+  Partner partner = Partner::kernel;
+  bool profiling = false;  // The queues had CL_QUEUE_PROFILING_ENABLE.
+  Bytes bytes = 0;
+  Seconds copy_alone{};
+  Seconds partner_alone{};
+  Seconds together{};
+
+  // Of the shorter of the two: 0 if they take turns, 1 if it is hidden whole.
+  double hidden_share() const {
+    const Seconds shorter = std::min(copy_alone, partner_alone);
+    if (shorter <= Seconds{}) return 0;
+    return std::clamp((copy_alone + partner_alone - together) / shorter, 0.0, 1.0);
+  }
+  bool operator==(const Overlap&) const = default;
+};
+
+// The life of an OpenCL buffer that a kernel rewrites, with no transfer asked for.
+struct BufferLife {
+  std::string flags;  // Such as "CL_MEM_USE_HOST_PTR"; "CL_MEM_READ_WRITE" is the plain buffer.
+  Bytes bytes = 0;
+  Seconds create{};
+  Seconds first_launch{};  // This and later_launch are the time beyond `kernel`.
+  Seconds later_launch{};
+  Seconds release{};
+  Seconds kernel{};    // On a plain buffer that is already on the device.
+  Seconds one_copy{};  // For scale: a copy of this size from pinned memory.
+  bool operator==(const BufferLife&) const = default;
+};
+
+// A device's vital signs. Every profile has them, and a spot check takes them anew in the same way.
+struct Readings {
+  Strategy strategy;  // pinned/copy, unless the device cannot pin.
+  Bytes bytes = 0;
+  Seconds upload{};
+  Seconds download{};
+  LinkState link;
+  int far_node = -1;  // The NUMA node that far_upload came from; -1 if there is none, or it is unknown.
+  Seconds far_upload{};
+  std::vector<Overlap> overlaps;
+  bool operator==(const Readings&) const = default;
+};
+
+}  // namespace copyplan

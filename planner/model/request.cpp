@@ -1,0 +1,86 @@
+#include "planner/model/request.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+
+namespace copyplan {
+namespace {
+
+// Far beyond any real use, and small enough that every cost stays finite.
+constexpr double most_passes = 1e9;
+constexpr Seconds longest_compute{1e9};
+
+[[noreturn]] void refuse_request(const std::string& message) { throw Error{Failure::bad_input, message}; }
+
+void check_count(std::string_view option, std::optional<std::uint64_t> value) {
+  if (value && (*value < 1 || *value > max_bytes)) {
+    refuse_request(fmt::format("{} must be from 1 to {}, not {}", option, format_count(max_bytes), *value));
+  }
+}
+
+void check_pitch(std::string_view option, std::optional<Bytes> pitch, const Request& request) {
+  if (!pitch) return;
+  check_count(option, pitch);
+  if (!request.rows) refuse_request(fmt::format("{} needs --rows", option));
+  if (*pitch > max_bytes / *request.rows) {
+    refuse_request(fmt::format("--rows {} at {} {} span more than {}", *request.rows, option, *pitch,
+                               format_size(max_bytes)));
+  }
+}
+
+void check_width(std::string_view option, std::optional<Bytes> pitch, Bytes width, const Request& request) {
+  if (pitch && *pitch < width) {
+    refuse_request(fmt::format("{} {} is below the row width of {} bytes ({} bytes in --rows {})", option,
+                               *pitch, format_count(width), format_count(request.bytes), *request.rows));
+  }
+}
+
+}  // namespace
+
+void validate_without_size(const Request& request) {
+  check_count("--reuse", request.reuse);
+  check_count("--rows", request.rows);
+  check_count("--pieces", request.pieces);
+  if (request.rows && request.pieces) {
+    refuse_request(
+        "--rows and --pieces contradict each other: the payload is a rectangle or scattered pieces");
+  }
+  check_pitch("--pitch", request.pitch, request);
+  check_pitch("--device-pitch", request.device_pitch, request);
+  if (request.gpu_passes && !(*request.gpu_passes > 0 && *request.gpu_passes <= most_passes)) {
+    refuse_request(fmt::format("--gpu-passes must be above 0 and at most 1e9, not {}", *request.gpu_passes));
+  }
+  if (request.cpu_passes && !(*request.cpu_passes >= 0 && *request.cpu_passes <= most_passes)) {
+    refuse_request(fmt::format("--cpu-passes must be from 0 to 1e9, not {}", *request.cpu_passes));
+  }
+  if (request.compute && !(request.compute->count() >= 0 && *request.compute < longest_compute)) {
+    refuse_request(fmt::format("--compute must be from 0 to 1e9 seconds, not {}", request.compute->count()));
+  }
+  if (request.threads && *request.threads < 1) {
+    refuse_request(fmt::format("--threads must be at least 1, not {}", *request.threads));
+  }
+  for (const Strategy strategy : request.exclude) {
+    if (find_entry(strategy) == nullptr) refuse_request("--exclude names a strategy that does not exist");
+  }
+}
+
+void validate(const Request& request) {
+  check_count("the size in bytes", request.bytes);
+  validate_without_size(request);
+  if (request.pieces && *request.pieces > request.bytes) {
+    refuse_request(fmt::format("--pieces {} is more than the size of {} bytes", *request.pieces,
+                               format_count(request.bytes)));
+  }
+  if (!request.rows) return;
+  if (request.bytes % *request.rows != 0) {
+    refuse_request(fmt::format("--rows {} does not divide the size of {} bytes", *request.rows,
+                               format_count(request.bytes)));
+  }
+  const Bytes width = request.bytes / *request.rows;
+  check_width("--pitch", request.pitch, width, request);
+  check_width("--device-pitch", request.device_pitch, width, request);
+}
+
+}  // namespace copyplan

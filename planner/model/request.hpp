@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "planner/model/strategy.hpp"
+
+namespace copyplan {
+
+// What the caller has. With `any`, the caller will allocate as told.
+enum class Memory { pageable, fresh, file, pinned, any };
+constexpr auto names_of(Memory /*tag*/) { return spelled("pageable", "fresh", "file", "pinned", "any"); }
+
+enum class Goal { time, cpu };
+constexpr auto names_of(Goal /*tag*/) { return spelled("time", "cpu"); }
+
+// A question about one device, which the caller has picked already.
+struct Request {
+  Bytes bytes = 0;
+  Direction direction = Direction::h2d;
+  Memory memory = Memory::pageable;
+  std::uint64_t reuse = 1;
+  std::optional<std::uint64_t> rows;
+  std::optional<Bytes> pitch;
+  std::optional<Bytes> device_pitch;
+  std::optional<std::uint64_t> pieces;
+  std::optional<double> gpu_passes;
+  std::optional<double> cpu_passes;
+  std::optional<Seconds> compute;
+  std::optional<int> threads;
+  std::optional<Bytes> pin_budget;
+  std::vector<Strategy> exclude;
+  Goal goal = Goal::time;
+  bool operator==(const Request&) const = default;
+};
+
+// Throw bad_input, naming the options that are out of range or contradict each other.
+void validate(const Request& request);
+void validate_without_size(const Request& request);
+
+}  // namespace copyplan

@@ -1,0 +1,48 @@
+#include "planner/verify/agreement.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "planner/advisor.hpp"
+#include "planner/cost/ranking.hpp"
+#include "planner/verify/random_requests.hpp"
+
+namespace copyplan {
+namespace {
+
+// Infinite if the plan does not hold the strategy.
+double extra_cost_of(Strategy strategy, const Plan& plan) {
+  const Goal goal = plan.request.goal;
+  for (const Candidate& other : plan.alternatives) {
+    if (other.choice.strategy != strategy) continue;
+    return (score_of(other, goal) - score_of(plan.best, goal)) / stake_of(plan.best.timing, goal);
+  }
+  return std::numeric_limits<double>::infinity();
+}
+
+}  // namespace
+
+Agreement compare_advice(const ServedProfile& first, const ServedProfile& second, std::uint64_t seed,
+                         int cases) {
+  const auto earlier = std::make_shared<const ServedProfile>(first);
+  const auto later = std::make_shared<const ServedProfile>(second);
+  Agreement agreement;
+  for (const Request& request : random_requests(second, seed, cases)) {
+    if (cost_candidates(first, request).empty()) continue;
+    ++agreement.cases;
+    const Strategy advised = Advisor{earlier, request}.choose(request.bytes).choice.strategy;
+    const Plan plan = Advisor{later, request}.plan(request.bytes);
+    if (advised == plan.best.choice.strategy) {
+      ++agreement.same;
+    } else if (const double extra = extra_cost_of(advised, plan); extra <= agreement_tolerance) {
+      ++agreement.close;
+    } else {
+      agreement.disagreements.push_back({request, advised, plan.best.choice.strategy, extra});
+    }
+  }
+  std::stable_sort(agreement.disagreements.begin(), agreement.disagreements.end(),
+                   [](const Disagreement& a, const Disagreement& b) { return a.extra_cost > b.extra_cost; });
+  return agreement;
+}
+
+}  // namespace copyplan

@@ -1,0 +1,195 @@
+#include "planner/verify/verification_summary.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "planner/cost/ranking.hpp"
+#include "planner/cost/usual_cost.hpp"
+
+namespace copyplan {
+namespace {
+
+// A profile fails at several times what a good one scores, since CPU-side times on a shared host move by a
+// tenth or more between runs. Medians and shares decide, so that one disturbed case cannot.
+constexpr double failing_median_error = 0.35;
+constexpr double bad_regret = 0.5;
+constexpr double bad_error = 0.6;
+constexpr double failing_share = 0.3;
+constexpr std::size_t fewest_bad_cases = 3;
+
+// One wrong curve may spoil too few answers for those limits, so each strategy of the plain copies is judged
+// too.
+constexpr double failing_factor = 2.5;
+constexpr std::size_t fewest_trials = 5;
+
+constexpr std::size_t worst_shown = 5;
+
+struct FixedRule {
+  std::string_view id;
+  std::string_view description;
+  Bytes register_from;
+};
+constexpr auto fixed_rules = std::to_array<FixedRule>({
+    {"always_copy", "always the plain copy", max_bytes + 1},
+    {"always_register", "always register", 0},
+    {"register_from_15MB", "register from 15 MB up", 15'000'000},
+});
+
+double goal_cost(const Trial& trial, const Request& request) {
+  // The floor stands for the clock's resolution, and keeps every ratio finite.
+  return std::max(stake_of(trial.measured, request.goal), 1e-9);
+}
+
+double regret_of_trial(const Trial& trial, const VerifiedCase& verified) {
+  return goal_cost(trial, verified.request) / goal_cost(best_trial(verified), verified.request) - 1;
+}
+
+const Trial* trial_of(const VerifiedCase& verified, Strategy strategy) {
+  const auto found = std::find_if(verified.trials.begin(), verified.trials.end(),
+                                  [&](const Trial& trial) { return trial.choice.strategy == strategy; });
+  return found == verified.trials.end() ? nullptr : &*found;
+}
+
+// Where there is nothing to register, or no way to, the rule's follower makes the plain call.
+const Trial* trial_under(const FixedRule& rule, const VerifiedCase& verified) {
+  const Strategy usual = usual_strategy(verified.request);
+  const Trial* registered = trial_of(verified, {Allocation::registered, usual.transfer});
+  return registered != nullptr && verified.request.bytes >= rule.register_from ? registered
+                                                                               : trial_of(verified, usual);
+}
+
+Scores score(const std::vector<const VerifiedCase*>& cases) {
+  std::vector<double> regrets;
+  std::vector<double> errors;
+  double held = 0;
+  for (const VerifiedCase* verified : cases) {
+    regrets.push_back(regret_of(*verified));
+    errors.push_back(error_of(*verified));
+    const Trial& advised = verified->trials.front();
+    if (advised.measured.seconds >= advised.predicted.low &&
+        advised.measured.seconds <= advised.predicted.high)
+      ++held;
+  }
+  Scores scores{.cases = cases.size(),
+                .regret = distribution_of(std::move(regrets)),
+                .error = distribution_of(std::move(errors)),
+                .interval_held = cases.empty() ? 0 : held / static_cast<double>(cases.size())};
+  for (const FixedRule& rule : fixed_rules) {
+    std::vector<double> losses;
+    for (const VerifiedCase* verified : cases) {
+      if (const Trial* trial = trial_under(rule, *verified))
+        losses.push_back(regret_of_trial(*trial, *verified));
+    }
+    scores.rules.push_back(
+        {std::string{rule.id}, std::string{rule.description}, distribution_of(std::move(losses))});
+  }
+  return scores;
+}
+
+std::string misjudged_strategy(const std::vector<const VerifiedCase*>& cases) {
+  for (const CatalogueEntry& entry : catalogue()) {
+    std::vector<double> factors;
+    for (const VerifiedCase* verified : cases) {
+      const Trial* trial = is_plain_copy(verified->request) ? trial_of(*verified, entry.strategy) : nullptr;
+      if (trial != nullptr) factors.push_back(trial->measured.seconds / trial->predicted.seconds);
+    }
+    const Distribution factor = distribution_of(std::move(factors));
+    const double off = std::max(factor.median, 1 / factor.median);
+    if (factor.count >= fewest_trials && off > failing_factor) {
+      return fmt::format("{} is {} {} than predicted", entry.name, format_ratio(off),
+                         factor.median > 1 ? "slower" : "faster");
+    }
+  }
+  return {};
+}
+
+// Empty if the profile holds.
+std::string fault_of_profile(const std::vector<const VerifiedCase*>& cases, const Scores& scores) {
+  if (scores.error.median > failing_median_error) {
+    return fmt::format("its predictions are off by {} in the median", format_percent(scores.error.median));
+  }
+  const auto bad =
+      static_cast<std::size_t>(std::count_if(cases.begin(), cases.end(), [](const VerifiedCase* verified) {
+        return regret_of(*verified) > bad_regret || error_of(*verified) > bad_error;
+      }));
+  if (bad >= fewest_bad_cases &&
+      static_cast<double>(bad) > failing_share * static_cast<double>(cases.size())) {
+    return fmt::format("in {} of {} cases its advice lost over {} or its prediction was off by over {}", bad,
+                       cases.size(), format_percent(bad_regret), format_percent(bad_error));
+  }
+  return misjudged_strategy(cases);
+}
+
+}  // namespace
+
+Distribution distribution_of(std::vector<double> values) {
+  if (values.empty()) return {};
+  std::sort(values.begin(), values.end());
+  const auto count = static_cast<double>(values.size());
+  const std::size_t last = values.size() - 1;
+  return {.count = values.size(),
+          .mean = std::accumulate(values.begin(), values.end(), 0.0) / count,
+          .median = (values[last / 2] + values[values.size() / 2]) / 2,
+          .p95 = values[(95 * values.size() + 99) / 100 - 1],  // By nearest rank.
+          .max = values[last]};
+}
+
+bool is_plain_copy(const Request& request) {
+  return !request.rows && !request.pieces && !request.gpu_passes && !request.cpu_passes && !request.compute &&
+         request.goal == Goal::time && request.memory != Memory::fresh && request.memory != Memory::file;
+}
+
+Timing predicted_for(const Candidate& candidate, const Request& request) {
+  const Seconds more = request.compute.value_or(Seconds{}) - candidate.hidden;
+  return candidate.timing + Timing{more, more, more};
+}
+
+const Trial& best_trial(const VerifiedCase& verified) {
+  return *std::min_element(verified.trials.begin(), verified.trials.end(),
+                           [&](const Trial& a, const Trial& b) {
+                             return goal_cost(a, verified.request) < goal_cost(b, verified.request);
+                           });
+}
+
+double regret_of(const VerifiedCase& verified) { return regret_of_trial(verified.trials.front(), verified); }
+
+double error_of(const VerifiedCase& verified) {
+  const Trial& advised = verified.trials.front();
+  return std::abs(advised.predicted.seconds / std::max(advised.measured.seconds, Seconds{1e-9}) - 1);
+}
+
+VerificationSummary summarise(const Verification& verification) {
+  VerificationSummary summary;
+  std::vector<const VerifiedCase*> all;
+  std::vector<const VerifiedCase*> contiguous;
+  for (std::size_t i = 0; i < verification.cases.size(); ++i) {
+    const VerifiedCase& verified = verification.cases[i];
+    if (verified.trials.empty()) continue;
+    all.push_back(&verified);
+    if (is_plain_copy(verified.request)) contiguous.push_back(&verified);
+    if (regret_of(verified) > 0) summary.worst.push_back(i);
+  }
+  summary.all = score(all);
+  summary.contiguous = score(contiguous);
+  std::stable_sort(summary.worst.begin(), summary.worst.end(), [&](std::size_t a, std::size_t b) {
+    return regret_of(verification.cases[a]) > regret_of(verification.cases[b]);
+  });
+  summary.worst.resize(std::min(summary.worst.size(), worst_shown));
+
+  const std::string objection =
+      all.empty() ? "none of its advice could be run" : fault_of_profile(all, summary.all);
+  summary.profile_holds = objection.empty();
+  summary.verdict =
+      summary.profile_holds
+          ? fmt::format("The profile still describes the device: mean regret {}, median prediction error {}.",
+                        format_percent(summary.all.regret.mean), format_percent(summary.all.error.median))
+          : fmt::format("The profile no longer describes the device: {}. Re-probe with `copyplan probe`.",
+                        objection);
+  return summary;
+}
+
+}  // namespace copyplan

@@ -1,0 +1,165 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "probes/discovery/discovery.hpp"
+#include "probes/discovery/nvml.hpp"
+#include "probes/sweep/probe.hpp"
+#include "probes/sweep/readings.hpp"
+#include "probes/sweep/refinement.hpp"
+
+namespace copyplan {
+namespace {
+
+// How far a point or a piece size may lie from the line through its neighbours before more are measured.
+constexpr double bend_tolerance = 0.1;
+constexpr double step_tolerance = 0.2;
+// A link's rate repeats within a few per cent, so a change of this much means that something else used it.
+constexpr double drift_tolerance = 0.2;
+// Of the budget, however long the driver took to start or to compile: late curves are better than none.
+constexpr double least_sweep_share = 0.2;
+
+// Reports progress and looks out for other processes, a few times a second.
+class Lookout {
+ public:
+  Lookout(const Device& device, const ProgressSink& progress, Seconds start, Seconds deadline)
+      : nvml_{device}, progress_{progress}, start_{start}, deadline_{deadline} {}
+
+  bool due() const { return now() >= next_; }
+
+  void report(std::string activity) {
+    progress_({std::min((now() - start_) / (deadline_ - start_), 0.99), std::move(activity)});
+    // This process is one of them.
+    if (const Occupancy users = nvml_.occupancy(); users.processes.value_or(0) > 1) {
+      disturbance_ = fmt::format("another process used the device during the probe ({})", users.detail);
+    }
+    next_ = now() + Seconds{0.25};
+  }
+
+  const std::string& disturbance() const { return disturbance_; }
+
+ private:
+  Nvml nvml_;
+  const ProgressSink& progress_;
+  Seconds start_;
+  Seconds deadline_;
+  Seconds next_{};
+  std::string disturbance_;
+};
+
+std::vector<Unavailable> list_unavailable(Backend& backend, const Sweep& sweep,
+                                          const std::vector<Series>& series) {
+  std::vector<Unavailable> list;
+  for (const CatalogueEntry& entry : catalogue()) {
+    if (!entry.exists_on(backend.device().api)) continue;
+    if (const auto reason = backend.lacks(entry.strategy)) {
+      list.push_back({entry.strategy, *reason, false});
+      continue;
+    }
+    const bool measured = std::any_of(series.begin(), series.end(), [&](const Series& one) {
+      return one.key.term == Term::transfer && one.key.strategy == entry.strategy;
+    });
+    for (const Sweep::Failed& failed : sweep.failures()) {
+      if (failed.key.term == Term::transfer && failed.key.strategy == entry.strategy &&
+          (failed.wrong_bytes || !measured)) {
+        list.push_back({entry.strategy, failed.reason, true});
+        break;
+      }
+    }
+  }
+  return list;
+}
+
+void collect(Profile& profile, Backend& backend, const Sweep& sweep) {
+  profile.series = sweep.series();
+  profile.unavailable = list_unavailable(backend, sweep, profile.series);
+  std::erase_if(profile.series, [&](const Series& one) {
+    return one.key.term == Term::transfer && profile.why_unavailable(one.key.strategy);
+  });
+}
+
+std::string describe_drift(const Profile& profile, Rig& rig, const Syllabus& syllabus) {
+  // A CPU's rate varies with all else that the host does.
+  const Readings& before = profile.readings;
+  if (profile.device.kind != DeviceKind::gpu || before.strategy != pinned_copy) return {};
+  const Readings after = take_readings(rig, syllabus);
+  if (std::abs(after.upload / before.upload - 1) <= drift_tolerance) return {};
+  return fmt::format("uploads ran at {} when the probe began and at {} when it ended",
+                     format_rate(before.bytes, before.upload), format_rate(after.bytes, after.upload));
+}
+
+}  // namespace
+
+Profile probe_backend(std::shared_ptr<Backend> backend, const Device& device, const ProbeSettings& settings,
+                      const ProgressSink& progress, Seconds start) {
+  const Rigour rigour = rigour_of(settings.effort);
+  const Seconds budget = time_budget_of(settings);
+  const Seconds planned_end = start + budget * rigour.budget_share;
+  Lookout lookout{device, progress, start, planned_end};
+  lookout.report("opening the device");
+
+  Rig rig{std::move(backend), settings, rigour.largest};
+  const Syllabus syllabus{rig, rigour, settings.policy};
+  Profile profile{.device = device, .effort = settings.effort, .ring_bytes = rig.ring_bytes()};
+  profile.readings = take_readings(rig, syllabus);
+  lookout.report("overlap with kernels");
+  profile.readings.overlaps = measure_overlaps(rig, syllabus);
+  profile.buffer_lives = measure_buffer_lives(rig, profile.readings);
+
+  const auto visiting = [&](const SeriesKey& key, Bytes size) {
+    if (!lookout.due()) return;
+    const bool moving = key.term == Term::transfer;
+    lookout.report(fmt::format("{} {}, {}", moving ? name_of(key.strategy) : name_of(key.strategy.allocation),
+                               moving ? name_of(key.direction) : name_of(key.term), format_size(size)));
+  };
+  const auto failed = [&](const Sweep::Failed& one) {
+    rig.require_alive_after(one.key.strategy, one.reason);
+  };
+  Sweep sweep{rigour.rules, {visiting, failed}};
+  for (Experiment& experiment : syllabus.experiments()) sweep.add(std::move(experiment));
+
+  const Seconds deadline = std::max(planned_end, now() + budget * least_sweep_share);
+  // Two rounds first, so that a single stray sample is not taken for a bend. Points added near the deadline
+  // would get too few samples to be trusted.
+  const Seconds last_refinement = deadline - (deadline - now()) * 0.2;
+  sweep.round(deadline);
+  for (int done = 0; sweep.round(deadline) && now() < deadline; ++done) {
+    sweep.close_in_on_leaps(deadline);
+    if (done >= rigour.refinements || now() > last_refinement) continue;
+    collect(profile, rig.backend(), sweep);
+    sweep.add_points_at_bends(bend_tolerance);
+    if (done == rigour.refinements / 2) add_points_at_crossovers(sweep, profile);
+    if (done % 2 == 1) continue;  // New series need their two rounds too.
+    for (const SeriesKey& key : series_at_steps(profile.series, step_tolerance))
+      sweep.add(syllabus.shaped(key));
+  }
+  collect(profile, rig.backend(), sweep);
+
+  lookout.report("checking for drift");
+  profile.disturbance = lookout.disturbance();
+  if (profile.disturbance.empty() && now() > deadline && cut_short_at(profile)) {
+    profile.disturbance = fmt::format("the host was too busy for a time budget of {}", format_time(budget));
+  }
+  if (profile.disturbance.empty()) profile.disturbance = describe_drift(profile, rig, syllabus);
+  profile.measured_at = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  profile.duration = now() - start;
+  return profile;
+}
+
+Profile probe_device(const Device& device, const ProbeSettings& settings, const ProgressSink& progress) {
+  const Seconds start = now();
+  const Device present = find_again(device);
+  return probe_backend(open_backend(present), present, settings, progress, start);
+}
+
+Readings spot_check(const Device& device, const ProbeSettings& settings) {
+  Rig rig{open_backend(find_again(device)), settings, reading_bytes};
+  const Rigour rigour = rigour_of(Effort::quick);
+  const Syllabus syllabus{rig, rigour, settings.policy};
+  Readings readings = take_readings(rig, syllabus);
+  readings.overlaps = measure_overlaps(rig, syllabus);
+  return readings;
+}
+
+}  // namespace copyplan

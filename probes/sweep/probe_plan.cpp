@@ -1,0 +1,285 @@
+#include "probes/sweep/probe_plan.hpp"
+
+#include <algorithm>
+
+namespace copyplan {
+namespace {
+
+// From `first` by factors of `step`, ending with `last` itself.
+std::vector<Bytes> ladder(Bytes first, Bytes step, Bytes last) {
+  std::vector<Bytes> sizes;
+  for (Bytes size = first; size < last; size *= step) sizes.push_back(size);
+  if (last > 0) sizes.push_back(last);
+  return sizes;
+}
+
+// Time hardly varies below a page, so two points do there.
+std::vector<Bytes> from_one_byte(Bytes step, Bytes last) {
+  std::vector<Bytes> sizes = ladder(4 * KiB, step, last);
+  if (last >= 4 * KiB) sizes.insert(sizes.begin(), {1, 256});
+  return sizes;
+}
+
+// Several threads need enough to share.
+Bytes least_size_for(int threads) { return threads > 1 ? 128 * KiB : 0; }
+
+Trip trip_of(const SeriesKey& key, const Point& point) {
+  return {{key.strategy, key.threads, point.chunk_bytes, point.routine, key.allocator, key.wait},
+          key.direction,
+          Shape::of(key.layout, key.piece_bytes, point.bytes),
+          static_cast<double>(key.passes)};
+}
+
+// Drivers leave part of pinning to the first copy, and a buffer that has been used costs more to release.
+Sample first_use_penalty(Rig& rig, const Choice& choice, std::byte* pinned, Bytes size) {
+  const Trip trip{choice, Direction::h2d, {std::min(size, 4 * MiB)}};
+  evict({pinned, trip.shape.bytes});
+  const Sample first = rig.transfer(trip, pinned, false);
+  const Seconds extra = std::max(first.wall - rig.transfer(trip, pinned, false).wall, Seconds{});
+  return {extra, extra};
+}
+
+// In-place buffers are made anew for each visit, and managed memory must stay small.
+constexpr Bytes largest_in_place = 64 * MiB;
+constexpr Bytes largest_shaped = 64 * MiB;
+constexpr Bytes most_rows = 1024 * KiB;
+constexpr Bytes most_pieces = 64 * KiB;
+
+}  // namespace
+
+Syllabus::Syllabus(Rig& rig, const Rigour& rigour, const Policy& policy)
+    : rig_{rig}, rigour_{rigour}, policy_{policy} {}
+
+bool Syllabus::runs(Strategy strategy) const {
+  return find_entry(strategy)->exists_on(rig_.backend().device().api) && !rig_.backend().lacks(strategy) &&
+         std::find(policy_.forbidden.begin(), policy_.forbidden.end(), strategy) == policy_.forbidden.end() &&
+         (rig_.ring_bytes() > 0 || !uses_staging(strategy));
+}
+
+std::vector<int> Syllabus::thread_counts(Strategy strategy, const std::vector<int>& wanted) const {
+  if (!uses_staging(strategy)) return {0};
+  std::vector<int> counts;
+  for (const int count : wanted) {
+    const int possible = std::min(count, rig_.threads());
+    if (counts.empty() || counts.back() != possible) counts.push_back(possible);
+  }
+  return counts;
+}
+
+Experiment Syllabus::transfers(const SeriesKey& key, std::vector<Bytes> sizes, Patience patience) const {
+  if (sizes.size() > 2) {
+    std::erase_if(sizes, [&, kept = sizes[sizes.size() - 2]](Bytes size) {
+      return size < std::min(least_size_for(key.threads), kept);
+    });
+  }
+  const bool core = key.layout == Layout::contiguous && key.memory == Memory::pageable && key.passes == 0;
+  return {key, std::move(sizes), patience, core, [&rig = rig_, key](const Point& point) -> Runner {
+            return [&rig, key, trip = trip_of(key, point)](bool check) -> Observation {
+              const Bytes span = trip.shape.host_span();
+              if (key.memory == Memory::pageable) {
+                return {rig.transfer(trip, rig.pooled(key.strategy.allocation, span), check)};
+              }
+              return {rig.transfer(trip, rig.source(key.memory, key.direction, span).data, check)};
+            };
+          }};
+}
+
+Experiment Syllabus::in_place(const SeriesKey& key, std::vector<Bytes> sizes) const {
+  return {key, std::move(sizes), rigour_.special, false, [&rig = rig_, key](const Point& point) -> Runner {
+            const Trip trip = trip_of(key, point);
+            // Pages that a device has seen may stay marked for it, so they are not taken from the pool.
+            auto holding = std::make_shared<Holding>(rig.source(Memory::fresh, key.direction, point.bytes));
+            if (key.strategy.allocation <= Allocation::registered) touch({holding->data, point.bytes});
+            rig.prepare(*holding, trip.choice, key.direction, point.bytes);
+            rig.work_in_place(trip, *holding->shared, false);
+            return [&rig, trip, holding](bool check) -> Observation {
+              return {rig.work_in_place(trip, *holding->shared, check)};
+            };
+          }};
+}
+
+Experiment Syllabus::lives(const SeriesKey& key, Strategy prepared_for, Bytes largest) const {
+  const Memory has = key.strategy.allocation == Allocation::registered ? key.memory : Memory::any;
+  const Choice choice{.strategy = prepared_for, .allocator = key.allocator};
+  const bool registers_heap = key.memory == Memory::any;
+  const Bytes step = key.strategy == registered_copy && has == Memory::pageable ? rigour_.size_step : 4;
+  std::vector<Bytes> sizes = from_one_byte(step, largest);
+  // There malloc leaves the heap and costs a hundredfold. A line across the step would be wrong on both
+  // sides.
+  if ((key.strategy.allocation == Allocation::pageable || registers_heap) && largest > always_mapped) {
+    sizes.insert(std::lower_bound(sizes.begin(), sizes.end(), always_mapped),
+                 {always_mapped - 128 * KiB, always_mapped});
+  }
+  return {key, std::move(sizes), rigour_.plain, choice.strategy.allocation < Allocation::managed,
+          [&rig = rig_, has, registers_heap, choice](const Point& point) -> Runner {
+            return [&rig, has, registers_heap, choice, size = point.bytes](bool /*check*/) -> Observation {
+              // The largest allocations are mappings, as the pool is.
+              const bool mapped = registers_heap && size >= always_mapped;
+              std::unique_ptr<HostBuffer> heap;  // Has series of its own, so it is got and freed untimed.
+              Holding holding = rig.source(mapped ? Memory::pageable : has, Direction::h2d, size);
+              if (registers_heap) {
+                rig.prepare(holding, {pageable_copy}, Direction::h2d, size);
+                heap = std::move(holding.allocation);
+              }
+              Sample getting = timed([&] { rig.prepare(holding, choice, Direction::h2d, size); });
+              if (choice.strategy.transfer == Transfer::copy && choice.strategy != pageable_copy) {
+                getting = getting + first_use_penalty(rig, choice, holding.data, size);
+              }
+              return {getting, timed([&] { holding.release(); })};
+            };
+          }};
+}
+
+Experiment Syllabus::shaped(const SeriesKey& key) const {
+  const Bytes width = key.piece_bytes;
+  const Shape unit = Shape::of(key.layout, width, width);
+  const Bytes room = rig_.largest(key.strategy.allocation) / std::max(unit.host_pitch, unit.device_pitch);
+  const Bytes most =
+      std::min({key.layout == Layout::pieces ? most_pieces : most_rows, largest_shaped / width, room});
+  std::vector<Bytes> sizes = most < 2 ? std::vector<Bytes>{} : ladder(2, 2 * rigour_.width_step, most);
+  for (Bytes& size : sizes) size *= width;
+  return transfers(key, std::move(sizes), rigour_.shaped);
+}
+
+void Syllabus::add_copies(List& list, Direction direction) const {
+  for (const CatalogueEntry& entry : catalogue()) {
+    const Strategy strategy = entry.strategy;
+    if (entry.role != Role::contiguous || !runs(strategy)) continue;
+    if (strategy.allocation == Allocation::write_combined && direction == Direction::d2h) continue;
+    const Bytes largest = rig_.largest(strategy.allocation);
+    for (const int threads : thread_counts(strategy, rigour_.threads)) {
+      list.push_back(transfers({.strategy = strategy, .direction = direction, .threads = threads},
+                               from_one_byte(rigour_.size_step, largest), rigour_.plain));
+    }
+    if (strategy == pinned_copy || strategy == registered_copy) {
+      list.push_back(transfers({.strategy = strategy, .direction = direction, .wait = Wait::block},
+                               from_one_byte(4, largest), rigour_.plain));
+    }
+  }
+}
+
+void Syllabus::add_first_touches(List& list, Direction direction) const {
+  for (const CatalogueEntry& entry : catalogue()) {
+    const Strategy strategy = entry.strategy;
+    if (entry.role != Role::contiguous || strategy.allocation != Allocation::pageable || !runs(strategy))
+      continue;
+    for (const Memory memory : {Memory::fresh, Memory::file}) {
+      for (const int threads : thread_counts(strategy, {1, 4, 12})) {
+        list.push_back(
+            transfers({.strategy = strategy, .direction = direction, .memory = memory, .threads = threads},
+                      from_one_byte(rigour_.size_step, rig_.largest_special()), rigour_.special));
+      }
+    }
+  }
+}
+
+void Syllabus::add_kernels(List& list, Direction direction) const {
+  for (const int passes : {1, many_passes}) {
+    for (const CatalogueEntry& entry : catalogue()) {
+      if (!runs(entry.strategy)) continue;
+      const SeriesKey key{.strategy = entry.strategy, .direction = direction, .passes = passes};
+      const Bytes largest = std::min(largest_in_place, rig_.largest(entry.strategy.allocation) / 2);
+      if (entry.strategy == pinned_copy) {
+        list.push_back(transfers(key, from_one_byte(rigour_.size_step, largest), rigour_.special));
+      } else if (entry.role == Role::in_place) {
+        list.push_back(in_place(key, ladder(KiB, 2 * rigour_.size_step, largest)));
+      }
+    }
+  }
+}
+
+void Syllabus::add_shapes(List& list, Direction direction) const {
+  for (const CatalogueEntry& entry : catalogue()) {
+    const Strategy strategy = entry.strategy;
+    // Registered memory behaves as pinned, and packing does not care what it packs from.
+    const bool borrows = strategy.allocation == Allocation::registered ||
+                         strategy == Strategy{Allocation::pinned, Transfer::packed};
+    if (entry.role < Role::rows || borrows || !runs(strategy)) continue;
+    for (const Layout layout :
+         {Layout::rows, Layout::wide_rows, Layout::odd_rows, Layout::pitched_rows, Layout::pieces}) {
+      const bool by_pieces_only = strategy.transfer == Transfer::loop || strategy.transfer == Transfer::batch;
+      if (layout == Layout::pieces ? entry.role == Role::rows : by_pieces_only) continue;
+      const Bytes widest = layout == Layout::wide_rows ? wide_row_gap : MiB;
+      for (const int threads : thread_counts(strategy, {1, 8})) {
+        for (const Bytes width : ladder(4, rigour_.width_step, widest)) {
+          list.push_back(shaped({.strategy = strategy,
+                                 .direction = direction,
+                                 .layout = layout,
+                                 .piece_bytes = width,
+                                 .threads = threads}));
+        }
+      }
+    }
+  }
+}
+
+void Syllabus::add_lives(List& list) const {
+  for (const Allocation allocation : {Allocation::pageable, Allocation::registered, Allocation::pinned,
+                                      Allocation::write_combined, Allocation::managed, Allocation::svm}) {
+    const auto all = catalogue();
+    const auto user = std::find_if(all.begin(), all.end(), [&](const CatalogueEntry& entry) {
+      return entry.strategy.allocation == allocation && runs(entry.strategy);
+    });
+    if (user == all.end()) continue;
+    SeriesKey key{.term = Term::allocate, .strategy = {allocation, Transfer::copy}};
+    const bool in_place_only = allocation >= Allocation::managed;
+    list.push_back(lives(key, user->strategy,
+                         std::min(rig_.largest(allocation), in_place_only ? largest_in_place : GiB)));
+    if (allocation == Allocation::registered) {
+      key.memory = Memory::any;
+      list.push_back(lives(key, user->strategy, rig_.largest(allocation)));
+      key.memory = Memory::fresh;
+      list.push_back(lives(key, user->strategy, std::min(rig_.largest(allocation), rig_.largest_special())));
+    }
+    if (allocation == Allocation::pinned && !rig_.backend().lacks(registered_copy)) {
+      key.allocator = Allocator::huge_pages;
+      list.push_back(lives(key, user->strategy, rig_.largest(allocation)));
+    }
+  }
+}
+
+void Syllabus::add_cpu_work(List& list) const {
+  for (const Allocation allocation : {Allocation::pageable, Allocation::pinned, Allocation::write_combined}) {
+    const Strategy strategy{allocation, Transfer::copy};
+    if (allocation != Allocation::pageable && !runs(strategy)) continue;
+    for (const int passes : {1, many_passes}) {
+      list.push_back({{.term = Term::cpu_read, .strategy = strategy, .passes = passes},
+                      ladder(KiB, 4, std::min(rig_.largest(allocation), rig_.largest_special())),
+                      rigour_.special,
+                      false,
+                      [&rig = rig_, allocation, passes](const Point& point) -> Runner {
+                        return [&rig, allocation, passes, size = point.bytes](bool /*check*/) -> Observation {
+                          return {read_on_cpu({rig.pooled(allocation, size), size}, passes)};
+                        };
+                      }});
+    }
+  }
+  if (!runs(pageable_staged) && !runs({Allocation::pageable, Transfer::packed})) return;
+  for (const int threads : thread_counts(pageable_staged, rigour_.threads)) {
+    list.push_back({{.term = Term::warmup, .strategy = pageable_staged, .threads = threads},
+                    {rig_.ring_bytes()},
+                    rigour_.special,
+                    true,
+                    [&rig = rig_, threads](const Point& point) -> Runner {
+                      return [&rig, threads, size = point.bytes](bool /*check*/) -> Observation {
+                        std::optional<StagingEngine> engine;
+                        return {timed([&] { engine.emplace(rig.backend(), size, threads); })};
+                      };
+                    }});
+  }
+}
+
+std::vector<Experiment> Syllabus::experiments() const {
+  List list;
+  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+    add_copies(list, direction);
+    add_first_touches(list, direction);
+    add_kernels(list, direction);
+    add_shapes(list, direction);
+  }
+  add_lives(list);
+  add_cpu_work(list);
+  return list;
+}
+
+}  // namespace copyplan

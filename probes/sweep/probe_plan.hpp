@@ -1,0 +1,39 @@
+#pragma once
+
+#include "probes/sweep/effort.hpp"
+#include "probes/timing/harness.hpp"
+
+namespace copyplan {
+
+// Which series a probe measures, and how. docs/measuring.md lists them.
+class Syllabus {
+ public:
+  Syllabus(Rig& rig, const Rigour& rigour, const Policy& policy);
+
+  // In the catalogue for this API, offered by the device, and not forbidden.
+  bool runs(Strategy strategy) const;
+  std::vector<Experiment> experiments() const;
+  // For any key of rows or pieces, so that widths can be added.
+  Experiment shaped(const SeriesKey& key) const;
+
+ private:
+  using List = std::vector<Experiment>;
+
+  void add_copies(List& list, Direction direction) const;
+  void add_first_touches(List& list, Direction direction) const;
+  void add_kernels(List& list, Direction direction) const;
+  void add_shapes(List& list, Direction direction) const;
+  void add_lives(List& list) const;
+  void add_cpu_work(List& list) const;
+
+  Experiment transfers(const SeriesKey& key, std::vector<Bytes> sizes, Patience patience) const;
+  Experiment in_place(const SeriesKey& key, std::vector<Bytes> sizes) const;
+  Experiment lives(const SeriesKey& key, Strategy prepared_for, Bytes largest) const;
+  std::vector<int> thread_counts(Strategy strategy, const std::vector<int>& wanted) const;
+
+  Rig& rig_;
+  const Rigour& rigour_;
+  const Policy& policy_;
+};
+
+}  // namespace copyplan

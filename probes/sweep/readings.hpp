@@ -1,0 +1,19 @@
+#pragma once
+
+#include "probes/sweep/probe_plan.hpp"
+
+namespace copyplan {
+
+// The size of every reading, whatever the effort, so that any two can be compared.
+inline constexpr Bytes reading_bytes = 64 * MiB;
+
+// All but the overlaps.
+Readings take_readings(Rig& rig, const Syllabus& syllabus);
+
+// A combination that cannot run is left out.
+std::vector<Overlap> measure_overlaps(Rig& rig, const Syllabus& syllabus);
+
+// Empty unless the device is an OpenCL one.
+std::vector<BufferLife> measure_buffer_lives(Rig& rig, const Readings& readings);
+
+}  // namespace copyplan

@@ -1,0 +1,109 @@
+#include "probes/sweep/refinement.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "planner/advisor.hpp"
+
+namespace copyplan {
+namespace {
+
+std::vector<Request> common_questions() {
+  std::vector<Request> questions;
+  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+    for (const std::uint64_t reuse : {1, 4, 100}) {
+      questions.push_back({.direction = direction, .reuse = reuse});
+    }
+    questions.push_back({.direction = direction, .exclude = {pageable_staged}});
+    questions.push_back({.direction = direction, .memory = Memory::any, .reuse = 100});
+  }
+  return questions;
+}
+
+void add_points_of_rivals(Sweep& sweep, const ServedProfile& served, Request request, const Range& below,
+                          const Range& above) {
+  request.bytes = above.from_bytes;
+  const Bytes size = request.bytes < 4 * KiB ? request.bytes : request.bytes / 256 * 256;
+  for (const Candidate& candidate : cost_candidates(served, request)) {
+    const Choice& choice = candidate.choice;
+    if (choice.strategy != below.strategy && choice.strategy != above.strategy) continue;
+    sweep.add_point({.strategy = choice.strategy, .direction = request.direction, .threads = choice.threads},
+                    size);
+    if (candidate.setup > Seconds{}) {
+      SeriesKey key{.term = Term::allocate, .strategy = choice.strategy, .allocator = choice.allocator};
+      if (choice.strategy.allocation == Allocation::registered) key.memory = request.memory;
+      sweep.add_point(key, size);
+    }
+  }
+}
+
+SeriesKey with_width(SeriesKey key, Bytes width) {
+  key.piece_bytes = width;
+  return key;
+}
+
+// At the largest count that all three have, where the cost of each piece shows best.
+bool is_step(const Series& low, const Series& middle, const Series& high, double tolerance) {
+  const auto count_of = [](const Series& one) {
+    return one.curve.points().back().bytes / one.key.piece_bytes;
+  };
+  const Bytes count = std::min({count_of(low), count_of(middle), count_of(high)});
+  const auto point_of = [&](const Series& one) {
+    return Point{one.key.piece_bytes, one.curve.at(count * one.key.piece_bytes)};
+  };
+  Curve without;
+  without.insert(point_of(low));
+  without.insert(point_of(high));
+  return std::abs(without.at(middle.key.piece_bytes).seconds / point_of(middle).timing.seconds - 1) >
+         tolerance;
+}
+
+}  // namespace
+
+void add_points_at_crossovers(Sweep& sweep, const Profile& so_far) {
+  const auto served = std::make_shared<const ServedProfile>(ServedProfile{so_far});
+  for (const Request& question : common_questions()) {
+    try {
+      const Advisor advisor{served, question};
+      const auto ranges = advisor.ranges();
+      for (std::size_t i = 1; i < ranges.size(); ++i) {
+        add_points_of_rivals(sweep, *served, question, ranges[i - 1], ranges[i]);
+      }
+    } catch (const Error&) {
+      // No strategy answers this question on this device, so it has no crossovers.
+    }
+  }
+}
+
+std::vector<SeriesKey> series_at_steps(const std::vector<Series>& so_far, double tolerance) {
+  std::vector<const Series*> listed;
+  for (const Series& one : so_far) {
+    const Transfer transfer = one.key.strategy.transfer;
+    if (transfer == Transfer::loop || transfer == Transfer::batch) listed.push_back(&one);
+  }
+  const auto order = [](const Series* one) {
+    return std::tuple{one->key.strategy.allocation, one->key.strategy.transfer, one->key.direction,
+                      one->key.piece_bytes};
+  };
+  std::sort(listed.begin(), listed.end(),
+            [&](const Series* a, const Series* b) { return order(a) < order(b); });
+
+  std::vector<SeriesKey> added;
+  for (std::size_t i = 1; i + 1 < listed.size(); ++i) {
+    const SeriesKey& key = listed[i]->key;
+    const bool one_family = with_width(listed[i - 1]->key, 0) == with_width(listed[i + 1]->key, 0);
+    if (!one_family || !is_step(*listed[i - 1], *listed[i], *listed[i + 1], tolerance)) continue;
+    for (const Bytes other : {listed[i - 1]->key.piece_bytes, listed[i + 1]->key.piece_bytes}) {
+      const Bytes width =
+          static_cast<Bytes>(std::sqrt(static_cast<double>(other * key.piece_bytes))) / 16 * 16;
+      const bool inside =
+          width > std::min(other, key.piece_bytes) && width < std::max(other, key.piece_bytes);
+      if (inside && std::find(added.begin(), added.end(), with_width(key, width)) == added.end()) {
+        added.push_back(with_width(key, width));
+      }
+    }
+  }
+  return added;
+}
+
+}  // namespace copyplan

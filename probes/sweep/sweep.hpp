@@ -1,0 +1,94 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+
+#include "probes/sweep/experiment.hpp"
+
+namespace copyplan {
+
+// Measures many series together. It visits every point in turn, size by size, and comes back round after
+// round until each is settled: drift then hits all alike, and shows in the spread.
+//
+// A host's pace changes from moment to moment, and the rounds see only a dozen moments. So the quick points
+// that every answer rests on are also sampled in laps, at even times throughout.
+class Sweep {
+ public:
+  struct Rules {
+    StoppingRule stopping;    // Each experiment sets the allowance.
+    Seconds longest_tuned{};  // Slower points keep the setting of the one before.
+    int tuning_samples = 1;
+    double lap_share = 0;  // Of the time, for laps of the quick core points.
+  };
+
+  struct Failed {
+    SeriesKey key;
+    std::string reason;
+    bool wrong_bytes = false;
+  };
+
+  // Called before each visit, and after each failure. They may throw to end the sweep.
+  struct Observer {
+    std::function<void(const SeriesKey&, Bytes)> visiting;
+    std::function<void(const Failed&)> failed;
+  };
+
+  Sweep(Rules rules, Observer observer) : rules_{rules}, observer_{std::move(observer)} {}
+
+  void add(Experiment experiment);
+  // Ignored outside the series' range, and where it has a point nearly as large.
+  void add_point(const SeriesKey& key, Bytes size);
+  // Adds points on both sides of each contiguous point that its neighbours miss by more than `tolerance`.
+  void add_points_at_bends(double tolerance);
+  // Where time leaps between two points, finds the size at which it does. A leap is beyond all noise, so the
+  // points are measured at once, and not over the few rounds that are left.
+  void close_in_on_leaps(Seconds deadline);
+
+  // One visit to each point that needs it; false if none did. Past the deadline, a series still gets its
+  // first two points, and more while they are very quick.
+  bool round(Seconds deadline);
+
+  std::vector<Series> series() const;
+  const std::vector<Failed>& failures() const { return failures_; }
+
+ private:
+  struct Cell {
+    Point point;
+    std::vector<Sample> samples;
+    std::vector<Sample> releases;
+    int visits = 0;
+    bool lapped = false;
+
+    void record(const Observation& seen);
+  };
+  struct Track {
+    Experiment experiment;
+    bool laps = experiment.core;
+    std::map<Bytes, Cell> cells;
+    bool ended = false;
+  };
+
+  using Place = std::map<Bytes, Cell>::const_iterator;
+
+  bool needs_visit(const Track& track, const Cell& cell) const;
+  static Bytes bring_nearer(Track& track, Bytes size);
+  static Seconds expected_of_new(const Track& track, Place place);
+  void choose_setting(const Experiment& experiment, Cell& cell, const Cell* below, Seconds expected,
+                      bool late) const;
+  void visit(Track& track, Bytes size, bool late);
+  void try_visit(Track& track, Bytes size, bool late);
+  void report(const Track& track, const Error& error, bool wrong_bytes);
+  void lap();
+  static bool has_room_for(const Track& track, Bytes size);
+  static void add_point(Track& track, Bytes size);
+  static std::optional<Bytes> inside_leap(const Track& track);
+
+  Rules rules_;
+  Observer observer_;
+  std::deque<Track> tracks_;
+  std::vector<Failed> failures_;
+  Seconds next_lap_{};
+};
+
+}  // namespace copyplan

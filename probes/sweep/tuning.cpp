@@ -1,0 +1,72 @@
+#include "probes/sweep/tuning.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "transfer/staging/engine.hpp"
+
+namespace copyplan {
+namespace {
+
+constexpr Bytes smallest_chunk = 32 * KiB;
+constexpr Bytes largest_chunk = 2 * MiB;
+
+std::vector<Point> untried_neighbours(const Experiment& experiment, const Point& centre,
+                                      const std::vector<Point>& tried) {
+  std::vector<Point> neighbours;
+  for (const Routine routine : {Routine::memcpy, Routine::streaming, Routine::demoting}) {
+    // Demoting only serves a device that reads next.
+    if (!cpu_has(routine) || (routine == Routine::demoting && experiment.key.direction == Direction::d2h))
+      continue;
+    neighbours.emplace_back(centre).routine = routine;
+  }
+  for (const Bytes chunk : {centre.chunk_bytes / 2, centre.chunk_bytes * 2}) {
+    const bool in_range = chunk >= smallest_chunk && chunk <= largest_chunk && chunk / 2 < centre.bytes;
+    if (experiment.core && in_range) neighbours.emplace_back(centre).chunk_bytes = chunk;
+  }
+  std::erase_if(neighbours, [&](const Point& point) {
+    return std::find(tried.begin(), tried.end(), point) != tried.end();
+  });
+  return neighbours;
+}
+
+std::vector<Seconds> race(const Experiment& experiment, const std::vector<Point>& field, int samples_each) {
+  std::vector<std::vector<Sample>> samples(field.size());
+  for (int lap = 0; lap < samples_each; ++lap) {
+    for (std::size_t i = 0; i < field.size(); ++i)
+      samples[i].push_back(experiment.open(field[i])(false).sample);
+  }
+  std::vector<Seconds> times(field.size());
+  for (std::size_t i = 0; i < field.size(); ++i) times[i] = summarise(samples[i]).seconds;
+  return times;
+}
+
+}  // namespace
+
+Bytes first_guess_at_chunk(Bytes size, int threads) {
+  // A thread that works alone must also issue a copy for each chunk, so it takes larger ones.
+  if (threads == 1) return std::clamp(std::bit_floor(size / 4), 128 * KiB, MiB);
+  return std::clamp(std::bit_floor(size / 8 / threads), 64 * KiB, 256 * KiB);
+}
+
+Point tune(const Experiment& experiment, Point start, int samples_each) {
+  // A smaller gain is as likely to be noise.
+  constexpr double worthwhile = 0.97;
+  std::vector<Point> tried{start};
+  for (;;) {
+    std::vector<Point> field = untried_neighbours(experiment, start, tried);
+    if (field.empty()) return start;
+    tried.insert(tried.end(), field.begin(), field.end());
+    field.push_back(start);
+    const auto times = race(experiment, field, samples_each);
+    const auto fastest = std::min_element(times.begin(), times.end());
+    if (*fastest >= times.back() * worthwhile) return start;
+    // The fastest of several is often just lucky, so it must win once more.
+    const Point& challenger = field[fastest - times.begin()];
+    if (const auto rematch = race(experiment, {challenger, start}, samples_each); rematch[0] >= rematch[1])
+      return start;
+    start = challenger;
+  }
+}
+
+}  // namespace copyplan

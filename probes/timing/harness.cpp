@@ -1,0 +1,231 @@
+#include "probes/timing/harness.hpp"
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <cstring>
+#include <stdexcept>
+
+#include "probes/sweep/experiment.hpp"
+#include "probes/timing/byte_check.hpp"
+#include "transfer/host/allocation.hpp"
+#include "transfer/mover/payload_checks.hpp"
+
+namespace copyplan {
+namespace {
+
+// Long enough for the staging threads' cores to go idle, which is how an application's copy finds them.
+constexpr Seconds threads_fall_asleep{700e-6};
+
+// Four pools, one buffer being allocated, and the fresh and file memory.
+constexpr Bytes host_buffers = 6;
+
+Bytes host_share(const ProbeSettings& settings) {
+  return std::min(settings.host_memory_cap, Topology{}.available_bytes() / 2) / host_buffers;
+}
+
+Bytes largest_size(Backend& backend, const ProbeSettings& settings, Bytes wanted) {
+  // Some OpenCL drivers keep a copy of each host-backed buffer on the device.
+  const Bytes size =
+      std::bit_floor(std::min({wanted, host_share(settings), settings.device_memory_cap / 2,
+                               backend.free_device_bytes() / 4, backend.device().max_allocation_bytes}));
+  if (size < MiB) {
+    throw Error{Failure::failed,
+                "too little memory to probe: it takes 6 MiB on the host and 4 MiB on the device"};
+  }
+  return size;
+}
+
+Pools::Sizes pool_sizes(const ProbeSettings& settings, Bytes largest) {
+  const Bytes beyond_cache = round_up(2 * Topology{}.cache_bytes(), MiB);
+  const Bytes pool = std::max(largest, std::min(beyond_cache, host_share(settings)));
+  // Three pinned pools and one allocation share what the rings leave of the budget.
+  const Bytes budget = settings.policy.pin_budget.value_or(max_bytes);
+  return {pool, std::min(pool, (budget - 2 * ring_bytes_within(budget)) / 4), std::min(pool / 2, 256 * MiB)};
+}
+
+// Only the library stages, and it first waits for the stream and looks the memory up. Without those calls,
+// staging would seem to win small copies that it loses.
+void ask_as_the_library_does(const Route& route, const Payload& payload) {
+  wait_for_earlier_work(route.backend, route.stream);
+  pinning_of(route.backend, payload);
+}
+
+// Whole passes, and then the share of one that is left.
+template <class Pass>
+void for_each_pass(double passes, Bytes size, Pass pass) {
+  for (int done = 0; done < passes; ++done) {
+    pass(std::max<Bytes>(static_cast<Bytes>(std::min(passes - done, 1.0) * static_cast<double>(size)), 1));
+  }
+}
+
+}  // namespace
+
+Rig::Rig(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes wanted)
+    : backend_{std::move(backend)},
+      entered_{*backend_},
+      threads_{staging_threads_for(backend_->device(), settings.policy.max_threads)},
+      ring_bytes_{ring_bytes_within(settings.policy.pin_budget)},
+      largest_{largest_size(*backend_, settings, wanted)},
+      sizes_{pool_sizes(settings, largest_)},
+      pools_{*backend_, sizes_, threads_},
+      stream_{backend_->make_stream(false)},
+      device_memory_{backend_->allocate_device(largest_)},
+      device_word_{backend_->allocate_device(sizeof(std::uint32_t))} {
+  run_this_thread_on(Topology{}.cpus_near(backend_->device().numa_node));
+  // A buffer may have no memory behind it until it is first written.
+  transfer({{pageable_copy}, Direction::h2d, {largest_}}, pooled(Allocation::pageable, largest_), true);
+}
+
+Bytes Rig::largest(Allocation allocation) const {
+  const bool pins = allocation == Allocation::registered || allocation == Allocation::pinned ||
+                    allocation == Allocation::write_combined;
+  return pins ? std::min(largest_, sizes_.pinned) : largest_;
+}
+
+StagingEngine& Rig::engine() {
+  if (ring_bytes_ == 0) throw Error{Failure::failed, no_room_for_a_ring};
+  if (!engine_) engine_.emplace(*backend_, ring_bytes_, threads_);
+  return *engine_;
+}
+
+void Rig::require_alive_after(Strategy failed, std::string_view reason) {
+  try {
+    backend_->finish(stream(), Wait::spin);
+  } catch (const Error&) {
+    throw std::runtime_error{
+        fmt::format("{} left the driver unusable ({}); forbid it in the configuration to go on",
+                    name_of(failed), reason)};
+  }
+}
+
+Holding Rig::source(Memory memory, Direction direction, Bytes span) {
+  if (memory == Memory::any) settle_heap(span);
+  Holding holding{.fresh = memory == Memory::fresh};
+  if (holding.fresh) holding.mapping.emplace(Mapping::anonymous(span));
+  if (memory == Memory::file) holding.mapping.emplace(pools_.next_of_file(span, direction != Direction::h2d));
+  if (holding.mapping) {
+    holding.data = holding.mapping->data();
+  } else if (memory != Memory::any) {
+    holding.data = pooled(memory == Memory::pinned ? Allocation::pinned : Allocation::pageable, span);
+  }
+  return holding;
+}
+
+void Rig::prepare(Holding& holding, const Choice& choice, Direction direction, Bytes span) {
+  const Allocation allocation = choice.strategy.allocation;
+  const bool ordinary = allocation == Allocation::pageable || allocation == Allocation::registered;
+  if (ordinary && !holding.data) {
+    holding.allocation = allocate_pageable(span);
+    holding.data = holding.allocation->data();
+    touch({holding.data, span});
+  }
+  const bool by_huge_pages = allocation == Allocation::pinned && choice.allocator == Allocator::huge_pages;
+  const bool pages_come_late = !pinning_brings_pages(backend_->device());
+  if (pages_come_late && holding.fresh && allocation == Allocation::registered) touch({holding.data, span});
+  if (find_entry(choice.strategy)->role == Role::in_place) {
+    Strategy shared_as = choice.strategy;
+    if (by_huge_pages) {
+      holding.allocation = allocate_huge_pages(backend_->device().numa_node, span, threads_);
+      holding.data = holding.allocation->data();
+      shared_as.allocation = Allocation::registered;
+    }
+    holding.shared =
+        backend_->share(shared_as, direction, ordinary || by_huge_pages ? holding.data : nullptr, span);
+    holding.data = holding.shared->data();
+    if (allocation >= Allocation::managed || (pages_come_late && shared_as.allocation == Allocation::pinned))
+      touch({holding.data, span});
+  } else if (allocation == Allocation::registered) {
+    holding.registration = backend_->register_host(holding.data, span);
+  } else if (!holding.data) {
+    holding.allocation = by_huge_pages ? allocate_pinned(*backend_, choice.allocator, span, threads_)
+                                       : backend_->allocate_host(allocation, span);
+    holding.data = holding.allocation->data();
+  }
+}
+
+void Rig::run_kernel(const Trip& trip, Operand data) {
+  for_each_pass(trip.gpu_passes, trip.shape.bytes, [&](Bytes size) {
+    if (trip.direction == Direction::h2d) {
+      backend_->consume(stream(), data, size, device_word());
+    } else {
+      backend_->produce(stream(), data, size, value_);
+    }
+  });
+}
+
+Sample Rig::transfer(const Trip& trip, std::byte* host, bool check, Stream on, const Beside& beside) {
+  const Payload payload = trip.shape.at(host, device_memory(), pieces_);
+  const Route route{*backend_, on, trip.direction, trip.choice,
+                    needs_engine(trip.choice.strategy, payload) ? &engine() : nullptr};
+  std::optional<Witness> witness;
+  if (check) witness.emplace(*backend_, on, payload);
+  value_ = static_cast<std::uint8_t>(value_ % 255 + 1);
+  const bool kernel_first = trip.gpu_passes > 0 && trip.direction == Direction::d2h;
+  const bool kernel_last = trip.gpu_passes > 0 && trip.direction == Direction::h2d;
+
+  const Stopwatch watch;
+  if (beside.start) beside.start();
+  if (kernel_first) run_kernel(trip, {device_memory()});
+  if (uses_staging(trip.choice.strategy)) ask_as_the_library_does(route, payload);
+  const bool drained = run_strategy(route, payload);
+  if (kernel_last) run_kernel(trip, {device_memory()});
+  if (kernel_last || !drained) backend_->finish(on, trip.choice.wait);
+  if (beside.finish) beside.finish();
+  const bool woke_threads = trip.choice.threads > 1 && trip.shape.bytes > trip.choice.chunk_bytes;
+  const Sample sample = watch.stop(woke_threads ? threads_fall_asleep : Seconds{});
+
+  if (witness) witness->confirm();
+  return sample;
+}
+
+std::uint32_t Rig::read_device_word() {
+  std::uint32_t word = 0;
+  backend_->copy_plainly(stream(), Direction::d2h,
+                         {reinterpret_cast<std::byte*>(&word), {device_word()}, sizeof word});
+  return word;
+}
+
+Sample Rig::work_in_place(const Trip& trip, SharedBuffer& buffer, bool check) {
+  const bool up = trip.direction == Direction::h2d;
+  value_ = static_cast<std::uint8_t>(value_ % 255 + 1);
+  if (check && up) std::memset(buffer.data(), value_, buffer.size());
+  const std::uint32_t sum_before = check && up ? read_device_word() : 0;
+  evict({buffer.data(), buffer.size()});
+
+  const Sample sample = timed([&] {
+    run_kernel(trip, buffer.lend(stream()));
+    buffer.reclaim(stream());
+  });
+  if (!check) return sample;
+
+  Bytes worked_on = 0;
+  for_each_pass(trip.gpu_passes, buffer.size(), [&](Bytes size) { worked_on += size; });
+  const Bytes last = std::min(worked_on, buffer.size()) - 1;
+  const auto holds_value = [&](Bytes at) { return buffer.data()[at] == std::byte{value_}; };
+  const bool right = up ? read_device_word() - sum_before == static_cast<std::uint32_t>(worked_on * value_)
+                        : holds_value(0) && holds_value(last / 2) && holds_value(last);
+  if (!right)
+    throw WrongBytes{up ? "the kernel did not see the host's data"
+                        : "the host did not see the kernel's data"};
+  return sample;
+}
+
+Sample read_on_cpu(std::span<const std::byte> memory, double passes) {
+  return timed([&] {
+    for_each_pass(passes, memory.size(), [&](Bytes size) {
+      // Wide loads, as a vectorised loop of an application would make.
+      using Words = std::uint64_t __attribute__((vector_size(64)));
+      Words sums{};
+      for (Bytes at = 0; at + sizeof(Words) <= size; at += sizeof(Words)) {
+        Words words;
+        std::memcpy(&words, &memory[at], sizeof words);
+        sums += words;
+      }
+      sums[0] += static_cast<std::uint64_t>(memory[size - 1]);
+      asm volatile("" : : "m"(sums) : "memory");
+    });
+  });
+}
+
+}  // namespace copyplan

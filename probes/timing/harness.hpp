@@ -1,0 +1,89 @@
+#pragma once
+
+#include "probes/jobs.hpp"
+#include "probes/timing/pools.hpp"
+#include "probes/timing/samples.hpp"
+#include "probes/timing/timed_transfer.hpp"
+#include "transfer/strategies/strategies.hpp"
+
+namespace copyplan {
+
+// The host memory of one buffer, over its life.
+struct Holding {
+  std::optional<Mapping> mapping;
+  std::unique_ptr<HostBuffer> allocation;
+  std::unique_ptr<HostBuffer> registration;
+  std::unique_ptr<SharedBuffer> shared;
+  std::byte* data = nullptr;
+  bool fresh = false;  // The caller's memory, never touched.
+
+  // Undoes Rig::prepare.
+  void release() {
+    shared.reset();
+    registration.reset();
+    allocation.reset();
+  }
+};
+
+// Other work that starts before a transfer and is waited for after it, all within the timing.
+struct Beside {
+  std::function<void()> start;
+  std::function<void()> finish;
+};
+
+// An open device with the memory to time transfers on it. The probes and verify both measure through this.
+class Rig {
+ public:
+  // Takes less than `wanted` bytes as its largest size where the caps or the free memory demand it.
+  Rig(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes wanted);
+
+  Backend& backend() const { return *backend_; }
+  Stream stream() const { return {stream_.get()}; }
+  void* device_memory() const { return device_memory_.get(); }
+  void* device_word() const { return device_word_.get(); }
+  int threads() const { return threads_; }
+  Bytes ring_bytes() const { return ring_bytes_; }
+  // Of a span of this allocation, and of one in fresh, file or in-place memory.
+  Bytes largest(Allocation allocation) const;
+  Bytes largest_special() const { return std::min(largest_ / 2, 256 * MiB); }
+  StagingEngine& engine();
+  // A failure that leaves the driver unusable would make every strategy after it look broken. What this then
+  // throws is no Error, so it ends the job.
+  void require_alive_after(Strategy failed, std::string_view reason);
+
+  // What the caller has: nothing for Memory::any. Pageable and pinned memory come from the pools.
+  Holding source(Memory memory, Direction direction, Bytes span);
+  // Memory that is ready for a strategy of this allocation.
+  std::byte* pooled(Allocation allocation, Bytes span) { return pools_.next(allocation, span); }
+  // Allocates and registers as the choice needs.
+  void prepare(Holding& holding, const Choice& choice, Direction direction, Bytes span);
+
+  Sample transfer(const Trip& trip, std::byte* host, bool check) {
+    return transfer(trip, host, check, stream());
+  }
+  Sample transfer(const Trip& trip, std::byte* host, bool check, Stream on, const Beside& beside = {});
+  Sample work_in_place(const Trip& trip, SharedBuffer& buffer, bool check);
+
+ private:
+  void run_kernel(const Trip& trip, Operand data);
+  std::uint32_t read_device_word();
+
+  std::shared_ptr<Backend> backend_;
+  Entered entered_;
+  int threads_;
+  Bytes ring_bytes_;
+  Bytes largest_;
+  Pools::Sizes sizes_;
+  Pools pools_;
+  StreamOwner stream_;
+  DeviceMemory device_memory_;
+  DeviceMemory device_word_;
+  std::optional<StagingEngine> engine_;
+  std::vector<Piece> pieces_;
+  std::uint8_t value_ = 1;
+};
+
+// The CPU reading a buffer `passes` times; below one, that share of it.
+Sample read_on_cpu(std::span<const std::byte> memory, double passes);
+
+}  // namespace copyplan

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "planner/model/profile.hpp"
+#include "transfer/payload.hpp"
+
+namespace copyplan {
+
+// How a payload lies in memory, apart from where.
+struct Shape {
+  Bytes bytes = 0;
+  Bytes count = 1;  // Of rows or pieces.
+  Bytes host_pitch = 0;
+  Bytes device_pitch = 0;
+  bool scattered = false;
+
+  static Shape of(Layout layout, Bytes piece_bytes, Bytes bytes);
+  static Shape of(const Request& request);
+
+  Bytes width() const { return bytes / count; }
+  Bytes host_span() const { return count == 1 ? bytes : count * host_pitch; }
+  Bytes device_span() const { return count == 1 ? bytes : count * device_pitch; }
+
+  // Scattered pieces are listed in `storage`, in a different shuffled order on each side.
+  Payload at(std::byte* host, void* device, std::vector<Piece>& storage) const;
+};
+
+// One transfer to time.
+struct Trip {
+  Choice choice;
+  Direction direction = Direction::h2d;  // Never roundtrip.
+  Shape shape;
+  double gpu_passes = 0;  // Of a kernel that reads an upload, or writes a download.
+};
+
+}  // namespace copyplan

@@ -1,0 +1,214 @@
+#include "service/embedded.hpp"
+
+#include <algorithm>
+#include <map>
+#include <thread>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "service/host_stamp.hpp"
+#include "service/inventory.hpp"
+#include "service/probe_conditions.hpp"
+
+namespace copyplan {
+namespace {
+
+using std::chrono::steady_clock;
+
+// Longer than a thorough probe of every device of a large host.
+constexpr Seconds longest_turn{2 * 3600};
+
+class EmbeddedService final : public Service {
+ public:
+  explicit EmbeddedService(EmbeddedOptions options)
+      : options_{std::move(options)}, inventory_{options_.database, std::nullopt} {
+    if (!options_.warn) return;
+    for (const std::string& notice : archive().notices()) options_.warn(notice);
+  }
+
+  Status status() override { return overview().status; }
+  std::vector<Device> devices() override { return overview().devices; }
+
+  Snapshot profile(std::string_view selector, std::uint64_t known_generation) override {
+    Overview now = overview();
+    if (const std::size_t index = now.select(selector); wants_probe(now, index)) {
+      probe_if_wanted(now.devices[index], {});
+      now = overview();
+    }
+    const Snapshot& snapshot = now.snapshot(selector);
+    return snapshot.generation == known_generation ? Snapshot{known_generation} : snapshot;
+  }
+
+  std::vector<HistoryEntry> history(std::string_view selector) override {
+    discover(false);
+    return inventory_.history(selector);
+  }
+
+  std::vector<ProbeOutcome> probe(const ProbeOrder& order, const ProbeObserver& observer) override {
+    refuse_if_a_daemon_has_it();
+    discover(true);
+    const Overview now = overview();
+    const std::size_t named = now.select(order.device);
+    std::vector<ProbeOutcome> outcomes;
+    for (std::size_t i = 0; i < now.devices.size(); ++i) {
+      if (!order.device.empty() && i != named) continue;
+      LockFile turn{archive().path()};
+      await_turn(turn, now.devices[i], observer, {});
+      const auto start = steady_clock::now();
+      std::string error =
+          measure(now.devices[i], order.effort.value_or(Effort::normal), order.force, observer, {});
+      if (error.empty() && !archive().problem().empty()) error = unstored();
+      outcomes.push_back({now.devices[i], steady_clock::now() - start, std::move(error)});
+    }
+    return outcomes;
+  }
+
+  Status wait(std::optional<Seconds> timeout) override {
+    std::stop_source expiry;
+    std::jthread timer;
+    if (timeout) timer = std::jthread{stop_after, *timeout, expiry};
+    const Overview before = overview();
+    for (std::size_t i = 0; i < before.devices.size(); ++i) {
+      if (!wants_probe(before, i)) continue;
+      probe_if_wanted(before.devices[i], expiry.get_token());
+      if (expiry.stop_requested() && !overview().snapshots[i].served) {
+        throw Error{Failure::not_ready,
+                    fmt::format("the wait timed out, and {} has no profile", label_of(before.devices[i]))};
+      }
+    }
+    const Overview after = overview();
+    if (const std::string awaited = after.awaited(); !awaited.empty())
+      throw Error{Failure::not_ready, awaited};
+    return after.status;
+  }
+
+  std::vector<Device> import_profiles(std::span<const Profile> profiles, const ImportOrder& order) override {
+    refuse_if_a_daemon_has_it();
+    discover(false);
+    auto devices = inventory_.import_profiles(profiles, order);
+    if (!archive().problem().empty()) throw Error{Failure::failed, unstored()};
+    return devices;
+  }
+
+ private:
+  struct Setback {
+    DeviceState state;
+    std::string reason;
+  };
+
+  static void stop_after(const std::stop_token& cancelled, Seconds timeout, const std::stop_source& expiry) {
+    const auto start = steady_clock::now();
+    while (!cancelled.stop_requested() && steady_clock::now() - start < timeout) {
+      std::this_thread::sleep_for(std::chrono::milliseconds{10});
+    }
+    expiry.request_stop();
+  }
+
+  Archive& archive() { return inventory_.archive(); }
+  std::string unstored() { return "the profile could not be stored: " + archive().problem(); }
+
+  void refuse_if_a_daemon_has_it() {
+    if (!archive().belongs_to_a_daemon()) return;
+    throw Error{Failure::failed,
+                printable(archive().path()) + " is in use by a running copypland: ask that, with --socket"};
+  }
+
+  void discover(bool afresh) {
+    if ((std::exchange(discovered_, true) && !afresh) || archive().belongs_to_a_daemon()) return;
+    std::string stamp = host_stamp(prober_.worker());
+    if (afresh || stamp != archive().host().stamp || archive().host().devices.empty()) {
+      inventory_.adopt(prober_.discover(), std::move(stamp));
+    }
+  }
+
+  Overview overview() {
+    discover(false);
+    Overview now = inventory_.overview();
+    for (DeviceStatus& status : now.status.devices) {
+      if (const auto setback = setbacks_.find(status.device.id); setback != setbacks_.end()) {
+        status.state = setback->second.state;
+        status.reason = setback->second.reason;
+        status.failures = status.state == DeviceState::failed ? 1 : 0;
+      } else if (status.state == DeviceState::unprobed) {
+        status.reason = archive().belongs_to_a_daemon()
+                            ? "the daemon that has this database has not probed it"
+                            : "it is probed when first asked about";
+      }
+    }
+    return now;
+  }
+
+  bool wants_probe(const Overview& now, std::size_t index) {
+    const auto& served = now.snapshots[index].served;
+    return (!served || served->basis == Basis::stale) && !setbacks_.contains(now.devices[index].id) &&
+           !archive().belongs_to_a_daemon();
+  }
+
+  static void await_turn(LockFile& turn, const Device& device, const ProbeObserver& observer,
+                         const std::stop_token& stop) {
+    const auto start = steady_clock::now();
+    for (bool told = false; !turn.try_lock(LockFile::Purpose::probe) && !stop.stop_requested();) {
+      if (observer && !std::exchange(told, true)) {
+        observer({label_of(device), 0, "waiting for another copyplan's probe"});
+      }
+      if (steady_clock::now() - start > longest_turn) {
+        throw Error{Failure::not_ready, "another copyplan has been probing for " + format_time(longest_turn)};
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    }
+  }
+
+  void probe_if_wanted(const Device& device, const std::stop_token& stop) {
+    LockFile turn{archive().path()};
+    await_turn(turn, device, options_.observer, stop);
+    archive().reload_profiles();  // Whoever had the turn may have done the work.
+    const Overview now = overview();
+    if (stop.stop_requested() || !wants_probe(now, now.find(device.id).value())) return;
+    measure(device, options_.effort, false, options_.observer, stop);
+    if (options_.observer && !archive().problem().empty())
+      options_.observer({label_of(device), 1, unstored()});
+  }
+
+  // Returns why there is no new profile, or nothing.
+  std::string measure(const Device& device, Effort effort, bool force, const ProbeObserver& observer,
+                      const std::stop_token& stop) {
+    Setback setback{DeviceState::failed};
+    try {
+      if (const std::string busy = force ? "" : why_busy(prober_, device, stop); !busy.empty()) {
+        setback = {DeviceState::deferred, busy + "; `copyplan probe --force` measures it all the same"};
+      } else {
+        const auto& devices = archive().host().devices;
+        const auto stored =
+            std::ranges::find(devices, device.id, [](const auto& each) { return each.device.id; });
+        const auto report = [&](const Progress& progress) {
+          if (observer) observer({label_of(device), progress.fraction, progress.activity});
+        };
+        const ProbeSettings settings{.effort = effort, .policy = stored->policy};
+        Profile profile = prober_.probe(device, settings, report, stop);
+        archive().reload_profiles();
+        setback.reason = inventory_.accept(device, std::move(profile), settings.policy);
+      }
+    } catch (const Error& error) {
+      setback.reason = error.what();
+    }
+    setbacks_.erase(device.id);
+    if (!setback.reason.empty() && !stop.stop_requested()) setbacks_[device.id] = setback;
+    return setback.reason;
+  }
+
+  EmbeddedOptions options_;
+  Prober prober_;
+  Inventory inventory_;
+  bool discovered_ = false;
+  std::map<std::string, Setback> setbacks_;  // By device. One run does not try the same probe twice unasked.
+};
+
+}  // namespace
+
+std::unique_ptr<Service> open_embedded_service(EmbeddedOptions options) {
+  return std::make_unique<EmbeddedService>(std::move(options));
+}
+
+}  // namespace copyplan

@@ -1,0 +1,180 @@
+#include "service/inventory.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "base/text.hpp"
+#include "formats/profile_json.hpp"
+#include "service/import_match.hpp"
+#include "store/digest.hpp"
+
+namespace copyplan {
+namespace {
+
+// From the content, so that it holds across restarts.
+std::uint64_t generation_of(ServedProfile& served) {
+  Digest digest;
+  auto all_series = std::exchange(served.profile.series, {});
+  digest.add(served_to_text(served));
+  for (const Series& series : all_series) {
+    digest.add(dump_json(series_key_to_json(series.key)));
+    for (const Point& point : series.curve.points()) {
+      const Timing& timing = point.timing;
+      for (const Seconds time : {timing.seconds, timing.low, timing.high, timing.cpu})
+        digest.add_real(time.count());
+      digest.add(point.bytes);
+      digest.add(point.samples);
+      digest.add(point.chunk_bytes);
+      digest.add(name_of(point.routine));
+    }
+  }
+  served.profile.series = std::move(all_series);
+  return digest.value() % (max_bytes - 1) + 1;  // Exact in every JSON reader.
+}
+
+}  // namespace
+
+Timestamp timestamp_now() {
+  return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+}
+
+Inventory::Inventory(const std::string& database, std::optional<Settings> settings)
+    : settings_{std::move(settings)},
+      archive_{database, settings_ ? Archive::User::daemon : Archive::User::command},
+      started_at_{timestamp_now()} {
+  if (settings_) configure(*settings_);
+}
+
+Overview Inventory::overview() {
+  Overview overview{.status = {.version = COPYPLAN_VERSION,
+                               .started_at = started_at_,
+                               .database = archive_.path(),
+                               .storage_problem = archive_.problem(),
+                               .problems = archive_.host().problems,
+                               .notices = archive_.notices()}};
+  std::map<std::string, Snapshot> in_use;
+  for (const StoredDevice& stored : archive_.host().devices) {
+    overview.devices.push_back(stored.device);
+    DeviceStatus& status =
+        overview.status.devices.emplace_back(DeviceStatus{stored.device, DeviceState::unprobed});
+    Snapshot& snapshot = overview.snapshots.emplace_back();
+    const StoredProfile* record = archive_.newest(stored.device.id);
+    if (record == nullptr) continue;
+    in_use[stored.device.id] = snapshot = snapshot_of(stored, *record);
+    const ServedProfile& served = *snapshot.served;
+    status.state = DeviceState::ready;
+    status.profile = ProfileSummary{snapshot.generation, served.profile.measured_at, served.profile.effort,
+                                    served.basis, served.basis_reason};
+  }
+  snapshots_ = std::move(in_use);
+  return overview;
+}
+
+Snapshot Inventory::snapshot_of(const StoredDevice& device, const StoredProfile& record) {
+  ServedProfile served = serve(device, record);
+  if (settings_ && settings_->probe.max_age && served.basis == Basis::measured &&
+      timestamp_now() - served.profile.measured_at > *settings_->probe.max_age) {
+    served.basis = Basis::stale;
+    served.basis_reason = "it is older than the maximum age of " + format_time(*settings_->probe.max_age);
+  }
+  const Snapshot& known = snapshots_[device.device.id];
+  if (known.served && *known.served == served) return known;
+  const std::uint64_t generation = generation_of(served);
+  return {generation, std::make_shared<const ServedProfile>(std::move(served))};
+}
+
+Policy Inventory::policy_of(const Device& device) const {
+  if (settings_) return settings_for(*settings_, device).policy;
+  for (const StoredDevice& stored : archive_.host().devices) {
+    if (stored.device.id == device.id) return stored.policy;
+  }
+  return {};
+}
+
+void Inventory::configure(const Settings& settings) {
+  settings_ = settings;
+  Discovery known{.problems = archive_.host().problems};
+  for (const StoredDevice& stored : archive_.host().devices) known.devices.push_back(stored.device);
+  adopt(known, archive_.host().stamp);
+}
+
+void Inventory::adopt(const Discovery& discovery, std::string stamp) {
+  StoredHost host{.stamp = std::move(stamp), .problems = discovery.problems};
+  for (const Device& device : discovery.devices) {
+    // Two loader files may name one driver.
+    if (std::ranges::any_of(host.devices, [&](const auto& other) { return other.device.id == device.id; }))
+      continue;
+    if (!settings_ || settings_for(*settings_, device).enabled) {
+      host.devices.push_back({device, policy_of(device)});
+    } else {
+      host.problems.push_back(label_of(device) + " is disabled in the configuration");
+    }
+  }
+  archive_.set_host(std::move(host));
+  flush();
+}
+
+std::string Inventory::accept(const Device& device, Profile profile, const Policy& probed_under) {
+  if (profile.series.empty()) {
+    return profile.unavailable.empty() ? "nothing could be measured"
+                                       : "nothing could be measured: " + profile.unavailable.front().reason;
+  }
+  const StoredProfile* held = archive_.newest(device.id);
+  if (!profile.disturbance.empty() && held != nullptr && held->profile->disturbance.empty() &&
+      held->valid_for == profile.device.fingerprint) {
+    return fmt::format("the probe was disturbed ({}), so the earlier profile stays", profile.disturbance);
+  }
+  // The driver may have changed since the last discovery.
+  StoredHost host = archive_.host();
+  for (StoredDevice& stored : host.devices) {
+    if (stored.device.id == device.id) stored.device.fingerprint = profile.device.fingerprint;
+  }
+  archive_.set_host(std::move(host));
+  const Fingerprint measured = profile.device.fingerprint;
+  archive_.add({.device_id = device.id,
+                .valid_for = measured,
+                .probed_under = probed_under,
+                .profile = std::make_shared<const Profile>(std::move(profile))});
+  flush();
+  return {};
+}
+
+void Inventory::mark_drifted(const Device& device, Timestamp measured_at, const std::string& evidence) {
+  const StoredProfile* held = archive_.newest(device.id);
+  if (evidence.empty() || held == nullptr || held->profile->measured_at != measured_at) return;
+  archive_.set_drift(device.id, evidence);
+  flush();
+}
+
+std::vector<Device> Inventory::import_profiles(std::span<const Profile> profiles, const ImportOrder& order) {
+  if (profiles.empty()) return {};
+  const Overview before = overview();
+  const Device& named = before.devices[before.select(order.device)];
+  const auto candidates = order.device.empty() ? std::span{before.devices} : std::span{&named, 1};
+  std::vector<Device> devices;
+  for (StoredProfile& record : match_import(profiles, candidates, !order.device.empty(), order.force)) {
+    devices.push_back(*std::ranges::find(candidates, record.device_id, &Device::id));
+    archive_.add(std::move(record));
+  }
+  flush();
+  return devices;
+}
+
+std::vector<HistoryEntry> Inventory::history(std::string_view selector) {
+  Overview present{.status = {.problems = archive_.host().problems}};
+  for (const StoredDevice& stored : archive_.host().devices) present.devices.push_back(stored.device);
+  std::vector<HistoryEntry> entries;
+  for (const StoredProfile& record : archive_.history(present.devices[present.select(selector)].id)) {
+    const Profile& profile = *record.profile;
+    entries.push_back({profile.measured_at, profile.effort, !record.imported.empty(),
+                       profile.device.fingerprint, profile.readings});
+  }
+  return entries;
+}
+
+void Inventory::flush() { archive_.flush(settings_ ? settings_->history : Settings{}.history); }
+
+}  // namespace copyplan

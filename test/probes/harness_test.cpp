@@ -1,0 +1,84 @@
+#include "probes/timing/harness.hpp"
+
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+#include "probes/sweep/probe_plan.hpp"
+#include "test/transfer/backends.hpp"
+#include "transfer/host/allocation.hpp"
+
+namespace copyplan::test {
+namespace {
+
+bool gets_new_pages(Rig& rig, Bytes size) {
+  rig.source(Memory::any, Direction::h2d, size);
+  const auto buffer = allocate_pageable(size);
+  return looks_untouched({buffer->data(), size});
+}
+
+}  // namespace
+
+TEST_CASE("a prepared buffer has its pages, so that every allocation is charged for them") {
+  // Above 32 MiB, glibc's malloc always maps new pages.
+  constexpr Bytes size = 40 * MiB;
+  Rig rig{backends_under_test().front(), {.policy = {.max_threads = 1}}, MiB};
+  int prepared = 0;
+  for (const CatalogueEntry& entry : catalogue()) {
+    const Strategy strategy = entry.strategy;
+    if (!entry.exists_on(rig.backend().device().api) || rig.backend().lacks(strategy)) continue;
+    for (const Memory memory : {Memory::any, Memory::fresh}) {
+      if (memory == Memory::fresh && strategy.allocation != Allocation::registered) continue;
+      INFO(entry.name, " from ", name_of(memory), " memory");
+      Holding holding = rig.source(memory, Direction::d2h, size);
+      rig.prepare(holding, {strategy}, Direction::d2h, size);
+      CHECK_FALSE(looks_untouched({holding.data, size}));
+      holding.release();
+      ++prepared;
+    }
+  }
+  CHECK(prepared >= 10);
+}
+
+TEST_CASE("whether an allocation gets new pages depends on its size, not on earlier ones") {
+  constexpr Bytes size = 40 * MiB;
+  Rig rig{backends_under_test().front(), {.policy = {.max_threads = 1}}, MiB};
+  // Pieces this small come from the heap. The last one keeps the others' room from being given back.
+  constexpr Bytes piece = 64 * KiB;
+  std::vector<std::vector<std::byte>> pieces(2 * size / piece, std::vector<std::byte>(piece));
+  pieces.erase(pieces.begin(), pieces.end() - 1);
+
+  CHECK(gets_new_pages(rig, size));
+  CHECK_FALSE(gets_new_pages(rig, size / 2));
+}
+
+TEST_CASE("the probe measures malloc just below and just above the size where it turns to new pages") {
+  Rig rig{backends_under_test().front(), {.policy = {.max_threads = 1}}, 64 * MiB};
+  const Rigour rigour = rigour_of(Effort::quick);
+  const Policy policy;
+  const auto experiments = Syllabus{rig, rigour, policy}.experiments();
+  for (const SeriesKey& key :
+       {SeriesKey{.term = Term::allocate, .strategy = pageable_copy},
+        SeriesKey{.term = Term::allocate, .strategy = registered_copy, .memory = Memory::any}}) {
+    const auto allocating = std::find_if(experiments.begin(), experiments.end(),
+                                         [&](const Experiment& one) { return one.key == key; });
+    REQUIRE(allocating != experiments.end());
+    const std::vector<Bytes>& sizes = allocating->sizes;
+    const auto above = std::find_if(sizes.begin() + 1, sizes.end(),
+                                    [&](Bytes size) { return size > 16 * MiB && gets_new_pages(rig, size); });
+    REQUIRE(above != sizes.end());
+    CHECK(*above - *(above - 1) < *above / 100);
+  }
+}
+
+TEST_CASE("a failure ends the job only if the driver no longer works, and is then named") {
+  const auto backend = std::make_shared<FaultyBackend>(backends_under_test().front());
+  Rig rig{backend, {.policy = {.max_threads = 1}}, MiB};
+  CHECK_NOTHROW(rig.require_alive_after(pinned_copy, "no memory"));
+  backend->before_finish = [] { throw Error{Failure::failed, "a later call"}; };
+  CHECK_THROWS_WITH(rig.require_alive_after(pinned_copy, "a bad address"),
+                    doctest::Contains("pinned/copy left the driver unusable (a bad address)"));
+  backend->before_finish = [] {};
+}
+
+}  // namespace copyplan::test

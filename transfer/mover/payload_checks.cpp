@@ -1,0 +1,123 @@
+#include "transfer/mover/payload_checks.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace copyplan {
+namespace {
+
+void require_true(bool holds, const char* otherwise) {
+  if (!holds) throw Error{Failure::bad_input, otherwise};
+}
+
+Bytes end_of(Bytes start, Bytes size) {
+  require_true(size <= max_bytes && start + size >= start,
+               "the copy's size or offset is too large to be real");
+  return start + size;
+}
+
+Bytes span_of(const Rows& rows, Bytes pitch, const char* side) {
+  if (pitch < rows.width) {
+    throw Error{Failure::bad_input, fmt::format("the {} pitch of {} bytes is below the row width of {}", side,
+                                                pitch, rows.width)};
+  }
+  require_true(pitch <= max_bytes / rows.count, "the rows' pitch times their count is too large to be real");
+  return (rows.count - 1) * pitch + rows.width;
+}
+
+Footprint footprint_of(const Block& block) {
+  if (block.size == 0) return {};
+  require_true(block.host != nullptr, "the host pointer is null");
+  require_true(block.device.memory != nullptr, "the device memory is null");
+  return {
+      block.size, {block.device.memory, end_of(block.device.offset, block.size)}, {block.host, block.size}};
+}
+
+Footprint footprint_of(const Rows& rows) {
+  if (rows.width == 0 || rows.count == 0) return {};
+  const Bytes host_span = span_of(rows, rows.host_pitch, "host");
+  const Block covered{rows.host, rows.device, span_of(rows, rows.device_pitch, "device")};
+  return {rows.width * rows.count, footprint_of(covered).device_end, {rows.host, host_span}};
+}
+
+[[noreturn]] void refuse(const Piece& piece, const Pieces& pieces, const char* fault) {
+  throw Error{Failure::bad_input, fmt::format("pieces[{}]{}", &piece - pieces.list.data(), fault)};
+}
+
+Footprint footprint_of(const Pieces& pieces) {
+  Bytes bytes = 0;
+  Bytes device_end = 0;
+  std::uintptr_t lowest = UINTPTR_MAX;
+  std::uintptr_t highest = 0;
+  bool any_empty = false;
+  for (const Piece& piece : pieces.list) {
+    if (is_empty(piece)) [[unlikely]] {
+      any_empty = true;
+      continue;
+    }
+    // The offset may be a whole address, so only its end is limited.
+    Bytes end = 0;
+    if (!piece.host) refuse(piece, pieces, ".host is NULL");
+    if (piece.size > max_bytes || __builtin_add_overflow(piece.device_offset, piece.size, &end) ||
+        __builtin_add_overflow(bytes, piece.size, &bytes)) {
+      refuse(piece, pieces, " lies outside any memory");
+    }
+    if (!pieces.device_memory && piece.device_offset == 0) refuse(piece, pieces, "'s device memory is null");
+    device_end = std::max(device_end, end);
+    lowest = std::min(lowest, reinterpret_cast<std::uintptr_t>(piece.host));
+    highest = std::max(highest, reinterpret_cast<std::uintptr_t>(piece.host) + piece.size);
+  }
+  if (bytes == 0) return {};
+  const std::span host{reinterpret_cast<const std::byte*>(lowest), highest - lowest};
+  return {bytes, {pieces.device_memory, device_end}, host, any_empty};
+}
+
+Pinning pinning_in(Backend& backend, const Residence& first, const std::byte* host, Bytes size) {
+  if (first.holds(host, size)) return first.kernels_reach_it ? Pinning::all_mapped : Pinning::all;
+  return first.pinned() || backend.residence_of(host + size - 1).pinned() ? Pinning::partly : Pinning::none;
+}
+
+Pinning pinning_of_pieces(Backend& backend, const Pieces& pieces) {
+  // Pieces mostly lie in a few buffers, so the driver is asked only when one leaves the last known range.
+  Residence known;
+  Pinning all = Pinning::all_mapped;
+  for (const Piece& piece : pieces.list) {
+    if (is_empty(piece)) continue;
+    if (!known.holds(piece.host, piece.size)) known = backend.residence_of(piece.host);
+    all = std::min(all, pinning_in(backend, known, piece.host, piece.size));
+    if (all < Pinning::all) break;
+  }
+  return all;
+}
+
+}  // namespace
+
+Footprint measure_payload(const Payload& payload) {
+  return std::visit([](const auto& shape) { return footprint_of(shape); }, payload);
+}
+
+std::optional<Block> as_block(const Payload& payload) {
+  if (const auto* block = std::get_if<Block>(&payload)) return *block;
+  if (const auto* rows = std::get_if<Rows>(&payload)) {
+    const bool dense =
+        rows->count == 1 || (rows->host_pitch == rows->width && rows->device_pitch == rows->width);
+    return dense ? std::optional{Block{rows->host, rows->device, rows->width * rows->count}} : std::nullopt;
+  }
+  const auto& pieces = std::get<Pieces>(payload);
+  if (pieces.list.size() != 1) return std::nullopt;
+  return Block{
+      pieces.list[0].host, {pieces.device_memory, pieces.list[0].device_offset}, pieces.list[0].size};
+}
+
+Pinning pinning_of(Backend& backend, const Payload& payload) {
+  if (const auto* pieces = std::get_if<Pieces>(&payload)) return pinning_of_pieces(backend, *pieces);
+  const auto* rows = std::get_if<Rows>(&payload);
+  const Block span =
+      rows ? Block{rows->host, {}, span_of(*rows, rows->host_pitch, "host")} : std::get<Block>(payload);
+  return pinning_in(backend, backend.residence_of(span.host), span.host, span.size);
+}
+
+}  // namespace copyplan
