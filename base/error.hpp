@@ -9,9 +9,9 @@ namespace copyplan {
 enum class Failure { failed = 1, bad_input, unreachable, not_permitted, no_such_device, not_ready };
 
 // Its message names the cause and the place, and is fit to show to a user.
-class Error : public std::runtime_error {
+class Exception : public std::runtime_error {
  public:
-  Error(Failure failure, const std::string& message) : std::runtime_error{message}, failure_{failure} {}
+  Exception(Failure failure, const std::string& message) : std::runtime_error{message}, failure_{failure} {}
   Failure failure() const { return failure_; }
 
  private:

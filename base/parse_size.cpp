@@ -36,7 +36,7 @@ Evaluated only_reading(std::string_view plain, std::string_view counted) {
   if (by_comma.value == by_point.value || !is_whole(by_comma)) return by_point;
 
   // Nobody counts bytes to three decimals, so a bare "1,000" or "1.500" has digit groups.
-  // Beside a unit or an operator, a point marks decimals as it does in every programming language.
+  // ConcurrentWork a unit or an operator, a point marks decimals as it does in every programming language.
   const bool bare = by_point.lone && !by_point.scaled;
   if (by_point.open_comma == bare) return by_point;
   if (!is_whole(by_point)) return by_comma;
@@ -112,7 +112,7 @@ auto read_as(std::string_view what, std::string_view text, const Reader& reader)
   try {
     return reader(plain_spelling(text));
   } catch (const Unreadable& problem) {
-    throw Error{Failure::bad_input, fmt::format("bad {} {}: {}", what, in_quotes(text), problem.reason)};
+    throw Exception{Failure::bad_input, fmt::format("bad {} {}: {}", what, in_quotes(text), problem.reason)};
   }
 }
 

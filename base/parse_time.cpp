@@ -71,7 +71,7 @@ Seconds parse_time(std::string_view text) {
     throw Unreadable{fmt::format("it may mean {} or {}; write it without the comma", format_time(time),
                                  format_time(add_up_time(by_comma)))};
   } catch (const Unreadable& problem) {
-    throw Error{Failure::bad_input, fmt::format("bad time {}: {}", in_quotes(text), problem.reason)};
+    throw Exception{Failure::bad_input, fmt::format("bad time {}: {}", in_quotes(text), problem.reason)};
   }
 }
 

@@ -86,7 +86,7 @@ std::size_t parse_word(std::string_view what, std::string_view word,
     found = std::find_if(valid.begin(), valid.end(),
                          [&](std::string_view candidate) { return normalise_word(candidate) == typed; });
   }
-  if (found == valid.end()) throw Error{Failure::bad_input, unknown_word(what, word, valid)};
+  if (found == valid.end()) throw Exception{Failure::bad_input, unknown_word(what, word, valid)};
   return static_cast<std::size_t>(found - valid.begin());
 }
 

@@ -51,7 +51,7 @@ std::optional<Value> look_up(std::span<const Synonyms<Value>> table, std::string
 [[noreturn]] inline void refuse_word(std::string_view what, std::string_view word,
                                      std::span<const std::string_view> all,
                                      std::span<const std::string_view> usual) {
-  throw Error{Failure::bad_input, unknown_word(what, word, nearest_word(word, all) ? all : usual)};
+  throw Exception{Failure::bad_input, unknown_word(what, word, nearest_word(word, all) ? all : usual)};
 }
 
 // Such as parse_named<Memory>("kind of memory", "Pinned").

@@ -18,8 +18,8 @@ template <class Parse>
 auto parse_option(std::string_view name, std::string_view text, Parse parse) {
   try {
     return parse(text);
-  } catch (const Error& error) {
-    throw Error{error.failure(), std::string{name} + ": " + error.what()};
+  } catch (const Exception& error) {
+    throw Exception{error.failure(), std::string{name} + ": " + error.what()};
   }
 }
 

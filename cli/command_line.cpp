@@ -19,7 +19,7 @@ using Words = std::vector<std::string>;
 
 [[noreturn]] void refuse_usage(const Verb* verb, const std::string& problem) {
   const std::string help = verb ? fmt::format("copyplan {} --help", verb->name) : "copyplan --help";
-  throw Error{Failure::bad_input, fmt::format("{} (see `{}`)", problem, help)};
+  throw Exception{Failure::bad_input, fmt::format("{} (see `{}`)", problem, help)};
 }
 
 // A negative number is an operand, so that its own parser can say what is wrong with it.

@@ -15,7 +15,7 @@ class FileService final : public Service {
       devices_.push_back(profile.device);
       profiles_.push_back(std::make_shared<const ServedProfile>(ServedProfile{std::move(profile)}));
     }
-    if (profiles_.empty()) throw Error{Failure::bad_input, path + ": the file holds no profile"};
+    if (profiles_.empty()) throw Exception{Failure::bad_input, path + ": the file holds no profile"};
   }
 
   Status status() override {
@@ -57,7 +57,7 @@ class FileService final : public Service {
   static constexpr std::uint64_t only_generation = 1;
 
   [[noreturn]] static void refuse(std::string_view verb) {
-    throw Error{
+    throw Exception{
         Failure::bad_input,
         fmt::format("{} stores profiles, and a --profile file is only read; use --db or --socket", verb)};
   }

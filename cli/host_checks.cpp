@@ -22,7 +22,7 @@ void probe_unprobed(Source& source) {
     if (each.profile) continue;
     try {
       source.served(each.device.id);
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       print_notice(label_of(each.device) + " has no profile: " + error.what());
     }
   }
@@ -41,9 +41,9 @@ std::vector<ServedProfile> stored_profiles(const Source& source, const Status& s
 }
 
 // Measures in worker processes of its own, so that it needs no right to command the daemon.
-class LocalMeter {
+class SpotChecker {
  public:
-  explicit LocalMeter(Source& source) : source_{source} {}
+  explicit SpotChecker(Source& source) : source_{source} {}
 
   bool sees(const Device& device) {
     if (!discovery_) discover();
@@ -63,7 +63,7 @@ class LocalMeter {
       source_.progress().clear();
       // A job that started meanwhile would make a sound device look slow or broken.
       if (std::string reason = why_busy(device); !reason.empty()) return {.reason = std::move(reason)};
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       return {.reason = std::string{"could not tell whether it is in use: "} + error.what()};
     }
     return spot;
@@ -77,7 +77,7 @@ class LocalMeter {
     try {
       prober_.emplace();
       discovery_ = prober_->discover();
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       absence_ = std::string{"looking for devices failed: "} + error.what();
     }
   }
@@ -96,7 +96,7 @@ class LocalMeter {
     const ProbeSettings settings{.policy = record.served ? record.served->policy : Policy{}};
     try {
       return {SpotCheck::Result::measured, {}, prober_->spot_check(record.status.device, settings)};
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       return {SpotCheck::Result::failed, error.what()};
     }
   }
@@ -130,7 +130,7 @@ std::vector<DeviceRecord> read_records(Source& source) {
   return records;
 }
 
-std::vector<Option> examination_options() {
+std::vector<Option> check_options() {
   return {{"--device", "DEVICE", "Only this device: cuda:0, opencl:1, a UUID or a PCI address."},
           {"--no-measure", "", "Judge by the stored probes alone. No failure can then be confirmed."}};
 }
@@ -140,16 +140,16 @@ const DeviceRecord* chosen_record(std::span<const DeviceRecord> records, const A
   return &records[select_device(devices_of(records), arguments.text("--device"))];
 }
 
-std::vector<Finding> examine_host(Source& source, std::span<const DeviceRecord> records,
-                                  const Arguments& arguments) {
+std::vector<Finding> check_host(Source& source, std::span<const DeviceRecord> records,
+                                const Arguments& arguments) {
   const DeviceRecord* chosen = chosen_record(records, arguments);
   const std::vector<Device> devices = devices_of(records);
-  LocalMeter meter{source};
+  SpotChecker meter{source};
   const bool elsewhere =
       source.kind() == SourceKind::file &&
       std::none_of(devices.begin(), devices.end(), [&](const Device& each) { return meter.sees(each); });
 
-  Examination examination{.records = records, .only_device_id = chosen ? chosen->status.device.id : ""};
+  DoctorInput examination{.records = records, .only_device_id = chosen ? chosen->status.device.id : ""};
   examination.read_host = [&] {
     if (elsewhere) return HostFacts{.why_unread = "the profiles are of another machine"};
     const char* vendors = std::getenv("OCL_ICD_VENDORS");

@@ -15,14 +15,14 @@ namespace copyplan::cli {
 // reported.
 std::vector<DeviceRecord> read_records(Source& source);
 
-// The options that examine_host reads.
-std::vector<Option> examination_options();
+// The options that check_host reads.
+std::vector<Option> check_options();
 
 // The record that --device names. Null without that option.
 const DeviceRecord* chosen_record(std::span<const DeviceRecord> records, const Arguments& arguments);
 
 // Runs the checks, measuring the idle devices of this machine.
-std::vector<Finding> examine_host(Source& source, std::span<const DeviceRecord> records,
-                                  const Arguments& arguments);
+std::vector<Finding> check_host(Source& source, std::span<const DeviceRecord> records,
+                                const Arguments& arguments);
 
 }  // namespace copyplan::cli

@@ -30,7 +30,7 @@ int main(int argc, char** argv) {
     const int code = cli::dispatch(cli::parse_command_line(words));
     cli::finish_output();
     return code;
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     cli::print_notice(error.what());
     return static_cast<int>(error.failure());
   } catch (const std::exception& error) {

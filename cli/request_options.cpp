@@ -69,7 +69,8 @@ std::vector<Option> with_request_options(std::vector<Option> own) {
 int parse_count_up_to(std::string_view text, int most) {
   const std::uint64_t count = parse_count(text);
   if (count > static_cast<std::uint64_t>(most)) {
-    throw Error{Failure::bad_input, fmt::format("{} is more than {}", in_quotes(text), format_count(most))};
+    throw Exception{Failure::bad_input,
+                    fmt::format("{} is more than {}", in_quotes(text), format_count(most))};
   }
   return static_cast<int>(count);
 }
@@ -87,7 +88,7 @@ std::vector<Strategy> read_strategies(const Arguments& arguments, std::string_vi
   return strategies;
 }
 
-Request read_request(const Arguments& arguments) {
+PlanRequest read_request(const Arguments& arguments) {
   const auto size = [](std::string_view text) { return parse_size(text); };
   const auto threads = [](std::string_view text) {
     return parse_count_up_to(text, std::numeric_limits<int>::max());
@@ -96,7 +97,7 @@ Request read_request(const Arguments& arguments) {
   const auto goal = [](std::string_view text) { return parse_named<Goal>("goal", text); };
 
   arguments.parsed("--dtype", parse_dtype_bits);  // So that a wrong type is not blamed on the size.
-  Request request{
+  PlanRequest request{
       .bytes = arguments.has("SIZE") ? parse_size(arguments.text("SIZE"), arguments.text("--dtype")) : 0,
       .direction = arguments.parsed("--direction", parse_direction).value_or(Direction::h2d),
       .memory = arguments.parsed("--memory", memory).value_or(Memory::pageable),
@@ -121,7 +122,7 @@ Request read_request(const Arguments& arguments) {
   return request;
 }
 
-std::string spell_request(const Request& request) {
+std::string spell_request(const PlanRequest& request) {
   std::string text = std::to_string(request.bytes);
   const auto add = [&text](std::string_view name, const auto& value) {
     text += fmt::format(" {} {}", name, value);

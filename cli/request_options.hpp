@@ -16,13 +16,13 @@ Option device_option(std::string_view help);
 std::vector<Option> with_request_options(std::vector<Option> own);
 
 // Validated. Its size is 0 for a verb that takes none.
-Request read_request(const Arguments& arguments);
+PlanRequest read_request(const Arguments& arguments);
 
 // The strategies of an option that repeats and takes lists with commas.
 std::vector<Strategy> read_strategies(const Arguments& arguments, std::string_view name);
 
 // The request as options again, such as "4096 --direction d2h --reuse 4".
-std::string spell_request(const Request& request);
+std::string spell_request(const PlanRequest& request);
 
 template <Named Enum>
 std::vector<std::string_view> choices_of() {

@@ -21,7 +21,7 @@ std::unique_ptr<Service> connect_system_daemon() {
   const std::string path = system_socket_path();
   try {
     return connect_service(path);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     if (error.failure() != Failure::unreachable) throw;
     // A socket that is there but does not answer is worth knowing about, unlike a daemon never installed.
     if (access(path.c_str(), F_OK) == 0)
@@ -68,7 +68,7 @@ std::shared_ptr<const ServedProfile> Source::served(std::string_view selector) {
     Snapshot snapshot = service_->profile(selector);
     progress_.clear();
     return std::move(snapshot.served);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     progress_.clear();
     if (error.failure() == Failure::no_such_device) devices();  // Has the better message if there is none.
     throw;
@@ -83,12 +83,13 @@ std::vector<std::shared_ptr<const ServedProfile>> Source::each_served(std::strin
   for (const Device& device : all) {
     try {
       profiles.push_back(served(device.id));
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       if (error.failure() != Failure::not_ready && error.failure() != Failure::failed) throw;
       print_notice(fmt::format("leaving out {}: {}", label_of(device), error.what()));
     }
   }
-  if (profiles.empty()) throw Error{Failure::not_ready, "no device has a profile yet; see `copyplan status`"};
+  if (profiles.empty())
+    throw Exception{Failure::not_ready, "no device has a profile yet; see `copyplan status`"};
   return profiles;
 }
 
@@ -100,12 +101,13 @@ Status Source::discovered_status() {
     if (!status.discovering || !status.devices.empty()) return status;
     std::this_thread::sleep_for(50ms);
   }
-  throw Error{Failure::not_ready, "the daemon is still looking for devices; `copyplan wait` waits for it"};
+  throw Exception{Failure::not_ready,
+                  "the daemon is still looking for devices; `copyplan wait` waits for it"};
 }
 
 std::vector<Device> Source::devices() {
   const Status status = discovered_status();
-  if (status.devices.empty()) throw Error{Failure::no_such_device, no_device_message(status)};
+  if (status.devices.empty()) throw Exception{Failure::no_such_device, no_device_message(status)};
   std::vector<Device> found;
   found.reserve(status.devices.size());
   for (const DeviceStatus& entry : status.devices) found.push_back(entry.device);
@@ -135,7 +137,7 @@ void Source::report_storing(bool quietly) {
   } else if (kind_ == SourceKind::daemon) {
     print_notice("the daemon holds this in memory alone: " + problem);
   } else {
-    throw Error{Failure::failed, "nothing was stored: " + problem};
+    throw Exception{Failure::failed, "nothing was stored: " + problem};
   }
 }
 

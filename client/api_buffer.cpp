@@ -21,7 +21,7 @@ template <class Make>
 copyplan_status create_buffer(copyplan_mover* mover, size_t bytes, copyplan_buffer** buffer, Make&& make) {
   return create(buffer, [&] {
     if (bytes == 0 || bytes > max_bytes) {
-      throw Error{Failure::bad_input, "a buffer cannot have " + std::to_string(bytes) + " bytes"};
+      throw Exception{Failure::bad_input, "a buffer cannot have " + std::to_string(bytes) + " bytes"};
     }
     return new copyplan_buffer{make(*required(mover, "mover")->get())};
   });
@@ -31,19 +31,20 @@ copyplan_status create_buffer(copyplan_mover* mover, size_t bytes, copyplan_buff
 
 copyplan_status copyplan_buffer_allocate(copyplan_mover* mover, size_t bytes, copyplan_direction direction,
                                          uint64_t reuse, copyplan_buffer** buffer) {
-  return create_buffer(mover, bytes, buffer, [&](Mover& maker) {
+  return create_buffer(mover, bytes, buffer, [&](DeviceMover& maker) {
     return maker.allocate(bytes, enum_from<Direction>(direction, "direction"), reuse == 0 ? 1 : reuse);
   });
 }
 
 copyplan_status copyplan_buffer_allocate_pinned(copyplan_mover* mover, size_t bytes,
                                                 copyplan_buffer** buffer) {
-  return create_buffer(mover, bytes, buffer, [&](Mover& maker) { return maker.allocate_pinned(bytes); });
+  return create_buffer(mover, bytes, buffer,
+                       [&](DeviceMover& maker) { return maker.allocate_pinned(bytes); });
 }
 
 copyplan_status copyplan_buffer_register(copyplan_mover* mover, void* host, size_t bytes,
                                          copyplan_buffer** buffer) {
-  return create_buffer(mover, bytes, buffer, [&](Mover& maker) {
+  return create_buffer(mover, bytes, buffer, [&](DeviceMover& maker) {
     return maker.register_memory(static_cast<std::byte*>(required(host, "host")), bytes);
   });
 }

@@ -7,7 +7,7 @@
 #include "transfer/mover.hpp"
 
 struct copyplan_client {
-  std::shared_ptr<copyplan::client::Client> client;
+  std::shared_ptr<copyplan::client::ProfileCache> client;
 };
 
 namespace copyplan::client {
@@ -19,8 +19,8 @@ Seconds interval_from(double seconds, const char* name) {
   constexpr double longest = 86400;
   if (seconds == 0) return Seconds{by_default};
   if (seconds >= shortest && seconds <= longest) return Seconds{seconds};
-  throw Error{Failure::bad_input,
-              fmt::format("{} is {}, and must be from {} to {}", name, seconds, shortest, longest)};
+  throw Exception{Failure::bad_input,
+                  fmt::format("{} is {}, and must be from {} to {}", name, seconds, shortest, longest)};
 }
 
 copyplan_client* open_client(const copyplan_client_options& options) {
@@ -28,23 +28,23 @@ copyplan_client* open_client(const copyplan_client_options& options) {
                              std::string{text_of(options.profile)},
                              interval_from(options.timeout_seconds, "timeout_seconds")};
   if (int{!source.socket.empty()} + int{!source.database.empty()} + int{!source.profile.empty()} > 1) {
-    throw Error{Failure::bad_input, "name at most one of socket, database and profile"};
+    throw Exception{Failure::bad_input, "name at most one of socket, database and profile"};
   }
   std::optional<Seconds> period;
   if (!(options.refresh_seconds < 0)) period = interval_from(options.refresh_seconds, "refresh_seconds");
-  return new copyplan_client{std::make_shared<Client>(open_source(source), period)};
+  return new copyplan_client{std::make_shared<ProfileCache>(open_source(source), period)};
 }
 
 void write_id(const std::string& id, char* out) {
   if (id.size() >= COPYPLAN_DEVICE_ID_SIZE)
-    throw Error{Failure::failed, "the device's id is too long: " + id};
+    throw Exception{Failure::failed, "the device's id is too long: " + id};
   required(out, "id")[id.size()] = '\0';
   id.copy(out, id.size());
 }
 
 }  // namespace
 
-std::shared_ptr<Client> client_of(copyplan_client* handle) {
+std::shared_ptr<ProfileCache> client_of(copyplan_client* handle) {
   if (handle != nullptr) return handle->client;
   // Never freed, because other threads may still be asking while the process exits.
   static copyplan_client* shared = nullptr;

@@ -11,8 +11,8 @@ using namespace copyplan;
 using namespace copyplan::client;
 
 struct copyplan_ticket {
-  ProcessBound<std::shared_ptr<Mover>> mover;    // Outlives the copy, whatever is freed first.
-  ProcessBound<std::unique_ptr<Ticket>> ticket;  // Null if there was nothing to copy.
+  ProcessBound<std::shared_ptr<DeviceMover>> mover;  // Outlives the copy, whatever is freed first.
+  ProcessBound<std::unique_ptr<Completion>> ticket;  // Null if there was nothing to copy.
 };
 
 namespace {
@@ -21,11 +21,11 @@ namespace {
 void check_extent(Bytes offset, Bytes size, const char* what) {
   if (offset <= max_bytes && size <= max_bytes) [[likely]]
     return;
-  throw Error{Failure::bad_input,
-              fmt::format("{}: {} bytes at offset {} lie outside any memory", what, size, offset)};
+  throw Exception{Failure::bad_input,
+                  fmt::format("{}: {} bytes at offset {} lie outside any memory", what, size, offset)};
 }
 
-Block block_of(const void* device, size_t device_offset, const void* host, size_t bytes) {
+CopyBlock block_of(const void* device, size_t device_offset, const void* host, size_t bytes) {
   if (bytes == 0) return {};
   check_extent(device_offset, bytes, "the copy");
   return {static_cast<std::byte*>(const_cast<void*>(required(host, "host"))),
@@ -36,26 +36,26 @@ Block block_of(const void* device, size_t device_offset, const void* host, size_
 Bytes pitch_of(const copyplan_rows& rows, Bytes given, const char* name) {
   const Bytes pitch = given == 0 ? rows.width : given;
   if (pitch < rows.width) {
-    throw Error{Failure::bad_input,
-                fmt::format("{} is {}, below the rows' width of {}", name, pitch, rows.width)};
+    throw Exception{Failure::bad_input,
+                    fmt::format("{} is {}, below the rows' width of {}", name, pitch, rows.width)};
   }
   if (pitch > max_bytes / rows.count) {
-    throw Error{Failure::bad_input,
-                fmt::format("{} rows at a {} of {} lie outside any memory", rows.count, name, pitch)};
+    throw Exception{Failure::bad_input,
+                    fmt::format("{} rows at a {} of {} lie outside any memory", rows.count, name, pitch)};
   }
   return pitch;
 }
 
-static_assert(sizeof(Piece) == sizeof(copyplan_piece) &&
-              offsetof(Piece, device_offset) == offsetof(copyplan_piece, device_offset) &&
-              offsetof(Piece, size) == offsetof(copyplan_piece, bytes));
+static_assert(sizeof(CopyPiece) == sizeof(copyplan_piece) &&
+              offsetof(CopyPiece, device_offset) == offsetof(copyplan_piece, device_offset) &&
+              offsetof(CopyPiece, size) == offsetof(copyplan_piece, bytes));
 
 // The outcome's tag is checked first, so that a refused call has copied nothing.
 template <class Copy>
 copyplan_status reporting(copyplan_outcome* outcome, Copy&& copy) {
   return guarded([&] {
     if (outcome != nullptr) tagged_output(outcome, "outcome");
-    const Outcome made = copy();
+    const CopyOutcome made = copy();
     if (outcome == nullptr) return;
     describe(made.choice, *outcome);
     outcome->fallback = static_cast<copyplan_fallback>(made.fallback);
@@ -66,8 +66,8 @@ copyplan_status move_block(copyplan_mover* mover, Direction direction, const voi
                            size_t device_offset, const void* host, size_t bytes, void* stream,
                            copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
-    Mover& carrier = *required(mover, "mover")->get();
-    if (bytes == 0) return Outcome{};
+    DeviceMover& carrier = *required(mover, "mover")->get();
+    if (bytes == 0) return CopyOutcome{};
     return carrier.move(direction, block_of(device, device_offset, host, bytes), stream);
   });
 }
@@ -76,13 +76,13 @@ copyplan_status move_rows(copyplan_mover* mover, Direction direction, const void
                           size_t device_offset, const void* host, const copyplan_rows* given, void* stream,
                           copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
-    Mover& carrier = *required(mover, "mover")->get();
+    DeviceMover& carrier = *required(mover, "mover")->get();
     const copyplan_rows& rows = tagged_input(given, "rows");
-    if (rows.width == 0 || rows.count == 0) return Outcome{};
-    const Block first = block_of(device, device_offset, host, rows.width);
+    if (rows.width == 0 || rows.count == 0) return CopyOutcome{};
+    const CopyBlock first = block_of(device, device_offset, host, rows.width);
     return carrier.move(direction,
-                        Rows{first.host, pitch_of(rows, rows.host_pitch, "host_pitch"), first.device,
-                             pitch_of(rows, rows.device_pitch, "device_pitch"), rows.width, rows.count},
+                        CopyRows{first.host, pitch_of(rows, rows.host_pitch, "host_pitch"), first.device,
+                                 pitch_of(rows, rows.device_pitch, "device_pitch"), rows.width, rows.count},
                         stream);
   });
 }
@@ -91,13 +91,13 @@ copyplan_status move_pieces(copyplan_mover* mover, Direction direction, const vo
                             const copyplan_piece* pieces, size_t count, void* stream,
                             copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
-    Mover& carrier = *required(mover, "mover")->get();
-    if (count == 0) return Outcome{};
+    DeviceMover& carrier = *required(mover, "mover")->get();
+    if (count == 0) return CopyOutcome{};
     check_extent(0, count, "the list of pieces");
-    const std::span list{reinterpret_cast<const Piece*>(required(pieces, "pieces")), count};
-    if (std::all_of(list.begin(), list.end(), is_empty)) return Outcome{};
+    const std::span list{reinterpret_cast<const CopyPiece*>(required(pieces, "pieces")), count};
+    if (std::all_of(list.begin(), list.end(), is_empty)) return CopyOutcome{};
     if (carrier.device().api != Api::cuda) required(device, "device");
-    return carrier.move(direction, Pieces{const_cast<void*>(device), list}, stream);
+    return carrier.move(direction, CopyPieces{const_cast<void*>(device), list}, stream);
   });
 }
 
@@ -105,8 +105,8 @@ copyplan_status start_block(copyplan_mover* mover, Direction direction, const vo
                             size_t device_offset, const void* host, size_t bytes, void* stream,
                             copyplan_ticket** ticket) {
   return create(ticket, [&] {
-    const std::shared_ptr<Mover>& carrier = required(mover, "mover")->get();
-    const Block block = block_of(device, device_offset, host, bytes);
+    const std::shared_ptr<DeviceMover>& carrier = required(mover, "mover")->get();
+    const CopyBlock block = block_of(device, device_offset, host, bytes);
     return new copyplan_ticket{ProcessBound{carrier},
                                ProcessBound{bytes == 0 ? nullptr : carrier->start(direction, block, stream)}};
   });
@@ -170,7 +170,7 @@ copyplan_status copyplan_ticket_poll(copyplan_ticket* ticket, int* done) {
 copyplan_status copyplan_ticket_wait(copyplan_ticket* ticket, copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
     const auto& copy = required(ticket, "ticket")->ticket.get();
-    if (!copy) return Outcome{};
+    if (!copy) return CopyOutcome{};
     copy->wait();
     return copy->outcome();
   });

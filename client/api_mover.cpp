@@ -12,23 +12,23 @@ thread_local std::string explanation;
 }  // namespace
 
 void copyplan::client::refuse_in_child() {
-  throw Error{Failure::failed,
-              "this handle was made before a fork, and a child cannot use its parent's GPU driver"};
+  throw Exception{Failure::failed,
+                  "this handle was made before a fork, and a child cannot use its parent's GPU driver"};
 }
 
-copyplan_mover::copyplan_mover(copyplan_client* client, std::unique_ptr<Mover> mover)
+copyplan_mover::copyplan_mover(copyplan_client* client, std::unique_ptr<DeviceMover> mover)
     : mover_{std::move(mover)},
       client_{client_of(client)},
-      subject_{get()->device().id, model_of(get()->device())} {
-  client_->subscribe(subject_, *this);
+      key_{get()->device().id, model_of(get()->device())} {
+  client_->subscribe(key_, *this);
   try {
-    client_->profile(subject_);
+    client_->profile(key_);
   } catch (const std::exception&) {
     return;  // Copies go on without one. The client keeps the reason, and keeps looking.
   }
 }
 
-copyplan_mover::~copyplan_mover() { client_->unsubscribe(subject_, *this); }
+copyplan_mover::~copyplan_mover() { client_->unsubscribe(key_, *this); }
 
 void copyplan_mover::follow(const std::shared_ptr<const ServedProfile>& served) {
   if (mover_.here()) get()->follow(served);
@@ -39,7 +39,7 @@ std::string copyplan_mover::explain(Fallback fallback) const {
     case Fallback::none:
       return "";
     case Fallback::no_profile: {
-      const std::string problem = client_->problem(subject_);
+      const std::string problem = client_->problem(key_);
       return problem.empty() ? "the profile had not arrived yet, or lacks the curves for this copy: re-probe"
                              : problem;
     }
@@ -55,14 +55,14 @@ std::string copyplan_mover::explain(Fallback fallback) const {
 }
 
 copyplan_status copyplan_mover_create_cuda(copyplan_client* client, int ordinal, copyplan_mover** mover) {
-  return create(mover, [&] { return new copyplan_mover{client, Mover::for_cuda(ordinal)}; });
+  return create(mover, [&] { return new copyplan_mover{client, DeviceMover::for_cuda(ordinal)}; });
 }
 
 copyplan_status copyplan_mover_create_opencl(copyplan_client* client, void* cl_context, void* cl_device,
                                              copyplan_mover** mover) {
   return create(mover, [&] {
-    return new copyplan_mover{
-        client, Mover::for_opencl(required(cl_context, "cl_context"), required(cl_device, "cl_device"))};
+    return new copyplan_mover{client, DeviceMover::for_opencl(required(cl_context, "cl_context"),
+                                                              required(cl_device, "cl_device"))};
   });
 }
 
@@ -70,7 +70,7 @@ copyplan_status copyplan_mover_create_for_queue(copyplan_client* client, void* c
                                                 copyplan_mover** mover) {
   return create(mover, [&] {
     const OpenClHandles handles = opencl_handles_of(required(cl_queue, "cl_queue"));
-    return new copyplan_mover{client, Mover::for_opencl(handles.context, handles.device_id)};
+    return new copyplan_mover{client, DeviceMover::for_opencl(handles.context, handles.device_id)};
   });
 }
 

@@ -10,12 +10,12 @@ using namespace copyplan;
 using namespace copyplan::client;
 
 struct copyplan_plan {
-  copyplan_plan(copyplan_client* client, const Question& question)
+  copyplan_plan(copyplan_client* client, const DeviceRequest& question)
       : plan{client_of(client)->advisor({question.device}, question.request).plan(question.request.bytes)} {
     append_plan_json(json, plan);
   }
 
-  Plan plan;
+  TransferPlan plan;
   std::string json;
 };
 
@@ -33,7 +33,7 @@ void copyplan_plan_free(copyplan_plan* plan) { delete plan; }
 
 copyplan_status copyplan_plan_summary(const copyplan_plan* plan, copyplan_summary* summary) {
   return guarded([&] {
-    const Plan& whole = required(plan, "plan")->plan;
+    const TransferPlan& whole = required(plan, "plan")->plan;
     copyplan_summary& out = tagged_output(summary, "summary");
     out.device_id = whole.device.id.c_str();
     out.device_name = whole.device.name.c_str();
@@ -48,12 +48,12 @@ copyplan_status copyplan_plan_summary(const copyplan_plan* plan, copyplan_summar
 copyplan_status copyplan_plan_candidate(const copyplan_plan* plan, size_t rank,
                                         copyplan_candidate* candidate) {
   return guarded([&] {
-    const Plan& whole = required(plan, "plan")->plan;
+    const TransferPlan& whole = required(plan, "plan")->plan;
     if (rank > whole.alternatives.size()) {
-      throw Error{Failure::bad_input,
-                  fmt::format("rank is {}, and the plan's last is {}", rank, whole.alternatives.size())};
+      throw Exception{Failure::bad_input,
+                      fmt::format("rank is {}, and the plan's last is {}", rank, whole.alternatives.size())};
     }
-    const Candidate& ranked = rank == 0 ? whole.best : whole.alternatives[rank - 1];
+    const CostedChoice& ranked = rank == 0 ? whole.best : whole.alternatives[rank - 1];
     copyplan_candidate& out = tagged_output(candidate, "candidate");
     describe(ranked.choice, out);
     out.extrapolated = ranked.extrapolated;

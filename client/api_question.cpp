@@ -14,46 +14,46 @@ using namespace copyplan::client;
 // The watcher prepares the question anew for each profile, and swaps one pointer. Readers announce themselves
 // nowhere, so that threads share no written cache line; the price is that old tables stay until the question
 // goes.
-struct copyplan_question final : Follower {
+struct copyplan_question final : ProfileListener {
  public:
-  copyplan_question(copyplan_client* client, const Question& question)
-      : client_{client_of(client)}, subject_{question.device}, request_{question.request} {
-    client_->advisor(subject_, request_);  // Throws if there can be no answer.
-    client_->subscribe(subject_, *this);
+  copyplan_question(copyplan_client* client, const DeviceRequest& question)
+      : client_{client_of(client)}, key_{question.device}, request_{question.request} {
+    client_->advisor(key_, request_);  // Throws if there can be no answer.
+    client_->subscribe(key_, *this);
   }
-  ~copyplan_question() { client_->unsubscribe(subject_, *this); }
+  ~copyplan_question() { client_->unsubscribe(key_, *this); }
 
   QuickAnswer ask(Bytes size) const {
     client_->keep_watching();
     const Table& table = *current_.load(std::memory_order_acquire);
     if (const auto* advisor = std::get_if<Advisor>(&table)) [[likely]]
       return advisor->choose(size);
-    throw Error{std::get<Error>(table)};
+    throw Exception{std::get<Exception>(table)};
   }
 
  private:
-  using Table = std::variant<Advisor, Error>;
+  using Table = std::variant<Advisor, Exception>;
 
   void follow(const std::shared_ptr<const ServedProfile>& served) override {
     try {
       tables_.emplace_front(Advisor{served, request_});
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       tables_.emplace_front(error);  // The old table might advise what the admin has just forbidden.
     }
     current_.store(&tables_.front(), std::memory_order_release);
   }
 
   std::atomic<const Table*> current_{nullptr};
-  std::shared_ptr<Client> client_;
-  Subject subject_;
-  Request request_;
+  std::shared_ptr<ProfileCache> client_;
+  DeviceKey key_;
+  PlanRequest request_;
   std::forward_list<Table> tables_;
 };
 
 namespace {
 
 [[noreturn]] void refuse_size(Bytes size) {
-  throw Error{Failure::bad_input, fmt::format("bytes is {}, and must be from 1 to {}", size, max_bytes)};
+  throw Exception{Failure::bad_input, fmt::format("bytes is {}, and must be from 1 to {}", size, max_bytes)};
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ const NameTable strategy_names = [] {
 copyplan_status report_exception() {
   try {
     throw;
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     return fail(error.failure(), error.what());
   } catch (const std::bad_alloc&) {
     return fail(Failure::failed, "out of memory");
@@ -98,16 +98,16 @@ copyplan_status report_exception() {
   }
 }
 
-void refuse_null(const char* name) { throw Error{Failure::bad_input, fmt::format("{} is NULL", name)}; }
+void refuse_null(const char* name) { throw Exception{Failure::bad_input, fmt::format("{} is NULL", name)}; }
 
 void refuse_struct_size(const char* name, std::size_t given, std::size_t least) {
-  throw Error{
+  throw Exception{
       Failure::bad_input,
       fmt::format("{}: struct_size is {}; set it to the struct's sizeof, at least {}", name, given, least)};
 }
 
 void refuse_value(const char* name, std::int32_t value) {
-  throw Error{Failure::bad_input, fmt::format("{} is {}, which is none of its constants", name, value)};
+  throw Exception{Failure::bad_input, fmt::format("{} is {}, which is none of its constants", name, value)};
 }
 
 void refuse_unknown_members(const char* name, const void* given, std::size_t size, std::size_t known) {
@@ -116,8 +116,8 @@ void refuse_unknown_members(const char* name, const void* given, std::size_t siz
   if (size > plausible) refuse_struct_size(name, size, known);
   const auto* bytes = static_cast<const char*>(given);
   if (std::all_of(bytes + known, bytes + size, [](char byte) { return byte == 0; })) return;
-  throw Error{Failure::bad_input,
-              fmt::format("{} sets a member that libcopyplan {} does not have", name, copyplan_version())};
+  throw Exception{Failure::bad_input, fmt::format("{} sets a member that libcopyplan {} does not have", name,
+                                                  copyplan_version())};
 }
 
 const char* strategy_name(Strategy strategy) {

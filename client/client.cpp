@@ -6,22 +6,22 @@
 
 namespace copyplan::client {
 
-Client::Client(std::unique_ptr<Source> source, std::optional<Seconds> period)
+ProfileCache::ProfileCache(std::unique_ptr<Source> source, std::optional<Seconds> period)
     : source_{std::move(source)}, period_{period} {}
 
-Client::~Client() { disown_parents_watcher(); }
+ProfileCache::~ProfileCache() { disown_parents_watcher(); }
 
-std::shared_ptr<const ServedProfile> Client::profile(const Subject& subject) {
-  auto served = known(subject).served;
-  if (!served) served = update(subject);
+std::shared_ptr<const ServedProfile> ProfileCache::profile(const DeviceKey& key) {
+  auto served = known(key).served;
+  if (!served) served = update(key);
   keep_watching();
   return served;
 }
 
-Advisor Client::advisor(const Subject& subject, Request request) {
+Advisor ProfileCache::advisor(const DeviceKey& key, PlanRequest request) {
   constexpr std::size_t kept = 16;
   request.bytes = 0;
-  const auto served = profile(subject);
+  const auto served = profile(key);
   {
     const std::scoped_lock lock{state_mutex()};
     for (const Prepared& prepared : prepared_) {
@@ -35,16 +35,16 @@ Advisor Client::advisor(const Subject& subject, Request request) {
   return advisor;
 }
 
-void Client::refresh() {
-  std::vector<Subject> subjects;
+void ProfileCache::refresh() {
+  std::vector<DeviceKey> keys;
   {
     const std::scoped_lock lock{state_mutex()};
-    for (const auto& entry : feeds_) subjects.push_back(entry.first);
+    for (const auto& entry : subscriptions_) keys.push_back(entry.first);
   }
   std::exception_ptr first_failure;
-  for (const Subject& subject : subjects) {
+  for (const DeviceKey& key : keys) {
     try {
-      update(subject);
+      update(key);
     } catch (const std::exception&) {
       if (!first_failure) first_failure = std::current_exception();
     }
@@ -52,65 +52,66 @@ void Client::refresh() {
   if (first_failure) std::rethrow_exception(first_failure);
 }
 
-void Client::subscribe(const Subject& subject, Follower& follower) {
+void ProfileCache::subscribe(const DeviceKey& key, ProfileListener& listener) {
   keep_watching();
   const std::scoped_lock lock{state_mutex()};
-  Feed& feed = feeds_[subject];
-  if (feed.edition.served) follower.follow(feed.edition.served);
-  feed.followers.push_back(&follower);
+  Subscription& subscription = subscriptions_[key];
+  if (subscription.version.served) listener.follow(subscription.version.served);
+  subscription.listeners.push_back(&listener);
 }
 
-void Client::unsubscribe(const Subject& subject, Follower& follower) {
+void ProfileCache::unsubscribe(const DeviceKey& key, ProfileListener& listener) {
   const std::scoped_lock lock{state_mutex()};
-  const auto found = feeds_.find(subject);
-  Feed& feed = found->second;
-  std::erase(feed.followers, &follower);
-  if (feed.followers.empty() && !feed.edition.served) feeds_.erase(found);
+  const auto found = subscriptions_.find(key);
+  Subscription& subscription = found->second;
+  std::erase(subscription.listeners, &listener);
+  if (subscription.listeners.empty() && !subscription.version.served) subscriptions_.erase(found);
 }
 
-std::string Client::problem(const Subject& subject) {
+std::string ProfileCache::problem(const DeviceKey& key) {
   const std::scoped_lock lock{state_mutex()};
-  const auto found = feeds_.find(subject);
-  return found == feeds_.end() ? "" : found->second.problem;
+  const auto found = subscriptions_.find(key);
+  return found == subscriptions_.end() ? "" : found->second.problem;
 }
 
-Edition Client::known(const Subject& subject) {
+ProfileVersion ProfileCache::known(const DeviceKey& key) {
   const std::scoped_lock lock{state_mutex()};
-  const auto found = feeds_.find(subject);
-  return found == feeds_.end() ? Edition{} : found->second.edition;
+  const auto found = subscriptions_.find(key);
+  return found == subscriptions_.end() ? ProfileVersion{} : found->second.version;
 }
 
-std::shared_ptr<const ServedProfile> Client::update(const Subject& subject) {
+std::shared_ptr<const ServedProfile> ProfileCache::update(const DeviceKey& key) {
   try {
     for (;;) {
-      const Edition before = known(subject);
-      Edition now = source_->fetch(subject, before);
+      const ProfileVersion before = known(key);
+      ProfileVersion now = source_->fetch(key, before);
       // A restarted daemon numbers the same profile anew, and each change costs prepared questions memory.
       if (before.served && now.served != before.served && *now.served == *before.served)
         now.served = before.served;
-      if (publish(subject, before, now)) return now.served;
+      if (publish(key, before, now)) return now.served;
     }
   } catch (const std::exception& error) {
     const std::scoped_lock lock{state_mutex()};
-    if (const auto found = feeds_.find(subject); found != feeds_.end()) found->second.problem = error.what();
+    if (const auto found = subscriptions_.find(key); found != subscriptions_.end())
+      found->second.problem = error.what();
     throw;
   }
 }
 
 // Fails if another thread published during the fetch, since there is no telling which profile is newer.
-bool Client::publish(const Subject& subject, const Edition& before, const Edition& now) {
+bool ProfileCache::publish(const DeviceKey& key, const ProfileVersion& before, const ProfileVersion& now) {
   const std::scoped_lock lock{state_mutex()};
-  Feed& feed = feeds_[subject];
-  if (feed.edition.served != before.served) return false;
+  Subscription& subscription = subscriptions_[key];
+  if (subscription.version.served != before.served) return false;
   if (now.served != before.served) {
-    for (Follower* follower : feed.followers) follower->follow(now.served);
+    for (ProfileListener* listener : subscription.listeners) listener->follow(now.served);
   }
-  feed.edition = now;
-  feed.problem.clear();
+  subscription.version = now;
+  subscription.problem.clear();
   return true;
 }
 
-void Client::start_watching() {
+void ProfileCache::start_watching() {
   const std::scoped_lock lock{state_mutex()};
   if (watched_in_ == this_process()) return;
   disown_parents_watcher();
@@ -120,7 +121,7 @@ void Client::start_watching() {
 }
 
 // Its thread is not in this process, so joining it would never return.
-void Client::disown_parents_watcher() {
+void ProfileCache::disown_parents_watcher() {
   if (watched_in_ != this_process()) [[maybe_unused]]
     const Watcher* const leaked = watcher_.release();
 }

@@ -39,19 +39,19 @@ class ProcessBound {
 }  // namespace copyplan::client
 
 // A mover that is kept supplied with its device's latest profile.
-struct copyplan_mover final : copyplan::client::Follower {
+struct copyplan_mover final : copyplan::client::ProfileListener {
  public:
-  copyplan_mover(copyplan_client* client, std::unique_ptr<copyplan::Mover> mover);
+  copyplan_mover(copyplan_client* client, std::unique_ptr<copyplan::DeviceMover> mover);
   ~copyplan_mover();
 
-  const std::shared_ptr<copyplan::Mover>& get() const { return mover_.get(); }
-  const std::string& device_id() const { return subject_.selector; }
+  const std::shared_ptr<copyplan::DeviceMover>& get() const { return mover_.get(); }
+  const std::string& device_id() const { return key_.selector; }
   std::string explain(copyplan::Fallback fallback) const;
 
  private:
   void follow(const std::shared_ptr<const copyplan::ServedProfile>& served) override;
 
-  copyplan::client::ProcessBound<std::shared_ptr<copyplan::Mover>> mover_;
-  std::shared_ptr<copyplan::client::Client> client_;
-  copyplan::client::Subject subject_;
+  copyplan::client::ProcessBound<std::shared_ptr<copyplan::DeviceMover>> mover_;
+  std::shared_ptr<copyplan::client::ProfileCache> client_;
+  copyplan::client::DeviceKey key_;
 };

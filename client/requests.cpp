@@ -26,10 +26,10 @@ std::vector<Strategy> strategies_in(std::string_view list) {
 
 }  // namespace
 
-Question read_request(const copyplan_request* given, SizeIs size) {
+DeviceRequest read_request(const copyplan_request* given, SizeIs size) {
   if (given == nullptr && size == SizeIs::optional) return {};
   const copyplan_request& in = tagged_input(given, "request");
-  Request request{
+  PlanRequest request{
       .bytes = size == SizeIs::required ? in.bytes : 0,
       .direction = enum_from<Direction>(in.direction, "direction"),
       .memory = enum_from<Memory>(in.memory, "memory"),
@@ -54,7 +54,7 @@ Question read_request(const copyplan_request* given, SizeIs size) {
   return {std::move(request), std::string{text_of(in.device)}};
 }
 
-Question read_request(const char* json, SizeIs size) {
+DeviceRequest read_request(const char* json, SizeIs size) {
   return question_from_json(parse_json(required(json, "request")), size);
 }
 

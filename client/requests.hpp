@@ -6,7 +6,7 @@
 // The two forms of a request that the C interface takes. Both come out validated.
 namespace copyplan::client {
 
-Question read_request(const copyplan_request* given, SizeIs size);
-Question read_request(const char* json, SizeIs size);
+DeviceRequest read_request(const copyplan_request* given, SizeIs size);
+DeviceRequest read_request(const char* json, SizeIs size);
 
 }  // namespace copyplan::client

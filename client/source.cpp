@@ -41,9 +41,9 @@ class DaemonSource final : public Source {
 
   // A connection per fetch leaves threads and forked children nothing to share, and holds none of the
   // daemon's connections between polls.
-  Edition fetch(const Subject& subject, const Edition& known) override {
-    const Snapshot snapshot = connect_service(socket_, timeout_)->profile(subject.selector, known.generation);
-    return snapshot.served ? Edition{snapshot.served, snapshot.generation} : known;
+  ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) override {
+    const Snapshot snapshot = connect_service(socket_, timeout_)->profile(key.selector, known.generation);
+    return snapshot.served ? ProfileVersion{snapshot.served, snapshot.generation} : known;
   }
 
  private:
@@ -54,18 +54,18 @@ class DaemonSource final : public Source {
 // The profiles in a local file, read again whenever its stamp changes.
 class LocalSource : public Source {
  public:
-  Edition fetch(const Subject& subject, const Edition& known) final {
+  ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) final {
     const std::scoped_lock lock{state_mutex()};
     if (const Stamp now = stamp(); now != stamp_) {
       reload();
       stamp_ = now;
     }
     if (devices_.empty())
-      throw Error{Failure::not_ready,
-                  fmt::format("{} holds no profile: run `copyplan probe`", printable(path_))};
-    const auto& served = profiles_[pick(subject)];
+      throw Exception{Failure::not_ready,
+                      fmt::format("{} holds no profile: run `copyplan probe`", printable(path_))};
+    const auto& served = profiles_[pick(key)];
     const bool same = known.served && (known.served == served || *known.served == *served);
-    return same && known.generation == 0 ? known : Edition{served};
+    return same && known.generation == 0 ? known : ProfileVersion{served};
   }
 
  protected:
@@ -74,7 +74,7 @@ class LocalSource : public Source {
   explicit LocalSource(const std::string& path) : path_{anchored(path)} {}
   virtual Stamp stamp() const = 0;
   virtual std::vector<ServedProfile> read() const = 0;
-  virtual std::size_t pick(const Subject& subject) const { return select_device(devices_, subject.selector); }
+  virtual std::size_t pick(const DeviceKey& key) const { return select_device(devices_, key.selector); }
 
   std::string path_;
   std::vector<Device> devices_;
@@ -123,19 +123,19 @@ class FileSource final : public LocalSource {
     return all;
   }
 
-  std::size_t pick(const Subject& subject) const override {
+  std::size_t pick(const DeviceKey& key) const override {
     auto found = std::find_if(devices_.begin(), devices_.end(),
-                              [&](const Device& device) { return device.id == subject.selector; });
+                              [&](const Device& device) { return device.id == key.selector; });
     if (found == devices_.end()) {
       found = std::find_if(devices_.begin(), devices_.end(),
-                           [&](const Device& device) { return model_of(device) == subject.model; });
+                           [&](const Device& device) { return model_of(device) == key.model; });
     }
-    return found == devices_.end() ? LocalSource::pick(subject)
+    return found == devices_.end() ? LocalSource::pick(key)
                                    : static_cast<std::size_t>(found - devices_.begin());
   }
 
   [[noreturn]] void refuse(const std::string& reason) const {
-    throw Error{Failure::bad_input, fmt::format("{}: {}", printable(path_), reason)};
+    throw Exception{Failure::bad_input, fmt::format("{}: {}", printable(path_), reason)};
   }
 };
 
@@ -145,22 +145,22 @@ class DefaultSource final : public Source {
   explicit DefaultSource(Seconds timeout) : daemon_{system_socket_path(), timeout} {
     try {
       database_.emplace(user_database_path());
-    } catch (const Error&) {
+    } catch (const Exception&) {
       database_.reset();  // A user without a home can still ask the daemon.
     }
   }
 
-  Edition fetch(const Subject& subject, const Edition& known) override {
+  ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) override {
     try {
-      return daemon_.fetch(subject, known);
-    } catch (const Error& error) {
+      return daemon_.fetch(key, known);
+    } catch (const Exception& error) {
       // A daemon that has answered is only restarting. Turning to the database would drop the admin's policy.
       if (error.failure() != Failure::unreachable || known.generation != 0 || !database_) throw;
     }
     try {
-      return database_->fetch(subject, known);
-    } catch (const Error& error) {
-      throw Error{error.failure(), fmt::format("no daemon answers, and {}", error.what())};
+      return database_->fetch(key, known);
+    } catch (const Exception& error) {
+      throw Exception{error.failure(), fmt::format("no daemon answers, and {}", error.what())};
     }
   }
 

@@ -10,18 +10,18 @@
 namespace copyplan::client {
 
 // The device whose profile is wanted.
-struct Subject {
+struct DeviceKey {
   std::string selector;
   // Set for a mover, from model_of. A file that lacks the very device may hold another of its model.
   std::string model;
-  bool operator<(const Subject& other) const {
+  bool operator<(const DeviceKey& other) const {
     return std::tie(selector, model) < std::tie(other.selector, other.model);
   }
 };
 
 std::string model_of(const Device& device);
 
-struct Edition {
+struct ProfileVersion {
   std::shared_ptr<const ServedProfile> served;  // Null until there is one.
   std::uint64_t generation = 0;                 // The daemon's; zero from a database or a file.
 };
@@ -32,7 +32,7 @@ class Source {
   virtual ~Source() = default;
 
   // Returns `known` itself while that is current. Throws Error.
-  virtual Edition fetch(const Subject& subject, const Edition& known) = 0;
+  virtual ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) = 0;
 };
 
 // At most one path is set. With none, the environment decides.

@@ -24,7 +24,8 @@ gid_t admin_group_id(const std::string& name) {
   while (getgrnam_r(name.c_str(), &entry, members.data(), members.size(), &found) == ERANGE) {
     members.resize(2 * members.size());
   }
-  if (found == nullptr) throw Error{Failure::bad_input, "admin_group: there is no group " + in_quotes(name)};
+  if (found == nullptr)
+    throw Exception{Failure::bad_input, "admin_group: there is no group " + in_quotes(name)};
   return entry.gr_gid;
 }
 

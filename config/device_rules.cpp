@@ -36,14 +36,14 @@ bool rule_matches(std::string_view match, const Device& device) {
   if (word == "all") return true;
   if (const auto api = from_name<Api>(word)) return *api == device.api;
   if (!looks_like_a_device(word)) {
-    throw Error{Failure::bad_input,
-                "expected all, cuda, opencl, a label such as cuda:0, a UUID or a PCI address, not " +
-                    in_quotes(match)};
+    throw Exception{Failure::bad_input,
+                    "expected all, cuda, opencl, a label such as cuda:0, a UUID or a PCI address, not " +
+                        in_quotes(match)};
   }
   try {
     select_device({&device, 1}, match);
     return true;
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     if (error.failure() != Failure::no_such_device) throw;
     return false;
   }

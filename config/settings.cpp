@@ -49,9 +49,9 @@ ProbingSettings read_probe(Node node) {
   ProbingSettings probe;
   yaml::read_section(node, probe_keys(probe));
   if (probe.deadline && probe.time_budget && *probe.deadline < *probe.time_budget) {
-    throw Error{Failure::bad_input,
-                fmt::format("a deadline of {} would kill probes within their time_budget of {}",
-                            format_time(*probe.deadline), format_time(*probe.time_budget))};
+    throw Exception{Failure::bad_input,
+                    fmt::format("a deadline of {} would kill probes within their time_budget of {}",
+                                format_time(*probe.deadline), format_time(*probe.time_budget))};
   }
   return probe;
 }
@@ -66,7 +66,7 @@ std::vector<Strategy> read_strategies(Node list) {
   for (Node item : yaml::items(list)) {
     try {
       strategies.push_back(parse_strategy(yaml::text(item)));
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       throw YamlFault{item.place, fmt::format("forbid: {}", error.what())};
     }
   }
@@ -109,7 +109,8 @@ std::string read_address(Node node) {
   in6_addr parsed{};
   if (inet_pton(AF_INET, node.text.c_str(), &parsed) != 1 &&
       inet_pton(AF_INET6, node.text.c_str(), &parsed) != 1) {
-    throw Error{Failure::bad_input, "expected an IP address such as 127.0.0.1, not " + in_quotes(node.text)};
+    throw Exception{Failure::bad_input,
+                    "expected an IP address such as 127.0.0.1, not " + in_quotes(node.text)};
   }
   return node.text;
 }
@@ -125,7 +126,7 @@ std::optional<MetricsListener> read_metrics(Node node) {
   if (node.kind == YamlNode::Kind::null) return std::nullopt;
   MetricsListener listener;
   yaml::read_section(node, metrics_keys(listener));
-  if (listener.port == 0) throw Error{Failure::bad_input, "\"port\" is missing"};
+  if (listener.port == 0) throw Exception{Failure::bad_input, "\"port\" is missing"};
   return listener;
 }
 
@@ -133,8 +134,8 @@ std::string read_socket(Node node) {
   constexpr std::size_t longest = sizeof(sockaddr_un::sun_path) - 1;
   std::string path = yaml::absolute_path(node);
   if (path.size() > longest) {
-    throw Error{Failure::bad_input,
-                fmt::format("a socket's path holds at most {} bytes, and this has {}", longest, path.size())};
+    throw Exception{Failure::bad_input, fmt::format("a socket's path holds at most {} bytes, and this has {}",
+                                                    longest, path.size())};
   }
   return path;
 }
@@ -174,16 +175,16 @@ Keys top_keys(Settings& settings) {
 
 Settings parse_settings(std::string_view yaml, std::string_view origin) {
   if (yaml.size() > max_config_bytes) {
-    throw Error{Failure::bad_input, fmt::format("{}: larger than the limit of {} for a configuration",
-                                                printable(origin), format_size(max_config_bytes))};
+    throw Exception{Failure::bad_input, fmt::format("{}: larger than the limit of {} for a configuration",
+                                                    printable(origin), format_size(max_config_bytes))};
   }
   try {
     Settings settings;
     yaml::read_section(read_yaml(yaml), top_keys(settings), home_of_key);
     return settings;
   } catch (const YamlFault& fault) {
-    throw Error{Failure::bad_input, fmt::format("{}:{}:{}: {}", printable(origin), fault.place.line,
-                                                fault.place.column, fault.message)};
+    throw Exception{Failure::bad_input, fmt::format("{}:{}:{}: {}", printable(origin), fault.place.line,
+                                                    fault.place.column, fault.message)};
   }
 }
 
@@ -194,8 +195,8 @@ Settings load_settings(const std::string& path) {
   if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
   if (!file || std::ferror(file.get()) != 0) {
     const int code = errno;
-    throw Error{Failure::bad_input,
-                fmt::format("{}: cannot read it: {}", printable(path), std::strerror(code))};
+    throw Exception{Failure::bad_input,
+                    fmt::format("{}: cannot read it: {}", printable(path), std::strerror(code))};
   }
   return parse_settings(text, path);
 }

@@ -21,7 +21,7 @@ constexpr Seconds longest_time{3650 * 86400};
                      : node.kind == YamlNode::Kind::null ? "nothing"
                      : node.kind == YamlNode::Kind::list ? "a list"
                                                          : "a map";
-  throw Error{Failure::bad_input, fmt::format("expected {}, not {}", what, found)};
+  throw Exception{Failure::bad_input, fmt::format("expected {}, not {}", what, found)};
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ void read_section(const YamlNode& node, const std::vector<Key>& keys,
     }
     try {
       key->read(child);
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       throw YamlFault{child.place, fmt::format("{}: {}", key->name, error.what())};
     }
   }

@@ -54,8 +54,8 @@ class Daemon {
       : options_{options},
         settings_{std::move(settings)},
         supervisor_{settings_, Prober{}, [this] { server_.post([this] { overview_changed(); }); }},
-        planner_{server_, supervisor_, backlog_, std::move(rules)},
-        metrics_{server_, supervisor_, backlog_, planner_},
+        planner_{server_, supervisor_, queue_, std::move(rules)},
+        metrics_{server_, supervisor_, queue_, planner_},
         planner_listener_{server_.listen(std::move(listener), planner_)} {
     listen_for_metrics(settings_.metrics);
   }
@@ -63,7 +63,7 @@ class Daemon {
   // The threads go first, since their work refers to all the rest.
   ~Daemon() {
     supervisor_.stop();
-    backlog_.stop();
+    queue_.stop();
   }
 
   void run(SocketFile signals) {
@@ -106,13 +106,13 @@ class Daemon {
       fresh.database = settings_.database;
       settings_ = std::move(fresh);
       planner_.set_rules(std::move(rules));
-      backlog_.add(0, [this, moved, settings = settings_] {
+      queue_.add(0, [this, moved, settings = settings_] {
         supervisor_.configure(settings);
         server_.post([this, moved] {
           reloaded(moved ? "reloaded, but a new socket or database takes a restart" : "");
         });
       });
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       reloaded(fmt::format("the reload was refused, and the old settings stay: {}", error.what()));
     }
   }
@@ -133,7 +133,7 @@ class Daemon {
   void move_metrics(const std::optional<MetricsListener>& where) {
     try {
       listen_for_metrics(where);
-    } catch (const Error&) {
+    } catch (const Exception&) {
       listen_for_metrics(settings_.metrics);
       throw;
     }
@@ -143,7 +143,7 @@ class Daemon {
   Settings settings_;
   Server server_;
   Supervisor supervisor_;
-  Backlog backlog_;
+  WorkQueue queue_;
   PlannerProtocol planner_;
   MetricsProtocol metrics_;
   Server::Registration planner_listener_;

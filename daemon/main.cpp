@@ -72,7 +72,7 @@ int main(int argc, char** argv) {
   try {
     run_daemon(options);
     return 0;
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     log_line(Severity::error, error.what());
     return static_cast<int>(error.failure());
   } catch (const std::exception& error) {

@@ -42,14 +42,13 @@ std::shared_ptr<const Overview> Supervisor::overview() const {
   return published_;
 }
 
-void Supervisor::commission(Commission commission) {
+void Supervisor::submit(ProbeJob job) {
   const std::scoped_lock lock{mutex_};
-  if (commissions_.size() == most_commissions) {
-    return commission.refused(
-        {Failure::not_ready,
-         fmt::format("{} probes are waiting already, which is the limit", most_commissions)});
+  if (jobs_.size() == most_commissions) {
+    return job.refused({Failure::not_ready,
+                        fmt::format("{} probes are waiting already, which is the limit", most_commissions)});
   }
-  commissions_.push_back(std::move(commission));
+  jobs_.push_back(std::move(job));
   woken_ = true;
   wakeup_.notify_one();
 }
@@ -120,25 +119,25 @@ void Supervisor::take_turn(const std::stop_token& stop) {
   std::unique_lock lock{mutex_};
   woken_ = false;
   const auto now = steady_now();
-  const auto appointment = schedule_.next(stock_, now);
+  const auto scheduled = schedule_.next(stock_, now);
   if (discovering_ || next_rescan_ <= now) {
     lock.unlock();
     return rescan(stop);
   }
-  if (!commissions_.empty()) {
-    const Commission commission = std::move(commissions_.front());
-    commissions_.pop_front();
+  if (!jobs_.empty()) {
+    const ProbeJob job = std::move(jobs_.front());
+    jobs_.pop_front();
     discovery_owed_ = true;
     lock.unlock();
     rescan(stop);
-    return carry_out(commission, stop);
+    return carry_out(job, stop);
   }
-  if (appointment && appointment->due <= now) {
-    const Device device = stock_.devices[appointment->device];
+  if (scheduled && scheduled->due <= now) {
+    const Device device = stock_.devices[scheduled->device];
     lock.unlock();
-    return keep(device, appointment->task, stop);
+    return keep(device, scheduled->task, stop);
   }
-  const auto until = appointment ? std::min(appointment->due, next_rescan_) : next_rescan_;
+  const auto until = scheduled ? std::min(scheduled->due, next_rescan_) : next_rescan_;
   lock.unlock();
   malloc_trim(0);  // Reading a profile takes several times the memory that keeping it does.
   lock.lock();
@@ -162,7 +161,7 @@ void Supervisor::rescan(const std::stop_token& stop) {
   std::string failure;
   try {
     if (wanted) found = prober().discover(stop);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     if (stop.stop_requested()) return;
     failure = fmt::format("looking for devices failed: {}", error.what());
     log_line(Severity::error, failure);
@@ -176,15 +175,15 @@ void Supervisor::rescan(const std::stop_token& stop) {
                  });
 }
 
-void Supervisor::carry_out(const Commission& commission, const std::stop_token& stop) {
+void Supervisor::carry_out(const ProbeJob& job, const std::stop_token& stop) {
   const auto present = overview();
-  const ProbeOrder& order = commission.order;
+  const ProbeOrder& order = job.order;
   std::span<const Device> devices = present->devices;
   try {
     const std::size_t named = present->select(order.device);
     if (!order.device.empty()) devices = devices.subspan(named, 1);
-  } catch (const Error& error) {
-    return commission.refused(error);
+  } catch (const Exception& error) {
+    return job.refused(error);
   }
   std::vector<ProbeOutcome> outcomes;
   for (const Device& device : devices) {
@@ -192,15 +191,15 @@ void Supervisor::carry_out(const Commission& commission, const std::stop_token& 
     std::string error;
     try {
       const std::string busy = order.force ? "" : why_busy(prober(), device, stop);
-      error = busy.empty() ? probe(device, order.effort, commission.observer, stop)
+      error = busy.empty() ? probe(device, order.effort, job.observer, stop)
                            : busy + "; --force measures it all the same";
-    } catch (const Error& failure) {
+    } catch (const Exception& failure) {
       error = fail(device, failure, stop);
     }
     if (stop.stop_requested()) return;
     outcomes.push_back({device, steady_now() - start, std::move(error)});
   }
-  commission.done(std::move(outcomes));
+  job.done(std::move(outcomes));
 }
 
 void Supervisor::keep(const Device& device, Schedule::Task task, const std::stop_token& stop) {
@@ -214,7 +213,7 @@ void Supervisor::keep(const Device& device, Schedule::Task task, const std::stop
     } else {
       spot_check(device, stop);
     }
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     if (task == Schedule::Task::spot_check) with_schedule([&] { schedule_.demand_probe(device); });
     fail(device, error, stop);
   }
@@ -275,7 +274,7 @@ std::string Supervisor::probe(const Device& device, std::optional<Effort> effort
   return refusal;
 }
 
-std::string Supervisor::fail(const Device& device, const Error& error, const std::stop_token& stop) {
+std::string Supervisor::fail(const Device& device, const Exception& error, const std::stop_token& stop) {
   if (stop.stop_requested()) return error.what();
   log_device(Severity::error, device, error.what());
   with_schedule([&] {

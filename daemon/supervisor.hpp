@@ -18,11 +18,11 @@ namespace copyplan {
 class Supervisor {
  public:
   // Its functions are called on any thread, and must not call back.
-  struct Commission {
+  struct ProbeJob {
     ProbeOrder order;
     ProbeObserver observer;
     std::function<void(std::vector<ProbeOutcome>)> done;
-    std::function<void(const Error&)> refused;
+    std::function<void(const Exception&)> refused;
   };
 
   // Stored profiles are on offer when this returns. `changed` announces each new overview, on any thread.
@@ -33,7 +33,7 @@ class Supervisor {
 
   // These never wait for a worker or the disk.
   std::shared_ptr<const Overview> overview() const;
-  void commission(Commission commission);
+  void submit(ProbeJob job);
 
   // These may wait for the disk, but not for a worker.
   void configure(const Settings& settings);
@@ -44,12 +44,12 @@ class Supervisor {
   void run(const std::stop_token& stop);
   void take_turn(const std::stop_token& stop);
   void rescan(const std::stop_token& stop);
-  void carry_out(const Commission& commission, const std::stop_token& stop);
+  void carry_out(const ProbeJob& job, const std::stop_token& stop);
   void keep(const Device& device, Schedule::Task task, const std::stop_token& stop);
   void spot_check(const Device& device, const std::stop_token& stop);
   std::string probe(const Device& device, std::optional<Effort> effort, const ProbeObserver& observer,
                     const std::stop_token& stop);
-  std::string fail(const Device& device, const Error& error, const std::stop_token& stop);
+  std::string fail(const Device& device, const Exception& error, const std::stop_token& stop);
   ProbeSettings probe_settings(const Device& device) const;
   Prober prober() const;
 
@@ -67,7 +67,7 @@ class Supervisor {
   bool woken_ = false;
   Settings settings_;
   Schedule schedule_;
-  std::deque<Commission> commissions_;
+  std::deque<ProbeJob> jobs_;
   Overview stock_;  // As the inventory last gave it.
   std::shared_ptr<const Overview> published_;
   bool discovering_ = true;

@@ -14,7 +14,7 @@ SocketFile activated_socket() {
   if (count <= 0) return {};
   // Peer credentials, on which permissions rest, exist only on a Unix socket.
   if (count > 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, nullptr, 0) <= 0) {
-    throw Error{Failure::bad_input, "socket activation must pass one listening Unix stream socket"};
+    throw Exception{Failure::bad_input, "socket activation must pass one listening Unix stream socket"};
   }
   return SocketFile{SD_LISTEN_FDS_START};
 }

@@ -4,15 +4,15 @@
 
 namespace copyplan {
 
-Backlog::Backlog() : thread_{[this](const std::stop_token& stop) { run(stop); }} {}
+WorkQueue::WorkQueue() : thread_{[this](const std::stop_token& stop) { run(stop); }} {}
 
-void Backlog::add(uid_t user, std::function<void()> job) {
+void WorkQueue::add(uid_t user, std::function<void()> job) {
   const std::scoped_lock lock{mutex_};
   queue_.push(user, std::move(job));
   wakeup_.notify_one();
 }
 
-void Backlog::run(const std::stop_token& stop) {
+void WorkQueue::run(const std::stop_token& stop) {
   std::unique_lock lock{mutex_};
   const auto has_work = [&] { return !queue_.empty(); };
   while (wakeup_.wait(lock, stop, has_work) && !stop.stop_requested()) {

@@ -12,9 +12,9 @@
 namespace copyplan {
 
 // A thread for work that would hold up the event loop.
-class Backlog {
+class WorkQueue {
  public:
-  Backlog();
+  WorkQueue();
 
   // The job must not throw.
   void add(uid_t user, std::function<void()> job);

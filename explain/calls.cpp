@@ -14,7 +14,7 @@ bool runs_in_library(Strategy strategy) {
   return uses_staging(strategy) || strategy.transfer == Transfer::kernel;
 }
 
-std::string library_copy(const Request& request, Strategy strategy, Direction direction,
+std::string library_copy(const PlanRequest& request, Strategy strategy, Direction direction,
                          std::string_view stream) {
   std::string_view suffix;
   std::string_view what = "bytes";
@@ -36,7 +36,7 @@ void append_lines(std::vector<std::string>& lines, const std::vector<std::string
 
 }  // namespace
 
-Calls calls_for(Api api, const Choice& choice, const Request& request) {
+Calls calls_for(Api api, const Choice& choice, const PlanRequest& request) {
   const Strategy strategy = choice.strategy;
   const bool cuda = api == Api::cuda;
   const bool library_buffer = choice.allocator == Allocator::huge_pages;

@@ -15,11 +15,11 @@ namespace {
 // From PCIe 5 x16 down to PCIe 1 x4.
 constexpr double widest_link_range = 64;
 
-Bytes bytes_moved(const Request& request) {
+Bytes bytes_moved(const PlanRequest& request) {
   return request.bytes * (request.direction == Direction::roundtrip ? 2 : 1);
 }
 
-std::string time_and_rate(const Request& request, Seconds time) {
+std::string time_and_rate(const PlanRequest& request, Seconds time) {
   return fmt::format("{} ({})", format_time(time), format_rate(bytes_moved(request), time));
 }
 
@@ -32,7 +32,7 @@ std::uint64_t to_two_digits(double count) {
 std::string_view finish_call(Api api) { return api == Api::cuda ? "cudaStreamSynchronize" : "clFinish"; }
 
 // Of one use of a buffer in that memory.
-std::optional<Seconds> time_from(const Profile& profile, Request request, Memory memory,
+std::optional<Seconds> time_from(const Profile& profile, PlanRequest request, Memory memory,
                                  Allocation allocation) {
   const Transfer transfer = usual_strategy(request).transfer;
   request.memory = memory;
@@ -42,7 +42,7 @@ std::optional<Seconds> time_from(const Profile& profile, Request request, Memory
 }
 
 // Of the smallest transfer.
-std::optional<Seconds> call_time(const Profile& profile, const Request& request) {
+std::optional<Seconds> call_time(const Profile& profile, const PlanRequest& request) {
   const auto call =
       usual_cost(profile, {.bytes = 1,
                            .direction = request.direction,
@@ -69,7 +69,7 @@ void add_integrated_causes(std::vector<Cause>& causes, const Profile& profile, c
 }  // namespace
 
 std::vector<Cause> measured_causes(const Profile& profile, const Diagnosis& diagnosis) {
-  const Request& request = diagnosis.plan.request;
+  const PlanRequest& request = diagnosis.plan.request;
   const bool pinned = request.memory == Memory::pinned;
   std::vector<Cause> causes;
   const auto add = [&](std::optional<Seconds> predicted, std::string_view situation, Cause cause) {
@@ -120,7 +120,7 @@ std::vector<Cause> measured_causes(const Profile& profile, const Diagnosis& diag
 }
 
 std::vector<Cause> unmeasured_causes(const Profile& profile, const Diagnosis& diagnosis) {
-  const Request& request = diagnosis.plan.request;
+  const PlanRequest& request = diagnosis.plan.request;
   const Seconds expected = diagnosis.expected.timing.seconds;
   const Seconds excess = diagnosis.observed - expected;
   const auto call = call_time(profile, request);
@@ -184,7 +184,7 @@ std::vector<Cause> causes_outside_the_copy(const Profile& profile, const Diagnos
 }
 
 std::vector<Cause> causes_of_haste(const Diagnosis& diagnosis, Seconds fastest) {
-  const Request& request = diagnosis.plan.request;
+  const PlanRequest& request = diagnosis.plan.request;
   const std::string evidence =
       fmt::format("Yours would be {}; the fastest measured way takes {}.",
                   format_rate(bytes_moved(request), diagnosis.observed), time_and_rate(request, fastest));

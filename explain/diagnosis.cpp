@@ -32,26 +32,26 @@ constexpr double worst_link_factor = 16;
 constexpr double loose_fit = 2.5;
 constexpr double close_fit = 1.35;
 
-Candidate expected_for(const Profile& profile, Request request) {
+CostedChoice expected_for(const Profile& profile, PlanRequest request) {
   // A timer round a copy does not see the buffer's allocation.
   if (request.memory == Memory::any) request.memory = Memory::pageable;
   if (const auto usual = usual_cost(profile, request)) return *usual;
   const Strategy strategy = usual_strategy(request);
   const Unavailable* unavailable = profile.why_unavailable(strategy);
-  throw Error{Failure::not_ready,
-              fmt::format("the profile of {} has no curve for {} to compare with ({}): re-probe",
-                          label_of(profile.device), name_of(strategy),
-                          unavailable != nullptr ? printable(unavailable->reason) : "not measured")};
+  throw Exception{Failure::not_ready,
+                  fmt::format("the profile of {} has no curve for {} to compare with ({}): re-probe",
+                              label_of(profile.device), name_of(strategy),
+                              unavailable != nullptr ? printable(unavailable->reason) : "not measured")};
 }
 
 // By any strategy, from any memory that is ready.
 Seconds fastest_transfer(const Profile& profile, const Diagnosis& diagnosis) {
   const ServedProfile unlimited{.profile = profile};
-  Request request = as_practised(diagnosis.plan.request);
+  PlanRequest request = as_practised(diagnosis.plan.request);
   Seconds fastest = diagnosis.expected.transfer;
   for (const Memory memory : {Memory::pageable, Memory::pinned}) {
     request.memory = memory;
-    for (const Candidate& candidate : cost_candidates(unlimited, request))
+    for (const CostedChoice& candidate : cost_candidates(unlimited, request))
       fastest = std::min(fastest, candidate.transfer);
   }
   return fastest;
@@ -72,13 +72,13 @@ std::vector<Cause> fitting_causes(std::vector<Cause> causes, const Diagnosis& di
 }
 
 std::string expectation(const Diagnosis& diagnosis) {
-  const Plan& plan = diagnosis.plan;
+  const TransferPlan& plan = diagnosis.plan;
   return fmt::format("{} takes {} here",
                      short_call(plan.device.api, diagnosis.expected.choice.strategy, plan.request.direction),
                      format_time(diagnosis.expected.timing.seconds));
 }
 
-Seconds saving_from(Seconds time, const Plan& plan) {
+Seconds saving_from(Seconds time, const TransferPlan& plan) {
   return std::max(Seconds{}, time - plan.best.timing.seconds);
 }
 
@@ -91,7 +91,7 @@ void judge_too_fast(Diagnosis& diagnosis, Seconds fastest) {
 }
 
 void judge_as_expected(Diagnosis& diagnosis) {
-  const Plan& plan = diagnosis.plan;
+  const TransferPlan& plan = diagnosis.plan;
   diagnosis.verdict = Verdict::as_expected;
   diagnosis.summary = fmt::format("As expected: {}, and yours took {}.", expectation(diagnosis),
                                   format_time(diagnosis.observed));
@@ -136,9 +136,10 @@ void judge_not_the_copy(Diagnosis& diagnosis, const Profile& profile) {
 
 }  // namespace
 
-Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const Request& request, Seconds took) {
+Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request,
+                   Seconds took) {
   if (!(took > Seconds{}) || !std::isfinite(took.count()))
-    throw Error{Failure::bad_input, "--took must be above zero"};
+    throw Exception{Failure::bad_input, "--took must be above zero"};
   validate(request);
   const Profile& profile = served->profile;
   Diagnosis diagnosis{.observed = took,

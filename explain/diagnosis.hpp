@@ -28,15 +28,16 @@ struct Diagnosis {
   Verdict verdict = Verdict::as_expected;
   std::string summary;  // The verdict as a sentence, with the figures.
   Seconds observed{};
-  Candidate expected;         // The vendor's plain call on the memory that the request names.
+  CostedChoice expected;      // The vendor's plain call on the memory that the request names.
   std::vector<Cause> causes;  // The likeliest first.
   std::string next_step;
   Seconds most_saved{};  // The most that any change to the copy itself could save.
-  Plan plan;             // The best way to make this copy; it holds the device, the request and the basis.
+  TransferPlan plan;     // The best way to make this copy; it holds the device, the request and the basis.
   std::vector<std::string> notes;
 };
 
 // Throws as Advisor does, and bad_input unless `took` is positive.
-Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const Request& request, Seconds took);
+Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request,
+                   Seconds took);
 
 }  // namespace copyplan

@@ -69,7 +69,7 @@ std::string_view buffer_instruction(Api api, const Choice& choice, Memory memory
   return {};
 }
 
-std::string transfer_instruction(Api api, const Choice& choice, const Request& request) {
+std::string transfer_instruction(Api api, const Choice& choice, const PlanRequest& request) {
   const Strategy strategy = choice.strategy;
   const std::string_view part = request.rows ? "row" : "piece";
   std::string engine = fmt::format("{} thread{}", choice.threads, choice.threads == 1 ? "" : "s");
@@ -127,7 +127,7 @@ std::string short_call(Api api, Strategy strategy, Direction direction) {
   return transfer;
 }
 
-std::string instruction_for(Api api, const Choice& choice, const Request& request) {
+std::string instruction_for(Api api, const Choice& choice, const PlanRequest& request) {
   return fmt::format("{} and {}{}.", buffer_instruction(api, choice, request.memory),
                      transfer_instruction(api, choice, request),
                      choice.wait == Wait::block ? "; sleep rather than spin while it runs" : "");

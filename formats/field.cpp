@@ -34,7 +34,8 @@ std::optional<std::string> path_between(const Json& from, const Json* target) {
 void Field::refuse(std::string_view problem) const {
   std::string path = path_between(*root_, value_).value_or("");
   if (path.starts_with('.')) path.erase(0, 1);
-  throw Error{Failure::bad_input, path.empty() ? std::string{problem} : fmt::format("{}: {}", path, problem)};
+  throw Exception{Failure::bad_input,
+                  path.empty() ? std::string{problem} : fmt::format("{}: {}", path, problem)};
 }
 
 void Field::expected(std::string_view what) const {

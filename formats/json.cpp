@@ -56,10 +56,10 @@ class BoundedBuilder {
   }
 
   bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) {
-    throw Error{Failure::bad_input,
-                fmt::format("not valid JSON at {}: {}",
-                            line_and_column(text_, std::max<std::size_t>(position, 1) - 1),
-                            parser_complaint(error.what()))};
+    throw Exception{Failure::bad_input,
+                    fmt::format("not valid JSON at {}: {}",
+                                line_and_column(text_, std::max<std::size_t>(position, 1) - 1),
+                                parser_complaint(error.what()))};
   }
 
  private:
@@ -98,15 +98,16 @@ class BoundedBuilder {
 
 Json parse_json(std::string_view text, const JsonLimits& limits) {
   if (text.size() > limits.max_size) {
-    throw Error{Failure::bad_input, "the JSON is larger than the limit of " + format_size(limits.max_size)};
+    throw Exception{Failure::bad_input,
+                    "the JSON is larger than the limit of " + format_size(limits.max_size)};
   }
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    throw Error{Failure::bad_input, "the JSON is in UTF-16; save it as UTF-8"};
+    throw Exception{Failure::bad_input, "the JSON is in UTF-16; save it as UTF-8"};
   }
   // The library would take it for the end of the text.
   if (const std::size_t nul = text.find('\0'); nul != std::string_view::npos) {
-    throw Error{Failure::bad_input,
-                fmt::format("not valid JSON at {}: a NUL byte", line_and_column(text, nul))};
+    throw Exception{Failure::bad_input,
+                    fmt::format("not valid JSON at {}: a NUL byte", line_and_column(text, nul))};
   }
   Json root;
   BoundedBuilder builder{root, text, limits.max_depth};

@@ -34,7 +34,7 @@ void write_series(JsonWriter& out, const Series& series);
 // Without those that a later version added.
 std::vector<Series> read_all_series(const Field& field);
 
-void write_request(JsonWriter& out, const Request& request);
-Request read_request(const Field& field);
+void write_request(JsonWriter& out, const PlanRequest& request);
+PlanRequest read_request(const Field& field);
 
 }  // namespace copyplan

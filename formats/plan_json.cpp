@@ -7,7 +7,7 @@
 namespace copyplan {
 namespace {
 
-void write_candidate_members(JsonWriter& out, const Candidate& candidate) {
+void write_candidate_members(JsonWriter& out, const CostedChoice& candidate) {
   write_choice_members(out, candidate.choice);
   write_timing_members(out, candidate.timing);
   out.member("transfer_seconds", candidate.transfer);
@@ -21,11 +21,11 @@ void write_candidate_members(JsonWriter& out, const Candidate& candidate) {
   if (candidate.ties_with_best) out.member("ties_with_best", true);
 }
 
-void write_candidate(JsonWriter& out, const Candidate& candidate) {
+void write_candidate(JsonWriter& out, const CostedChoice& candidate) {
   out.object([&] { write_candidate_members(out, candidate); });
 }
 
-void write_range(JsonWriter& out, const Range& range, const Request& request) {
+void write_range(JsonWriter& out, const Range& range, const PlanRequest& request) {
   out.object([&] {
     out.member("from_bytes", range.from_bytes);
     out.member("to_bytes", range.to_bytes);
@@ -37,7 +37,7 @@ void write_range(JsonWriter& out, const Range& range, const Request& request) {
   });
 }
 
-void write_subject_members(JsonWriter& out, const Plan& plan) {
+void write_subject_members(JsonWriter& out, const TransferPlan& plan) {
   out.member("schema", plan_schema);
   out.key("device").object([&] {
     out.member("id", plan.device.id);
@@ -92,12 +92,12 @@ void write_timing_members(JsonWriter& out, const Timing& timing) {
   out.member("cpu_seconds", timing.cpu);
 }
 
-void append_plan_json(std::string& out, const Plan& plan) {
+void append_plan_json(std::string& out, const TransferPlan& plan) {
   JsonWriter writer{out};
   writer.object([&] {
     write_subject_members(writer, plan);
     write_candidate(writer.key("best"), plan.best);
-    writer.key("alternatives").array(plan.alternatives, [&](const Candidate& other) {
+    writer.key("alternatives").array(plan.alternatives, [&](const CostedChoice& other) {
       write_candidate(writer, other);
     });
     writer.key("ruled_out").array(plan.ruled_out, [&](const RuledOut& ruled_out) {
@@ -119,13 +119,13 @@ void append_plan_json(std::string& out, const Plan& plan) {
   });
 }
 
-Json plan_to_json(const Plan& plan) {
+Json plan_to_json(const TransferPlan& plan) {
   std::string text;
   append_plan_json(text, plan);
   return parse_json(text);
 }
 
-Json ranges_to_json(std::span<const Range> ranges, const Request& request) {
+Json ranges_to_json(std::span<const Range> ranges, const PlanRequest& request) {
   return parse_json(written([&](JsonWriter& out) {
     out.object([&] {
       out.key("ranges").array(ranges, [&](const Range& range) { write_range(out, range, request); });

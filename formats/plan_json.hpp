@@ -12,14 +12,14 @@ namespace copyplan {
 inline constexpr int plan_schema = 1;
 
 // Appends one JSON object, on one line, without building a Json first.
-void append_plan_json(std::string& out, const Plan& plan);
+void append_plan_json(std::string& out, const TransferPlan& plan);
 
 // The same object as a value, for those who add to it or indent it.
-Json plan_to_json(const Plan& plan);
+Json plan_to_json(const TransferPlan& plan);
 
 // {"ranges": [{"from_bytes", "to_bytes", "strategy"}]}. For a request in rows or pieces, each range also has
 // from_piece_bytes and to_piece_bytes.
-Json ranges_to_json(std::span<const Range> ranges, const Request& request = {});
+Json ranges_to_json(std::span<const Range> ranges, const PlanRequest& request = {});
 
 Json diagnosis_to_json(const Diagnosis& diagnosis);
 

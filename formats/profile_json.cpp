@@ -82,7 +82,7 @@ Json profile_part(const Write& write) {
 }
 
 std::string read_bounded_file(const std::string& path) {
-  const auto refuse = [] { return Error{Failure::bad_input, std::generic_category().message(errno)}; };
+  const auto refuse = [] { return Exception{Failure::bad_input, std::generic_category().message(errno)}; };
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(path.c_str(), "rbe"), std::fclose};
   if (!file) throw refuse();
   std::string text;
@@ -183,7 +183,7 @@ std::vector<Profile> export_from_json(const Json& json) {
 
 std::vector<Profile> read_export(std::string_view text) {
   if (text.starts_with("SQLite format 3")) {
-    throw Error{Failure::bad_input, "it is a database, not an exported profile; name it with --db"};
+    throw Exception{Failure::bad_input, "it is a database, not an exported profile; name it with --db"};
   }
   return export_from_json(parse_json(text, {.max_size = max_export_bytes}));
 }
@@ -191,8 +191,8 @@ std::vector<Profile> read_export(std::string_view text) {
 std::vector<Profile> load_export(const std::string& path) {
   try {
     return read_export(read_bounded_file(path));
-  } catch (const Error& error) {
-    throw Error{error.failure(), fmt::format("{}: {}", printable(path), error.what())};
+  } catch (const Exception& error) {
+    throw Exception{error.failure(), fmt::format("{}: {}", printable(path), error.what())};
   }
 }
 

@@ -42,7 +42,7 @@ auto parsed(const Field& field, const Parser& parser) {
   const std::string& text = field.text();
   try {
     return parser(text);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     field.refuse(error.what());
   }
 }
@@ -70,9 +70,9 @@ std::vector<Strategy> read_excluded(const Field& field) {
   return strategies;
 }
 
-void read_member(RequestKey key, const Field& field, const Field& whole, Question& question) {
+void read_member(RequestKey key, const Field& field, const Field& whole, DeviceRequest& question) {
   constexpr double largest = std::numeric_limits<double>::max();
-  Request& request = question.request;
+  PlanRequest& request = question.request;
   switch (key) {
     case RequestKey::bytes:
       request.bytes = read_payload(field, whole.find("dtype"));
@@ -128,8 +128,8 @@ void read_member(RequestKey key, const Field& field, const Field& whole, Questio
   }
 }
 
-Question read_question(const Field& field, SizeIs size) {
-  Question question;
+DeviceRequest read_question(const Field& field, SizeIs size) {
+  DeviceRequest question;
   for (const std::string_view name : field.keys()) {
     const auto key = from_name<RequestKey>(name);
     if (!key) field.refuse(unknown_word("key", name, names_of(RequestKey{})));
@@ -147,7 +147,7 @@ Question read_question(const Field& field, SizeIs size) {
 
 }  // namespace
 
-void write_request(JsonWriter& out, const Request& request) {
+void write_request(JsonWriter& out, const PlanRequest& request) {
   out.object([&] {
     if (request.bytes > 0) out.member("bytes", request.bytes);
     out.member("direction", request.direction);
@@ -167,11 +167,11 @@ void write_request(JsonWriter& out, const Request& request) {
   });
 }
 
-Request read_request(const Field& field) { return read_question(field, SizeIs::required).request; }
+PlanRequest read_request(const Field& field) { return read_question(field, SizeIs::required).request; }
 
-Question question_from_json(const Json& json, SizeIs size) { return read_question(Field{json}, size); }
+DeviceRequest question_from_json(const Json& json, SizeIs size) { return read_question(Field{json}, size); }
 
-Json request_to_json(const Request& request) {
+Json request_to_json(const PlanRequest& request) {
   return parse_json(written([&](JsonWriter& out) { write_request(out, request); }));
 }
 

@@ -8,8 +8,8 @@
 namespace copyplan {
 
 // A request and the device that it is about.
-struct Question {
-  Request request;
+struct DeviceRequest {
+  PlanRequest request;
   std::string device;  // For select_device; empty for the default.
 };
 
@@ -20,9 +20,9 @@ enum class SizeIs { required, optional };
 // parse_size reads; compute is a number of seconds or text with a unit; null means absent. Unknown keys and
 // wrong types are refused by name, and the request is validated. Where the size is optional and absent, it is
 // 0.
-Question question_from_json(const Json& json, SizeIs size = SizeIs::required);
+DeviceRequest question_from_json(const Json& json, SizeIs size = SizeIs::required);
 
 // Always bytes (unless 0), direction, memory and reuse; the rest where they are set.
-Json request_to_json(const Request& request);
+Json request_to_json(const PlanRequest& request);
 
 }  // namespace copyplan

@@ -51,7 +51,7 @@ bool are_siblings(const Device& a, const Device& b, const HostFacts& host) {
 
 }  // namespace
 
-Finding check_bandwidth_history(const Subject& subject) {
+Finding check_bandwidth_history(const CheckedDevice& subject) {
   const Readings* readings = subject.readings();
   if (!readings) return {Check::bandwidth_history, Grade::unknown, "it has not been measured"};
 
@@ -73,7 +73,7 @@ Finding check_bandwidth_history(const Subject& subject) {
   return grade_rates(Check::bandwidth_history, subject.device(), comparisons);
 }
 
-Finding check_bandwidth_siblings(const Subject& subject, std::span<const Subject> all,
+Finding check_bandwidth_siblings(const CheckedDevice& subject, std::span<const CheckedDevice> all,
                                  const HostFacts& host) {
   const Readings* readings = subject.readings();
   if (!readings) return {Check::bandwidth_siblings, Grade::unknown, "it has not been measured"};
@@ -82,7 +82,7 @@ Finding check_bandwidth_siblings(const Subject& subject, std::span<const Subject
   std::vector<Comparison> comparisons;
   for (const Direction direction : {Direction::h2d, Direction::d2h}) {
     Comparison fastest{direction, rate_of(*readings, direction)};
-    for (const Subject& other : all) {
+    for (const CheckedDevice& other : all) {
       const Readings* theirs = other.readings();
       if (!theirs || !are_siblings(subject.device(), other.device(), host) ||
           !comparable(*readings, *theirs) || rate_of(*theirs, direction) <= fastest.reference) {

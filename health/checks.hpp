@@ -24,7 +24,7 @@ struct SpotCheck {
   Readings readings;
 };
 
-struct Subject {
+struct CheckedDevice {
   const DeviceRecord* record = nullptr;
   SpotCheck spot;
 
@@ -44,17 +44,18 @@ struct Subject {
 inline constexpr double warn_below_share = 0.85;
 inline constexpr double fail_below_share = 0.7;
 
-Finding check_device(const Subject& subject, const HostFacts& host);
-Finding check_link(const Subject& subject, const HostFacts& host);
-Finding check_bandwidth_history(const Subject& subject);
-Finding check_bandwidth_siblings(const Subject& subject, std::span<const Subject> all, const HostFacts& host);
-Finding check_numa(const Subject& subject, const HostFacts& host);
-Finding check_overlap(const Subject& subject);
-Finding check_implicit_transfers(const Subject& subject);  // For OpenCL devices.
-Finding check_profile(const Subject& subject);
-Finding check_strategies(const Subject& subject);
+Finding check_device(const CheckedDevice& subject, const HostFacts& host);
+Finding check_link(const CheckedDevice& subject, const HostFacts& host);
+Finding check_bandwidth_history(const CheckedDevice& subject);
+Finding check_bandwidth_siblings(const CheckedDevice& subject, std::span<const CheckedDevice> all,
+                                 const HostFacts& host);
+Finding check_numa(const CheckedDevice& subject, const HostFacts& host);
+Finding check_overlap(const CheckedDevice& subject);
+Finding check_implicit_transfers(const CheckedDevice& subject);  // For OpenCL devices.
+Finding check_profile(const CheckedDevice& subject);
+Finding check_strategies(const CheckedDevice& subject);
 
-Finding check_memlock(const HostFacts& host, std::span<const Subject> all);
+Finding check_memlock(const HostFacts& host, std::span<const CheckedDevice> all);
 Finding check_huge_pages(const HostFacts& host);
 Finding check_opencl_registration(const HostFacts& host);
 

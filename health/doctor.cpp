@@ -5,7 +5,7 @@
 namespace copyplan {
 namespace {
 
-std::vector<Finding> run_device_checks(const Subject& subject, std::span<const Subject> all,
+std::vector<Finding> run_device_checks(const CheckedDevice& subject, std::span<const CheckedDevice> all,
                                        const HostFacts& host) {
   std::vector findings{check_device(subject, host),      check_link(subject, host),
                        check_bandwidth_history(subject), check_bandwidth_siblings(subject, all, host),
@@ -17,12 +17,12 @@ std::vector<Finding> run_device_checks(const Subject& subject, std::span<const S
 }
 
 // Whether the finding rests on this attempt, as opposed to the stored profile.
-bool rests_on_spot_check(const Finding& finding, const Subject& subject) {
+bool rests_on_spot_check(const Finding& finding, const CheckedDevice& subject) {
   if (finding.check == Check::device) return subject.spot.result != SpotCheck::Result::skipped;
   return subject.fresh() && finding.check != Check::implicit_transfers;
 }
 
-void weigh_second_opinion(Finding& first, const Finding& second, const Subject& again) {
+void weigh_second_opinion(Finding& first, const Finding& second, const CheckedDevice& again) {
   if (!rests_on_spot_check(second, again)) {
     first.evidence.push_back("Not confirmed, as it could not be measured again: " + again.spot.reason);
   } else if (second.grade == Grade::fail) {
@@ -34,15 +34,15 @@ void weigh_second_opinion(Finding& first, const Finding& second, const Subject& 
   }
 }
 
-std::vector<Finding> examine_device(const Subject& subject, std::span<const Subject> all,
-                                    const HostFacts& host, const Examination& examination) {
+std::vector<Finding> examine_device(const CheckedDevice& subject, std::span<const CheckedDevice> all,
+                                    const HostFacts& host, const DoctorInput& examination) {
   std::vector<Finding> findings = run_device_checks(subject, all, host);
   const auto suspect = [&](const Finding& finding) {
     return finding.grade == Grade::fail && rests_on_spot_check(finding, subject);
   };
   if (std::any_of(findings.begin(), findings.end(), suspect)) {
     const HostFacts host_again = examination.read_host();
-    const Subject again{subject.record, examination.measure(*subject.record)};
+    const CheckedDevice again{subject.record, examination.measure(*subject.record)};
     const std::vector<Finding> second = run_device_checks(again, all, host_again);
     for (std::size_t i = 0; i < findings.size(); ++i) {
       if (suspect(findings[i])) weigh_second_opinion(findings[i], second[i], again);
@@ -54,14 +54,14 @@ std::vector<Finding> examine_device(const Subject& subject, std::span<const Subj
 
 }  // namespace
 
-std::vector<Finding> examine(const Examination& examination) {
+std::vector<Finding> examine(const DoctorInput& examination) {
   const auto wanted = [&](const DeviceRecord& record) {
     return examination.only_device_id.empty() || examination.only_device_id == record.status.device.id;
   };
   // Before any load, so that it shows the links as they idle.
   const HostFacts host = examination.read_host();
 
-  std::vector<Subject> subjects;
+  std::vector<CheckedDevice> subjects;
   for (const DeviceRecord& record : examination.records) {
     const bool measuring = examination.measure && wanted(record);
     subjects.push_back(
@@ -69,7 +69,7 @@ std::vector<Finding> examine(const Examination& examination) {
   }
 
   std::vector<Finding> findings;
-  for (const Subject& subject : subjects) {
+  for (const CheckedDevice& subject : subjects) {
     if (!wanted(*subject.record)) continue;
     const std::vector<Finding> own = examine_device(subject, subjects, host, examination);
     findings.insert(findings.end(), own.begin(), own.end());

@@ -9,7 +9,7 @@
 
 namespace copyplan {
 
-struct Examination {
+struct DoctorInput {
   std::span<const DeviceRecord> records;
   std::function<HostFacts()> read_host;
   std::function<SpotCheck(const DeviceRecord&)> measure;  // Empty to judge by the stored readings alone.
@@ -18,6 +18,6 @@ struct Examination {
 
 // Measures each device, runs every check, and measures again those that fail one. A failure that repeats is
 // confirmed; one that does not becomes a warning. The findings come device by device, and then the host's.
-std::vector<Finding> examine(const Examination& examination);
+std::vector<Finding> examine(const DoctorInput& examination);
 
 }  // namespace copyplan

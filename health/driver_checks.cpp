@@ -36,7 +36,7 @@ std::string spell_overlap(const Overlap& overlap) {
                      format_time(overlap.together));
 }
 
-bool once_overlapped(const Subject& subject) {
+bool once_overlapped(const CheckedDevice& subject) {
   constexpr double clearly = 0.8;
   const auto& history = subject.record->history;
   return std::any_of(history.begin(), history.end(), [](const HistoryEntry& entry) {
@@ -44,7 +44,7 @@ bool once_overlapped(const Subject& subject) {
   });
 }
 
-Finding without_overlap(const Subject& subject, double share) {
+Finding without_overlap(const CheckedDevice& subject, double share) {
   constexpr double hardly = 0.2;
   Finding finding{Check::overlap, Grade::warn,
                   fmt::format("pinned copies and kernels take turns: {:.0f}% is hidden", 100 * share)};
@@ -92,7 +92,7 @@ std::string spell_extra(Seconds time) { return time > Seconds{} ? format_time(ti
 
 }  // namespace
 
-Finding check_overlap(const Subject& subject) {
+Finding check_overlap(const CheckedDevice& subject) {
   const Readings* readings = subject.readings();
   const auto share = readings ? plain_share(*readings) : std::nullopt;
   if (!share) return {Check::overlap, Grade::unknown, "no pinned copy was measured beside a kernel"};
@@ -124,7 +124,7 @@ Finding check_overlap(const Subject& subject) {
   return finding;
 }
 
-Finding check_implicit_transfers(const Subject& subject) {
+Finding check_implicit_transfers(const CheckedDevice& subject) {
   const Profile* profile = subject.profile();
   if (!profile || profile->buffer_lives.empty()) {
     return {Check::implicit_transfers, Grade::unknown, "no buffer's life was measured",

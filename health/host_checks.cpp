@@ -21,20 +21,20 @@ std::string_view library_stem(std::string_view path) {
 }
 
 // Whether a GPU's driver has just pinned more than the limit, as NVIDIA's does.
-bool pins_past(const Subject& subject, Bytes limit) {
+bool pins_past(const CheckedDevice& subject, Bytes limit) {
   return subject.fresh() && subject.device().kind != DeviceKind::cpu &&
          subject.spot.readings.strategy == pinned_copy && subject.spot.readings.bytes > limit;
 }
 
 }  // namespace
 
-Finding check_memlock(const HostFacts& host, std::span<const Subject> all) {
+Finding check_memlock(const HostFacts& host, std::span<const CheckedDevice> all) {
   if (!host.memlock) return unread(Check::memlock, host, "/proc/self/limits");
   const Bytes limit = *host.memlock;
   if (limit == no_memlock_limit) return {Check::memlock, Grade::pass, "locked memory is unlimited"};
 
   Bytes needed = 0;
-  for (const Subject& subject : all) {
+  for (const CheckedDevice& subject : all) {
     if (const Profile* profile = subject.profile()) needed = std::max(needed, profile->ring_bytes);
     if (const Readings* readings = subject.readings()) needed = std::max(needed, readings->bytes);
   }
@@ -45,8 +45,8 @@ Finding check_memlock(const HostFacts& host, std::span<const Subject> all) {
     return {Check::memlock, Grade::pass,
             fmt::format("{}, enough for the {} in use", limited, format_size(needed))};
   }
-  const auto unbound = [&](const Subject& subject) { return pins_past(subject, limit); };
-  const auto bound = [&](const Subject& subject) {
+  const auto unbound = [&](const CheckedDevice& subject) { return pins_past(subject, limit); };
+  const auto bound = [&](const CheckedDevice& subject) {
     return subject.fresh() && subject.device().kind != DeviceKind::cpu && !unbound(subject);
   };
   if (std::any_of(all.begin(), all.end(), unbound) && std::none_of(all.begin(), all.end(), bound)) {

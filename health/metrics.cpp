@@ -70,7 +70,7 @@ void write_readings(std::string& out, std::span<const DeviceRecord> records) {
   Family width{"link_width_lanes", "The PCIe width under load in the last probe, and the maximum."};
   for (const DeviceRecord& record : records) {
     const Device& device = record.status.device;
-    const Readings* readings = Subject{&record}.readings();
+    const Readings* readings = CheckedDevice{&record}.readings();
     if (!readings) continue;
     for (const Direction direction : both_directions) {
       const std::initializer_list<Label> labels{{"direction", name_of(direction)},
@@ -125,7 +125,7 @@ void write_crossovers(std::string& out, std::span<const DeviceRecord> records) {
           crossover.add(record.status.device, static_cast<double>(range.from_bytes),
                         {{"direction", name_of(direction)}, {"strategy", name_of(range.strategy)}});
         }
-      } catch (const Error&) {
+      } catch (const Exception&) {
         // Where every strategy is forbidden or unmeasured there is no crossover, and the rest must still go
         // out.
         continue;

@@ -71,7 +71,7 @@ double far_penalty(const Readings* readings) {
   return readings->far_upload / readings->upload;
 }
 
-Finding grade_far_node(const Subject& subject, const Readings& readings, const HostFacts& host) {
+Finding grade_far_node(const CheckedDevice& subject, const Readings& readings, const HostFacts& host) {
   // Well outside the 5% by which pinned times move between runs.
   constexpr double notable_penalty = 1.2;
   const int node = subject.device().numa_node;
@@ -101,7 +101,7 @@ Finding grade_far_node(const Subject& subject, const Readings& readings, const H
 
 }  // namespace
 
-Finding check_device(const Subject& subject, const HostFacts& host) {
+Finding check_device(const CheckedDevice& subject, const HostFacts& host) {
   const SpotCheck& spot = subject.spot;
   if (subject.fresh()) {
     return {Check::device, Grade::pass,
@@ -128,7 +128,7 @@ Finding check_device(const Subject& subject, const HostFacts& host) {
   return finding;
 }
 
-Finding check_link(const Subject& subject, const HostFacts& host) {
+Finding check_link(const CheckedDevice& subject, const HostFacts& host) {
   if (subject.device().kind != DeviceKind::gpu) {
     return {Check::link, Grade::unknown, "it shares the host's memory, so there is no link to read"};
   }
@@ -158,7 +158,7 @@ Finding check_link(const Subject& subject, const HostFacts& host) {
   return finding;
 }
 
-Finding check_numa(const Subject& subject, const HostFacts& host) {
+Finding check_numa(const CheckedDevice& subject, const HostFacts& host) {
   const int node = subject.device().numa_node;
   // A process that is confined to one node cannot measure the other, but the probe may have.
   const Readings* readings = subject.readings();

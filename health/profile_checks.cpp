@@ -10,7 +10,7 @@ namespace copyplan {
 namespace {
 
 // Empty if there is no reason for doubt.
-std::string doubt_about_profile(const Subject& subject) {
+std::string doubt_about_profile(const CheckedDevice& subject) {
   const DeviceRecord& record = *subject.record;
   if (!record.served) return "it has no profile";
   const Profile& profile = record.served->profile;
@@ -27,7 +27,7 @@ std::string doubt_about_profile(const Subject& subject) {
 
 }  // namespace
 
-Finding check_profile(const Subject& subject) {
+Finding check_profile(const CheckedDevice& subject) {
   const DeviceStatus& status = subject.record->status;
   const Profile* profile = subject.profile();
   const std::string origin = profile ? fmt::format("{} probe of {}", name_of(profile->effort),
@@ -49,7 +49,7 @@ Finding check_profile(const Subject& subject) {
   return finding;
 }
 
-Finding check_strategies(const Subject& subject) {
+Finding check_strategies(const CheckedDevice& subject) {
   const Profile* profile = subject.profile();
   if (!profile) return {Check::strategies, Grade::unknown, "it has no profile"};
 

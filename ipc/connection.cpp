@@ -17,7 +17,7 @@ namespace copyplan {
 
 using std::chrono::steady_clock;
 
-DaemonConnection::DaemonConnection(std::string path, Seconds patience)
+DaemonConnection::DaemonConnection(std::string path, Seconds timeout)
     : path_{std::move(path)},
       socket_{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)},
       owner_{getpid()},
@@ -27,10 +27,10 @@ DaemonConnection::DaemonConnection(std::string path, Seconds patience)
   while (!socket_ ||
          connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     const int code = errno;
-    // With a full backlog, a Unix socket gives nothing to poll for.
-    if (code != EAGAIN || steady_clock::now() - start > patience) {
-      throw Error{code == EACCES ? Failure::not_permitted : Failure::unreachable,
-                  fmt::format("cannot reach copypland at {}: {}", printable(path_), std::strerror(code))};
+    // With a full queue, a Unix socket gives nothing to poll for.
+    if (code != EAGAIN || steady_clock::now() - start > timeout) {
+      throw Exception{code == EACCES ? Failure::not_permitted : Failure::unreachable,
+                      fmt::format("cannot reach copypland at {}: {}", printable(path_), std::strerror(code))};
     }
     std::this_thread::sleep_for(std::chrono::milliseconds{2});
   }
@@ -41,46 +41,46 @@ bool DaemonConnection::usable() const {
   return owner_ == getpid() && frames_.buffered() == 0 && poll(&watched, 1, 0) == 0;
 }
 
-void DaemonConnection::send(std::string_view bytes, Seconds patience) {
+void DaemonConnection::send(std::string_view bytes, Seconds timeout) {
   const auto start = steady_clock::now();
   while (!bytes.empty()) {
     const ssize_t sent = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
     if (sent >= 0) {
       bytes.remove_prefix(sent);
     } else if (errno == EAGAIN || errno == EINTR) {
-      await(POLLOUT, start, patience);
+      await(POLLOUT, start, timeout);
     } else {
       return;
     }
   }
 }
 
-std::string_view DaemonConnection::receive(Seconds patience) {
+std::string_view DaemonConnection::receive(Seconds timeout) {
   const auto start = steady_clock::now();
   frames_.shrink();
   std::string buffer(16 * KiB, '\0');
   while (true) {
     if (const auto frame = frames_.next()) return *frame;
     if (frames_.overflowed()) {
-      throw Error{Failure::unreachable, fmt::format("the answer at {} is too long", printable(path_))};
+      throw Exception{Failure::unreachable, fmt::format("the answer at {} is too long", printable(path_))};
     }
-    await(POLLIN, start, patience);
+    await(POLLIN, start, timeout);
     const ssize_t got = recv(socket_.get(), buffer.data(), buffer.size(), 0);
     if (got > 0) {
-      frames_.feed({buffer.data(), static_cast<std::size_t>(got)});
+      frames_.subscription({buffer.data(), static_cast<std::size_t>(got)});
     } else if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
-      throw Error{Failure::unreachable, fmt::format("copypland at {} hung up", printable(path_))};
+      throw Exception{Failure::unreachable, fmt::format("copypland at {} hung up", printable(path_))};
     }
   }
 }
 
-void DaemonConnection::await(short event, steady_clock::time_point start, Seconds patience) const {
+void DaemonConnection::await(short event, steady_clock::time_point start, Seconds timeout) const {
   pollfd watched{socket_.get(), event, 0};
   while (true) {
-    const Seconds left = patience - (steady_clock::now() - start);
+    const Seconds left = timeout - (steady_clock::now() - start);
     if (left <= Seconds{}) {
-      throw Error{Failure::unreachable, fmt::format("copypland at {} did not answer within {}",
-                                                    printable(path_), format_time(patience))};
+      throw Exception{Failure::unreachable, fmt::format("copypland at {} did not answer within {}",
+                                                        printable(path_), format_time(timeout))};
     }
     if (poll(&watched, 1, static_cast<int>(std::min(left.count(), 60.0) * 1000) + 1) > 0) return;
   }

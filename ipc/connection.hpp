@@ -15,19 +15,19 @@ namespace copyplan {
 // A blocking connection to the daemon. Whatever goes wrong with it is an Error, mostly unreachable.
 class DaemonConnection {
  public:
-  DaemonConnection(std::string path, Seconds patience);
+  DaemonConnection(std::string path, Seconds timeout);
 
   // False in a forked child, and once the daemon has hung up.
   bool usable() const;
 
   // Stops short if the daemon hangs up, so that `receive` can tell why it did.
-  void send(std::string_view bytes, Seconds patience);
+  void send(std::string_view bytes, Seconds timeout);
 
   // Valid until the next call.
-  std::string_view receive(Seconds patience);
+  std::string_view receive(Seconds timeout);
 
  private:
-  void await(short event, std::chrono::steady_clock::time_point start, Seconds patience) const;
+  void await(short event, std::chrono::steady_clock::time_point start, Seconds timeout) const;
 
   std::string path_;
   SocketFile socket_;

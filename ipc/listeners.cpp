@@ -20,7 +20,7 @@ namespace copyplan {
 namespace {
 
 [[noreturn]] void throw_cannot_listen(std::string_view place, std::string_view why) {
-  throw Error{Failure::failed, fmt::format("cannot listen on {}: {}", printable(place), why)};
+  throw Exception{Failure::failed, fmt::format("cannot listen on {}: {}", printable(place), why)};
 }
 
 template <class Address>

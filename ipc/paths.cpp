@@ -25,7 +25,7 @@ std::string home_folder() {
   if (getpwuid_r(geteuid(), &entry, text.data(), text.size(), &found) == 0 && found != nullptr) {
     return entry.pw_dir;
   }
-  throw Error{Failure::failed, "this user has no home folder for a database: set XDG_STATE_HOME"};
+  throw Exception{Failure::failed, "this user has no home folder for a database: set XDG_STATE_HOME"};
 }
 
 }  // namespace

@@ -17,8 +17,8 @@ Json about_device(std::string_view selector) {
 
 class RemoteService final : public Service {
  public:
-  RemoteService(const std::string& path, Seconds patience)
-      : path_{path}, patience_{patience}, connection_{std::in_place, path, patience} {}
+  RemoteService(const std::string& path, Seconds timeout)
+      : path_{path}, timeout_{timeout}, connection_{std::in_place, path, timeout} {}
 
   Status status() override {
     return read(service_status_from_json, ask("GetStatus", Json::object()), "status");
@@ -72,21 +72,21 @@ class RemoteService final : public Service {
   using Listener = std::function<void(const Json&)>;
 
   Json ask(std::string_view method, const Json& parameters) {
-    return exchange(call_text(method, parameters, false), patience_, {});
+    return exchange(call_text(method, parameters, false), timeout_, {});
   }
 
   Json stream(std::string_view method, const Json& parameters, const Listener& listener) {
-    return exchange(call_text(method, parameters, true), std::max(patience_, 5 * heartbeat_interval),
+    return exchange(call_text(method, parameters, true), std::max(timeout_, 5 * heartbeat_interval),
                     listener);
   }
 
-  Json exchange(const std::string& call, Seconds patience, const Listener& listener) {
+  Json exchange(const std::string& call, Seconds timeout, const Listener& listener) {
     // It is put back only after a whole answer, so that a late reply is never taken for the next call's.
     auto connection = std::exchange(connection_, std::nullopt);
-    if (!connection || !connection->usable()) connection.emplace(path_, patience_);
-    connection->send(call, patience);
+    if (!connection || !connection->usable()) connection.emplace(path_, timeout_);
+    connection->send(call, timeout);
     while (true) {
-      VarlinkReply reply = parse_reply(connection->receive(patience));
+      VarlinkReply reply = parse_reply(connection->receive(timeout));
       if (!reply.continues || !listener) {
         if (!reply.continues) connection_ = std::move(connection);
         return std::move(reply.parameters);
@@ -100,20 +100,20 @@ class RemoteService final : public Service {
     try {
       return reader(reply.at(key));
     } catch (const std::exception& error) {
-      throw Error{Failure::failed, fmt::format("cannot understand the daemon at {}: {}", printable(path_),
-                                               printable(error.what()))};
+      throw Exception{Failure::failed, fmt::format("cannot understand the daemon at {}: {}", printable(path_),
+                                                   printable(error.what()))};
     }
   }
 
   std::string path_;
-  Seconds patience_;
+  Seconds timeout_;
   std::optional<DaemonConnection> connection_;
 };
 
 }  // namespace
 
-std::unique_ptr<Service> connect_service(const std::string& socket_path, Seconds patience) {
-  return std::make_unique<RemoteService>(socket_path, patience);
+std::unique_ptr<Service> connect_service(const std::string& socket_path, Seconds timeout) {
+  return std::make_unique<RemoteService>(socket_path, timeout);
 }
 
 }  // namespace copyplan

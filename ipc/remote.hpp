@@ -12,6 +12,6 @@ namespace copyplan {
 //
 // It reconnects by itself after a fork, an idle timeout or a restart of the daemon. It starts no thread,
 // raises no SIGPIPE, prints nothing, and leaks no descriptor into an exec. One thread at a time may use it.
-std::unique_ptr<Service> connect_service(const std::string& socket_path, Seconds patience = Seconds{10});
+std::unique_ptr<Service> connect_service(const std::string& socket_path, Seconds timeout = Seconds{10});
 
 }  // namespace copyplan

@@ -41,7 +41,7 @@ Peer peer_of(int socket) {
   return peer;
 }
 
-// Handlers hold this and Alarm weakly, so that dropping the registration cancels them.
+// Handlers hold this and Timer weakly, so that dropping the registration cancels them.
 class ReadWatch : public std::enable_shared_from_this<ReadWatch> {
  public:
   // The action returns false to be left alone for a moment.
@@ -68,9 +68,9 @@ class ReadWatch : public std::enable_shared_from_this<ReadWatch> {
   std::function<bool(int)> action_;
 };
 
-class Alarm : public std::enable_shared_from_this<Alarm> {
+class Timer : public std::enable_shared_from_this<Timer> {
  public:
-  Alarm(asio::io_context& io, Seconds delay, bool repeats, std::function<void()> action)
+  Timer(asio::io_context& io, Seconds delay, bool repeats, std::function<void()> action)
       : timer_{io}, delay_{delay}, repeats_{repeats}, action_{std::move(action)} {}
 
   void arm() {
@@ -102,7 +102,7 @@ Server::Registration armed(Arguments&&... arguments) {
 struct Server::Loop {
   asio::io_context io{1};
   int capacity = connection_capacity();
-  Crowd crowd;
+  OpenConnections connections;
 
   // Returns false when out of descriptors or memory, which would else make the loop spin.
   bool accept_some(int listener, WireProtocol& protocol) {
@@ -117,15 +117,16 @@ struct Server::Loop {
   void admit(SocketFile file, WireProtocol& protocol) {
     protocol.connected();
     Peer peer = peer_of(file.get());
-    const Allowance allowance = protocol.allowance(peer);
-    const auto open = crowd.by_user.find(peer.user);
+    const PeerLimits allowance = protocol.allowance(peer);
+    const auto open = connections.by_user.find(peer.user);
     std::string why;
-    if (open != crowd.by_user.end() && open->second >= allowance.connections) {
+    if (open != connections.by_user.end() && open->second >= allowance.connections) {
       why = fmt::format("this user is at the limit of {} connections", allowance.connections);
-    } else if (crowd.total >= capacity && !allowance.privileged) {
+    } else if (connections.total >= capacity && !allowance.privileged) {
       why = fmt::format("the daemon is at its limit of {} connections", capacity);
     } else {
-      return std::make_shared<SocketSession>(io, std::move(file), std::move(peer), protocol, crowd)->start();
+      return std::make_shared<SocketSession>(io, std::move(file), std::move(peer), protocol, connections)
+          ->start();
     }
     const std::string last_words = protocol.refusal(why);
     send(file.get(), last_words.data(), last_words.size(), MSG_NOSIGNAL);
@@ -142,11 +143,11 @@ Server::Registration Server::listen(SocketFile listener, WireProtocol& protocol)
 }
 
 Server::Registration Server::after(Seconds delay, std::function<void()> action) {
-  return armed<Alarm>(loop_->io, delay, false, std::move(action));
+  return armed<Timer>(loop_->io, delay, false, std::move(action));
 }
 
 Server::Registration Server::every(Seconds period, std::function<void()> action) {
-  return armed<Alarm>(loop_->io, period, true, std::move(action));
+  return armed<Timer>(loop_->io, period, true, std::move(action));
 }
 
 Server::Registration Server::when_readable(SocketFile file, std::function<void(int)> action) {

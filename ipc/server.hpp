@@ -40,7 +40,7 @@ class ClientSession {
   virtual void finish_and_close() = 0;
 };
 
-struct Allowance {
+struct PeerLimits {
   std::size_t message_bytes = 0;
   int connections = 0;
   Seconds idle{};
@@ -52,7 +52,7 @@ class WireProtocol {
   virtual ~WireProtocol() = default;
 
   virtual std::string_view delimiter() const = 0;
-  virtual Allowance allowance(const Peer& peer) const = 0;
+  virtual PeerLimits allowance(const Peer& peer) const = 0;
   virtual void connected() {}
 
   // The last words to a client that went past a limit.

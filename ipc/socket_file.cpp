@@ -18,8 +18,8 @@ sockaddr_un unix_address(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   constexpr std::size_t longest = sizeof address.sun_path - 1;
   if (path.empty() || path.size() > longest) {
-    throw Error{Failure::bad_input, fmt::format("a socket's path must have 1 to {} bytes, and {} has {}",
-                                                longest, in_quotes(path), path.size())};
+    throw Exception{Failure::bad_input, fmt::format("a socket's path must have 1 to {} bytes, and {} has {}",
+                                                    longest, in_quotes(path), path.size())};
   }
   path.copy(address.sun_path, longest);
   return address;

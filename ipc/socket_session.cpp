@@ -30,21 +30,21 @@ void give_turns(boost::asio::io_context& io, FairQueue& turns) {
 }  // namespace
 
 SocketSession::SocketSession(boost::asio::io_context& io, SocketFile file, Peer peer, WireProtocol& protocol,
-                             Crowd& crowd)
+                             OpenConnections& connections)
     : io_{io},
       socket_{io, boost::asio::generic::stream_protocol{AF_UNSPEC, 0}, file.get()},
       idle_timer_{io},
       peer_{std::move(peer)},
       protocol_{protocol},
       allowance_{protocol.allowance(peer_)},
-      crowd_{crowd},
+      open_{connections},
       input_{protocol.delimiter(), allowance_.message_bytes} {
   file.release();
 }
 
 void SocketSession::start() {
-  ++crowd_.total;
-  ++crowd_.by_user[peer_.user];
+  ++open_.total;
+  ++open_.by_user[peer_.user];
   on_idle_timer();
   read_more();
 }
@@ -90,8 +90,8 @@ void SocketSession::advance() {
     // Reading on during a long call is how a hang-up is noticed.
     if (starved || input_.buffered() < landing_.size()) read_more();
   } else if (!std::exchange(turn_queued_, true)) {
-    if (crowd_.turns.empty()) give_turns(io_, crowd_.turns);
-    crowd_.turns.push(peer_.user, [this, self] {
+    if (open_.turns.empty()) give_turns(io_, open_.turns);
+    open_.turns.push(peer_.user, [this, self] {
       turn_queued_ = false;
       advance();
     });
@@ -159,11 +159,11 @@ void SocketSession::on_read(bool failed, std::size_t bytes) {
   reading_ = false;
   if (closed_) return;
   input_ended_ = failed;
-  input_.feed({landing_.data(), bytes});
+  input_.subscription({landing_.data(), bytes});
   if (bytes == landing_.size()) {
     std::array<char, 16 * KiB> rest;
     const ssize_t got = recv(socket_.native_handle(), rest.data(), rest.size(), MSG_DONTWAIT);
-    if (got > 0) input_.feed({rest.data(), static_cast<std::size_t>(got)});
+    if (got > 0) input_.subscription({rest.data(), static_cast<std::size_t>(got)});
   }
   advance();
 }
@@ -209,8 +209,8 @@ void SocketSession::close() {
 }
 
 void SocketSession::leave_crowd() {
-  --crowd_.total;
-  if (--crowd_.by_user[peer_.user] == 0) crowd_.by_user.erase(peer_.user);
+  --open_.total;
+  if (--open_.by_user[peer_.user] == 0) open_.by_user.erase(peer_.user);
 }
 
 }  // namespace copyplan

@@ -17,7 +17,7 @@
 namespace copyplan {
 
 // What a server's connections share.
-struct Crowd {
+struct OpenConnections {
   int total = 0;
   std::map<uid_t, int> by_user;
   FairQueue turns;  // Of connections that have more calls than fit in one turn.
@@ -26,7 +26,7 @@ struct Crowd {
 class SocketSession final : public ClientSession, public std::enable_shared_from_this<SocketSession> {
  public:
   SocketSession(boost::asio::io_context& io, SocketFile file, Peer peer, WireProtocol& protocol,
-                Crowd& crowd);
+                OpenConnections& connections);
 
   void start();
 
@@ -59,8 +59,8 @@ class SocketSession final : public ClientSession, public std::enable_shared_from
   boost::asio::steady_timer idle_timer_;
   Peer peer_;
   WireProtocol& protocol_;
-  Allowance allowance_;
-  Crowd& crowd_;
+  PeerLimits allowance_;
+  OpenConnections& open_;
 
   std::array<char, 512> landing_{};  // Small, since each of thousands of connections has one.
   FrameReader input_;

@@ -18,18 +18,19 @@ std::string qualified(std::string_view name) { return fmt::format("{}.{}", plann
 bool flag_of(const Json& envelope, const char* key) {
   const auto found = envelope.find(key);
   if (found == envelope.end() || found->is_null()) return false;
-  if (!found->is_boolean()) throw Error{Failure::bad_input, fmt::format("\"{}\" must be true or false", key)};
+  if (!found->is_boolean())
+    throw Exception{Failure::bad_input, fmt::format("\"{}\" must be true or false", key)};
   return found->get<bool>();
 }
 
 Json take_parameters(Json& envelope) {
   const auto found = envelope.find("parameters");
   if (found == envelope.end() || found->is_null()) return Json::object();
-  if (!found->is_object()) throw Error{Failure::bad_input, "\"parameters\" must be an object"};
+  if (!found->is_object()) throw Exception{Failure::bad_input, "\"parameters\" must be an object"};
   return std::move(*found);
 }
 
-Error error_of(const std::string& name, const Json& parameters) {
+Exception error_of(const std::string& name, const Json& parameters) {
   const auto message = parameters.find("message");
   for (std::size_t i = 0; i < error_names.size(); ++i) {
     if (name == qualified(error_names[i]) && message != parameters.end() && message->is_string()) {
@@ -45,7 +46,7 @@ VarlinkCall parse_call(std::string_view frame) {
   Json envelope = parse_json(frame, {.max_size = max_message_bytes});
   const auto method = envelope.find("method");
   if (method == envelope.end() || !method->is_string()) {
-    throw Error{Failure::bad_input, "a call must be a JSON object with the name of a \"method\""};
+    throw Exception{Failure::bad_input, "a call must be a JSON object with the name of a \"method\""};
   }
   return {.method = std::move(method->get_ref<std::string&>()),
           .parameters = take_parameters(envelope),
@@ -58,13 +59,13 @@ VarlinkReply parse_reply(std::string_view frame) {
   VarlinkReply reply;
   try {
     Json envelope = parse_json(frame, {.max_size = max_message_bytes});
-    if (!envelope.is_object()) throw Error{Failure::bad_input, "it is no JSON object"};
+    if (!envelope.is_object()) throw Exception{Failure::bad_input, "it is no JSON object"};
     error = envelope.value("error", Json{});
     reply.parameters = take_parameters(envelope);
     reply.continues = flag_of(envelope, "continues");
-  } catch (const Error& fault) {
-    throw Error{Failure::unreachable,
-                fmt::format("the answer on the socket is not Varlink: {}", fault.what())};
+  } catch (const Exception& fault) {
+    throw Exception{Failure::unreachable,
+                    fmt::format("the answer on the socket is not Varlink: {}", fault.what())};
   }
   if (error.is_string()) throw error_of(error.get<std::string>(), reply.parameters);
   return reply;
@@ -86,7 +87,7 @@ std::string error_text(std::string_view name, const Json& parameters) {
   return dump_json({{"error", name}, {"parameters", parameters}}) + '\0';
 }
 
-std::string error_text(const Error& error) {
+std::string error_text(const Exception& error) {
   const Failure failure = error.failure() == Failure::unreachable ? Failure::failed : error.failure();
   return error_text(qualified(error_names[static_cast<std::size_t>(failure) - 1]),
                     {{"message", error.what()}});

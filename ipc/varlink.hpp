@@ -39,7 +39,7 @@ VarlinkReply parse_reply(std::string_view frame);
 std::string call_text(std::string_view method, const Json& parameters, bool more);
 std::string reply_text(const Json& parameters, bool continues = false);
 std::string error_text(std::string_view name, const Json& parameters);
-std::string error_text(const Error& error);
+std::string error_text(const Exception& error);
 std::string limit_text(std::string_view message);
 
 }  // namespace copyplan

@@ -19,13 +19,13 @@ namespace copyplan {
 namespace {
 
 std::vector<RuledOut> ruled_out_at(const CostModel& model, const Extent& extent) {
-  const Lineup& lineup = model.lineup(extent);
-  std::vector<RuledOut> ruled_out = lineup.ruled_out;
-  for (const Contender& contender : lineup.contenders) {
-    if (model.within_budget(contender, extent)) continue;
-    ruled_out.push_back({contender.strategy, fmt::format("it pins {}, over the budget of {}",
-                                                         format_size(model.pinned_by(contender, extent)),
-                                                         format_size(*model.pin_budget()))});
+  const StrategySet& strategies = model.strategies(extent);
+  std::vector<RuledOut> ruled_out = strategies.ruled_out;
+  for (const Eligible& eligible : strategies.eligible) {
+    if (model.within_budget(eligible, extent)) continue;
+    ruled_out.push_back({eligible.strategy, fmt::format("it pins {}, over the budget of {}",
+                                                        format_size(model.pinned_by(eligible, extent)),
+                                                        format_size(*model.pin_budget()))});
   }
   return ruled_out;
 }
@@ -36,29 +36,29 @@ std::vector<RuledOut> ruled_out_at(const CostModel& model, const Extent& extent)
     reasons +=
         fmt::format("{}{} ({})", reasons.empty() ? "" : ", ", name_of(ruled_out.strategy), ruled_out.reason);
   }
-  if (model.lineup(extent).unmeasured.empty()) {
-    throw Error{Failure::bad_input,
-                fmt::format("every strategy of {} is ruled out: {}", label_of(device), reasons)};
+  if (model.strategies(extent).unmeasured.empty()) {
+    throw Exception{Failure::bad_input,
+                    fmt::format("every strategy of {} is ruled out: {}", label_of(device), reasons)};
   }
-  throw Error{Failure::not_ready,
-              fmt::format("the profile of {} cannot answer this; re-probe with `copyplan probe`: {}",
-                          label_of(device), reasons)};
+  throw Exception{Failure::not_ready,
+                  fmt::format("the profile of {} cannot answer this; re-probe with `copyplan probe`: {}",
+                              label_of(device), reasons)};
 }
 
-void sort_best_first(std::vector<Candidate>& candidates, Goal goal) {
+void sort_best_first(std::vector<CostedChoice>& candidates, Goal goal) {
   // Strategies that cost the same keep the catalogue's order.
-  std::sort(candidates.begin(), candidates.end(), [&](const Candidate& a, const Candidate& b) {
+  std::sort(candidates.begin(), candidates.end(), [&](const CostedChoice& a, const CostedChoice& b) {
     const double difference = score_of(a, goal) - score_of(b, goal);
     return difference != 0 ? difference < 0 : find_entry(a.choice.strategy) < find_entry(b.choice.strategy);
   });
 }
 
 // Against the usual way, or else the best way that needs no warm-up.
-std::optional<std::uint64_t> transfers_to_repay(const Plan& plan) {
+std::optional<std::uint64_t> transfers_to_repay(const TransferPlan& plan) {
   if (plan.best.warmup == Seconds{}) return std::nullopt;
   const Strategy usual = usual_strategy(plan.request);
-  const Candidate* baseline = nullptr;
-  for (const Candidate& other : plan.alternatives) {
+  const CostedChoice* baseline = nullptr;
+  for (const CostedChoice& other : plan.alternatives) {
     if (other.choice.strategy == usual || (baseline == nullptr && other.warmup == Seconds{}))
       baseline = &other;
   }
@@ -80,16 +80,16 @@ Seconds call_overhead_of(const Profile& profile, Direction direction) {
 }  // namespace
 
 struct Advisor::Prepared {
-  Prepared(std::shared_ptr<const ServedProfile> profile, const Request& request)
+  Prepared(std::shared_ptr<const ServedProfile> profile, const PlanRequest& request)
       : served{std::move(profile)},
         model{served->profile, served->policy, request},
-        contiguous_notes{standing_notes(*served, request, model.lineup(Form::contiguous))},
-        shaped_notes{standing_notes(*served, request, model.lineup(Form::shaped))},
+        contiguous_notes{standing_notes(*served, request, model.strategies(Form::contiguous))},
+        shaped_notes{standing_notes(*served, request, model.strategies(Form::shaped))},
         call_overhead{call_overhead_of(served->profile, request.direction)} {
     const std::vector<Bytes> grid = size_grid(model);
     tables.reserve(2);
     tables.emplace_back(model, Widths::aligned, grid);
-    if (request.rows && !model.lineup(Form::shaped).contenders.empty())
+    if (request.rows && !model.strategies(Form::shaped).eligible.empty())
       tables.emplace_back(model, Widths::odd, grid);
   }
 
@@ -106,7 +106,7 @@ struct Advisor::Prepared {
   std::vector<ChoiceTable> tables;  // For aligned widths, and for odd ones if there are rows.
 };
 
-Advisor::Advisor(std::shared_ptr<const ServedProfile> served, const Request& request) {
+Advisor::Advisor(std::shared_ptr<const ServedProfile> served, const PlanRequest& request) {
   validate_without_size(request);
   prepared_ = std::make_shared<const Prepared>(std::move(served), request);
   if (prepared_->tables.front().find(1).setting == nullptr) {
@@ -114,10 +114,10 @@ Advisor::Advisor(std::shared_ptr<const ServedProfile> served, const Request& req
   }
 }
 
-Plan Advisor::plan(Bytes size) const {
+TransferPlan Advisor::plan(Bytes size) const {
   const CostModel& model = prepared_->model;
   const ServedProfile& served = *prepared_->served;
-  Plan plan{.device = served.profile.device, .request = model.request()};
+  TransferPlan plan{.device = served.profile.device, .request = model.request()};
   plan.request.bytes = size;
   validate(plan.request);
   const Goal goal = plan.request.goal;
@@ -128,17 +128,17 @@ Plan Advisor::plan(Bytes size) const {
   if (segment.setting == nullptr) refuse_all(model, extent, plan.device);
 
   // The table has the last word on the best and its setting, so that every way of asking agrees.
-  const std::vector<Contender>& contenders = model.lineup(extent).contenders;
+  const std::vector<Eligible>& all = model.strategies(extent).eligible;
   std::vector<Cost> costs;
-  costs.reserve(contenders.size());
+  costs.reserve(all.size());
   std::size_t best = 0;
-  for (const Contender& contender : contenders) {
-    if (contender.strategy == segment.choice.strategy) {
+  for (const Eligible& eligible : all) {
+    if (eligible.strategy == segment.choice.strategy) {
       best = costs.size();
-      costs.push_back(model.cost_of(contender, *segment.setting, extent));
+      costs.push_back(model.cost_of(eligible, *segment.setting, extent));
       costs.back().candidate.choice = segment.choice;
-    } else if (model.within_budget(contender, extent)) {
-      costs.push_back(model.best_cost_of(contender, extent));
+    } else if (model.within_budget(eligible, extent)) {
+      costs.push_back(model.best_cost_of(eligible, extent));
     }
   }
   plan.best = costs[best].candidate;
@@ -170,12 +170,12 @@ QuickAnswer Advisor::choose(Bytes size) const noexcept {
 
 std::span<const Range> Advisor::ranges() const { return prepared_->tables.front().ranges(); }
 
-std::vector<Candidate> cost_candidates(const ServedProfile& served, const Request& request) {
+std::vector<CostedChoice> cost_candidates(const ServedProfile& served, const PlanRequest& request) {
   validate(request);
   const CostModel model{served.profile, served.policy, request};
   std::vector<Cost> costs;
   model.cost_all(extent_of(request, request.bytes, widths_at(request, request.bytes)), costs);
-  std::vector<Candidate> candidates;
+  std::vector<CostedChoice> candidates;
   candidates.reserve(costs.size());
   for (const Cost& cost : costs) candidates.push_back(cost.candidate);
   sort_best_first(candidates, request.goal);

@@ -21,11 +21,11 @@ class Advisor {
  public:
   // Throws bad_input for a request that is invalid or rules out every strategy, and not_ready where the
   // profile lacks the curves.
-  Advisor(std::shared_ptr<const ServedProfile> served, const Request& request);
+  Advisor(std::shared_ptr<const ServedProfile> served, const PlanRequest& request);
 
   // Throws bad_input for a size that does not fit the request's rows, or that no strategy can move within the
   // pin budget.
-  Plan plan(Bytes size) const;
+  TransferPlan plan(Bytes size) const;
 
   // The best of plan(size), from a table: no allocation, lock or system call. It takes any size: a pitch
   // grows to the width where it must. Where plan would find no strategy, this gives the usual one and a time
@@ -43,6 +43,6 @@ class Advisor {
 
 // Every strategy that applies to the request, each at its best setting, cheapest first, with no regard to
 // ties. Far cheaper than an Advisor for one size. Empty if none applies. Throws bad_input if it is invalid.
-std::vector<Candidate> cost_candidates(const ServedProfile& served, const Request& request);
+std::vector<CostedChoice> cost_candidates(const ServedProfile& served, const PlanRequest& request);
 
 }  // namespace copyplan

@@ -80,8 +80,8 @@ const Overlap* overlap_for(const Readings& readings, Strategy strategy, Directio
   return nearest;
 }
 
-OverlapAdvice advise_overlap(const Cost& best, const Request& request, Seconds call_overhead) {
-  const Candidate& candidate = best.candidate;
+OverlapAdvice advise_overlap(const Cost& best, const PlanRequest& request, Seconds call_overhead) {
+  const CostedChoice& candidate = best.candidate;
   const Seconds compute = request.compute.value_or(Seconds{});
   OverlapAdvice advice{.hidden = candidate.hidden,
                        .total = compute + candidate.timing.seconds - candidate.hidden};

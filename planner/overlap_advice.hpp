@@ -11,7 +11,7 @@ namespace copyplan {
 const Overlap* overlap_for(const Readings& readings, Strategy strategy, Direction direction);
 
 // The request has a compute time. The overhead is that of one more copy call.
-OverlapAdvice advise_overlap(const Cost& best, const Request& request, Seconds call_overhead);
+OverlapAdvice advise_overlap(const Cost& best, const PlanRequest& request, Seconds call_overhead);
 
 // What else was measured: profiling queues, rectangles, and both directions at once.
 std::vector<std::string> overlap_notes(const Readings& readings, Direction direction);

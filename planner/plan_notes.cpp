@@ -20,7 +20,7 @@ std::string basis_note(const ServedProfile& served) {
   return {};
 }
 
-std::string kind_note(const Device& device, const Request& request) {
+std::string kind_note(const Device& device, const PlanRequest& request) {
   if (device.kind == DeviceKind::cpu)
     return "This device is a CPU, not a GPU: its transfers are copies within host memory.";
   if (device.kind != DeviceKind::integrated) return {};
@@ -31,10 +31,10 @@ std::string kind_note(const Device& device, const Request& request) {
          "ask with --gpu-passes 1 --memory any.";
 }
 
-std::string unmeasured_note(const Lineup& lineup) {
-  if (lineup.unmeasured.empty()) return {};
+std::string unmeasured_note(const StrategySet& strategies) {
+  if (strategies.unmeasured.empty()) return {};
   std::string names;
-  for (const Strategy strategy : lineup.unmeasured)
+  for (const Strategy strategy : strategies.unmeasured)
     names.append(names.empty() ? "" : ", ").append(name_of(strategy));
   return fmt::format(
       "The profile lacks curves for {}, which might be better: re-probe with `copyplan probe`.", names);
@@ -65,11 +65,11 @@ std::string numa_note(const Profile& profile) {
       format_rate(readings.bytes, readings.far_upload), format_rate(readings.bytes, readings.upload));
 }
 
-std::vector<std::string> standing_notes(const ServedProfile& served, const Request& request,
-                                        const Lineup& lineup) {
+std::vector<std::string> standing_notes(const ServedProfile& served, const PlanRequest& request,
+                                        const StrategySet& strategies) {
   const Profile& profile = served.profile;
   std::vector<std::string> notes{basis_note(served), kind_note(profile.device, request),
-                                 unmeasured_note(lineup), reach_note(profile), numa_note(profile)};
+                                 unmeasured_note(strategies), reach_note(profile), numa_note(profile)};
   if (!profile.disturbance.empty()) {
     notes.push_back(fmt::format("The probe was disturbed, so its figures may be off: {}.",
                                 printable(profile.disturbance)));
@@ -82,9 +82,9 @@ std::vector<std::string> standing_notes(const ServedProfile& served, const Reque
   return notes;
 }
 
-void add_size_notes(Plan& plan, const Extent& extent) {
+void add_size_notes(TransferPlan& plan, const Extent& extent) {
   const Device& device = plan.device;
-  const Request& request = plan.request;
+  const PlanRequest& request = plan.request;
   if (device.memory_bytes > 0 && extent.device_span > device.memory_bytes) {
     plan.notes.push_back(fmt::format("The device cannot hold {}: it has {} of memory. Move it in parts.",
                                      format_size(extent.device_span), format_size(device.memory_bytes)));

@@ -28,8 +28,8 @@ constexpr std::size_t max_line_bytes = 32 * MiB;
 constexpr std::size_t kept_chatter_bytes = 400;
 
 [[noreturn]] void throw_unstartable(const std::string& program, int code) {
-  throw Error{Failure::failed,
-              fmt::format("cannot start the worker {}: {}", printable(program), std::strerror(code))};
+  throw Exception{Failure::failed,
+                  fmt::format("cannot start the worker {}: {}", printable(program), std::strerror(code))};
 }
 
 }  // namespace
@@ -106,14 +106,14 @@ void WorkerProcess::release() {
 std::optional<std::string> WorkerProcess::next_line(std::chrono::steady_clock::time_point deadline) {
   std::size_t searched = 0;
   while (true) {
-    if (stop_.stop_requested()) throw Error{Failure::failed, "the worker was stopped"};
+    if (stop_.stop_requested()) throw Exception{Failure::failed, "the worker was stopped"};
     if (const auto end = received_.find('\n', searched); end != std::string::npos) {
       std::string line = received_.substr(0, end);
       received_.erase(0, end + 1);
       return line;
     }
     searched = received_.size();
-    if (searched > max_line_bytes) throw Error{Failure::failed, "the worker's answer is too long"};
+    if (searched > max_line_bytes) throw Exception{Failure::failed, "the worker's answer is too long"};
     if (std::chrono::steady_clock::now() > deadline) return std::nullopt;
 
     // Asked before reading, so that an answer which was sent just before the end is not missed.
@@ -121,9 +121,9 @@ std::optional<std::string> WorkerProcess::next_line(std::chrono::steady_clock::t
     if (exchange() || !ended) continue;
     read_chatter();
     while (last_words_.ends_with('\n')) last_words_.pop_back();
-    throw Error{Failure::failed,
-                fmt::format("the worker {}{}{}", *ended,
-                            last_words_.empty() ? "" : "; it printed: ", printable(last_words_))};
+    throw Exception{Failure::failed,
+                    fmt::format("the worker {}{}{}", *ended,
+                                last_words_.empty() ? "" : "; it printed: ", printable(last_words_))};
   }
 }
 

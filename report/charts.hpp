@@ -17,7 +17,7 @@ Markup curve_chart(const SizeCurves& shown, std::span<const SizeCurves> peers, Q
                    const Frame& frame);
 
 // The winner over size and reuse, from 1 byte to `largest`. The request gives the direction and the memory.
-Markup winner_map(const std::shared_ptr<const ServedProfile>& served, Request request, Bytes largest,
+Markup winner_map(const std::shared_ptr<const ServedProfile>& served, PlanRequest request, Bytes largest,
                   const Frame& frame);
 
 // Of two or more entries, newest first.

@@ -12,8 +12,8 @@ std::string svg_plot(const std::shared_ptr<const ServedProfile>& served) {
   std::vector curves{size_curves(served, Direction::h2d), size_curves(served, Direction::d2h)};
   std::erase_if(curves, [](const SizeCurves& each) { return each.lines.empty(); });
   if (curves.empty()) {
-    throw Error{Failure::not_ready,
-                fmt::format("the profile of {} has no curve to draw; re-probe", label_of(device))};
+    throw Exception{Failure::not_ready,
+                    fmt::format("the profile of {} has no curve to draw; re-probe", label_of(device))};
   }
 
   // Small enough that its text stays legible in the column of a README.

@@ -25,12 +25,12 @@ std::set<Bytes> measured_sizes(const Profile& profile, Strategy strategy, Direct
 }
 
 std::optional<Sample> sample_at(const Profile& profile, const SeriesKey& key, Bytes size,
-                                const std::vector<Candidate>& candidates) {
+                                const std::vector<CostedChoice>& candidates) {
   if (!starts_from_ordinary_memory(key.strategy)) {
     const Curve* curve = profile.find(key);
     return curve ? std::optional{Sample{curve->at(size)}} : std::nullopt;
   }
-  for (const Candidate& candidate : candidates) {
+  for (const CostedChoice& candidate : candidates) {
     if (candidate.choice.strategy == key.strategy) return Sample{candidate.timing, candidate.choice.threads};
   }
   return std::nullopt;
@@ -82,11 +82,11 @@ std::string_view line_note(Strategy strategy) {
   return uses_staging(strategy) ? "best thread count" : "";
 }
 
-std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const Request& request) {
+std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request) {
   try {
     const Advisor advisor{served, request};
     return {advisor.ranges().begin(), advisor.ranges().end()};
-  } catch (const Error&) {
+  } catch (const Exception&) {
     return {};
   }
 }

@@ -36,6 +36,6 @@ SizeCurves size_curves(const std::shared_ptr<const ServedProfile>& served, Direc
 std::string_view line_note(Strategy strategy);
 
 // Empty where the profile or the policy leaves no strategy.
-std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const Request& request);
+std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request);
 
 }  // namespace copyplan::report

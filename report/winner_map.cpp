@@ -87,7 +87,7 @@ void name_regions(Markup& svg, const std::vector<Cell>& cells, const Frame& fram
 
 }  // namespace
 
-Markup winner_map(const std::shared_ptr<const ServedProfile>& served, Request request, Bytes largest,
+Markup winner_map(const std::shared_ptr<const ServedProfile>& served, PlanRequest request, Bytes largest,
                   const Frame& frame) {
   const LogScale x{1, static_cast<double>(largest), frame.left, frame.right};
   Markup svg;

@@ -74,13 +74,13 @@ class EmbeddedService final : public Service {
       if (!wants_probe(before, i)) continue;
       probe_if_wanted(before.devices[i], expiry.get_token());
       if (expiry.stop_requested() && !overview().snapshots[i].served) {
-        throw Error{Failure::not_ready,
-                    fmt::format("the wait timed out, and {} has no profile", label_of(before.devices[i]))};
+        throw Exception{Failure::not_ready, fmt::format("the wait timed out, and {} has no profile",
+                                                        label_of(before.devices[i]))};
       }
     }
     const Overview after = overview();
     if (const std::string awaited = after.awaited(); !awaited.empty())
-      throw Error{Failure::not_ready, awaited};
+      throw Exception{Failure::not_ready, awaited};
     return after.status;
   }
 
@@ -88,12 +88,12 @@ class EmbeddedService final : public Service {
     refuse_if_a_daemon_has_it();
     discover(false);
     auto devices = inventory_.import_profiles(profiles, order);
-    if (!archive().problem().empty()) throw Error{Failure::failed, unstored()};
+    if (!archive().problem().empty()) throw Exception{Failure::failed, unstored()};
     return devices;
   }
 
  private:
-  struct Setback {
+  struct ProbeFailure {
     DeviceState state;
     std::string reason;
   };
@@ -111,8 +111,8 @@ class EmbeddedService final : public Service {
 
   void refuse_if_a_daemon_has_it() {
     if (!archive().belongs_to_a_daemon()) return;
-    throw Error{Failure::failed,
-                printable(archive().path()) + " is in use by a running copypland: ask that, with --socket"};
+    throw Exception{Failure::failed, printable(archive().path()) +
+                                         " is in use by a running copypland: ask that, with --socket"};
   }
 
   void discover(bool afresh) {
@@ -127,9 +127,9 @@ class EmbeddedService final : public Service {
     discover(false);
     Overview now = inventory_.overview();
     for (DeviceStatus& status : now.status.devices) {
-      if (const auto setback = setbacks_.find(status.device.id); setback != setbacks_.end()) {
-        status.state = setback->second.state;
-        status.reason = setback->second.reason;
+      if (const auto failure = failures_.find(status.device.id); failure != failures_.end()) {
+        status.state = failure->second.state;
+        status.reason = failure->second.reason;
         status.failures = status.state == DeviceState::failed ? 1 : 0;
       } else if (status.state == DeviceState::unprobed) {
         status.reason = archive().belongs_to_a_daemon()
@@ -142,7 +142,7 @@ class EmbeddedService final : public Service {
 
   bool wants_probe(const Overview& now, std::size_t index) {
     const auto& served = now.snapshots[index].served;
-    return (!served || served->basis == Basis::stale) && !setbacks_.contains(now.devices[index].id) &&
+    return (!served || served->basis == Basis::stale) && !failures_.contains(now.devices[index].id) &&
            !archive().belongs_to_a_daemon();
   }
 
@@ -154,7 +154,8 @@ class EmbeddedService final : public Service {
         observer({label_of(device), 0, "waiting for another copyplan's probe"});
       }
       if (steady_clock::now() - start > longest_turn) {
-        throw Error{Failure::not_ready, "another copyplan has been probing for " + format_time(longest_turn)};
+        throw Exception{Failure::not_ready,
+                        "another copyplan has been probing for " + format_time(longest_turn)};
       }
       std::this_thread::sleep_for(std::chrono::milliseconds{50});
     }
@@ -174,10 +175,10 @@ class EmbeddedService final : public Service {
   // Returns why there is no new profile, or nothing.
   std::string measure(const Device& device, Effort effort, bool force, const ProbeObserver& observer,
                       const std::stop_token& stop) {
-    Setback setback{DeviceState::failed};
+    ProbeFailure failure{DeviceState::failed};
     try {
       if (const std::string busy = force ? "" : why_busy(prober_, device, stop); !busy.empty()) {
-        setback = {DeviceState::deferred, busy + "; `copyplan probe --force` measures it all the same"};
+        failure = {DeviceState::deferred, busy + "; `copyplan probe --force` measures it all the same"};
       } else {
         const auto& devices = archive().host().devices;
         const auto stored =
@@ -188,21 +189,22 @@ class EmbeddedService final : public Service {
         const ProbeSettings settings{.effort = effort, .policy = stored->policy};
         Profile profile = prober_.probe(device, settings, report, stop);
         archive().reload_profiles();
-        setback.reason = inventory_.accept(device, std::move(profile), settings.policy);
+        failure.reason = inventory_.accept(device, std::move(profile), settings.policy);
       }
-    } catch (const Error& error) {
-      setback.reason = error.what();
+    } catch (const Exception& error) {
+      failure.reason = error.what();
     }
-    setbacks_.erase(device.id);
-    if (!setback.reason.empty() && !stop.stop_requested()) setbacks_[device.id] = setback;
-    return setback.reason;
+    failures_.erase(device.id);
+    if (!failure.reason.empty() && !stop.stop_requested()) failures_[device.id] = failure;
+    return failure.reason;
   }
 
   EmbeddedOptions options_;
   Prober prober_;
   Inventory inventory_;
   bool discovered_ = false;
-  std::map<std::string, Setback> setbacks_;  // By device. One run does not try the same probe twice unasked.
+  std::map<std::string, ProbeFailure>
+      failures_;  // By device. One run does not try the same probe twice unasked.
 };
 
 }  // namespace

@@ -54,11 +54,11 @@ std::vector<StoredProfile> match_import(std::span<const Profile> profiles, std::
     if (chosen[i] == nullptr) continue;
     const Device& measured = chosen[i]->device;
     if (chosen[i]->series.empty()) {
-      throw Error{Failure::bad_input, fmt::format("the profile of {} has no curves", label_of(measured))};
+      throw Exception{Failure::bad_input, fmt::format("the profile of {} has no curves", label_of(measured))};
     }
     const std::string difference = hardware_difference(measured, devices[i]);
     if (!difference.empty() && !force) {
-      throw Error{
+      throw Exception{
           Failure::bad_input,
           fmt::format("the profile for {} is from different hardware: {}; --force imports it all the same",
                       label_of(devices[i]), difference)};
@@ -70,7 +70,7 @@ std::vector<StoredProfile> match_import(std::span<const Profile> profiles, std::
   }
   for (const Profile& profile : profiles) {
     if (std::ranges::count(chosen, &profile) != 0 || (!records.empty() && (force || one_device))) continue;
-    throw Error{
+    throw Exception{
         Failure::bad_input,
         fmt::format("the profile of {} ({}) is from different hardware, and no {} device here is free to "
                     "take it{}",

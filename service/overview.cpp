@@ -30,21 +30,21 @@ std::optional<std::size_t> Overview::find(std::string_view device_id) const {
 std::size_t Overview::select(std::string_view selector) const {
   try {
     return select_device(devices, selector);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     if (error.failure() != Failure::no_such_device) throw;
-    if (status.discovering) throw Error{Failure::not_ready, still_discovering};
+    if (status.discovering) throw Exception{Failure::not_ready, still_discovering};
     if (!devices.empty() || status.problems.empty()) throw;
   }
   std::string message = "no device was found";
   for (const std::string& problem : status.problems) message += "; " + printable(problem);
-  throw Error{Failure::no_such_device, message};
+  throw Exception{Failure::no_such_device, message};
 }
 
 const Snapshot& Overview::snapshot(std::string_view selector) const {
   const std::size_t index = select(selector);
   if (snapshots[index].served) return snapshots[index];
-  throw Error{Failure::not_ready, fmt::format("{} has no profile yet: {}", label_of(devices[index]),
-                                              describe_state(status.devices[index]))};
+  throw Exception{Failure::not_ready, fmt::format("{} has no profile yet: {}", label_of(devices[index]),
+                                                  describe_state(status.devices[index]))};
 }
 
 std::string Overview::awaited() const {

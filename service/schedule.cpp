@@ -46,20 +46,19 @@ std::optional<Schedule::Task> Schedule::wanted(const Entry& entry, const Snapsho
   return std::nullopt;
 }
 
-std::optional<Schedule::Appointment> Schedule::next(const Overview& overview, Time now) const {
+std::optional<Schedule::ScheduledTask> Schedule::next(const Overview& overview, Time now) const {
   // Devices that cannot answer at all come first, and spot checks last.
-  const auto rank = [&](const Appointment& appointment) {
-    return std::tuple{std::max(appointment.due, now),
-                      overview.snapshots[appointment.device].served != nullptr,
-                      appointment.task == Task::spot_check};
+  const auto rank = [&](const ScheduledTask& scheduled) {
+    return std::tuple{std::max(scheduled.due, now), overview.snapshots[scheduled.device].served != nullptr,
+                      scheduled.task == Task::spot_check};
   };
-  std::optional<Appointment> best;
+  std::optional<ScheduledTask> best;
   for (std::size_t i = 0; i < overview.devices.size(); ++i) {
     const Entry& entry = entries_.at(overview.devices[i].id);
     const auto task = wanted(entry, overview.snapshots[i]);
     if (!task) continue;
-    const Appointment appointment{i, *task, entry.not_before};
-    if (!best || rank(appointment) < rank(*best)) best = appointment;
+    const ScheduledTask scheduled{i, *task, entry.not_before};
+    if (!best || rank(scheduled) < rank(*best)) best = scheduled;
   }
   return best;
 }

@@ -16,7 +16,7 @@ class Schedule {
   using Time = std::chrono::steady_clock::time_point;
 
   enum class Task { spot_check, probe };
-  struct Appointment {
+  struct ScheduledTask {
     std::size_t device;  // In the overview.
     Task task;
     Time due;
@@ -29,7 +29,7 @@ class Schedule {
   void forgive();
 
   // The most pressing of those due by `now`, else the next to fall due.
-  std::optional<Appointment> next(const Overview& overview, Time now) const;
+  std::optional<ScheduledTask> next(const Overview& overview, Time now) const;
 
   void running(const Device& device, Task task, double progress);
   void succeeded(const Device& device);

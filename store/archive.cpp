@@ -18,14 +18,14 @@ constexpr std::size_t kept_notices = 8;
 
 // So that two names for one database share its lock.
 std::string resolved(const std::string& path) {
-  if (path.empty()) throw Error{Failure::bad_input, "the database's path is empty"};
+  if (path.empty()) throw Exception{Failure::bad_input, "the database's path is empty"};
   std::error_code failure;
   const auto whole = std::filesystem::weakly_canonical(std::filesystem::absolute(path, failure), failure);
   return failure ? path : whole.string();
 }
 
-bool lock_within(LockFile& lock, LockFile::Purpose purpose, std::chrono::milliseconds patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool lock_within(LockFile& lock, LockFile::Purpose purpose, std::chrono::milliseconds timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (!lock.try_lock(purpose)) {
     if (std::chrono::steady_clock::now() > deadline) return false;
     std::this_thread::sleep_for(10ms);

@@ -10,8 +10,8 @@ namespace copyplan {
 
 std::vector<ServedProfile> read_served_profiles(const std::string& database_path) {
   if (database_stamp(database_path) == 0) {
-    throw Error{Failure::not_ready,
-                "there is no database at " + printable(database_path) + " yet: run `copyplan probe`"};
+    throw Exception{Failure::not_ready,
+                    "there is no database at " + printable(database_path) + " yet: run `copyplan probe`"};
   }
   Store store{database_path, Store::Access::read, Seconds{2}};
   std::vector<ServedProfile> profiles;

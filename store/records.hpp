@@ -41,10 +41,10 @@ enum class StoreFault {
   unavailable,  // For now: a full disk, no permission, a lock.
 };
 
-class StoreError : public Error {
+class StoreError : public Exception {
  public:
   StoreError(StoreFault fault, const std::string& message)
-      : Error{fault == StoreFault::unavailable ? Failure::failed : Failure::bad_input, message},
+      : Exception{fault == StoreFault::unavailable ? Failure::failed : Failure::bad_input, message},
         fault_{fault} {}
   StoreFault fault() const { return fault_; }
 

@@ -49,7 +49,7 @@ class SharedBuffer : public HostBuffer {
 };
 
 // What the driver knows of the memory at a host address.
-struct Residence {
+struct PinnedRange {
   const std::byte* begin = nullptr;  // The pinned range around it; empty for ordinary memory.
   const std::byte* end = nullptr;
   bool kernels_reach_it = false;  // At the same address.
@@ -66,12 +66,12 @@ struct Span {
 };
 
 struct PitchedAddress {
-  DeviceAddress address;
+  DevicePlace address;
   Bytes pitch = 0;
 };
 
 // The primitives of one API on one device; strategies are built from them. Calls are thread-safe, need an
-// Entered in scope, and only enqueue unless they say otherwise.
+// DeviceScope in scope, and only enqueue unless they say otherwise.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -91,9 +91,9 @@ class Backend {
   virtual std::unique_ptr<SharedBuffer> share(Strategy strategy, Direction direction, std::byte* data,
                                               Bytes size) = 0;
 
-  virtual Residence residence_of(const std::byte* host) = 0;
+  virtual PinnedRange pinned_range_of(const std::byte* host) = 0;
   // Throws bad_input if the API can tell that the device memory ends before `end`.
-  virtual void require_room(DeviceAddress end) = 0;
+  virtual void require_room(DevicePlace end) = 0;
   // An OpenCL buffer may be closed to kernels that write it, as an upload's would, or that read it.
   virtual bool admits_kernels(void* device_memory, Direction direction) = 0;
   // Unlike a handle, it names one stream for as long as that has work.
@@ -101,12 +101,12 @@ class Backend {
   // Throws bad_input if the host must not wait for this stream, as while it is captured into a graph.
   virtual void require_waitable(Stream stream) = 0;
 
-  virtual void copy(Stream stream, Direction direction, const Block& block, Fence* after) = 0;
+  virtual void copy(Stream stream, Direction direction, const CopyBlock& block, Fence* after) = 0;
   // The vendor's plain call: returns once the host memory is free, saying whether the stream has drained too.
-  virtual bool copy_plainly(Stream stream, Direction direction, const Block& block) = 0;
-  virtual void copy_rows(Stream stream, Direction direction, const Rows& rows) = 0;
-  virtual void copy_batch(Stream stream, Direction direction, const Pieces& pieces) = 0;
-  virtual void copy_through_map(Stream stream, Direction direction, const Block& block) = 0;
+  virtual bool copy_plainly(Stream stream, Direction direction, const CopyBlock& block) = 0;
+  virtual void copy_rows(Stream stream, Direction direction, const CopyRows& rows) = 0;
+  virtual void copy_batch(Stream stream, Direction direction, const CopyPieces& pieces) = 0;
+  virtual void copy_through_map(Stream stream, Direction direction, const CopyBlock& block) = 0;
 
   // Kernels that copy between two places that the device can reach.
   virtual void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) = 0;
@@ -125,18 +125,18 @@ class Backend {
   virtual void finish(Stream stream, Wait wait) = 0;
 
  private:
-  friend class Entered;
+  friend class DeviceScope;
   // Makes the device current on this thread, and says whether leave must undo that.
   virtual bool enter() = 0;
   virtual void leave() noexcept = 0;
 };
 
-class Entered {
+class DeviceScope {
  public:
-  explicit Entered(Backend& backend) : backend_{backend}, switched_{backend.enter()} {}
-  Entered(const Entered&) = delete;
-  Entered& operator=(const Entered&) = delete;
-  ~Entered() {
+  explicit DeviceScope(Backend& backend) : backend_{backend}, switched_{backend.enter()} {}
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope() {
     if (switched_) backend_.leave();
   }
 

@@ -24,16 +24,16 @@ constexpr auto names_of(Fallback /*tag*/) {
   return spelled("none", "no_profile", "not_yet_repaid", "ring_busy", "pinning_failed");
 }
 
-struct Outcome {
+struct CopyOutcome {
   Choice choice;
   Fallback fallback = Fallback::none;
 };
 
 // An asynchronous copy. Destroying it waits.
-class Ticket {
+class Completion {
  public:
-  virtual ~Ticket() = default;
-  virtual Outcome outcome() const = 0;
+  virtual ~Completion() = default;
+  virtual CopyOutcome outcome() const = 0;
   virtual bool done() = 0;
   virtual void wait() = 0;
 };
@@ -41,14 +41,14 @@ class Ticket {
 // Carries out plans on one device. Any number of threads may call it at once; a forked child may not. Calls
 // throw Error, and leave the thread's current CUDA context as it was. A `stream` is a CUstream (null for the
 // default stream) or a cl_command_queue, and every copy is ordered after the work already in it.
-class Mover {
+class DeviceMover {
  public:
   // Takes the caller's own ordinal. It works in the thread's current context if that is on this device,
   // else in the device's primary context, which is the CUDA runtime's.
-  static std::unique_ptr<Mover> for_cuda(int ordinal);
-  static std::unique_ptr<Mover> for_opencl(void* context, void* device_id);
-  static std::unique_ptr<Mover> for_backend(std::shared_ptr<Backend> backend);
-  virtual ~Mover() = default;
+  static std::unique_ptr<DeviceMover> for_cuda(int ordinal);
+  static std::unique_ptr<DeviceMover> for_opencl(void* context, void* device_id);
+  static std::unique_ptr<DeviceMover> for_backend(std::shared_ptr<Backend> backend);
+  virtual ~DeviceMover() = default;
 
   virtual const Device& device() const = 0;
 
@@ -60,10 +60,10 @@ class Mover {
 
   // On return the host memory may be reused or, after a download, read; later work in the stream sees an
   // upload. The direction is h2d or d2h.
-  virtual Outcome move(Direction direction, const Payload& payload, void* stream) = 0;
+  virtual CopyOutcome move(Direction direction, const Payload& payload, void* stream) = 0;
 
   // Later work in the stream runs after the copy. The host memory is in use until the ticket is done.
-  virtual std::unique_ptr<Ticket> start(Direction direction, const Block& block, void* stream) = 0;
+  virtual std::unique_ptr<Completion> start(Direction direction, const CopyBlock& block, void* stream) = 0;
 
   // As planned for `reuse` transfers: ordinary or pinned. Never write-combined, which a CPU can barely read.
   virtual std::unique_ptr<HostBuffer> allocate(Bytes size, Direction direction, std::uint64_t reuse) = 0;

@@ -13,7 +13,7 @@ namespace {
 
 std::string time_unless_zero(Seconds time) { return time > Seconds{} ? format_time(time) : ""; }
 
-std::string describe_setting(const Candidate& candidate) {
+std::string describe_setting(const CostedChoice& candidate) {
   const Choice& choice = candidate.choice;
   std::vector<std::string> parts;
   if (choice.threads > 0) parts.push_back(counted(choice.threads, "thread"));
@@ -27,12 +27,12 @@ std::string describe_setting(const Candidate& candidate) {
   return joined(parts, ", ");
 }
 
-void print_candidates(const Plan& plan) {
+void print_candidates(const TransferPlan& plan) {
   Table costs{{"", "Strategy", ">Total", ">Low", ">High", ">Transfer", ">Kernel", ">CPU read", ">Set-up",
                ">Hidden", ">CPU time"}};
   Table settings{{"", ""}};
   bool has_settings = false;
-  const auto add = [&](const Candidate& candidate, const char* mark) {
+  const auto add = [&](const CostedChoice& candidate, const char* mark) {
     const std::string name{name_of(candidate.choice.strategy)};
     const Timing& timing = candidate.timing;
     costs.add({mark, name, format_time(timing.seconds), format_time(timing.low), format_time(timing.high),
@@ -45,7 +45,7 @@ void print_candidates(const Plan& plan) {
     }
   };
   add(plan.best, "*");
-  for (const Candidate& other : plan.alternatives) add(other, other.ties_with_best ? "=" : "");
+  for (const CostedChoice& other : plan.alternatives) add(other, other.ties_with_best ? "=" : "");
   print_line();
   print_line("Candidates (* advised, = ties with it). The total counts the set-up divided by the reuse.");
   costs.print("  ");
@@ -66,7 +66,7 @@ void print_ruled_out(const std::vector<RuledOut>& ruled_out) {
   }
 }
 
-void print_calls(const Plan& plan) {
+void print_calls(const TransferPlan& plan) {
   const Calls calls = calls_for(plan.device.api, plan.best.choice, plan.request);
   const auto print_stage = [](std::string_view when, const std::vector<std::string>& lines) {
     if (!lines.empty()) print_line(fmt::format("  // {}", when));
@@ -81,7 +81,7 @@ void print_calls(const Plan& plan) {
 
 }  // namespace
 
-void print_explanation(const Plan& plan) {
+void print_explanation(const TransferPlan& plan) {
   print_candidates(plan);
   print_ruled_out(plan.ruled_out);
   print_calls(plan);

@@ -5,6 +5,6 @@
 namespace copyplan::cli {
 
 // Every candidate with its cost terms, why others were ruled out, and the calls to write.
-void print_explanation(const Plan& plan);
+void print_explanation(const TransferPlan& plan);
 
 }  // namespace copyplan::cli

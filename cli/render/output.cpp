@@ -20,7 +20,7 @@ constexpr std::size_t comfortable_width = 100;
 constexpr std::size_t narrowest_width = 60;
 
 [[noreturn]] void fail_to_write() {
-  throw Error{Failure::failed, fmt::format("cannot write to standard output: {}", std::strerror(errno))};
+  throw Exception{Failure::failed, fmt::format("cannot write to standard output: {}", std::strerror(errno))};
 }
 
 // Whether the word is the unit of a figure such as "520 µs", which must stay on the figure's line.

@@ -16,35 +16,35 @@ namespace copyplan::cli {
 namespace {
 
 template <class Test>
-const Candidate* first_of(const std::vector<Candidate>& candidates, Test test) {
+const CostedChoice* first_of(const std::vector<CostedChoice>& candidates, Test test) {
   const auto found = std::find_if(candidates.begin(), candidates.end(), test);
   return found == candidates.end() ? nullptr : &*found;
 }
 
 // Null where the advice is the usual way, or the request rules that out.
-const Candidate* usual_candidate(const Plan& plan) {
+const CostedChoice* usual_candidate(const TransferPlan& plan) {
   const Strategy usual = usual_strategy(plan.request);
   return first_of(plan.alternatives,
-                  [usual](const Candidate& other) { return other.choice.strategy == usual; });
+                  [usual](const CostedChoice& other) { return other.choice.strategy == usual; });
 }
 
-bool uses_huge_pages(const Candidate& candidate) {
+bool uses_huge_pages(const CostedChoice& candidate) {
   return candidate.choice.allocator == Allocator::huge_pages;
 }
 
-std::string call_of(const Plan& plan, const Candidate& candidate) {
+std::string call_of(const TransferPlan& plan, const CostedChoice& candidate) {
   return short_call(plan.device.api, candidate.choice.strategy, plan.request.direction) +
          (uses_huge_pages(candidate) ? " from huge pages" : "");
 }
 
-bool needs_library(const Candidate& candidate) {
+bool needs_library(const CostedChoice& candidate) {
   return uses_staging(candidate.choice.strategy) || candidate.choice.strategy.transfer == Transfer::kernel ||
          uses_huge_pages(candidate);
 }
 
 // A rate would mislead where the time holds other work than the copy.
-std::string describe_time(const Plan& plan) {
-  const Request& request = plan.request;
+std::string describe_time(const TransferPlan& plan) {
+  const PlanRequest& request = plan.request;
   const Seconds seconds = plan.best.timing.seconds;
   const std::string time = (plan.best.extrapolated ? "About " : "") + format_time(seconds);
   if (request.gpu_passes && request.cpu_passes) return time + " with the kernel and the CPU's reading";
@@ -54,8 +54,8 @@ std::string describe_time(const Plan& plan) {
   return fmt::format("{} ({})", time, format_rate(moved, seconds));
 }
 
-std::string compare_with_usual(const Plan& plan) {
-  const Candidate* usual = usual_candidate(plan);
+std::string compare_with_usual(const TransferPlan& plan) {
+  const CostedChoice* usual = usual_candidate(plan);
   if (usual == nullptr) return {};
   const Seconds ours = plan.best.timing.seconds;
   const Seconds theirs = usual->timing.seconds;
@@ -70,14 +70,14 @@ std::string compare_with_usual(const Plan& plan) {
   return fmt::format(", {} faster than {}: it saves {} a transfer", gain, call, format_time(theirs - ours));
 }
 
-std::string describe_cpu_time(const Plan& plan) {
-  const Candidate* usual = usual_candidate(plan);
+std::string describe_cpu_time(const TransferPlan& plan) {
+  const CostedChoice* usual = usual_candidate(plan);
   const std::string ours = fmt::format("It takes {} of CPU time", format_time(plan.best.timing.cpu));
   return usual ? fmt::format("{}, against {}.", ours, format_time(usual->timing.cpu)) : ours + '.';
 }
 
-std::string describe_setup(const Plan& plan) {
-  const Candidate& best = plan.best;
+std::string describe_setup(const TransferPlan& plan) {
+  const CostedChoice& best = plan.best;
   std::string_view work = "The first touch of the buffer's pages";
   if (best.choice.strategy.allocation == Allocation::registered)
     work = "Registering and unregistering the buffer";
@@ -88,14 +88,14 @@ std::string describe_setup(const Plan& plan) {
                      format_time(best.setup / static_cast<double>(reuse)));
 }
 
-std::string describe_warmup(const Plan& plan) {
+std::string describe_warmup(const TransferPlan& plan) {
   const std::string cost = fmt::format("Setting up costs {} once per process", format_time(plan.best.warmup));
   if (!plan.warmup_repaid_after) return cost + '.';
   if (*plan.warmup_repaid_after <= 1) return cost + ", repaid by the first transfer.";
   return fmt::format("{}, repaid after {}.", cost, counted(*plan.warmup_repaid_after, "transfer"));
 }
 
-void print_overlap(const Plan& plan, const OverlapAdvice& overlap) {
+void print_overlap(const TransferPlan& plan, const OverlapAdvice& overlap) {
   const std::string_view lane = plan.device.api == Api::cuda ? "stream" : "queue";
   std::vector<std::string> sentences;
   if (overlap.hidden > Seconds{}) {
@@ -115,7 +115,7 @@ void print_overlap(const Plan& plan, const OverlapAdvice& overlap) {
   if (!overlap.obstacle.empty()) print_wrapped("  Obstacle: ", overlap.obstacle);
 }
 
-std::string describe_cost(const Plan& plan, const Candidate& candidate) {
+std::string describe_cost(const TransferPlan& plan, const CostedChoice& candidate) {
   std::string time = format_time(candidate.timing.seconds);
   if (plan.request.goal == Goal::cpu)
     return fmt::format("{}, with {} of CPU time", time, format_time(candidate.timing.cpu));
@@ -124,7 +124,7 @@ std::string describe_cost(const Plan& plan, const Candidate& candidate) {
                      candidate.hidden > Seconds{} ? format_time(candidate.hidden) : "none");
 }
 
-std::string describe_reuse(const Plan& plan, const Candidate& candidate) {
+std::string describe_reuse(const TransferPlan& plan, const CostedChoice& candidate) {
   const std::string each = format_time(candidate.transfer + candidate.kernel + candidate.cpu_read);
   if (candidate.choice.strategy == registered_copy && plan.device.api == Api::cuda) {
     return fmt::format("register it once ({}), then {} each", format_time(candidate.setup), each);
@@ -133,16 +133,16 @@ std::string describe_reuse(const Plan& plan, const Candidate& candidate) {
                      each);
 }
 
-bool works_in_place(const Candidate& candidate) {
+bool works_in_place(const CostedChoice& candidate) {
   return find_entry(candidate.choice.strategy)->role == Role::in_place;
 }
 
-bool is_vendors_pinned(const Candidate& candidate) {
+bool is_vendors_pinned(const CostedChoice& candidate) {
   return candidate.choice.strategy.allocation == Allocation::pinned && !uses_huge_pages(candidate);
 }
 
 // Where allocating is most of the time, or is the long wait that the vendor's pinning is known for.
-std::string remark_on_setup(const Plan& plan, const Candidate& candidate) {
+std::string remark_on_setup(const TransferPlan& plan, const CostedChoice& candidate) {
   if (plan.request.memory != Memory::any || candidate.setup <= candidate.transfer) return {};
   if (plan.request.reuse == 1) return fmt::format(" ({} to allocate and free)", format_time(candidate.setup));
   return is_vendors_pinned(candidate) ? fmt::format(" ({} to set up)", format_time(candidate.setup)) : "";
@@ -151,28 +151,29 @@ std::string remark_on_setup(const Plan& plan, const Candidate& candidate) {
 using Ways = std::vector<std::pair<std::string, std::string>>;
 
 // A plan holds each strategy at its best setting. Readers know pinned memory as the vendor allocates it.
-std::vector<Candidate> alternatives_with_vendor_allocator(const Plan& plan, const Profile& profile) {
-  std::vector<Candidate> all = plan.alternatives;
-  const auto add_beside = [&](const Candidate& candidate) {
+std::vector<CostedChoice> alternatives_with_vendor_allocator(const TransferPlan& plan,
+                                                             const Profile& profile) {
+  std::vector<CostedChoice> all = plan.alternatives;
+  const auto add_beside = [&](const CostedChoice& candidate) {
     if (!uses_huge_pages(candidate)) return;
     const auto vendors = cost_as(profile, plan.request, candidate.choice.strategy);
     if (vendors && !uses_huge_pages(*vendors)) all.push_back(*vendors);
   };
   add_beside(plan.best);
   std::for_each(plan.alternatives.begin(), plan.alternatives.end(), add_beside);
-  std::stable_sort(all.begin(), all.end(), [&](const Candidate& a, const Candidate& b) {
+  std::stable_sort(all.begin(), all.end(), [&](const CostedChoice& a, const CostedChoice& b) {
     return score_of(a, plan.request.goal) < score_of(b, plan.request.goal);
   });
   return all;
 }
 
 // The few alternatives that a reader would ask about, each once.
-Ways notable_alternatives(const Plan& plan, const Profile& profile) {
-  const std::vector<Candidate> others = alternatives_with_vendor_allocator(plan, profile);
+Ways notable_alternatives(const TransferPlan& plan, const Profile& profile) {
+  const std::vector<CostedChoice> others = alternatives_with_vendor_allocator(plan, profile);
   Ways ways;
-  std::vector<const Candidate*> shown{nullptr};
+  std::vector<const CostedChoice*> shown{nullptr};
   const auto add = [&](const char* label, auto test) {
-    const Candidate* other = first_of(others, test);
+    const CostedChoice* other = first_of(others, test);
     if (std::find(shown.begin(), shown.end(), other) != shown.end()) return;
     shown.push_back(other);
     ways.emplace_back(
@@ -180,7 +181,7 @@ Ways notable_alternatives(const Plan& plan, const Profile& profile) {
   };
   if (needs_library(plan.best)) add("Without the copyplan library:", std::not_fn(needs_library));
   // Nobody would take on the library for a tie, so that is named only beside the next best.
-  add("As good, within the noise:", [&](const Candidate& other) {
+  add("As good, within the noise:", [&](const CostedChoice& other) {
     return other.ties_with_best && (!needs_library(other) || needs_library(plan.best));
   });
   if (works_in_place(plan.best)) {
@@ -192,13 +193,14 @@ Ways notable_alternatives(const Plan& plan, const Profile& profile) {
     add("With pinned memory:", is_vendors_pinned);
   }
   if (ways.empty()) {
-    add("As good, with the library:", std::mem_fn(&Candidate::ties_with_best));
-    add("Next best:", std::not_fn(std::mem_fn(&Candidate::ties_with_best)));
+    add("As good, with the library:", std::mem_fn(&CostedChoice::ties_with_best));
+    add("Next best:", std::not_fn(std::mem_fn(&CostedChoice::ties_with_best)));
   }
   return ways;
 }
 
-void print_other_ways(const Plan& plan, const Profile& profile, const std::optional<Batching>& batching) {
+void print_other_ways(const TransferPlan& plan, const Profile& profile,
+                      const std::optional<Batching>& batching) {
   Ways ways = notable_alternatives(plan, profile);
   if (plan.break_even) {
     ways.emplace_back(fmt::format("Reusing the buffer {}+ times:", format_count(plan.break_even->reuse)),
@@ -217,8 +219,8 @@ void print_other_ways(const Plan& plan, const Profile& profile, const std::optio
 
 }  // namespace
 
-void print_advice(const Plan& plan, const Profile& profile, const std::optional<Batching>& batching) {
-  const Candidate& best = plan.best;
+void print_advice(const TransferPlan& plan, const Profile& profile, const std::optional<Batching>& batching) {
+  const CostedChoice& best = plan.best;
   print_wrapped("  ", instruction_for(plan.device.api, best.choice, plan.request));
   print_wrapped("  ", describe_time(plan) + compare_with_usual(plan) + '.');
   print_wrapped("  ", fmt::format("{} is best {}. {}", name_of(best.choice.strategy),

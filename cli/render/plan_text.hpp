@@ -8,6 +8,6 @@
 namespace copyplan::cli {
 
 // What to do, what it costs and saves, and what would change the answer.
-void print_advice(const Plan& plan, const Profile& profile, const std::optional<Batching>& batching);
+void print_advice(const TransferPlan& plan, const Profile& profile, const std::optional<Batching>& batching);
 
 }  // namespace copyplan::cli

@@ -15,7 +15,7 @@ std::string describe_way(Direction direction, const Device& device) {
   return "host to " + title_of(device) + (direction == Direction::roundtrip ? " and back" : "");
 }
 
-std::string describe_memory(const Request& request) {
+std::string describe_memory(const PlanRequest& request) {
   constexpr auto kinds = spelled("ordinary memory", "untouched memory", "a mapped file", "pinned memory",
                                  "memory allocated as advised");
   constexpr auto prepositions = spelled("from", "into", "in");
@@ -31,14 +31,14 @@ std::string describe_passes(std::string_view who, double passes) {
   return fmt::format("{} it {}", who, times(passes));
 }
 
-std::string describe_parts(const Request& request, std::uint64_t count, std::string_view noun) {
+std::string describe_parts(const PlanRequest& request, std::uint64_t count, std::string_view noun) {
   std::string parts = "in " + counted(count, noun);
   if (request.bytes == 0) return parts;
   const bool exact = request.bytes % count == 0;
   return fmt::format("{} of {}{}", parts, exact ? "" : "about ", counted(request.bytes / count, "byte"));
 }
 
-std::vector<std::string> further_assumptions(const Request& request) {
+std::vector<std::string> further_assumptions(const PlanRequest& request) {
   std::vector<std::string> parts;
   if (request.rows) parts.push_back(describe_parts(request, *request.rows, "row"));
   if (request.pitch) parts.push_back("host pitch " + format_count(*request.pitch));
@@ -60,7 +60,7 @@ std::vector<std::string> further_assumptions(const Request& request) {
 
 }  // namespace
 
-void print_request(const Request& request, const Device& device) {
+void print_request(const PlanRequest& request, const Device& device) {
   const std::string size = request.bytes == 0 ? "Any size" : counted(request.bytes, "byte");
   const std::string reuse = request.reuse == 1 ? "once" : counted(request.reuse, "time");
   const std::vector<std::string> more = further_assumptions(request);
@@ -69,14 +69,14 @@ void print_request(const Request& request, const Device& device) {
   if (!more.empty()) print_wrapped("", joined(more, ", "));
 }
 
-std::optional<Bytes> size_without_gaps(const Request& request) {
+std::optional<Bytes> size_without_gaps(const PlanRequest& request) {
   const Bytes pitch = std::max(request.pitch.value_or(0), request.device_pitch.value_or(0));
   const std::uint64_t rows = request.rows.value_or(1);
   if (rows == 1 || pitch == 0 || pitch > max_bytes / rows) return std::nullopt;
   return rows * pitch;
 }
 
-std::string describe_range(const Range& range, const Request& request) {
+std::string describe_range(const Range& range, const PlanRequest& request) {
   if (!range.to_bytes) {
     return range.from_bytes <= 1 ? "at every size" : fmt::format("from {} up", format_size(range.from_bytes));
   }

@@ -13,7 +13,7 @@ namespace {
 void warn_of_missing_group(const Settings& settings) {
   try {
     if (!settings.admin_group.empty()) admin_group_id(settings.admin_group);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     print_notice(fmt::format("{} on this host, so copypland would refuse the file here", error.what()));
   }
 }

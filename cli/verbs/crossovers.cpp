@@ -20,11 +20,13 @@ namespace copyplan::cli {
 namespace {
 
 // The rows or pieces that the payload is made of; 1 if it is one block.
-std::uint64_t parts_of(const Request& request) { return request.pieces.value_or(request.rows.value_or(1)); }
+std::uint64_t parts_of(const PlanRequest& request) {
+  return request.pieces.value_or(request.rows.value_or(1));
+}
 
 Bytes part_size(Bytes size, std::uint64_t parts) { return (size + parts - 1) / parts; }
 
-void print_range_chart(std::span<const Range> ranges, const Request& request) {
+void print_range_chart(std::span<const Range> ranges, const PlanRequest& request) {
   const std::uint64_t parts = parts_of(request);
   const std::size_t text_width = parts > 1 ? 56 : 42;
   const RangeChart chart = draw_ranges(ranges, line_width() - text_width);
@@ -37,7 +39,7 @@ void print_range_chart(std::span<const Range> ranges, const Request& request) {
   table.print("  ");
 }
 
-std::string describe_crossing_size(Bytes size, const Request& request, std::optional<int> element_bits) {
+std::string describe_crossing_size(Bytes size, const PlanRequest& request, std::optional<int> element_bits) {
   std::vector<std::string> other_units;
   if (element_bits) other_units.push_back(counted(part_size(size * 8, *element_bits), "element"));
   if (parts_of(request) > 1) {
@@ -47,7 +49,7 @@ std::string describe_crossing_size(Bytes size, const Request& request, std::opti
   return counted(size, "byte") + (other_units.empty() ? "" : " (" + joined(other_units, "; ") + ')');
 }
 
-void print_crossings(const Advisor& advisor, const Request& request, std::optional<int> element_bits) {
+void print_crossings(const Advisor& advisor, const PlanRequest& request, std::optional<int> element_bits) {
   const std::span<const Range> ranges = advisor.ranges();
   print_line();
   if (ranges.size() == 1) {
@@ -63,10 +65,10 @@ void print_crossings(const Advisor& advisor, const Request& request, std::option
   }
 }
 
-std::vector<std::string> notes_on_ranges(const ServedProfile& served, const Request& request) {
+std::vector<std::string> notes_on_ranges(const ServedProfile& served, const PlanRequest& request) {
   const Form form = extent_of(request, 1, Widths::aligned).contiguous ? Form::contiguous : Form::shaped;
   std::vector<std::string> notes =
-      standing_notes(served, request, line_up(served.profile, served.policy, request, form));
+      standing_notes(served, request, strategies_for(served.profile, served.policy, request, form));
   if (const auto filled = size_without_gaps(request)) {
     notes.push_back(fmt::format(
         "At {} the rows fill their pitch. From there on, the ranges are those of one contiguous copy.",
@@ -79,7 +81,7 @@ std::vector<std::string> notes_on_ranges(const ServedProfile& served, const Requ
 }
 
 int run_crossovers(const Arguments& arguments) {
-  const Request request = read_request(arguments);
+  const PlanRequest request = read_request(arguments);
   Source source{arguments};
   const auto served = source.served(arguments.text("--device"));
   const Advisor advisor{served, request};

@@ -151,12 +151,12 @@ void print_curves(const Profile& profile, const Selection& selected, bool every_
       message += fmt::format("; {} is unavailable: {}", name_of(strategy), entry->reason);
     }
   }
-  throw Error{Failure::bad_input, message + " (`copyplan curves --all` lists them)"};
+  throw Exception{Failure::bad_input, message + " (`copyplan curves --all` lists them)"};
 }
 
 int run_curves(const Arguments& arguments) {
   if (arguments.json() && arguments.has("--csv")) {
-    throw Error{Failure::bad_input, "--csv and --json each name a format; give only one"};
+    throw Exception{Failure::bad_input, "--csv and --json each name a format; give only one"};
   }
   const SeriesFilter filter = read_filter(arguments);
   Source source{arguments};

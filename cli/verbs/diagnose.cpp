@@ -16,15 +16,15 @@ namespace {
 
 Seconds parse_observed_time(std::string_view text) {
   const Seconds time = parse_time(text);
-  if (time <= Seconds{}) throw Error{Failure::bad_input, in_quotes(text) + " is no time at all"};
+  if (time <= Seconds{}) throw Exception{Failure::bad_input, in_quotes(text) + " is no time at all"};
   return time;
 }
 
 void print_times(const Diagnosis& diagnosis) {
-  const Plan& plan = diagnosis.plan;
+  const TransferPlan& plan = diagnosis.plan;
   const Bytes moved = plan.request.bytes * (plan.request.direction == Direction::roundtrip ? 2 : 1);
   Table table{{"", ">", ">", ""}};
-  const auto add = [&](const char* label, const Candidate& candidate) {
+  const auto add = [&](const char* label, const CostedChoice& candidate) {
     const Timing& timing = candidate.timing;
     table.add({label, format_time(timing.seconds), format_rate(moved, timing.seconds),
                fmt::format("{}, {} to {}{}",
@@ -73,7 +73,7 @@ void print_diagnosis(const Diagnosis& diagnosis) {
 }
 
 int run_diagnose(const Arguments& arguments) {
-  const Request request = read_request(arguments);
+  const PlanRequest request = read_request(arguments);
   const Seconds took = parse_option("--took", arguments.text("--took"), parse_observed_time);
   Source source{arguments};
   const auto served = source.served(arguments.text("--device"));

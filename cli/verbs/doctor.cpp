@@ -62,7 +62,7 @@ int run_doctor(const Arguments& arguments) {
     const Status status = source.service().status();
     print_notice(status.discovering ? "the daemon is still looking for devices" : no_device_message(status));
   }
-  const std::vector<Finding> findings = examine_host(source, records, arguments);
+  const std::vector<Finding> findings = check_host(source, records, arguments);
   const bool failed = has_confirmed_failure(findings);
 
   if (arguments.json()) {
@@ -83,7 +83,7 @@ int run_doctor(const Arguments& arguments) {
 }  // namespace
 
 Verb doctor_verb() {
-  std::vector<Option> options = examination_options();
+  std::vector<Option> options = check_options();
   options.push_back({"--explain", "", "Show the evidence of the checks that pass, too."});
   return {"doctor",
           "Check the devices and the host for what makes copies slow",

@@ -15,7 +15,7 @@ namespace {
 std::vector<Profile> read_profiles_to_import(const Arguments& arguments) {
   const std::string path = arguments.text("FILE");
   std::vector<Profile> profiles = load_export(path == "-" ? "/dev/stdin" : path);
-  if (profiles.empty()) throw Error{Failure::bad_input, path + ": the file holds no profile"};
+  if (profiles.empty()) throw Exception{Failure::bad_input, path + ": the file holds no profile"};
   if (!arguments.has("--from")) return profiles;
   std::vector<Device> devices;
   devices.reserve(profiles.size());

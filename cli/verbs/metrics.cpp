@@ -11,8 +11,8 @@ namespace {
 
 int run_metrics(const Arguments& arguments) {
   if (arguments.json()) {
-    throw Error{Failure::bad_input,
-                "metrics prints Prometheus text; for JSON, see status, curves and doctor"};
+    throw Exception{Failure::bad_input,
+                    "metrics prints Prometheus text; for JSON, see status, curves and doctor"};
   }
   Source source{arguments};
   const std::vector<DeviceRecord> records = read_records(source);

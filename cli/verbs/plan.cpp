@@ -14,7 +14,7 @@
 namespace copyplan::cli {
 namespace {
 
-Json plan_answer(const Plan& plan, const std::optional<Batching>& batching, bool explain) {
+Json plan_answer(const TransferPlan& plan, const std::optional<Batching>& batching, bool explain) {
   Json answer = plan_to_json(plan);
   if (batching) {
     answer["batching"] = {{"pieces", batching->pieces},
@@ -29,10 +29,10 @@ Json plan_answer(const Plan& plan, const std::optional<Batching>& batching, bool
 }
 
 int run_plan(const Arguments& arguments) {
-  const Request request = read_request(arguments);
+  const PlanRequest request = read_request(arguments);
   Source source{arguments};
   const auto served = source.served(arguments.text("--device"));
-  const Plan plan = Advisor{served, request}.plan(request.bytes);
+  const TransferPlan plan = Advisor{served, request}.plan(request.bytes);
   const std::optional<Batching> batching = batching_of(*served, request);
   if (arguments.json()) {
     source.print_json(plan_answer(plan, batching, arguments.has("--explain")));

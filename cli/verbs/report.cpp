@@ -22,14 +22,14 @@ void refuse_to_overwrite_source(const std::string& path, const Source& source) {
   struct stat origin {};
   if (stat(path.c_str(), &target) == 0 && stat(source.path().c_str(), &origin) == 0 &&
       target.st_dev == origin.st_dev && target.st_ino == origin.st_ino) {
-    throw Error{Failure::bad_input,
-                fmt::format("--output: that is {}, which would be lost", source.describe())};
+    throw Exception{Failure::bad_input,
+                    fmt::format("--output: that is {}, which would be lost", source.describe())};
   }
 }
 
 void write_report_file(const std::string& path, std::string_view text) {
   const auto fail = [&](Failure failure, int error) {
-    throw Error{failure, fmt::format("cannot write {}: {}", in_quotes(path), std::strerror(error))};
+    throw Exception{failure, fmt::format("cannot write {}: {}", in_quotes(path), std::strerror(error))};
   };
   std::FILE* file = std::fopen(path.c_str(), "we");
   if (!file) return fail(Failure::bad_input, errno);
@@ -41,7 +41,7 @@ void write_report_file(const std::string& path, std::string_view text) {
 std::string make_page(Source& source, const Arguments& arguments) {
   source.devices();  // Says what to install if there is none.
   const std::vector<DeviceRecord> records = read_records(source);
-  const std::vector<Finding> findings = examine_host(source, records, arguments);
+  const std::vector<Finding> findings = check_host(source, records, arguments);
   const DeviceRecord* chosen = chosen_record(records, arguments);
   return report::html_page({.records = chosen ? std::span{chosen, 1} : std::span{records},
                             .findings = findings,
@@ -53,7 +53,7 @@ std::string make_page(Source& source, const Arguments& arguments) {
 int run_report(const Arguments& arguments) {
   const std::string path = arguments.text("--output");
   if (path == "-" && arguments.json()) {
-    throw Error{Failure::bad_input, "--json and --output - cannot both have standard output"};
+    throw Exception{Failure::bad_input, "--json and --output - cannot both have standard output"};
   }
   Source source{arguments};
   refuse_to_overwrite_source(path, source);
@@ -76,7 +76,7 @@ int run_report(const Arguments& arguments) {
 }  // namespace
 
 Verb report_verb() {
-  std::vector<Option> options = examination_options();
+  std::vector<Option> options = check_options();
   options.insert(options.begin(),
                  {.name = "--output",
                   .value = "FILE",

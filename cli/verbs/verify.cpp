@@ -25,7 +25,7 @@ std::uint64_t parse_seed(std::string_view text) {
   const auto [end, error] = std::from_chars(text.data(), last, seed);
   // Beyond max_bytes, a reader of the JSON could get another seed back.
   if (error != std::errc{} || end != last || seed > max_bytes) {
-    throw Error{Failure::bad_input, in_quotes(text) + " is not a whole number from 0 to 2**53"};
+    throw Exception{Failure::bad_input, in_quotes(text) + " is not a whole number from 0 to 2**53"};
   }
   return seed;
 }
@@ -44,7 +44,7 @@ void require_device_here(const Prober& prober, const Device& measured) {
   const auto found = std::find_if(here.begin(), here.end(),
                                   [&measured](const Device& device) { return device.id == measured.id; });
   if (found == here.end()) {
-    throw Error{
+    throw Exception{
         Failure::no_such_device,
         fmt::format("verify runs copies on the device that the profile measured, and {} with UUID {} is not "
                     "on this machine, or is hidden from this process",
@@ -90,8 +90,8 @@ const Profile& counterpart(const std::vector<Profile>& profiles, const Device& d
       std::max_element(profiles.begin(), profiles.end(),
                        [&](const Profile& a, const Profile& b) { return likeness(a) < likeness(b); });
   if (best == profiles.end() || best->device.api != device.api) {
-    throw Error{Failure::no_such_device, fmt::format("{} holds no {} profile to compare with {}", path,
-                                                     name_of(device.api), label_of(device))};
+    throw Exception{Failure::no_such_device, fmt::format("{} holds no {} profile to compare with {}", path,
+                                                         name_of(device.api), label_of(device))};
   }
   return *best;
 }

@@ -39,7 +39,7 @@ std::unique_ptr<Source> open_when_listening(const Arguments& arguments, const Co
   while (true) {
     try {
       return std::make_unique<Source>(arguments);
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       if (error.failure() != Failure::unreachable || countdown.expired() ||
           countdown.elapsed() > startup_grace)
         throw;
@@ -78,7 +78,7 @@ int run_wait(const Arguments& arguments) {
   if (source->kind() == SourceKind::daemon) watch_daemon(*source, countdown);
   const Status status = source->service().wait(countdown.left());
   source->progress().clear();
-  if (status.devices.empty()) throw Error{Failure::no_such_device, no_device_message(status)};
+  if (status.devices.empty()) throw Exception{Failure::no_such_device, no_device_message(status)};
   print_status(status, *source, arguments.json());
 
   const auto any = [&status](auto test) {
@@ -86,10 +86,10 @@ int run_wait(const Arguments& arguments) {
   };
   if (any([](const DeviceStatus& entry) { return entry.profile.has_value(); })) return 0;
   if (any([](const DeviceStatus& entry) { return entry.state == DeviceState::failed; })) {
-    throw Error{Failure::failed, "no device has a profile: probing failed"};
+    throw Exception{Failure::failed, "no device has a profile: probing failed"};
   }
-  throw Error{Failure::not_ready,
-              "no device has a profile, and none is probed unasked; run `copyplan probe`"};
+  throw Exception{Failure::not_ready,
+                  "no device has a profile, and none is probed unasked; run `copyplan probe`"};
 }
 
 }  // namespace

@@ -8,11 +8,11 @@ namespace {
 constexpr int cache_capacity = 80;
 
 // The tables for rows or pieces take several times the memory.
-int cache_weight(const Request& request) { return request.rows || request.pieces ? 4 : 1; }
+int cache_weight(const PlanRequest& request) { return request.rows || request.pieces ? 4 : 1; }
 
 }  // namespace
 
-const Advisor* AdvisorCache::find(std::uint64_t generation, const Request& request) {
+const Advisor* AdvisorCache::find(std::uint64_t generation, const PlanRequest& request) {
   for (Entry& entry : entries_) {
     entry.request.bytes = request.bytes;
     if (entry.generation != generation || entry.request != request) continue;
@@ -22,7 +22,7 @@ const Advisor* AdvisorCache::find(std::uint64_t generation, const Request& reque
   return nullptr;
 }
 
-void AdvisorCache::insert(std::uint64_t generation, const Request& request, Advisor advisor) {
+void AdvisorCache::insert(std::uint64_t generation, const PlanRequest& request, Advisor advisor) {
   if (find(generation, request) != nullptr) return;
   int weight = cache_weight(request);
   for (const Entry& entry : entries_) weight += cache_weight(entry.request);

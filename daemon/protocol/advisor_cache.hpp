@@ -13,8 +13,8 @@ namespace copyplan {
 class AdvisorCache {
  public:
   // Null if there is none. Valid until the next change.
-  const Advisor* find(std::uint64_t generation, const Request& request);
-  void insert(std::uint64_t generation, const Request& request, Advisor advisor);
+  const Advisor* find(std::uint64_t generation, const PlanRequest& request);
+  void insert(std::uint64_t generation, const PlanRequest& request, Advisor advisor);
 
   // Lets go of the profiles that are no longer served.
   void keep_only(std::span<const Snapshot> snapshots);
@@ -22,7 +22,7 @@ class AdvisorCache {
  private:
   struct Entry {
     std::uint64_t generation;
-    Request request;
+    PlanRequest request;
     Advisor advisor;
     std::uint64_t last_use;
   };

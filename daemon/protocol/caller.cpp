@@ -5,8 +5,8 @@
 namespace copyplan {
 namespace {
 
-Error as_error(const std::exception& exception) {
-  const auto* error = dynamic_cast<const Error*>(&exception);
+Exception as_error(const std::exception& exception) {
+  const auto* error = dynamic_cast<const Exception*>(&exception);
   return {error != nullptr ? error->failure() : Failure::failed, exception.what()};
 }
 
@@ -14,17 +14,18 @@ Error as_error(const std::exception& exception) {
 
 void Caller::refuse(const std::exception& error) const { answer_error(error_text(as_error(error))); }
 
-void answer_later(Server& server, Backlog& backlog, const Caller& caller, std::function<Sequel()> work) {
-  backlog.add(caller.session->peer().user, [&server, caller, work = std::move(work)] {
-    Sequel sequel;
+void answer_later(Server& server, WorkQueue& queue, const Caller& caller,
+                  std::function<Continuation()> work) {
+  queue.add(caller.session->peer().user, [&server, caller, work = std::move(work)] {
+    Continuation continuation;
     try {
-      sequel = work();
+      continuation = work();
     } catch (const std::exception& error) {
-      sequel = [caller, error = as_error(error)] { caller.refuse(error); };
+      continuation = [caller, error = as_error(error)] { caller.refuse(error); };
     }
-    server.post([caller, sequel = std::move(sequel)] {
+    server.post([caller, continuation = std::move(continuation)] {
       try {
-        sequel();
+        continuation();
       } catch (const std::exception& error) {
         caller.refuse(error);
       }

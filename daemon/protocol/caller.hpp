@@ -37,9 +37,9 @@ struct Caller {
   void refuse(const std::exception& error) const;
 };
 
-// Runs `work` on the backlog's thread, and then what it returns on the event loop's. If either throws, the
+// Runs `work` on the queue's thread, and then what it returns on the event loop's. If either throws, the
 // caller is refused.
-using Sequel = std::function<void()>;
-void answer_later(Server& server, Backlog& backlog, const Caller& caller, std::function<Sequel()> work);
+using Continuation = std::function<void()>;
+void answer_later(Server& server, WorkQueue& queue, const Caller& caller, std::function<Continuation()> work);
 
 }  // namespace copyplan

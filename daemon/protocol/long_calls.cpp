@@ -24,43 +24,44 @@ void LongCalls::wait(const Caller& caller, std::optional<Seconds> timeout) {
     const Caller late = waiter->caller;
     waiters_.erase(waiter);
     if (awaited.empty()) return late.answer(status_reply(false));
-    late.refuse(Error{Failure::not_ready, "the wait timed out, and " + awaited});
+    late.refuse(Exception{Failure::not_ready, "the wait timed out, and " + awaited});
   });
 }
 
 // The probe goes on if its caller hangs up: a profile is of use to everyone.
 void LongCalls::probe(const Caller& caller, ProbeOrder order) {
   if (caller.oneway) {
-    supervisor_.commission({std::move(order),
-                            {},
-                            [](const auto& /*outcomes*/) {},
-                            [](const Error& error) { log_line(Severity::warning, error.what()); }});
+    supervisor_.submit({std::move(order),
+                        {},
+                        [](const auto& /*outcomes*/) {},
+                        [](const Exception& error) { log_line(Severity::warning, error.what()); }});
     return caller.session->finish();
   }
-  const auto orderer = orderers_.insert(orderers_.end(), {caller, {order.device, 0, "waiting for its turn"}});
-  const auto conclude = [this, orderer](std::function<void(const Caller&)> answer) {
-    server_.post([this, orderer, answer = std::move(answer)] {
-      const Caller done = orderer->caller;
-      orderers_.erase(orderer);
+  const auto waiting =
+      probe_callers_.insert(probe_callers_.end(), {caller, {order.device, 0, "waiting for its turn"}});
+  const auto conclude = [this, waiting](std::function<void(const Caller&)> answer) {
+    server_.post([this, waiting, answer = std::move(answer)] {
+      const Caller done = waiting->caller;
+      probe_callers_.erase(waiting);
       answer(done);
     });
   };
-  Supervisor::Commission commission{std::move(order)};
-  commission.observer = [this, orderer](const ProbeProgress& progress) {
-    server_.post([orderer, progress] {
-      orderer->progress = progress;
-      orderer->caller.update(progress_reply(progress));
+  Supervisor::ProbeJob job{std::move(order)};
+  job.observer = [this, waiting](const ProbeProgress& progress) {
+    server_.post([waiting, progress] {
+      waiting->progress = progress;
+      waiting->caller.update(progress_reply(progress));
     });
   };
-  commission.done = [conclude](const std::vector<ProbeOutcome>& outcomes) {
+  job.done = [conclude](const std::vector<ProbeOutcome>& outcomes) {
     conclude([reply = reply_text({{"outcomes", probe_outcomes_to_json(outcomes)}})](const Caller& done) {
       done.answer(reply);
     });
   };
-  commission.refused = [conclude](const Error& error) {
+  job.refused = [conclude](const Exception& error) {
     conclude([error](const Caller& done) { done.refuse(error); });
   };
-  supervisor_.commission(std::move(commission));
+  supervisor_.submit(std::move(job));
   keep_beating();
 }
 
@@ -85,10 +86,10 @@ void LongCalls::keep_beating() {
 
 void LongCalls::beat() {
   drop_hung_up();
-  if (waiters_.empty() && orderers_.empty()) return heartbeat_.reset();
+  if (waiters_.empty() && probe_callers_.empty()) return heartbeat_.reset();
   const std::string reply = status_reply(true);
   for (const Waiter& waiter : waiters_) waiter.caller.update(reply);
-  for (const Orderer& orderer : orderers_) orderer.caller.update(progress_reply(orderer.progress));
+  for (const ProbeCaller& waiting : probe_callers_) waiting.caller.update(progress_reply(waiting.progress));
 }
 
 std::string LongCalls::status_reply(bool continues) const {

@@ -26,7 +26,7 @@ class LongCalls {
     Caller caller;
     Server::Registration timeout;
   };
-  struct Orderer {
+  struct ProbeCaller {
     Caller caller;
     ProbeProgress progress;
   };
@@ -40,7 +40,7 @@ class LongCalls {
   Supervisor& supervisor_;
   std::function<Status()> status_;
   std::list<Waiter> waiters_;
-  std::list<Orderer> orderers_;
+  std::list<ProbeCaller> probe_callers_;
   Server::Registration heartbeat_;  // Only while there is such a call, so that an idle daemon sleeps.
 };
 

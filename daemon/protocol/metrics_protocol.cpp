@@ -35,7 +35,7 @@ void MetricsProtocol::handle(std::string_view message, const std::shared_ptr<Cli
     return send_and_close(*session, http_response("404 Not Found", "The metrics are at /metrics.\n", get));
   }
   const auto overview = supervisor_.overview();
-  backlog_.add(session->peer().user, [this, session, get, overview, status = planner_.status(*overview)] {
+  queue_.add(session->peer().user, [this, session, get, overview, status = planner_.status(*overview)] {
     server_.post(
         [session, response = scrape(status, *overview, get)] { send_and_close(*session, response); });
   });

@@ -15,9 +15,9 @@ CallParameters::CallParameters(const Json& json, std::initializer_list<std::stri
     : json_{json} {
   for (auto member = json.begin(); member != json.end(); ++member) {
     if (std::ranges::count(known, member.key()) != 0) continue;
-    throw Error{Failure::bad_input, known.size() == 0
-                                        ? "this method has no parameter " + in_quotes(member.key())
-                                        : unknown_word("parameter", member.key(), known)};
+    throw Exception{Failure::bad_input, known.size() == 0
+                                            ? "this method has no parameter " + in_quotes(member.key())
+                                            : unknown_word("parameter", member.key(), known)};
   }
 }
 
@@ -25,7 +25,8 @@ const Json* CallParameters::find(const char* key, bool (Json::*is_right)() const
                                  const char* expected) const {
   const auto found = json_.find(key);
   if (found == json_.end() || found->is_null()) return nullptr;
-  if (!((*found).*is_right)()) throw Error{Failure::bad_input, fmt::format("{}: expected {}", key, expected)};
+  if (!((*found).*is_right)())
+    throw Exception{Failure::bad_input, fmt::format("{}: expected {}", key, expected)};
   return &*found;
 }
 
@@ -49,13 +50,13 @@ std::optional<Seconds> CallParameters::time(const char* key) const {
   const Json* value = find(key, &Json::is_number, "a number of seconds");
   if (value == nullptr) return std::nullopt;
   if (value->get<double>() < 0)
-    throw Error{Failure::bad_input, fmt::format("{}: it cannot be negative", key)};
+    throw Exception{Failure::bad_input, fmt::format("{}: it cannot be negative", key)};
   return Seconds{std::min(value->get<double>(), as_good_as_never)};
 }
 
 const Json& CallParameters::list(const char* key) const {
   const Json* value = find(key, &Json::is_array, "a list");
-  if (value == nullptr) throw Error{Failure::bad_input, fmt::format("\"{}\" is missing", key)};
+  if (value == nullptr) throw Exception{Failure::bad_input, fmt::format("\"{}\" is missing", key)};
   return *value;
 }
 

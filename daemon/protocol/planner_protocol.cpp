@@ -30,10 +30,10 @@ AccessRules access_rules(const Settings& settings) {
   return rules;
 }
 
-PlannerProtocol::PlannerProtocol(Server& server, Supervisor& supervisor, Backlog& backlog, AccessRules rules)
+PlannerProtocol::PlannerProtocol(Server& server, Supervisor& supervisor, WorkQueue& queue, AccessRules rules)
     : server_{server},
       supervisor_{supervisor},
-      backlog_{backlog},
+      queue_{queue},
       rules_{std::move(rules)},
       long_calls_{server, supervisor, [this] { return status(*supervisor_.overview()); }} {}
 
@@ -57,7 +57,7 @@ Status PlannerProtocol::status(const Overview& overview) const {
 
 std::string_view PlannerProtocol::delimiter() const { return varlink_delimiter; }
 
-Allowance PlannerProtocol::allowance(const Peer& peer) const {
+PeerLimits PlannerProtocol::allowance(const Peer& peer) const {
   const bool admin = is_admin(peer);
   return {admin ? max_message_bytes : max_call_bytes, rules_.limits.connections_per_user,
           rules_.limits.idle_timeout, admin};
@@ -75,20 +75,22 @@ bool PlannerProtocol::is_admin(const Peer& peer) const {
 
 void PlannerProtocol::require_admin(const Caller& caller, const char* deed) const {
   if (is_admin(caller.session->peer())) return;
-  throw Error{Failure::not_permitted,
-              rules_.admin_group ? fmt::format("only root, the daemon's user and the group {} may {}",
-                                               in_quotes(rules_.admin_group_name), deed)
-                                 : fmt::format("only root and the daemon's user may {}", deed)};
+  throw Exception{Failure::not_permitted,
+                  rules_.admin_group ? fmt::format("only root, the daemon's user and the group {} may {}",
+                                                   in_quotes(rules_.admin_group_name), deed)
+                                     : fmt::format("only root and the daemon's user may {}", deed)};
 }
 
 void PlannerProtocol::handle(std::string_view message, const std::shared_ptr<ClientSession>& session) {
   ++counters_.requests;
   const Caller caller{session, &counters_};
   if (message.size() > short_message_bytes) {
-    return answer_later(server_, backlog_, caller, [this, caller, text = std::string{message}]() -> Sequel {
-      return
-          [this, caller, call = std::make_shared<VarlinkCall>(parse_call(text))] { dispatch(*call, caller); };
-    });
+    return answer_later(server_, queue_, caller,
+                        [this, caller, text = std::string{message}]() -> Continuation {
+                          return [this, caller, call = std::make_shared<VarlinkCall>(parse_call(text))] {
+                            dispatch(*call, caller);
+                          };
+                        });
   }
   try {
     VarlinkCall call = parse_call(message);
@@ -126,23 +128,24 @@ void PlannerProtocol::dispatch(VarlinkCall& call, Caller caller) {
 }
 
 void PlannerProtocol::plan(Json& parameters, const Caller& caller) {
-  const Question question = question_from_json(parameters);
+  const DeviceRequest question = question_from_json(parameters);
   const auto overview = supervisor_.overview();
   const Snapshot& snapshot = overview->snapshot(question.device);
   if (const Advisor* advisor = advisors_.find(snapshot.generation, question.request)) {
     return answer_plan(*advisor, question.request.bytes, caller);
   }
-  answer_later(server_, backlog_, caller, [this, caller, snapshot, request = question.request]() -> Sequel {
-    return [this, caller, request, generation = snapshot.generation,
-            advisor = Advisor{snapshot.served, request}] {
-      advisors_.insert(generation, request, advisor);
-      answer_plan(advisor, request.bytes, caller);
-    };
-  });
+  answer_later(server_, queue_, caller,
+               [this, caller, snapshot, request = question.request]() -> Continuation {
+                 return [this, caller, request, generation = snapshot.generation,
+                         advisor = Advisor{snapshot.served, request}] {
+                   advisors_.insert(generation, request, advisor);
+                   answer_plan(advisor, request.bytes, caller);
+                 };
+               });
 }
 
 void PlannerProtocol::answer_plan(const Advisor& advisor, Bytes size, const Caller& caller) {
-  const Plan plan = advisor.plan(size);
+  const TransferPlan plan = advisor.plan(size);
   ++counters_.plans;
   if (!caller.oneway) {
     std::string& output = caller.session->output();
@@ -162,7 +165,7 @@ void PlannerProtocol::list_devices(Json& parameters, const Caller& caller) {
   const CallParameters none{parameters, {}};
   const auto overview = supervisor_.overview();
   if (overview->devices.empty() && overview->status.discovering) {
-    throw Error{Failure::not_ready, overview->awaited()};
+    throw Exception{Failure::not_ready, overview->awaited()};
   }
   caller.answer(reply_text({{"devices", device_list_to_json(overview->devices)}}));
 }
@@ -175,7 +178,7 @@ void PlannerProtocol::get_profile(Json& parameters, const Caller& caller) {
   auto& reply = profile_replies_[snapshot.generation];
   if (!reply) reply = std::make_shared<ProfileReply>();
   if (reply->written) return caller.answer({reply, &reply->text});
-  answer_later(server_, backlog_, caller, [caller, snapshot, reply]() -> Sequel {
+  answer_later(server_, queue_, caller, [caller, snapshot, reply]() -> Continuation {
     if (!reply->written) {
       reply->text = fmt::format(R"({{"parameters":{{"generation":{},"profile":{}}}}}{})", snapshot.generation,
                                 served_to_text(*snapshot.served), '\0');
@@ -189,7 +192,7 @@ void PlannerProtocol::get_profile(Json& parameters, const Caller& caller) {
 void PlannerProtocol::get_history(Json& parameters, const Caller& caller) {
   const std::string device = CallParameters{parameters, {"device"}}.text("device");
   supervisor_.overview()->select(device);
-  answer_later(server_, backlog_, caller, [this, caller, device]() -> Sequel {
+  answer_later(server_, queue_, caller, [this, caller, device]() -> Continuation {
     const Json history = history_list_to_json(supervisor_.history(device));
     return [caller, reply = reply_text({{"history", history}})] { caller.answer(reply); };
   });
@@ -215,7 +218,7 @@ void PlannerProtocol::probe(Json& parameters, const Caller& caller) {
 void PlannerProtocol::import_profiles(Json& parameters, const Caller& caller) {
   require_admin(caller, "import profiles");
   const auto kept = std::make_shared<const Json>(std::move(parameters));
-  answer_later(server_, backlog_, caller, [this, caller, kept]() -> Sequel {
+  answer_later(server_, queue_, caller, [this, caller, kept]() -> Continuation {
     const CallParameters given{*kept, {"profiles", "device", "force"}};
     std::vector<Profile> profiles;
     for (const Json& profile : given.list("profiles")) profiles.push_back(profile_from_json(profile));

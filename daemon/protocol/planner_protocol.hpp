@@ -24,7 +24,7 @@ AccessRules access_rules(const Settings& settings);
 // org.copyplan.planner, on the event loop's thread.
 class PlannerProtocol final : public WireProtocol {
  public:
-  PlannerProtocol(Server& server, Supervisor& supervisor, Backlog& backlog, AccessRules rules);
+  PlannerProtocol(Server& server, Supervisor& supervisor, WorkQueue& queue, AccessRules rules);
 
   void set_rules(AccessRules rules) { rules_ = std::move(rules); }
   void set_notice(std::string notice) { notice_ = std::move(notice); }
@@ -34,7 +34,7 @@ class PlannerProtocol final : public WireProtocol {
   Status status(const Overview& overview) const;
 
   std::string_view delimiter() const override;
-  Allowance allowance(const Peer& peer) const override;
+  PeerLimits allowance(const Peer& peer) const override;
   void connected() override { ++counters_.connections; }
   std::string refusal(std::string_view why) override;
   void handle(std::string_view message, const std::shared_ptr<ClientSession>& session) override;
@@ -62,7 +62,7 @@ class PlannerProtocol final : public WireProtocol {
 
   Server& server_;
   Supervisor& supervisor_;
-  Backlog& backlog_;
+  WorkQueue& queue_;
   AccessRules rules_;
   std::string notice_;
   Counters counters_;

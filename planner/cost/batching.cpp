@@ -4,9 +4,9 @@
 
 namespace copyplan {
 
-std::optional<Batching> batching_of(const ServedProfile& served, const Request& request) {
+std::optional<Batching> batching_of(const ServedProfile& served, const PlanRequest& request) {
   if (request.pieces.value_or(1) == 1) return std::nullopt;
-  Request whole = request;
+  PlanRequest whole = request;
   whole.pieces.reset();
   const auto each = usual_cost(served.profile, request);
   const auto once = usual_cost(served.profile, whole);

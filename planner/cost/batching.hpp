@@ -16,6 +16,6 @@ struct Batching {
 };
 
 // Unset unless the request has several pieces and the profile has both curves.
-std::optional<Batching> batching_of(const ServedProfile& served, const Request& request);
+std::optional<Batching> batching_of(const ServedProfile& served, const PlanRequest& request);
 
 }  // namespace copyplan

@@ -16,7 +16,7 @@ constexpr double worth_more_threads = 0.02;
 // slow samples, long before it moves the median.
 double unsteadiness_of(const Timing& timing) { return timing.high / timing.seconds; }
 
-bool does_as_well(const Candidate& fewer, const Candidate& chosen, double best_score, Goal goal) {
+bool does_as_well(const CostedChoice& fewer, const CostedChoice& chosen, double best_score, Goal goal) {
   const double loss = (score_of(fewer, goal) - best_score) / stake_of(fewer.timing, goal);
   if (std::abs(loss) > worth_more_threads) return loss < 0;
   return unsteadiness_of(fewer.timing) <= unsteadiness_of(chosen.timing) + worth_more_threads;
@@ -58,20 +58,20 @@ void tune(Choice& choice, const Leg& leg, const Extent& extent, bool single_use)
 
 }  // namespace
 
-CostModel::CostModel(const Profile& profile, const Policy& policy, const Request& request)
+CostModel::CostModel(const Profile& profile, const Policy& policy, const PlanRequest& request)
     : request_{request}, pin_budget_{pin_limit(policy, request)} {
   if (!extent_of(request, 1, Widths::aligned).contiguous)
-    shaped_ = line_up(profile, policy, request, Form::shaped);
+    shaped_ = strategies_for(profile, policy, request, Form::shaped);
   if (extent_of(request, max_bytes, Widths::aligned).contiguous) {
-    contiguous_ = line_up(profile, policy, request, Form::contiguous);
+    contiguous_ = strategies_for(profile, policy, request, Form::contiguous);
   }
 }
 
-Bytes CostModel::pinned_by(const Contender& contender, const Extent& extent) const {
-  return contender.ring_bytes + (contender.pins_buffer ? extent.host_span : 0);
+Bytes CostModel::pinned_by(const Eligible& eligible, const Extent& extent) const {
+  return eligible.ring_bytes + (eligible.pins_buffer ? extent.host_span : 0);
 }
 
-Cost CostModel::cost_of(const Contender& contender, const Setting& setting, const Extent& extent) const {
+Cost CostModel::cost_of(const Eligible& eligible, const Setting& setting, const Extent& extent) const {
   CurveReader reader;
   Timing transfer;
   Timing kernel;
@@ -92,28 +92,28 @@ Cost CostModel::cost_of(const Contender& contender, const Setting& setting, cons
                               : Timing{};
 
   const Timing running = transfer + kernel + cpu_read;
-  Candidate candidate{.choice = setting.choice,
-                      .timing = amortised(running, setup, request_.reuse),
-                      .transfer = transfer.seconds,
-                      .kernel = kernel.seconds,
-                      .cpu_read = cpu_read.seconds,
-                      .setup = setup.seconds,
-                      .warmup = setting.warmup,
-                      .pinned_bytes = pinned_by(contender, extent),
-                      .extrapolated = reader.extrapolated};
+  CostedChoice candidate{.choice = setting.choice,
+                         .timing = amortised(running, setup, request_.reuse),
+                         .transfer = transfer.seconds,
+                         .kernel = kernel.seconds,
+                         .cpu_read = cpu_read.seconds,
+                         .setup = setup.seconds,
+                         .warmup = setting.warmup,
+                         .pinned_bytes = pinned_by(eligible, extent),
+                         .extrapolated = reader.extrapolated};
   if (hideable > Seconds{}) candidate.hidden = hideable * std::min(1.0, *request_.compute / transfer.seconds);
-  if (uses_staging(contender.strategy))
+  if (uses_staging(eligible.strategy))
     tune(candidate.choice, setting.legs.front(), extent, request_.reuse == 1);
   return {candidate, running, setup, &setting};
 }
 
 // Settings come by rising count of threads. Going down from the most, the last that does as well wins.
-Cost CostModel::best_cost_of(const Contender& contender, const Extent& extent) const {
-  Cost chosen = cost_of(contender, contender.settings.back(), extent);
-  const auto score = [&](const Candidate& candidate) { return score_of(candidate, request_.goal); };
+Cost CostModel::best_cost_of(const Eligible& eligible, const Extent& extent) const {
+  Cost chosen = cost_of(eligible, eligible.settings.back(), extent);
+  const auto score = [&](const CostedChoice& candidate) { return score_of(candidate, request_.goal); };
   double best_score = score(chosen.candidate);
-  for (auto setting = contender.settings.rbegin() + 1; setting != contender.settings.rend(); ++setting) {
-    const Cost cost = cost_of(contender, *setting, extent);
+  for (auto setting = eligible.settings.rbegin() + 1; setting != eligible.settings.rend(); ++setting) {
+    const Cost cost = cost_of(eligible, *setting, extent);
     const bool fewer_threads = setting->choice.threads < chosen.candidate.choice.threads;
     if (fewer_threads ? does_as_well(cost.candidate, chosen.candidate, best_score, request_.goal)
                       : score(cost.candidate) <= score(chosen.candidate)) {
@@ -125,23 +125,23 @@ Cost CostModel::best_cost_of(const Contender& contender, const Extent& extent) c
 }
 
 void CostModel::cost_all(const Extent& extent, std::vector<Cost>& costs) const {
-  const std::vector<Contender>& contenders = lineup(extent).contenders;
+  const std::vector<Eligible>& all = strategies(extent).eligible;
   costs.clear();
-  costs.reserve(contenders.size());
-  for (const Contender& contender : contenders) {
-    if (within_budget(contender, extent)) costs.push_back(best_cost_of(contender, extent));
+  costs.reserve(all.size());
+  for (const Eligible& eligible : all) {
+    if (within_budget(eligible, extent)) costs.push_back(best_cost_of(eligible, extent));
   }
 }
 
 std::vector<Bytes> CostModel::knots() const {
   const std::uint64_t count = request_.rows.value_or(request_.pieces.value_or(1));
   std::vector<Bytes> sizes{count};
-  for (const Lineup* lineup : {&contiguous_, &shaped_}) {
-    for (const Curve* curve : lineup->curves) {
+  for (const StrategySet* strategies : {&contiguous_, &shaped_}) {
+    for (const Curve* curve : strategies->curves) {
       for (const Point& point : curve->points()) sizes.push_back(point.bytes);
       sizes.push_back(curve->points().back().bytes + 1);
     }
-    for (const Bytes width : lineup->widths) {
+    for (const Bytes width : strategies->widths) {
       // The odd, wide and pitched layouts end with a step, one width past their last.
       if (width < max_bytes / count)
         sizes.insert(sizes.end(), {width * count, (width + 1) * count - 1, (width + 1) * count});

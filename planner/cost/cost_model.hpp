@@ -9,7 +9,7 @@ namespace copyplan {
 
 // What one setting costs at one size.
 struct Cost {
-  Candidate candidate;
+  CostedChoice candidate;
   Timing running;  // Per transfer, without the set-up.
   Timing setup;
   const Setting* setting = nullptr;
@@ -18,34 +18,36 @@ struct Cost {
 // The costs of one request at any size. It points into the profile, and the request's own size is ignored.
 class CostModel {
  public:
-  CostModel(const Profile& profile, const Policy& policy, const Request& request);
+  CostModel(const Profile& profile, const Policy& policy, const PlanRequest& request);
 
-  const Request& request() const { return request_; }
+  const PlanRequest& request() const { return request_; }
   const std::optional<Bytes>& pin_budget() const { return pin_budget_; }
 
   // A rectangle turns contiguous at the size where its rows fill their pitch.
-  const Lineup& lineup(Form form) const { return form == Form::contiguous ? contiguous_ : shaped_; }
-  const Lineup& lineup(const Extent& extent) const { return extent.contiguous ? contiguous_ : shaped_; }
-
-  Bytes pinned_by(const Contender& contender, const Extent& extent) const;
-  bool within_budget(const Contender& contender, const Extent& extent) const {
-    return !pin_budget_ || pinned_by(contender, extent) <= *pin_budget_;
+  const StrategySet& strategies(Form form) const { return form == Form::contiguous ? contiguous_ : shaped_; }
+  const StrategySet& strategies(const Extent& extent) const {
+    return extent.contiguous ? contiguous_ : shaped_;
   }
 
-  Cost cost_of(const Contender& contender, const Setting& setting, const Extent& extent) const;
-  Cost best_cost_of(const Contender& contender, const Extent& extent) const;
+  Bytes pinned_by(const Eligible& eligible, const Extent& extent) const;
+  bool within_budget(const Eligible& eligible, const Extent& extent) const {
+    return !pin_budget_ || pinned_by(eligible, extent) <= *pin_budget_;
+  }
 
-  // Replaces `costs` with those of the contenders within the budget, in the catalogue's order.
+  Cost cost_of(const Eligible& eligible, const Setting& setting, const Extent& extent) const;
+  Cost best_cost_of(const Eligible& eligible, const Extent& extent) const;
+
+  // Replaces `costs` with those of the eligible within the budget, in the catalogue's order.
   void cost_all(const Extent& extent, std::vector<Cost>& costs) const;
 
   // The sizes at which a cost may bend or leave what was measured, in order.
   std::vector<Bytes> knots() const;
 
  private:
-  Request request_;
+  PlanRequest request_;
   std::optional<Bytes> pin_budget_;
-  Lineup contiguous_;
-  Lineup shaped_;
+  StrategySet contiguous_;
+  StrategySet shaped_;
 };
 
 }  // namespace copyplan

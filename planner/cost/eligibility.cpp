@@ -16,7 +16,7 @@ std::optional<Limit> tighter(std::optional<Limit> a, std::optional<Limit> b) {
   return a && b ? std::min(a, b) : a ? a : b;
 }
 
-std::string_view memory_objection(Allocation allocation, const Request& request) {
+std::string_view memory_objection(Allocation allocation, const PlanRequest& request) {
   if (allocation == Allocation::write_combined && request.direction != Direction::h2d) {
     return "write-combined memory is for uploads only";
   }
@@ -41,7 +41,7 @@ const Unavailable* obstacle_on_device(Strategy strategy, const Profile& profile,
 
 }  // namespace
 
-bool bears_on(const CatalogueEntry& entry, Api api, const Request& request, Form form) {
+bool bears_on(const CatalogueEntry& entry, Api api, const PlanRequest& request, Form form) {
   if (!entry.exists_on(api)) return false;
   switch (entry.role) {
     case Role::contiguous:
@@ -57,7 +57,7 @@ bool bears_on(const CatalogueEntry& entry, Api api, const Request& request, Form
 }
 
 std::string objection_to(Strategy strategy, const Profile& profile, const Policy& policy,
-                         const Request& request) {
+                         const PlanRequest& request) {
   if (lists(request.exclude, strategy)) return "excluded by the request";
   if (lists(policy.forbidden, strategy)) return "forbidden by the admin's configuration";
   if (const std::string_view memory = memory_objection(strategy.allocation, request); !memory.empty()) {
@@ -77,11 +77,11 @@ Strategy measured_as(Strategy strategy) {
              : strategy;
 }
 
-std::optional<int> thread_limit(const Policy& policy, const Request& request) {
+std::optional<int> thread_limit(const Policy& policy, const PlanRequest& request) {
   return tighter(policy.max_threads, request.threads);
 }
 
-std::optional<Bytes> pin_limit(const Policy& policy, const Request& request) {
+std::optional<Bytes> pin_limit(const Policy& policy, const PlanRequest& request) {
   return tighter(policy.pin_budget, request.pin_budget);
 }
 

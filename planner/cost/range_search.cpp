@@ -79,7 +79,7 @@ class RangeSearch {
     const Goal goal = model_.request().goal;
     return std::any_of(costs_.begin(), costs_.end(), [&](const Cost& cost) {
       if (cost.candidate.choice.strategy != strategy) return false;
-      const Candidate& cheapest = cheapest_of(costs_, goal).candidate;
+      const CostedChoice& cheapest = cheapest_of(costs_, goal).candidate;
       const double loss = score_of(cost.candidate, goal) - score_of(cheapest, goal);
       return loss <= tolerance.at_least * stake_of(cheapest.timing, goal) ||
              within_noise(cost.candidate, cheapest, goal, tolerance.times_noise);

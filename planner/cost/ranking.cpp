@@ -23,7 +23,7 @@ double half_width(const Timing& timing) { return (timing.high - timing.low) / (2
 
 }  // namespace
 
-bool within_noise(const Candidate& candidate, const Candidate& rival, Goal goal, double times) {
+bool within_noise(const CostedChoice& candidate, const CostedChoice& rival, Goal goal, double times) {
   const double loss = score_of(candidate, goal) - score_of(rival, goal);
   const double stake = times * stake_of(rival.timing, goal);
   if (loss <= least_noise * stake) return true;
@@ -49,8 +49,8 @@ const Cost& winner_of(std::span<const Cost> costs, Goal goal) {
   });
 }
 
-std::optional<BreakEven> break_even_of(std::span<const Cost> costs, const Candidate& best,
-                                       const Request& request) {
+std::optional<BreakEven> break_even_of(std::span<const Cost> costs, const CostedChoice& best,
+                                       const PlanRequest& request) {
   const auto dearer = [&](const Cost& cost) { return cost.candidate.setup > best.setup; };
   if (request.reuse >= most_reuse || std::none_of(costs.begin(), costs.end(), dearer)) return std::nullopt;
 

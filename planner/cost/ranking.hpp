@@ -24,12 +24,12 @@ inline double stake_of(const Timing& timing, Goal goal) {
 }
 
 // Lower is better. The compute time is left out, being the same for all.
-inline double score_of(const Candidate& candidate, Goal goal) {
+inline double score_of(const CostedChoice& candidate, Goal goal) {
   return stake_of(candidate.timing, goal) - (goal == Goal::cpu ? 0 : candidate.hidden.count());
 }
 
 // Whether `candidate` loses to `rival` by no more than so many times their noise.
-bool within_noise(const Candidate& candidate, const Candidate& rival, Goal goal, double times = 1);
+bool within_noise(const CostedChoice& candidate, const CostedChoice& rival, Goal goal, double times = 1);
 
 // These take at least one cost, in the catalogue's order. The winner is the first within noise of the
 // cheapest.
@@ -37,7 +37,7 @@ const Cost& cheapest_of(std::span<const Cost> costs, Goal goal);
 const Cost& winner_of(std::span<const Cost> costs, Goal goal);
 
 // The least reuse at which a strategy with a dearer set-up than `best` wins.
-std::optional<BreakEven> break_even_of(std::span<const Cost> costs, const Candidate& best,
-                                       const Request& request);
+std::optional<BreakEven> break_even_of(std::span<const Cost> costs, const CostedChoice& best,
+                                       const PlanRequest& request);
 
 }  // namespace copyplan

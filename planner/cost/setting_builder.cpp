@@ -161,7 +161,7 @@ Seconds SettingBuilder::need_warmup() {
   return {};
 }
 
-std::optional<Setting> SettingBuilder::build(Lineup& lineup) {
+std::optional<Setting> SettingBuilder::build(StrategySet& strategies) {
   Setting setting{.choice = choice_};
   for (const Direction direction : legs_of(request_.direction)) setting.legs.push_back(need_leg(direction));
   setting.setup = need_setup();
@@ -174,8 +174,8 @@ std::optional<Setting> SettingBuilder::build(Lineup& lineup) {
   }
   if (uses_staging(choice_.strategy)) setting.warmup = need_warmup();
   if (missing_) return std::nullopt;
-  lineup.curves.insert(lineup.curves.end(), curves_.begin(), curves_.end());
-  lineup.widths.insert(lineup.widths.end(), widths_.begin(), widths_.end());
+  strategies.curves.insert(strategies.curves.end(), curves_.begin(), curves_.end());
+  strategies.widths.insert(strategies.widths.end(), widths_.begin(), widths_.end());
   return setting;
 }
 

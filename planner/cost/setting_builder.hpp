@@ -9,11 +9,11 @@ namespace copyplan {
 // Looks up the series that one setting of one strategy is costed from. docs/measuring.md lists the series.
 class SettingBuilder {
  public:
-  SettingBuilder(const Profile& profile, const Request& request, const Choice& choice)
+  SettingBuilder(const Profile& profile, const PlanRequest& request, const Choice& choice)
       : profile_{profile}, request_{request}, choice_{choice} {}
 
-  // Unset if a series is missing. Otherwise its curves and widths are added to the lineup's.
-  std::optional<Setting> build(Lineup& lineup);
+  // Unset if a series is missing. Otherwise its curves and widths are added to the strategies's.
+  std::optional<Setting> build(StrategySet& strategies);
 
   // The first series that build lacked.
   const std::optional<SeriesKey>& missing() const { return missing_; }
@@ -29,7 +29,7 @@ class SettingBuilder {
   Seconds need_warmup();
 
   const Profile& profile_;
-  const Request& request_;
+  const PlanRequest& request_;
   Choice choice_;
   std::optional<SeriesKey> missing_;
   std::vector<const Curve*> curves_;

@@ -29,7 +29,7 @@ std::vector<int> measured_threads(const Profile& profile, Strategy strategy) {
   return counts;
 }
 
-std::vector<Choice> choices_for(Strategy strategy, const Profile& profile, const Request& request) {
+std::vector<Choice> choices_for(Strategy strategy, const Profile& profile, const PlanRequest& request) {
   std::vector<Choice> choices;
   for (const int threads :
        uses_staging(strategy) ? measured_threads(profile, measured_as(strategy)) : std::vector{0}) {
@@ -49,62 +49,63 @@ std::vector<Choice> choices_for(Strategy strategy, const Profile& profile, const
   return choices;
 }
 
-// Adds the strategy as a contender, or as ruled out.
-void enter(Strategy strategy, const Profile& profile, const Policy& policy, const Request& request,
-           Lineup& lineup) {
+// Adds the strategy as a eligible, or as ruled out.
+void enter(Strategy strategy, const Profile& profile, const Policy& policy, const PlanRequest& request,
+           StrategySet& strategies) {
   if (std::string objection = objection_to(strategy, profile, policy, request); !objection.empty()) {
-    lineup.ruled_out.push_back({strategy, std::move(objection)});
+    strategies.ruled_out.push_back({strategy, std::move(objection)});
     return;
   }
   const Allocation allocation = strategy.allocation;
   const bool locked = allocation == Allocation::registered || allocation == Allocation::pinned ||
                       allocation == Allocation::write_combined;
-  Contender contender{.strategy = strategy,
-                      .pins_buffer = locked && request.memory != Memory::pinned,
-                      .ring_bytes = uses_staging(strategy) ? profile.ring_bytes : 0};
+  Eligible eligible{.strategy = strategy,
+                    .pins_buffer = locked && request.memory != Memory::pinned,
+                    .ring_bytes = uses_staging(strategy) ? profile.ring_bytes : 0};
   const auto most_threads = thread_limit(policy, request);
   std::optional<SeriesKey> missing;
   bool over_limit = false;
   for (const Choice& choice : choices_for(strategy, profile, request)) {
     if (most_threads && choice.threads > *most_threads) {
       // It is the limit that rules it out, not the profile, if more threads have all their series.
-      Lineup unused;
-      over_limit = over_limit ||
-                   (contender.settings.empty() && SettingBuilder{profile, request, choice}.build(unused));
+      StrategySet unused;
+      over_limit =
+          over_limit || (eligible.settings.empty() && SettingBuilder{profile, request, choice}.build(unused));
       continue;
     }
     SettingBuilder builder{profile, request, choice};
-    if (auto setting = builder.build(lineup)) contender.settings.push_back(std::move(*setting));
+    if (auto setting = builder.build(strategies)) eligible.settings.push_back(std::move(*setting));
     if (!missing) missing = builder.missing();
   }
 
-  if (!contender.settings.empty()) {
-    lineup.contenders.push_back(std::move(contender));
+  if (!eligible.settings.empty()) {
+    strategies.eligible.push_back(std::move(eligible));
   } else if (over_limit || !missing) {
-    lineup.ruled_out.push_back(
+    strategies.ruled_out.push_back(
         {strategy, fmt::format("it was measured only with more threads than the limit of {}",
                                most_threads.value_or(0))});
   } else if (const Unavailable* source = profile.why_unavailable(missing->strategy)) {
-    lineup.ruled_out.push_back({strategy, fmt::format("its cost is taken from {}, which is unavailable",
-                                                      name_of(source->strategy))});
+    strategies.ruled_out.push_back({strategy, fmt::format("its cost is taken from {}, which is unavailable",
+                                                          name_of(source->strategy))});
   } else {
-    lineup.ruled_out.push_back(
+    strategies.ruled_out.push_back(
         {strategy, fmt::format("the profile lacks the curve \"{}\": re-probe", describe(*missing))});
-    lineup.unmeasured.push_back(strategy);
+    strategies.unmeasured.push_back(strategy);
   }
 }
 
 }  // namespace
 
-Lineup line_up(const Profile& profile, const Policy& policy, const Request& request, Form form) {
-  Lineup lineup;
+StrategySet strategies_for(const Profile& profile, const Policy& policy, const PlanRequest& request,
+                           Form form) {
+  StrategySet strategies;
   for (const CatalogueEntry& entry : catalogue()) {
     if (bears_on(entry, profile.device.api, request, form))
-      enter(entry.strategy, profile, policy, request, lineup);
+      enter(entry.strategy, profile, policy, request, strategies);
   }
-  sort_without_repeats(lineup.curves);
-  sort_without_repeats(lineup.widths);
-  return lineup;
+  sort_without_repeats(strategies.curves);
+  sort_without_repeats(strategies.widths);
+  return strategies;
 }
 
 std::vector<Direction> legs_of(Direction direction) {

@@ -39,25 +39,26 @@ struct Setting {
   Seconds warmup{};
 };
 
-struct Contender {
+struct Eligible {
   Strategy strategy;
   std::vector<Setting> settings;  // Never empty.
   bool pins_buffer = false;
   Bytes ring_bytes = 0;
 };
 
-struct Lineup {
-  std::vector<Contender> contenders;  // In the catalogue's order.
+struct StrategySet {
+  std::vector<Eligible> eligible;  // In the catalogue's order.
   std::vector<RuledOut> ruled_out;
   std::vector<Strategy> unmeasured;  // Those of ruled_out that a new probe would bring in.
-  std::vector<const Curve*> curves;  // All that the contenders read.
+  std::vector<const Curve*> curves;  // All that the eligible read.
   std::vector<Bytes> widths;         // Of their rows or pieces.
 };
 
 enum class Form { contiguous, shaped };
 
 // The result points into the profile. The request's size is ignored.
-Lineup line_up(const Profile& profile, const Policy& policy, const Request& request, Form form);
+StrategySet strategies_for(const Profile& profile, const Policy& policy, const PlanRequest& request,
+                           Form form);
 
 std::vector<Direction> legs_of(Direction direction);
 

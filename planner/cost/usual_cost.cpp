@@ -4,13 +4,13 @@
 
 namespace copyplan {
 
-Strategy usual_strategy(const Request& request) {
+Strategy usual_strategy(const PlanRequest& request) {
   const Allocation allocation = request.memory == Memory::pinned ? Allocation::pinned : Allocation::pageable;
   if (extent_of(request, request.bytes, Widths::aligned).contiguous) return {allocation, Transfer::copy};
   return {allocation, request.rows ? Transfer::rect : Transfer::loop};
 }
 
-Request as_practised(Request request) {
+PlanRequest as_practised(PlanRequest request) {
   request.compute.reset();
   request.threads.reset();
   request.pin_budget.reset();
@@ -19,20 +19,20 @@ Request as_practised(Request request) {
   return request;
 }
 
-std::optional<Candidate> cost_as(const Profile& profile, const Request& request, Strategy strategy) {
+std::optional<CostedChoice> cost_as(const Profile& profile, const PlanRequest& request, Strategy strategy) {
   const CostModel model{profile, Policy{}, as_practised(request)};
   const Extent extent = extent_of(request, request.bytes, widths_at(request, request.bytes));
-  for (const Contender& contender : model.lineup(extent).contenders) {
-    if (contender.strategy != strategy) continue;
+  for (const Eligible& eligible : model.strategies(extent).eligible) {
+    if (eligible.strategy != strategy) continue;
     // The first setting is the vendor's own allocator and wait.
-    return (uses_staging(strategy) ? model.best_cost_of(contender, extent)
-                                   : model.cost_of(contender, contender.settings.front(), extent))
+    return (uses_staging(strategy) ? model.best_cost_of(eligible, extent)
+                                   : model.cost_of(eligible, eligible.settings.front(), extent))
         .candidate;
   }
   return std::nullopt;
 }
 
-std::optional<Candidate> usual_cost(const Profile& profile, const Request& request) {
+std::optional<CostedChoice> usual_cost(const Profile& profile, const PlanRequest& request) {
   return cost_as(profile, request, usual_strategy(request));
 }
 

@@ -42,12 +42,13 @@ bool answers_to(const Device& device, std::string_view word) {
   const bool bad_ordinal = colon != std::string::npos && from_name<Api>(word.substr(0, colon)) &&
                            !is_number(word.substr(colon + 1));
   if (bad_ordinal || is_number(word)) {
-    throw Error{Failure::bad_input,
-                fmt::format("bad device {}: write it as cuda:0, opencl:1, a UUID or a PCI address; {}",
-                            in_quotes(selector), known)};
+    throw Exception{Failure::bad_input,
+                    fmt::format("bad device {}: write it as cuda:0, opencl:1, a UUID or a PCI address; {}",
+                                in_quotes(selector), known)};
   }
-  throw Error{Failure::no_such_device,
-              selector.empty() ? known : fmt::format("no such device {}; {}", in_quotes(selector), known)};
+  throw Exception{
+      Failure::no_such_device,
+      selector.empty() ? known : fmt::format("no such device {}; {}", in_quotes(selector), known)};
 }
 
 }  // namespace

@@ -20,12 +20,12 @@ double wide_share_of(Bytes width, Bytes gap) {
 
 Bytes word_for(Bytes width) { return width > 16 ? 16 : 4; }
 
-Widths widths_at(const Request& request, Bytes size) {
+Widths widths_at(const PlanRequest& request, Bytes size) {
   const Bytes width = request.rows ? size / *request.rows : 0;
   return width % word_for(width) != 0 ? Widths::odd : Widths::aligned;
 }
 
-Extent extent_of(const Request& request, Bytes size, Widths widths) {
+Extent extent_of(const PlanRequest& request, Bytes size, Widths widths) {
   const std::uint64_t count = request.rows.value_or(request.pieces.value_or(1));
   const Bytes bytes = std::max(size, count);
   Extent extent{.bytes = bytes,

@@ -23,8 +23,8 @@ struct Extent {
 enum class Widths { aligned, odd };
 // The word of rows this wide: 16 bytes, or 4 for rows no wider than that.
 Bytes word_for(Bytes width);
-Widths widths_at(const Request& request, Bytes size);
+Widths widths_at(const PlanRequest& request, Bytes size);
 
-Extent extent_of(const Request& request, Bytes size, Widths widths);
+Extent extent_of(const PlanRequest& request, Bytes size, Widths widths);
 
 }  // namespace copyplan

@@ -9,7 +9,7 @@
 
 namespace copyplan {
 
-struct Candidate {
+struct CostedChoice {
   Choice choice;
   Timing timing;  // Per transfer: transfer + kernel + cpu_read + setup / reuse.
   Seconds transfer{};
@@ -39,7 +39,7 @@ struct Range {
 // From this many transfers per buffer on, another strategy wins.
 struct BreakEven {
   std::uint64_t reuse = 0;
-  Candidate candidate;
+  CostedChoice candidate;
 };
 
 struct OverlapAdvice {
@@ -50,12 +50,12 @@ struct OverlapAdvice {
   std::string obstacle;  // What prevents overlap, or empty.
 };
 
-struct Plan {
+struct TransferPlan {
   Device device;
-  Request request;
+  PlanRequest request;
   Basis basis = Basis::measured;
-  Candidate best;
-  std::vector<Candidate> alternatives;  // Best first.
+  CostedChoice best;
+  std::vector<CostedChoice> alternatives;  // Best first.
   std::vector<RuledOut> ruled_out;
   Range range;  // The sizes over which best wins.
   std::optional<BreakEven> break_even;

@@ -12,7 +12,7 @@ namespace {
 constexpr double most_passes = 1e9;
 constexpr Seconds longest_compute{1e9};
 
-[[noreturn]] void refuse_request(const std::string& message) { throw Error{Failure::bad_input, message}; }
+[[noreturn]] void refuse_request(const std::string& message) { throw Exception{Failure::bad_input, message}; }
 
 void check_count(std::string_view option, std::optional<std::uint64_t> value) {
   if (value && (*value < 1 || *value > max_bytes)) {
@@ -20,7 +20,7 @@ void check_count(std::string_view option, std::optional<std::uint64_t> value) {
   }
 }
 
-void check_pitch(std::string_view option, std::optional<Bytes> pitch, const Request& request) {
+void check_pitch(std::string_view option, std::optional<Bytes> pitch, const PlanRequest& request) {
   if (!pitch) return;
   check_count(option, pitch);
   if (!request.rows) refuse_request(fmt::format("{} needs --rows", option));
@@ -30,7 +30,8 @@ void check_pitch(std::string_view option, std::optional<Bytes> pitch, const Requ
   }
 }
 
-void check_width(std::string_view option, std::optional<Bytes> pitch, Bytes width, const Request& request) {
+void check_width(std::string_view option, std::optional<Bytes> pitch, Bytes width,
+                 const PlanRequest& request) {
   if (pitch && *pitch < width) {
     refuse_request(fmt::format("{} {} is below the row width of {} bytes ({} bytes in --rows {})", option,
                                *pitch, format_count(width), format_count(request.bytes), *request.rows));
@@ -39,7 +40,7 @@ void check_width(std::string_view option, std::optional<Bytes> pitch, Bytes widt
 
 }  // namespace
 
-void validate_without_size(const Request& request) {
+void validate_without_size(const PlanRequest& request) {
   check_count("--reuse", request.reuse);
   check_count("--rows", request.rows);
   check_count("--pieces", request.pieces);
@@ -66,7 +67,7 @@ void validate_without_size(const Request& request) {
   }
 }
 
-void validate(const Request& request) {
+void validate(const PlanRequest& request) {
   check_count("the size in bytes", request.bytes);
   validate_without_size(request);
   if (request.pieces && *request.pieces > request.bytes) {

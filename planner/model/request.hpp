@@ -16,7 +16,7 @@ enum class Goal { time, cpu };
 constexpr auto names_of(Goal /*tag*/) { return spelled("time", "cpu"); }
 
 // A question about one device, which the caller has picked already.
-struct Request {
+struct PlanRequest {
   Bytes bytes = 0;
   Direction direction = Direction::h2d;
   Memory memory = Memory::pageable;
@@ -32,11 +32,11 @@ struct Request {
   std::optional<Bytes> pin_budget;
   std::vector<Strategy> exclude;
   Goal goal = Goal::time;
-  bool operator==(const Request&) const = default;
+  bool operator==(const PlanRequest&) const = default;
 };
 
 // Throw bad_input, naming the options that are out of range or contradict each other.
-void validate(const Request& request);
-void validate_without_size(const Request& request);
+void validate(const PlanRequest& request);
+void validate_without_size(const PlanRequest& request);
 
 }  // namespace copyplan

@@ -80,7 +80,7 @@ Direction parse_direction(std::string_view text) {
   for (const std::string_view other :
        {"d2d", "dtod", "p2p", "ptop", "h2h", "htoh", "devicetodevice", "hosttohost"}) {
     if (word != other) continue;
-    throw Error{
+    throw Exception{
         Failure::bad_input,
         fmt::format("{} is not measured, only copies between host and device; use h2d, d2h or roundtrip",
                     in_quotes(text))};

@@ -11,9 +11,9 @@ namespace copyplan {
 namespace {
 
 // Infinite if the plan does not hold the strategy.
-double extra_cost_of(Strategy strategy, const Plan& plan) {
+double extra_cost_of(Strategy strategy, const TransferPlan& plan) {
   const Goal goal = plan.request.goal;
-  for (const Candidate& other : plan.alternatives) {
+  for (const CostedChoice& other : plan.alternatives) {
     if (other.choice.strategy != strategy) continue;
     return (score_of(other, goal) - score_of(plan.best, goal)) / stake_of(plan.best.timing, goal);
   }
@@ -27,11 +27,11 @@ Agreement compare_advice(const ServedProfile& first, const ServedProfile& second
   const auto earlier = std::make_shared<const ServedProfile>(first);
   const auto later = std::make_shared<const ServedProfile>(second);
   Agreement agreement;
-  for (const Request& request : random_requests(second, seed, cases)) {
+  for (const PlanRequest& request : random_requests(second, seed, cases)) {
     if (cost_candidates(first, request).empty()) continue;
     ++agreement.cases;
     const Strategy advised = Advisor{earlier, request}.choose(request.bytes).choice.strategy;
-    const Plan plan = Advisor{later, request}.plan(request.bytes);
+    const TransferPlan plan = Advisor{later, request}.plan(request.bytes);
     if (advised == plan.best.choice.strategy) {
       ++agreement.same;
     } else if (const double extra = extra_cost_of(advised, plan); extra <= agreement_tolerance) {

@@ -12,7 +12,7 @@ namespace copyplan {
 inline constexpr double agreement_tolerance = 0.05;
 
 struct Disagreement {
-  Request request;
+  PlanRequest request;
   Strategy first;
   Strategy second;
   double extra_cost = 0;  // Of the first's advice over the second's, by the second profile's curves.

@@ -23,9 +23,9 @@ constexpr std::uint64_t most_drawn_rows = 1U << 17U;
 constexpr int most_draws = 500;
 
 // The standard fixes the engine's output but not that of its distributions.
-class Dice {
+class Random {
  public:
-  explicit Dice(std::uint64_t seed) : engine_{seed} {}
+  explicit Random(std::uint64_t seed) : engine_{seed} {}
 
   std::uint64_t below(std::uint64_t count) { return engine_() % count; }
   bool one_in(std::uint64_t count) { return below(count) == 0; }
@@ -46,46 +46,48 @@ class Dice {
   std::mt19937_64 engine_;
 };
 
-Request draw_plain(Dice& dice, Bytes largest) {
+PlanRequest draw_plain(Random& random, Bytes largest) {
   return {
-      .bytes = dice.log_uniform(smallest_drawn, largest),
-      .direction = dice.one_of({Direction::h2d, Direction::d2h}),
-      .memory = dice.one_of({Memory::pageable, Memory::pageable, Memory::any, Memory::any, Memory::pinned}),
-      .reuse = dice.one_in(3) ? 1 : dice.log_uniform(1, most_drawn_reuse)};
+      .bytes = random.log_uniform(smallest_drawn, largest),
+      .direction = random.one_of({Direction::h2d, Direction::d2h}),
+      .memory = random.one_of({Memory::pageable, Memory::pageable, Memory::any, Memory::any, Memory::pinned}),
+      .reuse = random.one_in(3) ? 1 : random.log_uniform(1, most_drawn_reuse)};
 }
 
 // Most rows and pieces in practice hold whole words.
-Bytes draw_width(Dice& dice, Bytes total, std::uint64_t most_count) {
-  const Bytes width = dice.log_uniform(std::max<Bytes>(4, total / most_count + 4), total / 2);
-  return dice.one_in(5) ? width : width / 4 * 4;
+Bytes draw_width(Random& random, Bytes total, std::uint64_t most_count) {
+  const Bytes width = random.log_uniform(std::max<Bytes>(4, total / most_count + 4), total / 2);
+  return random.one_in(5) ? width : width / 4 * 4;
 }
 
-void shape_as_rows(Dice& dice, Request& request) {
-  const Bytes width = draw_width(dice, request.bytes, most_drawn_rows);
-  const auto draw_pitch = [&] { return width + 4 * dice.log_uniform(1, std::max(width, wide_row_gap) / 4); };
+void shape_as_rows(Random& random, PlanRequest& request) {
+  const Bytes width = draw_width(random, request.bytes, most_drawn_rows);
+  const auto draw_pitch = [&] {
+    return width + 4 * random.log_uniform(1, std::max(width, wide_row_gap) / 4);
+  };
   request.rows = request.bytes / width;
   request.bytes = *request.rows * width;
   request.pitch = draw_pitch();
-  if (dice.one_in(4)) request.device_pitch = draw_pitch();
+  if (random.one_in(4)) request.device_pitch = draw_pitch();
 }
 
-void shape_as_pieces(Dice& dice, Request& request) {
-  const Bytes width = draw_width(dice, request.bytes, most_drawn_pieces);
+void shape_as_pieces(Random& random, PlanRequest& request) {
+  const Bytes width = draw_width(random, request.bytes, most_drawn_pieces);
   request.pieces = request.bytes / width;
   request.bytes = *request.pieces * width;
 }
 
 enum class Special { rows, pieces, gpu_passes, fresh, file, cpu_passes, limits, compute, spare_cpu };
 
-Request draw_special(Dice& dice, Bytes largest) {
+PlanRequest draw_special(Random& random, Bytes largest) {
   using enum Special;
-  Request request = draw_plain(dice, largest);
-  const Special kind = dice.one_of({rows, rows, pieces, pieces, gpu_passes, gpu_passes, fresh, file,
-                                    cpu_passes, limits, compute, spare_cpu});
-  if (kind == rows) shape_as_rows(dice, request);
-  if (kind == pieces) shape_as_pieces(dice, request);
-  if (kind == gpu_passes) request.gpu_passes = dice.one_of({0.25, 1.0, 1.0, 2.0, 3.0, 6.0});
-  if (kind == compute) request.compute = std::chrono::microseconds{dice.log_uniform(50, 5000)};
+  PlanRequest request = draw_plain(random, largest);
+  const Special kind = random.one_of({rows, rows, pieces, pieces, gpu_passes, gpu_passes, fresh, file,
+                                      cpu_passes, limits, compute, spare_cpu});
+  if (kind == rows) shape_as_rows(random, request);
+  if (kind == pieces) shape_as_pieces(random, request);
+  if (kind == gpu_passes) request.gpu_passes = random.one_of({0.25, 1.0, 1.0, 2.0, 3.0, 6.0});
+  if (kind == compute) request.compute = std::chrono::microseconds{random.log_uniform(50, 5000)};
   if (kind == spare_cpu) request.goal = Goal::cpu;
   if (kind == fresh) request.memory = Memory::fresh;
   if (kind == file) {
@@ -93,13 +95,13 @@ Request draw_special(Dice& dice, Bytes largest) {
     request.direction = Direction::h2d;
   }
   if (kind == cpu_passes) {
-    request.cpu_passes = dice.one_of({1.0, 2.0, 3.0});
-    request.direction = dice.one_of({Direction::d2h, Direction::roundtrip});
+    request.cpu_passes = random.one_of({1.0, 2.0, 3.0});
+    request.direction = random.one_of({Direction::d2h, Direction::roundtrip});
   }
   if (kind == limits) {
     request.direction = Direction::roundtrip;
-    if (dice.one_in(2)) request.threads = dice.one_of({1, 2, 4});
-    if (dice.one_in(3)) request.pin_budget = dice.log_uniform(MiB, largest_special);
+    if (random.one_in(2)) request.threads = random.one_of({1, 2, 4});
+    if (random.one_in(3)) request.pin_budget = random.log_uniform(MiB, largest_special);
   }
   return request;
 }
@@ -115,28 +117,28 @@ std::vector<Bytes> probed_sizes(const Profile& profile) {
 
 }  // namespace
 
-std::vector<Request> random_requests(const ServedProfile& served, std::uint64_t seed, int count,
-                                     Bytes largest) {
+std::vector<PlanRequest> random_requests(const ServedProfile& served, std::uint64_t seed, int count,
+                                         Bytes largest) {
   const Bytes on_device = served.profile.device.max_allocation_bytes;
   if (on_device > 0) largest = std::min(largest, on_device);
   const std::vector<Bytes> probed = probed_sizes(served.profile);
-  const auto acceptable = [&](const Request& request) {
+  const auto acceptable = [&](const PlanRequest& request) {
     const Extent extent = extent_of(request, request.bytes, Widths::aligned);
     return std::max(extent.host_span, extent.device_span) <= largest &&
            !std::binary_search(probed.begin(), probed.end(), request.bytes) &&
            !cost_candidates(served, request).empty();
   };
 
-  Dice dice{seed};
-  std::vector<Request> requests;
+  Random random{seed};
+  std::vector<PlanRequest> requests;
   for (int draws = 0; std::ssize(requests) < count; ++draws) {
     if (draws == 2 * most_draws) {
-      throw Error{Failure::not_ready,
-                  "the profile of " + label_of(served.profile.device) + " answers no request: re-probe"};
+      throw Exception{Failure::not_ready,
+                      "the profile of " + label_of(served.profile.device) + " answers no request: re-probe"};
     }
     const bool plain = requests.size() % 2 == 0 || draws >= most_draws;
-    Request request = plain ? draw_plain(dice, std::min(largest, largest_plain))
-                            : draw_special(dice, std::min(largest, largest_special));
+    PlanRequest request = plain ? draw_plain(random, std::min(largest, largest_plain))
+                                : draw_special(random, std::min(largest, largest_special));
     if (!acceptable(request)) continue;
     requests.push_back(std::move(request));
     draws = -1;

@@ -12,7 +12,7 @@ namespace copyplan {
 // pieces or 131,072 rows. None spans more host or device memory than `largest`. A seed gives the same
 // requests on every platform, and a longer list starts with the shorter one. Throws not_ready if the profile
 // answers nothing.
-std::vector<Request> random_requests(const ServedProfile& served, std::uint64_t seed, int count,
-                                     Bytes largest = 512 * MiB);
+std::vector<PlanRequest> random_requests(const ServedProfile& served, std::uint64_t seed, int count,
+                                         Bytes largest = 512 * MiB);
 
 }  // namespace copyplan

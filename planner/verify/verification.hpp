@@ -16,7 +16,7 @@ struct Trial {
 };
 
 struct VerifiedCase {
-  Request request;
+  PlanRequest request;
   std::vector<Trial> trials;  // The advised one first.
 };
 

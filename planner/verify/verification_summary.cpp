@@ -39,7 +39,7 @@ constexpr auto fixed_rules = std::to_array<FixedRule>({
     {"register_from_15MB", "register from 15 MB up", 15'000'000},
 });
 
-double goal_cost(const Trial& trial, const Request& request) {
+double goal_cost(const Trial& trial, const PlanRequest& request) {
   // The floor stands for the clock's resolution, and keeps every ratio finite.
   return std::max(stake_of(trial.measured, request.goal), 1e-9);
 }
@@ -54,7 +54,7 @@ const Trial* trial_of(const VerifiedCase& verified, Strategy strategy) {
   return found == verified.trials.end() ? nullptr : &*found;
 }
 
-// Where there is nothing to register, or no way to, the rule's follower makes the plain call.
+// Where there is nothing to register, or no way to, the rule's listener makes the plain call.
 const Trial* trial_under(const FixedRule& rule, const VerifiedCase& verified) {
   const Strategy usual = usual_strategy(verified.request);
   const Trial* registered = trial_of(verified, {Allocation::registered, usual.transfer});
@@ -138,12 +138,12 @@ Distribution distribution_of(std::vector<double> values) {
           .max = values[last]};
 }
 
-bool is_plain_copy(const Request& request) {
+bool is_plain_copy(const PlanRequest& request) {
   return !request.rows && !request.pieces && !request.gpu_passes && !request.cpu_passes && !request.compute &&
          request.goal == Goal::time && request.memory != Memory::fresh && request.memory != Memory::file;
 }
 
-Timing predicted_for(const Candidate& candidate, const Request& request) {
+Timing predicted_for(const CostedChoice& candidate, const PlanRequest& request) {
   const Seconds more = request.compute.value_or(Seconds{}) - candidate.hidden;
   return candidate.timing + Timing{more, more, more};
 }

@@ -35,7 +35,7 @@ Discovery discover_devices() {
   for (const Api api : {Api::cuda, Api::opencl}) {
     try {
       for (const Device& device : list_devices(api)) found.devices.push_back(fingerprinted(device));
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       found.problems.emplace_back(error.what());
     }
   }
@@ -46,7 +46,7 @@ Device find_again(const Device& device) {
   for (const Device& present : list_devices(device.api)) {
     if (present.id == device.id) return fingerprinted(present);
   }
-  throw Error{Failure::no_such_device, fmt::format("the device {} is not on this host", device.id)};
+  throw Exception{Failure::no_such_device, fmt::format("the device {} is not on this host", device.id)};
 }
 
 Occupancy read_occupancy(const Device& device) { return Nvml{device}.occupancy(); }

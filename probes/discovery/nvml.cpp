@@ -44,7 +44,7 @@ Nvml::Nvml(const Device& device) {
   try {
     static const Library loaded;
     library_ = &loaded;
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     why_not_ = error.what();
     return;
   }

@@ -5,20 +5,20 @@
 namespace copyplan {
 
 // All that differs between the efforts.
-struct Rigour {
+struct EffortSettings {
   Bytes largest;
   double budget_share;  // The rest of the time budget is for starting and ending the worker.
   Bytes size_step;      // Between the sizes of plain copies; the other series take twice that.
   Bytes width_step;     // Between the widths of rows and pieces; their counts take twice that.
   std::vector<int> threads;
-  Patience plain;
-  Patience special;  // Fresh and file memory, kernels and the CPU's reads.
-  Patience shaped;
+  TimeLimits plain;
+  TimeLimits special;  // Fresh and file memory, kernels and the CPU's reads.
+  TimeLimits shaped;
   int refinements;  // In how many rounds points are added at bends, steps and crossovers.
   Sweep::Rules rules;
 };
 
-inline Rigour rigour_of(Effort effort) {
+inline EffortSettings settings_of(Effort effort) {
   using namespace std::chrono_literals;
   switch (effort) {
     case Effort::quick:

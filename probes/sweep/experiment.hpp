@@ -10,9 +10,9 @@
 namespace copyplan {
 
 // A transfer ran and left the wrong bytes. Nothing measured of that strategy can be trusted.
-class WrongBytes : public Error {
+class WrongBytes : public Exception {
  public:
-  explicit WrongBytes(const std::string& message) : Error{Failure::failed, message} {}
+  explicit WrongBytes(const std::string& message) : Exception{Failure::failed, message} {}
 };
 
 struct Observation {
@@ -23,7 +23,7 @@ struct Observation {
 // Takes one observation, with or without checking the bytes at the far end.
 using Runner = std::function<Observation(bool check)>;
 
-struct Patience {
+struct TimeLimits {
   Seconds longest{};    // The series ends before a size that would take longer than this.
   Seconds allowance{};  // For all samples of one point.
 };
@@ -32,7 +32,7 @@ struct Patience {
 struct Experiment {
   SeriesKey key;
   std::vector<Bytes> sizes;  // Ascending.
-  Patience patience;
+  TimeLimits limits;
   bool core = false;  // Every answer rests on it, so it is measured first and tuned in full.
   // Prepares to run at a point's size and setting.
   std::function<Runner(const Point&)> open;

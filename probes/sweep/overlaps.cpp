@@ -11,26 +11,26 @@ constexpr int overlap_samples = 3;
 
 class OverlapBench {
  public:
-  OverlapBench(Rig& rig, bool profiling)
-      : rig_{rig},
-        backend_{rig.backend()},
+  OverlapBench(Harness& harness, bool profiling)
+      : harness_{harness},
+        backend_{harness.backend()},
         profiling_{profiling},
         own_{backend_.make_stream(profiling)},
-        kernel_{rig, profiling},
-        size_{std::min(overlap_bytes, rig.largest(Allocation::pinned) / 2)},
+        kernel_{harness, profiling},
+        size_{std::min(overlap_bytes, harness.largest(Allocation::pinned) / 2)},
         partners_memory_{backend_.allocate_device(size_)},
         flushed_{backend_.make_fence()} {}
 
   Overlap measure(Strategy strategy, Direction direction, Partner partner) {
     const Layout layout = strategy.transfer == Transfer::rect ? Layout::rows : Layout::contiguous;
-    Trip trip{{strategy}, direction, Shape::of(layout, 4 * KiB, size_)};
+    TimedTransfer transfer{{strategy}, direction, Shape::of(layout, 4 * KiB, size_)};
     if (uses_staging(strategy)) {
-      trip.choice.threads = std::min(rig_.threads(), 8);
-      trip.choice.chunk_bytes = first_guess_at_chunk(size_, trip.choice.threads);
+      transfer.choice.threads = std::min(harness_.threads(), 8);
+      transfer.choice.chunk_bytes = first_guess_at_chunk(size_, transfer.choice.threads);
     }
-    const auto copy = [&](const Beside& beside = {}) {
-      return rig_.transfer(trip, rig_.pooled(strategy.allocation, trip.shape.host_span()), false,
-                           {own_.get()}, beside);
+    const auto copy = [&](const ConcurrentWork& beside = {}) {
+      return harness_.transfer(transfer, harness_.pooled(strategy.allocation, transfer.shape.host_span()),
+                               false, {own_.get()}, beside);
     };
     const Seconds length = std::min(copy().wall, copy().wall);
     const auto start_partner = [&] {
@@ -61,10 +61,10 @@ class OverlapBench {
  private:
   void start_opposite(Allocation allocation, Direction direction) {
     backend_.copy(kernel_.stream(), direction == Direction::h2d ? Direction::d2h : Direction::h2d,
-                  {rig_.pooled(allocation, size_), {partners_memory_.get()}, size_}, flushed_.get());
+                  {harness_.pooled(allocation, size_), {partners_memory_.get()}, size_}, flushed_.get());
   }
 
-  Rig& rig_;
+  Harness& harness_;
   Backend& backend_;
   bool profiling_;
   StreamOwner own_;
@@ -82,27 +82,27 @@ void add_overlaps(std::vector<Overlap>& overlaps, OverlapBench& bench, Strategy 
     if (strategy.transfer == Transfer::copy) {
       overlaps.push_back(bench.measure(strategy, Direction::h2d, Partner::opposite_copy));
     }
-  } catch (const Error&) {
+  } catch (const Exception&) {
     // The sweep meets the same failure, and records it.
   }
 }
 
 }  // namespace
 
-std::vector<Overlap> measure_overlaps(Rig& rig, const Syllabus& syllabus) {
+std::vector<Overlap> measure_overlaps(Harness& harness, const ProbePlan& probe_plan) {
   std::vector<Overlap> overlaps;
-  if (rig.largest(Allocation::pinned) < MiB) return overlaps;
+  if (harness.largest(Allocation::pinned) < MiB) return overlaps;
   try {
     for (const bool profiling : {false, true}) {
-      if (profiling && rig.backend().device().api != Api::opencl) break;
-      OverlapBench bench{rig, profiling};
+      if (profiling && harness.backend().device().api != Api::opencl) break;
+      OverlapBench bench{harness, profiling};
       for (const Strategy strategy :
            {pageable_copy, pinned_copy, registered_copy, pageable_staged,
             Strategy{Allocation::pageable, Transfer::rect}, Strategy{Allocation::pinned, Transfer::rect}}) {
-        if (syllabus.runs(strategy)) add_overlaps(overlaps, bench, strategy);
+        if (probe_plan.runs(strategy)) add_overlaps(overlaps, bench, strategy);
       }
     }
-  } catch (const Error&) {
+  } catch (const Exception&) {
     // The device cannot run our kernels, so overlap stays unknown.
   }
   return overlaps;

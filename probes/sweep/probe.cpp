@@ -21,9 +21,9 @@ constexpr double drift_tolerance = 0.2;
 constexpr double least_sweep_share = 0.2;
 
 // Reports progress and looks out for other processes, a few times a second.
-class Lookout {
+class ProbeMonitor {
  public:
-  Lookout(const Device& device, const ProgressSink& progress, Seconds start, Seconds deadline)
+  ProbeMonitor(const Device& device, const ProgressSink& progress, Seconds start, Seconds deadline)
       : nvml_{device}, progress_{progress}, start_{start}, deadline_{deadline} {}
 
   bool due() const { return now() >= next_; }
@@ -79,11 +79,11 @@ void collect(Profile& profile, Backend& backend, const Sweep& sweep) {
   });
 }
 
-std::string describe_drift(const Profile& profile, Rig& rig, const Syllabus& syllabus) {
+std::string describe_drift(const Profile& profile, Harness& harness, const ProbePlan& probe_plan) {
   // A CPU's rate varies with all else that the host does.
   const Readings& before = profile.readings;
   if (profile.device.kind != DeviceKind::gpu || before.strategy != pinned_copy) return {};
-  const Readings after = take_readings(rig, syllabus);
+  const Readings after = take_readings(harness, probe_plan);
   if (std::abs(after.upload / before.upload - 1) <= drift_tolerance) return {};
   return fmt::format("uploads ran at {} when the probe began and at {} when it ended",
                      format_rate(before.bytes, before.upload), format_rate(after.bytes, after.upload));
@@ -93,31 +93,31 @@ std::string describe_drift(const Profile& profile, Rig& rig, const Syllabus& syl
 
 Profile probe_backend(std::shared_ptr<Backend> backend, const Device& device, const ProbeSettings& settings,
                       const ProgressSink& progress, Seconds start) {
-  const Rigour rigour = rigour_of(settings.effort);
+  const EffortSettings effort = settings_of(settings.effort);
   const Seconds budget = time_budget_of(settings);
-  const Seconds planned_end = start + budget * rigour.budget_share;
-  Lookout lookout{device, progress, start, planned_end};
-  lookout.report("opening the device");
+  const Seconds planned_end = start + budget * effort.budget_share;
+  ProbeMonitor monitor{device, progress, start, planned_end};
+  monitor.report("opening the device");
 
-  Rig rig{std::move(backend), settings, rigour.largest};
-  const Syllabus syllabus{rig, rigour, settings.policy};
-  Profile profile{.device = device, .effort = settings.effort, .ring_bytes = rig.ring_bytes()};
-  profile.readings = take_readings(rig, syllabus);
-  lookout.report("overlap with kernels");
-  profile.readings.overlaps = measure_overlaps(rig, syllabus);
-  profile.buffer_lives = measure_buffer_lives(rig, profile.readings);
+  Harness harness{std::move(backend), settings, effort.largest};
+  const ProbePlan probe_plan{harness, effort, settings.policy};
+  Profile profile{.device = device, .effort = settings.effort, .ring_bytes = harness.ring_bytes()};
+  profile.readings = take_readings(harness, probe_plan);
+  monitor.report("overlap with kernels");
+  profile.readings.overlaps = measure_overlaps(harness, probe_plan);
+  profile.buffer_lives = measure_buffer_lives(harness, profile.readings);
 
   const auto visiting = [&](const SeriesKey& key, Bytes size) {
-    if (!lookout.due()) return;
+    if (!monitor.due()) return;
     const bool moving = key.term == Term::transfer;
-    lookout.report(fmt::format("{} {}, {}", moving ? name_of(key.strategy) : name_of(key.strategy.allocation),
+    monitor.report(fmt::format("{} {}, {}", moving ? name_of(key.strategy) : name_of(key.strategy.allocation),
                                moving ? name_of(key.direction) : name_of(key.term), format_size(size)));
   };
   const auto failed = [&](const Sweep::Failed& one) {
-    rig.require_alive_after(one.key.strategy, one.reason);
+    harness.require_alive_after(one.key.strategy, one.reason);
   };
-  Sweep sweep{rigour.rules, {visiting, failed}};
-  for (Experiment& experiment : syllabus.experiments()) sweep.add(std::move(experiment));
+  Sweep sweep{effort.rules, {visiting, failed}};
+  for (Experiment& experiment : probe_plan.experiments()) sweep.add(std::move(experiment));
 
   const Seconds deadline = std::max(planned_end, now() + budget * least_sweep_share);
   // Two rounds first, so that a single stray sample is not taken for a bend. Points added near the deadline
@@ -126,22 +126,22 @@ Profile probe_backend(std::shared_ptr<Backend> backend, const Device& device, co
   sweep.round(deadline);
   for (int done = 0; sweep.round(deadline) && now() < deadline; ++done) {
     sweep.close_in_on_leaps(deadline);
-    if (done >= rigour.refinements || now() > last_refinement) continue;
-    collect(profile, rig.backend(), sweep);
+    if (done >= effort.refinements || now() > last_refinement) continue;
+    collect(profile, harness.backend(), sweep);
     sweep.add_points_at_bends(bend_tolerance);
-    if (done == rigour.refinements / 2) add_points_at_crossovers(sweep, profile);
+    if (done == effort.refinements / 2) add_points_at_crossovers(sweep, profile);
     if (done % 2 == 1) continue;  // New series need their two rounds too.
     for (const SeriesKey& key : series_at_steps(profile.series, step_tolerance))
-      sweep.add(syllabus.shaped(key));
+      sweep.add(probe_plan.shaped(key));
   }
-  collect(profile, rig.backend(), sweep);
+  collect(profile, harness.backend(), sweep);
 
-  lookout.report("checking for drift");
-  profile.disturbance = lookout.disturbance();
+  monitor.report("checking for drift");
+  profile.disturbance = monitor.disturbance();
   if (profile.disturbance.empty() && now() > deadline && cut_short_at(profile)) {
     profile.disturbance = fmt::format("the host was too busy for a time budget of {}", format_time(budget));
   }
-  if (profile.disturbance.empty()) profile.disturbance = describe_drift(profile, rig, syllabus);
+  if (profile.disturbance.empty()) profile.disturbance = describe_drift(profile, harness, probe_plan);
   profile.measured_at = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
   profile.duration = now() - start;
   return profile;
@@ -154,11 +154,11 @@ Profile probe_device(const Device& device, const ProbeSettings& settings, const 
 }
 
 Readings spot_check(const Device& device, const ProbeSettings& settings) {
-  Rig rig{open_backend(find_again(device)), settings, reading_bytes};
-  const Rigour rigour = rigour_of(Effort::quick);
-  const Syllabus syllabus{rig, rigour, settings.policy};
-  Readings readings = take_readings(rig, syllabus);
-  readings.overlaps = measure_overlaps(rig, syllabus);
+  Harness harness{open_backend(find_again(device)), settings, reading_bytes};
+  const EffortSettings effort = settings_of(Effort::quick);
+  const ProbePlan probe_plan{harness, effort, settings.policy};
+  Readings readings = take_readings(harness, probe_plan);
+  readings.overlaps = measure_overlaps(harness, probe_plan);
   return readings;
 }
 

@@ -23,7 +23,7 @@ std::vector<Bytes> from_one_byte(Bytes step, Bytes last) {
 // Several threads need enough to share.
 Bytes least_size_for(int threads) { return threads > 1 ? 128 * KiB : 0; }
 
-Trip trip_of(const SeriesKey& key, const Point& point) {
+TimedTransfer transfer_of(const SeriesKey& key, const Point& point) {
   return {{key.strategy, key.threads, point.chunk_bytes, point.routine, key.allocator, key.wait},
           key.direction,
           Shape::of(key.layout, key.piece_bytes, point.bytes),
@@ -31,11 +31,11 @@ Trip trip_of(const SeriesKey& key, const Point& point) {
 }
 
 // Drivers leave part of pinning to the first copy, and a buffer that has been used costs more to release.
-Sample first_use_penalty(Rig& rig, const Choice& choice, std::byte* pinned, Bytes size) {
-  const Trip trip{choice, Direction::h2d, {std::min(size, 4 * MiB)}};
-  evict({pinned, trip.shape.bytes});
-  const Sample first = rig.transfer(trip, pinned, false);
-  const Seconds extra = std::max(first.wall - rig.transfer(trip, pinned, false).wall, Seconds{});
+Sample first_use_penalty(Harness& harness, const Choice& choice, std::byte* pinned, Bytes size) {
+  const TimedTransfer copy{choice, Direction::h2d, {std::min(size, 4 * MiB)}};
+  evict({pinned, copy.shape.bytes});
+  const Sample first = harness.transfer(copy, pinned, false);
+  const Seconds extra = std::max(first.wall - harness.transfer(copy, pinned, false).wall, Seconds{});
   return {extra, extra};
 }
 
@@ -47,62 +47,65 @@ constexpr Bytes most_pieces = 64 * KiB;
 
 }  // namespace
 
-Syllabus::Syllabus(Rig& rig, const Rigour& rigour, const Policy& policy)
-    : rig_{rig}, rigour_{rigour}, policy_{policy} {}
+ProbePlan::ProbePlan(Harness& harness, const EffortSettings& effort, const Policy& policy)
+    : harness_{harness}, effort_{effort}, policy_{policy} {}
 
-bool Syllabus::runs(Strategy strategy) const {
-  return find_entry(strategy)->exists_on(rig_.backend().device().api) && !rig_.backend().lacks(strategy) &&
+bool ProbePlan::runs(Strategy strategy) const {
+  return find_entry(strategy)->exists_on(harness_.backend().device().api) &&
+         !harness_.backend().lacks(strategy) &&
          std::find(policy_.forbidden.begin(), policy_.forbidden.end(), strategy) == policy_.forbidden.end() &&
-         (rig_.ring_bytes() > 0 || !uses_staging(strategy));
+         (harness_.ring_bytes() > 0 || !uses_staging(strategy));
 }
 
-std::vector<int> Syllabus::thread_counts(Strategy strategy, const std::vector<int>& wanted) const {
+std::vector<int> ProbePlan::thread_counts(Strategy strategy, const std::vector<int>& wanted) const {
   if (!uses_staging(strategy)) return {0};
   std::vector<int> counts;
   for (const int count : wanted) {
-    const int possible = std::min(count, rig_.threads());
+    const int possible = std::min(count, harness_.threads());
     if (counts.empty() || counts.back() != possible) counts.push_back(possible);
   }
   return counts;
 }
 
-Experiment Syllabus::transfers(const SeriesKey& key, std::vector<Bytes> sizes, Patience patience) const {
+Experiment ProbePlan::transfers(const SeriesKey& key, std::vector<Bytes> sizes, TimeLimits limits) const {
   if (sizes.size() > 2) {
     std::erase_if(sizes, [&, kept = sizes[sizes.size() - 2]](Bytes size) {
       return size < std::min(least_size_for(key.threads), kept);
     });
   }
   const bool core = key.layout == Layout::contiguous && key.memory == Memory::pageable && key.passes == 0;
-  return {key, std::move(sizes), patience, core, [&rig = rig_, key](const Point& point) -> Runner {
-            return [&rig, key, trip = trip_of(key, point)](bool check) -> Observation {
-              const Bytes span = trip.shape.host_span();
+  return {key, std::move(sizes), limits, core, [&harness = harness_, key](const Point& point) -> Runner {
+            return [&harness, key, copy = transfer_of(key, point)](bool check) -> Observation {
+              const Bytes span = copy.shape.host_span();
               if (key.memory == Memory::pageable) {
-                return {rig.transfer(trip, rig.pooled(key.strategy.allocation, span), check)};
+                return {harness.transfer(copy, harness.pooled(key.strategy.allocation, span), check)};
               }
-              return {rig.transfer(trip, rig.source(key.memory, key.direction, span).data, check)};
+              return {harness.transfer(copy, harness.source(key.memory, key.direction, span).data, check)};
             };
           }};
 }
 
-Experiment Syllabus::in_place(const SeriesKey& key, std::vector<Bytes> sizes) const {
-  return {key, std::move(sizes), rigour_.special, false, [&rig = rig_, key](const Point& point) -> Runner {
-            const Trip trip = trip_of(key, point);
+Experiment ProbePlan::in_place(const SeriesKey& key, std::vector<Bytes> sizes) const {
+  return {key, std::move(sizes), effort_.special, false,
+          [&harness = harness_, key](const Point& point) -> Runner {
+            const TimedTransfer copy = transfer_of(key, point);
             // Pages that a device has seen may stay marked for it, so they are not taken from the pool.
-            auto holding = std::make_shared<Holding>(rig.source(Memory::fresh, key.direction, point.bytes));
-            if (key.strategy.allocation <= Allocation::registered) touch({holding->data, point.bytes});
-            rig.prepare(*holding, trip.choice, key.direction, point.bytes);
-            rig.work_in_place(trip, *holding->shared, false);
-            return [&rig, trip, holding](bool check) -> Observation {
-              return {rig.work_in_place(trip, *holding->shared, check)};
+            auto memory =
+                std::make_shared<BufferMemory>(harness.source(Memory::fresh, key.direction, point.bytes));
+            if (key.strategy.allocation <= Allocation::registered) touch({memory->data, point.bytes});
+            harness.prepare(*memory, copy.choice, key.direction, point.bytes);
+            harness.work_in_place(copy, *memory->shared, false);
+            return [&harness, copy, memory](bool check) -> Observation {
+              return {harness.work_in_place(copy, *memory->shared, check)};
             };
           }};
 }
 
-Experiment Syllabus::lives(const SeriesKey& key, Strategy prepared_for, Bytes largest) const {
+Experiment ProbePlan::lives(const SeriesKey& key, Strategy prepared_for, Bytes largest) const {
   const Memory has = key.strategy.allocation == Allocation::registered ? key.memory : Memory::any;
   const Choice choice{.strategy = prepared_for, .allocator = key.allocator};
   const bool registers_heap = key.memory == Memory::any;
-  const Bytes step = key.strategy == registered_copy && has == Memory::pageable ? rigour_.size_step : 4;
+  const Bytes step = key.strategy == registered_copy && has == Memory::pageable ? effort_.size_step : 4;
   std::vector<Bytes> sizes = from_one_byte(step, largest);
   // There malloc leaves the heap and costs a hundredfold. A line across the step would be wrong on both
   // sides.
@@ -110,55 +113,56 @@ Experiment Syllabus::lives(const SeriesKey& key, Strategy prepared_for, Bytes la
     sizes.insert(std::lower_bound(sizes.begin(), sizes.end(), always_mapped),
                  {always_mapped - 128 * KiB, always_mapped});
   }
-  return {key, std::move(sizes), rigour_.plain, choice.strategy.allocation < Allocation::managed,
-          [&rig = rig_, has, registers_heap, choice](const Point& point) -> Runner {
-            return [&rig, has, registers_heap, choice, size = point.bytes](bool /*check*/) -> Observation {
-              // The largest allocations are mappings, as the pool is.
-              const bool mapped = registers_heap && size >= always_mapped;
-              std::unique_ptr<HostBuffer> heap;  // Has series of its own, so it is got and freed untimed.
-              Holding holding = rig.source(mapped ? Memory::pageable : has, Direction::h2d, size);
-              if (registers_heap) {
-                rig.prepare(holding, {pageable_copy}, Direction::h2d, size);
-                heap = std::move(holding.allocation);
-              }
-              Sample getting = timed([&] { rig.prepare(holding, choice, Direction::h2d, size); });
-              if (choice.strategy.transfer == Transfer::copy && choice.strategy != pageable_copy) {
-                getting = getting + first_use_penalty(rig, choice, holding.data, size);
-              }
-              return {getting, timed([&] { holding.release(); })};
-            };
+  return {key, std::move(sizes), effort_.plain, choice.strategy.allocation < Allocation::managed,
+          [&harness = harness_, has, registers_heap, choice](const Point& point) -> Runner {
+            return
+                [&harness, has, registers_heap, choice, size = point.bytes](bool /*check*/) -> Observation {
+                  // The largest allocations are mappings, as the pool is.
+                  const bool mapped = registers_heap && size >= always_mapped;
+                  std::unique_ptr<HostBuffer> heap;  // Has series of its own, so it is got and freed untimed.
+                  BufferMemory memory = harness.source(mapped ? Memory::pageable : has, Direction::h2d, size);
+                  if (registers_heap) {
+                    harness.prepare(memory, {pageable_copy}, Direction::h2d, size);
+                    heap = std::move(memory.allocation);
+                  }
+                  Sample getting = timed([&] { harness.prepare(memory, choice, Direction::h2d, size); });
+                  if (choice.strategy.transfer == Transfer::copy && choice.strategy != pageable_copy) {
+                    getting = getting + first_use_penalty(harness, choice, memory.data, size);
+                  }
+                  return {getting, timed([&] { memory.release(); })};
+                };
           }};
 }
 
-Experiment Syllabus::shaped(const SeriesKey& key) const {
+Experiment ProbePlan::shaped(const SeriesKey& key) const {
   const Bytes width = key.piece_bytes;
   const Shape unit = Shape::of(key.layout, width, width);
-  const Bytes room = rig_.largest(key.strategy.allocation) / std::max(unit.host_pitch, unit.device_pitch);
+  const Bytes room = harness_.largest(key.strategy.allocation) / std::max(unit.host_pitch, unit.device_pitch);
   const Bytes most =
       std::min({key.layout == Layout::pieces ? most_pieces : most_rows, largest_shaped / width, room});
-  std::vector<Bytes> sizes = most < 2 ? std::vector<Bytes>{} : ladder(2, 2 * rigour_.width_step, most);
+  std::vector<Bytes> sizes = most < 2 ? std::vector<Bytes>{} : ladder(2, 2 * effort_.width_step, most);
   for (Bytes& size : sizes) size *= width;
-  return transfers(key, std::move(sizes), rigour_.shaped);
+  return transfers(key, std::move(sizes), effort_.shaped);
 }
 
-void Syllabus::add_copies(List& list, Direction direction) const {
+void ProbePlan::add_copies(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
     if (entry.role != Role::contiguous || !runs(strategy)) continue;
     if (strategy.allocation == Allocation::write_combined && direction == Direction::d2h) continue;
-    const Bytes largest = rig_.largest(strategy.allocation);
-    for (const int threads : thread_counts(strategy, rigour_.threads)) {
+    const Bytes largest = harness_.largest(strategy.allocation);
+    for (const int threads : thread_counts(strategy, effort_.threads)) {
       list.push_back(transfers({.strategy = strategy, .direction = direction, .threads = threads},
-                               from_one_byte(rigour_.size_step, largest), rigour_.plain));
+                               from_one_byte(effort_.size_step, largest), effort_.plain));
     }
     if (strategy == pinned_copy || strategy == registered_copy) {
       list.push_back(transfers({.strategy = strategy, .direction = direction, .wait = Wait::block},
-                               from_one_byte(4, largest), rigour_.plain));
+                               from_one_byte(4, largest), effort_.plain));
     }
   }
 }
 
-void Syllabus::add_first_touches(List& list, Direction direction) const {
+void ProbePlan::add_first_touches(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
     if (entry.role != Role::contiguous || strategy.allocation != Allocation::pageable || !runs(strategy))
@@ -167,28 +171,28 @@ void Syllabus::add_first_touches(List& list, Direction direction) const {
       for (const int threads : thread_counts(strategy, {1, 4, 12})) {
         list.push_back(
             transfers({.strategy = strategy, .direction = direction, .memory = memory, .threads = threads},
-                      from_one_byte(rigour_.size_step, rig_.largest_special()), rigour_.special));
+                      from_one_byte(effort_.size_step, harness_.largest_special()), effort_.special));
       }
     }
   }
 }
 
-void Syllabus::add_kernels(List& list, Direction direction) const {
+void ProbePlan::add_kernels(List& list, Direction direction) const {
   for (const int passes : {1, many_passes}) {
     for (const CatalogueEntry& entry : catalogue()) {
       if (!runs(entry.strategy)) continue;
       const SeriesKey key{.strategy = entry.strategy, .direction = direction, .passes = passes};
-      const Bytes largest = std::min(largest_in_place, rig_.largest(entry.strategy.allocation) / 2);
+      const Bytes largest = std::min(largest_in_place, harness_.largest(entry.strategy.allocation) / 2);
       if (entry.strategy == pinned_copy) {
-        list.push_back(transfers(key, from_one_byte(rigour_.size_step, largest), rigour_.special));
+        list.push_back(transfers(key, from_one_byte(effort_.size_step, largest), effort_.special));
       } else if (entry.role == Role::in_place) {
-        list.push_back(in_place(key, ladder(KiB, 2 * rigour_.size_step, largest)));
+        list.push_back(in_place(key, ladder(KiB, 2 * effort_.size_step, largest)));
       }
     }
   }
 }
 
-void Syllabus::add_shapes(List& list, Direction direction) const {
+void ProbePlan::add_shapes(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
     // Registered memory behaves as pinned, and packing does not care what it packs from.
@@ -201,7 +205,7 @@ void Syllabus::add_shapes(List& list, Direction direction) const {
       if (layout == Layout::pieces ? entry.role == Role::rows : by_pieces_only) continue;
       const Bytes widest = layout == Layout::wide_rows ? wide_row_gap : MiB;
       for (const int threads : thread_counts(strategy, {1, 8})) {
-        for (const Bytes width : ladder(4, rigour_.width_step, widest)) {
+        for (const Bytes width : ladder(4, effort_.width_step, widest)) {
           list.push_back(shaped({.strategy = strategy,
                                  .direction = direction,
                                  .layout = layout,
@@ -213,7 +217,7 @@ void Syllabus::add_shapes(List& list, Direction direction) const {
   }
 }
 
-void Syllabus::add_lives(List& list) const {
+void ProbePlan::add_lives(List& list) const {
   for (const Allocation allocation : {Allocation::pageable, Allocation::registered, Allocation::pinned,
                                       Allocation::write_combined, Allocation::managed, Allocation::svm}) {
     const auto all = catalogue();
@@ -224,52 +228,54 @@ void Syllabus::add_lives(List& list) const {
     SeriesKey key{.term = Term::allocate, .strategy = {allocation, Transfer::copy}};
     const bool in_place_only = allocation >= Allocation::managed;
     list.push_back(lives(key, user->strategy,
-                         std::min(rig_.largest(allocation), in_place_only ? largest_in_place : GiB)));
+                         std::min(harness_.largest(allocation), in_place_only ? largest_in_place : GiB)));
     if (allocation == Allocation::registered) {
       key.memory = Memory::any;
-      list.push_back(lives(key, user->strategy, rig_.largest(allocation)));
+      list.push_back(lives(key, user->strategy, harness_.largest(allocation)));
       key.memory = Memory::fresh;
-      list.push_back(lives(key, user->strategy, std::min(rig_.largest(allocation), rig_.largest_special())));
+      list.push_back(
+          lives(key, user->strategy, std::min(harness_.largest(allocation), harness_.largest_special())));
     }
-    if (allocation == Allocation::pinned && !rig_.backend().lacks(registered_copy)) {
+    if (allocation == Allocation::pinned && !harness_.backend().lacks(registered_copy)) {
       key.allocator = Allocator::huge_pages;
-      list.push_back(lives(key, user->strategy, rig_.largest(allocation)));
+      list.push_back(lives(key, user->strategy, harness_.largest(allocation)));
     }
   }
 }
 
-void Syllabus::add_cpu_work(List& list) const {
+void ProbePlan::add_cpu_work(List& list) const {
   for (const Allocation allocation : {Allocation::pageable, Allocation::pinned, Allocation::write_combined}) {
     const Strategy strategy{allocation, Transfer::copy};
     if (allocation != Allocation::pageable && !runs(strategy)) continue;
     for (const int passes : {1, many_passes}) {
       list.push_back({{.term = Term::cpu_read, .strategy = strategy, .passes = passes},
-                      ladder(KiB, 4, std::min(rig_.largest(allocation), rig_.largest_special())),
-                      rigour_.special,
+                      ladder(KiB, 4, std::min(harness_.largest(allocation), harness_.largest_special())),
+                      effort_.special,
                       false,
-                      [&rig = rig_, allocation, passes](const Point& point) -> Runner {
-                        return [&rig, allocation, passes, size = point.bytes](bool /*check*/) -> Observation {
-                          return {read_on_cpu({rig.pooled(allocation, size), size}, passes)};
+                      [&harness = harness_, allocation, passes](const Point& point) -> Runner {
+                        return [&harness, allocation, passes,
+                                size = point.bytes](bool /*check*/) -> Observation {
+                          return {read_on_cpu({harness.pooled(allocation, size), size}, passes)};
                         };
                       }});
     }
   }
   if (!runs(pageable_staged) && !runs({Allocation::pageable, Transfer::packed})) return;
-  for (const int threads : thread_counts(pageable_staged, rigour_.threads)) {
+  for (const int threads : thread_counts(pageable_staged, effort_.threads)) {
     list.push_back({{.term = Term::warmup, .strategy = pageable_staged, .threads = threads},
-                    {rig_.ring_bytes()},
-                    rigour_.special,
+                    {harness_.ring_bytes()},
+                    effort_.special,
                     true,
-                    [&rig = rig_, threads](const Point& point) -> Runner {
-                      return [&rig, threads, size = point.bytes](bool /*check*/) -> Observation {
+                    [&harness = harness_, threads](const Point& point) -> Runner {
+                      return [&harness, threads, size = point.bytes](bool /*check*/) -> Observation {
                         std::optional<StagingEngine> engine;
-                        return {timed([&] { engine.emplace(rig.backend(), size, threads); })};
+                        return {timed([&] { engine.emplace(harness.backend(), size, threads); })};
                       };
                     }});
   }
 }
 
-std::vector<Experiment> Syllabus::experiments() const {
+std::vector<Experiment> ProbePlan::experiments() const {
   List list;
   for (const Direction direction : {Direction::h2d, Direction::d2h}) {
     add_copies(list, direction);

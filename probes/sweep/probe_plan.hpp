@@ -6,9 +6,9 @@
 namespace copyplan {
 
 // Which series a probe measures, and how. docs/measuring.md lists them.
-class Syllabus {
+class ProbePlan {
  public:
-  Syllabus(Rig& rig, const Rigour& rigour, const Policy& policy);
+  ProbePlan(Harness& harness, const EffortSettings& effort, const Policy& policy);
 
   // In the catalogue for this API, offered by the device, and not forbidden.
   bool runs(Strategy strategy) const;
@@ -26,13 +26,13 @@ class Syllabus {
   void add_lives(List& list) const;
   void add_cpu_work(List& list) const;
 
-  Experiment transfers(const SeriesKey& key, std::vector<Bytes> sizes, Patience patience) const;
+  Experiment transfers(const SeriesKey& key, std::vector<Bytes> sizes, TimeLimits limits) const;
   Experiment in_place(const SeriesKey& key, std::vector<Bytes> sizes) const;
   Experiment lives(const SeriesKey& key, Strategy prepared_for, Bytes largest) const;
   std::vector<int> thread_counts(Strategy strategy, const std::vector<int>& wanted) const;
 
-  Rig& rig_;
-  const Rigour& rigour_;
+  Harness& harness_;
+  const EffortSettings& effort_;
   const Policy& policy_;
 };
 

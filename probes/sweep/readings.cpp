@@ -7,57 +7,59 @@
 namespace copyplan {
 namespace {
 
-Seconds median_copy(Rig& rig, const Trip& trip, std::byte* own = nullptr) {
+Seconds median_copy(Harness& harness, const TimedTransfer& copy, std::byte* own = nullptr) {
   std::vector<Sample> samples;
   for (int i = 0; i < 6; ++i) {
-    std::byte* const host = own ? own : rig.pooled(trip.choice.strategy.allocation, trip.shape.bytes);
-    const Sample sample = rig.transfer(trip, host, i == 0);
+    std::byte* const host = own ? own : harness.pooled(copy.choice.strategy.allocation, copy.shape.bytes);
+    const Sample sample = harness.transfer(copy, host, i == 0);
     if (i > 0) samples.push_back(sample);
   }
   return summarise(samples).seconds;
 }
 
-Readings read_rates(Rig& rig, Strategy strategy) {
-  Readings readings{strategy, std::min(reading_bytes, rig.largest(strategy.allocation))};
-  readings.upload = median_copy(rig, {{strategy}, Direction::h2d, {readings.bytes}});
-  readings.download = median_copy(rig, {{strategy}, Direction::d2h, {readings.bytes}});
+Readings read_rates(Harness& harness, Strategy strategy) {
+  Readings readings{strategy, std::min(reading_bytes, harness.largest(strategy.allocation))};
+  readings.upload = median_copy(harness, {{strategy}, Direction::h2d, {readings.bytes}});
+  readings.download = median_copy(harness, {{strategy}, Direction::d2h, {readings.bytes}});
   return readings;
 }
 
-Readings read_best_rates(Rig& rig, const Syllabus& syllabus) {
+Readings read_best_rates(Harness& harness, const ProbePlan& probe_plan) {
   try {
-    if (syllabus.runs(pinned_copy) && rig.largest(Allocation::pinned) >= MiB)
-      return read_rates(rig, pinned_copy);
-  } catch (const Error&) {
+    if (probe_plan.runs(pinned_copy) && harness.largest(Allocation::pinned) >= MiB)
+      return read_rates(harness, pinned_copy);
+  } catch (const Exception&) {
     // The sweep meets the same failure, and records it.
   }
-  return read_rates(rig, pageable_copy);
+  return read_rates(harness, pageable_copy);
 }
 
 // An idle link may slow down to save power.
-LinkState link_under_load(Rig& rig, const Readings& readings) {
-  const Device& device = rig.backend().device();
+LinkState link_under_load(Harness& harness, const Readings& readings) {
+  const Device& device = harness.backend().device();
   if (device.kind != DeviceKind::gpu) return {};
   const Nvml nvml{device};
-  const Block block{
-      rig.pooled(readings.strategy.allocation, readings.bytes), {rig.device_memory()}, readings.bytes};
-  for (int i = 0; i < 16; ++i) rig.backend().copy(rig.stream(), Direction::h2d, block, nullptr);
-  const auto flushed = rig.backend().make_fence();
-  rig.backend().mark(rig.stream(), *flushed);
+  const CopyBlock block{harness.pooled(readings.strategy.allocation, readings.bytes),
+                        {harness.device_memory()},
+                        readings.bytes};
+  for (int i = 0; i < 16; ++i) harness.backend().copy(harness.stream(), Direction::h2d, block, nullptr);
+  const auto flushed = harness.backend().make_fence();
+  harness.backend().mark(harness.stream(), *flushed);
   const LinkState link = read_link(device, nvml);
   flushed->wait();
   return link;
 }
 
-void read_far_node(Rig& rig, Readings& readings) {
-  const auto far = Topology{}.farthest_node_from(rig.backend().device().numa_node);
+void read_far_node(Harness& harness, Readings& readings) {
+  const auto far = Topology{}.farthest_node_from(harness.backend().device().numa_node);
   if (!far || readings.strategy != pinned_copy) return;
   try {
-    const auto memory = allocate_pinned_on_node(rig.backend(), *far, readings.bytes, rig.threads());
+    const auto memory = allocate_pinned_on_node(harness.backend(), *far, readings.bytes, harness.threads());
     if (node_holding(memory->data()) != *far) return;  // A cpuset or a sandbox kept it from going there.
-    readings.far_upload = median_copy(rig, {{pinned_copy}, Direction::h2d, {readings.bytes}}, memory->data());
+    readings.far_upload =
+        median_copy(harness, {{pinned_copy}, Direction::h2d, {readings.bytes}}, memory->data());
     readings.far_node = *far;
-  } catch (const Error&) {
+  } catch (const Exception&) {
     // The penalty stays unknown.
   }
 }
@@ -69,17 +71,17 @@ struct LifeSamples {
   std::vector<Sample> release;
 };
 
-LifeSamples sample_lives(Rig& rig, std::string_view way, Bytes size) {
+LifeSamples sample_lives(Harness& harness, std::string_view way, Bytes size) {
   LifeSamples samples;
   for (int life = 0; life < 3; ++life) {
-    std::byte* const host = rig.pooled(Allocation::pageable, size);
+    std::byte* const host = harness.pooled(Allocation::pageable, size);
     DeviceMemory buffer;
     const auto launch = [&] {
-      rig.backend().produce(rig.stream(), {buffer.get()}, size, 1);
-      rig.backend().finish(rig.stream(), Wait::spin);
+      harness.backend().produce(harness.stream(), {buffer.get()}, size, 1);
+      harness.backend().finish(harness.stream(), Wait::spin);
     };
     samples.create.push_back(
-        timed([&] { buffer = opencl::create_buffer_as(rig.stream(), way, host, size); }));
+        timed([&] { buffer = opencl::create_buffer_as(harness.stream(), way, host, size); }));
     samples.first_launch.push_back(timed(launch));
     samples.later_launch.push_back(timed(launch));
     samples.release.push_back(timed([&] { buffer.reset(); }));
@@ -89,28 +91,28 @@ LifeSamples sample_lives(Rig& rig, std::string_view way, Bytes size) {
 
 }  // namespace
 
-Readings take_readings(Rig& rig, const Syllabus& syllabus) {
-  Readings readings = read_best_rates(rig, syllabus);
-  readings.link = link_under_load(rig, readings);
-  read_far_node(rig, readings);
+Readings take_readings(Harness& harness, const ProbePlan& probe_plan) {
+  Readings readings = read_best_rates(harness, probe_plan);
+  readings.link = link_under_load(harness, readings);
+  read_far_node(harness, readings);
   return readings;
 }
 
-std::vector<BufferLife> measure_buffer_lives(Rig& rig, const Readings& readings) {
+std::vector<BufferLife> measure_buffer_lives(Harness& harness, const Readings& readings) {
   std::vector<BufferLife> lives;
-  if (rig.backend().device().api != Api::opencl) return lives;
+  if (harness.backend().device().api != Api::opencl) return lives;
   const Bytes size = readings.bytes / 4;
-  const Seconds one_copy = median_copy(rig, {{readings.strategy}, Direction::h2d, {size}});
+  const Seconds one_copy = median_copy(harness, {{readings.strategy}, Direction::h2d, {size}});
   for (const std::string_view way : opencl::buffer_ways()) {
     try {
-      const LifeSamples samples = sample_lives(rig, way, size);
+      const LifeSamples samples = sample_lives(harness, way, size);
       const Seconds later = summarise(samples.later_launch).seconds;
       const Seconds kernel = lives.empty() ? later : lives.front().kernel;
       const auto beyond = [&](Seconds launch) { return std::max(launch - kernel, Seconds{}); };
       lives.push_back({std::string{way}, size, summarise(samples.create).seconds,
                        beyond(summarise(samples.first_launch).seconds), beyond(later),
                        summarise(samples.release).seconds, kernel, one_copy});
-    } catch (const Error&) {
+    } catch (const Exception&) {
       if (lives.empty()) break;  // Without the plain buffer there is nothing to compare with.
     }
   }

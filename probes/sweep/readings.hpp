@@ -8,12 +8,12 @@ namespace copyplan {
 inline constexpr Bytes reading_bytes = 64 * MiB;
 
 // All but the overlaps.
-Readings take_readings(Rig& rig, const Syllabus& syllabus);
+Readings take_readings(Harness& harness, const ProbePlan& probe_plan);
 
 // A combination that cannot run is left out.
-std::vector<Overlap> measure_overlaps(Rig& rig, const Syllabus& syllabus);
+std::vector<Overlap> measure_overlaps(Harness& harness, const ProbePlan& probe_plan);
 
 // Empty unless the device is an OpenCL one.
-std::vector<BufferLife> measure_buffer_lives(Rig& rig, const Readings& readings);
+std::vector<BufferLife> measure_buffer_lives(Harness& harness, const Readings& readings);
 
 }  // namespace copyplan

@@ -8,8 +8,8 @@
 namespace copyplan {
 namespace {
 
-std::vector<Request> common_questions() {
-  std::vector<Request> questions;
+std::vector<PlanRequest> common_questions() {
+  std::vector<PlanRequest> questions;
   for (const Direction direction : {Direction::h2d, Direction::d2h}) {
     for (const std::uint64_t reuse : {1, 4, 100}) {
       questions.push_back({.direction = direction, .reuse = reuse});
@@ -20,11 +20,11 @@ std::vector<Request> common_questions() {
   return questions;
 }
 
-void add_points_of_rivals(Sweep& sweep, const ServedProfile& served, Request request, const Range& below,
+void add_points_of_rivals(Sweep& sweep, const ServedProfile& served, PlanRequest request, const Range& below,
                           const Range& above) {
   request.bytes = above.from_bytes;
   const Bytes size = request.bytes < 4 * KiB ? request.bytes : request.bytes / 256 * 256;
-  for (const Candidate& candidate : cost_candidates(served, request)) {
+  for (const CostedChoice& candidate : cost_candidates(served, request)) {
     const Choice& choice = candidate.choice;
     if (choice.strategy != below.strategy && choice.strategy != above.strategy) continue;
     sweep.add_point({.strategy = choice.strategy, .direction = request.direction, .threads = choice.threads},
@@ -62,14 +62,14 @@ bool is_step(const Series& low, const Series& middle, const Series& high, double
 
 void add_points_at_crossovers(Sweep& sweep, const Profile& so_far) {
   const auto served = std::make_shared<const ServedProfile>(ServedProfile{so_far});
-  for (const Request& question : common_questions()) {
+  for (const PlanRequest& question : common_questions()) {
     try {
       const Advisor advisor{served, question};
       const auto ranges = advisor.ranges();
       for (std::size_t i = 1; i < ranges.size(); ++i) {
         add_points_of_rivals(sweep, *served, question, ranges[i - 1], ranges[i]);
       }
-    } catch (const Error&) {
+    } catch (const Exception&) {
       // No strategy answers this question on this device, so it has no crossovers.
     }
   }

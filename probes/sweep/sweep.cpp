@@ -103,7 +103,7 @@ void Sweep::add_points_at_bends(double tolerance) {
       const Point& middle = cells[i]->point;
       const Point& above = cells[i + 1]->point;
       // A point between slow ones would cost more than it tells.
-      if (above.timing.seconds > track.experiment.patience.allowance) continue;
+      if (above.timing.seconds > track.experiment.limits.allowance) continue;
       const int visits = std::min({cells[i - 1]->visits, cells[i]->visits, cells[i + 1]->visits});
       if (!is_bend(below, middle, above, track.experiment.core && visits >= 3 ? tolerance : plain_step))
         continue;
@@ -117,7 +117,7 @@ std::optional<Bytes> Sweep::inside_leap(const Track& track) {
   const auto found = std::adjacent_find(track.cells.begin(), track.cells.end(), [&](auto& low, auto& high) {
     const Point& above = high.second.point;
     return std::min(low.second.visits, high.second.visits) >= 2 && is_leap(low.second.point, above) &&
-           above.timing.seconds <= track.experiment.patience.allowance &&
+           above.timing.seconds <= track.experiment.limits.allowance &&
            has_room_for(track, between(low.first, high.first));
   });
   if (found == track.cells.end()) return std::nullopt;
@@ -136,7 +136,7 @@ void Sweep::close_in_on_leaps(Seconds deadline) {
 
 bool Sweep::needs_visit(const Track& track, const Cell& cell) const {
   StoppingRule rule = rules_.stopping;
-  rule.allowance = track.experiment.patience.allowance;
+  rule.allowance = track.experiment.limits.allowance;
   return cell.visits < 2 || !rule.settled(cell.samples);
 }
 
@@ -185,7 +185,7 @@ bool Sweep::round(Seconds deadline) {
 void Sweep::try_visit(Track& track, Bytes size, bool late) {
   try {
     visit(track, size, late);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     // What was measured below this size still holds, unless the bytes were wrong.
     const bool wrong_bytes = dynamic_cast<const WrongBytes*>(&error) != nullptr;
     track.cells.erase(wrong_bytes ? track.cells.begin() : track.cells.find(size), track.cells.end());
@@ -194,7 +194,7 @@ void Sweep::try_visit(Track& track, Bytes size, bool late) {
   }
 }
 
-void Sweep::report(const Track& track, const Error& error, bool wrong_bytes) {
+void Sweep::report(const Track& track, const Exception& error, bool wrong_bytes) {
   failures_.push_back({track.experiment.key, error.what(), wrong_bytes});
   observer_.failed(failures_.back());
 }
@@ -227,7 +227,7 @@ void Sweep::lap() {
       cell.record(run(false));
       cell.lapped = true;
       ++cell.visits;
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       // The point has been measured and checked, so it stands.
       track->laps = false;
       report(*track, error, false);
@@ -277,7 +277,7 @@ void Sweep::visit(Track& track, Bytes size, bool late) {
   if (first && std::distance(track.cells.begin(), place) >= 2) {
     const bool extends =
         std::none_of(place, track.cells.end(), [](const auto& one) { return one.second.visits > 0; });
-    if (extends ? expected > (late ? very_quick : experiment.patience.longest) : late) {
+    if (extends ? expected > (late ? very_quick : experiment.limits.longest) : late) {
       track.cells.erase(place, extends ? track.cells.end() : std::next(place));
       return;
     }

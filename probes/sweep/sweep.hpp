@@ -78,7 +78,7 @@ class Sweep {
                       bool late) const;
   void visit(Track& track, Bytes size, bool late);
   void try_visit(Track& track, Bytes size, bool late);
-  void report(const Track& track, const Error& error, bool wrong_bytes);
+  void report(const Track& track, const Exception& error, bool wrong_bytes);
   void lap();
   static bool has_room_for(const Track& track, Bytes size);
   static void add_point(Track& track, Bytes size);

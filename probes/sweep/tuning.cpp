@@ -30,7 +30,7 @@ std::vector<Point> untried_neighbours(const Experiment& experiment, const Point&
   return neighbours;
 }
 
-std::vector<Seconds> race(const Experiment& experiment, const std::vector<Point>& field, int samples_each) {
+std::vector<Seconds> trial(const Experiment& experiment, const std::vector<Point>& field, int samples_each) {
   std::vector<std::vector<Sample>> samples(field.size());
   for (int lap = 0; lap < samples_each; ++lap) {
     for (std::size_t i = 0; i < field.size(); ++i)
@@ -58,12 +58,12 @@ Point tune(const Experiment& experiment, Point start, int samples_each) {
     if (field.empty()) return start;
     tried.insert(tried.end(), field.begin(), field.end());
     field.push_back(start);
-    const auto times = race(experiment, field, samples_each);
+    const auto times = trial(experiment, field, samples_each);
     const auto fastest = std::min_element(times.begin(), times.end());
     if (*fastest >= times.back() * worthwhile) return start;
     // The fastest of several is often just lucky, so it must win once more.
     const Point& challenger = field[fastest - times.begin()];
-    if (const auto rematch = race(experiment, {challenger, start}, samples_each); rematch[0] >= rematch[1])
+    if (const auto rematch = trial(experiment, {challenger, start}, samples_each); rematch[0] >= rematch[1])
       return start;
     start = challenger;
   }

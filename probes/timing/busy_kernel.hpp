@@ -9,7 +9,8 @@ namespace copyplan {
 // An application's kernel of a given length, in a stream of its own.
 class BusyKernel {
  public:
-  BusyKernel(Rig& rig, bool profiling) : rig_{rig}, stream_{rig.backend().make_stream(profiling)} {
+  BusyKernel(Harness& harness, bool profiling)
+      : harness_{harness}, stream_{harness.backend().make_stream(profiling)} {
     run(1);  // The first launch may compile it.
     // Doubled until the launch is lost in it.
     std::uint32_t iterations = 1024;
@@ -19,10 +20,12 @@ class BusyKernel {
 
   Stream stream() const { return {stream_.get()}; }
   void start(Seconds length) { launch(static_cast<std::uint32_t>(std::min(length / iteration_, 1e9))); }
-  void finish() { rig_.backend().finish(stream(), Wait::spin); }
+  void finish() { harness_.backend().finish(stream(), Wait::spin); }
 
  private:
-  void launch(std::uint32_t iterations) { rig_.backend().occupy(stream(), iterations, rig_.device_word()); }
+  void launch(std::uint32_t iterations) {
+    harness_.backend().occupy(stream(), iterations, harness_.device_word());
+  }
 
   Seconds run(std::uint32_t iterations) {
     const Seconds start = now();
@@ -31,7 +34,7 @@ class BusyKernel {
     return now() - start;
   }
 
-  Rig& rig_;
+  Harness& harness_;
   StreamOwner stream_;
   Seconds iteration_{};
 };

@@ -8,16 +8,16 @@ namespace copyplan {
 
 // Proves that a transfer moved its bytes, by stretches at its start, its end and between. It writes random
 // bytes to those on the device beforehand, so that the two sides agree afterwards only if the data crossed.
-class Witness {
+class ByteCheck {
  public:
-  Witness(Backend& backend, Stream stream, const Payload& payload);
+  ByteCheck(Backend& backend, Stream stream, const Payload& payload);
   // Throws WrongBytes.
   void confirm() const;
 
  private:
   Backend& backend_;
   Stream stream_;
-  std::vector<Block> stretches_;
+  std::vector<CopyBlock> stretches_;
 };
 
 }  // namespace copyplan

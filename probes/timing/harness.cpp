@@ -30,8 +30,8 @@ Bytes largest_size(Backend& backend, const ProbeSettings& settings, Bytes wanted
       std::bit_floor(std::min({wanted, host_share(settings), settings.device_memory_cap / 2,
                                backend.free_device_bytes() / 4, backend.device().max_allocation_bytes}));
   if (size < MiB) {
-    throw Error{Failure::failed,
-                "too little memory to probe: it takes 6 MiB on the host and 4 MiB on the device"};
+    throw Exception{Failure::failed,
+                    "too little memory to probe: it takes 6 MiB on the host and 4 MiB on the device"};
   }
   return size;
 }
@@ -61,9 +61,9 @@ void for_each_pass(double passes, Bytes size, Pass pass) {
 
 }  // namespace
 
-Rig::Rig(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes wanted)
+Harness::Harness(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes wanted)
     : backend_{std::move(backend)},
-      entered_{*backend_},
+      scope_{*backend_},
       threads_{staging_threads_for(backend_->device(), settings.policy.max_threads)},
       ring_bytes_{ring_bytes_within(settings.policy.pin_budget)},
       largest_{largest_size(*backend_, settings, wanted)},
@@ -77,76 +77,76 @@ Rig::Rig(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes 
   transfer({{pageable_copy}, Direction::h2d, {largest_}}, pooled(Allocation::pageable, largest_), true);
 }
 
-Bytes Rig::largest(Allocation allocation) const {
+Bytes Harness::largest(Allocation allocation) const {
   const bool pins = allocation == Allocation::registered || allocation == Allocation::pinned ||
                     allocation == Allocation::write_combined;
   return pins ? std::min(largest_, sizes_.pinned) : largest_;
 }
 
-StagingEngine& Rig::engine() {
-  if (ring_bytes_ == 0) throw Error{Failure::failed, no_room_for_a_ring};
+StagingEngine& Harness::engine() {
+  if (ring_bytes_ == 0) throw Exception{Failure::failed, no_room_for_a_ring};
   if (!engine_) engine_.emplace(*backend_, ring_bytes_, threads_);
   return *engine_;
 }
 
-void Rig::require_alive_after(Strategy failed, std::string_view reason) {
+void Harness::require_alive_after(Strategy failed, std::string_view reason) {
   try {
     backend_->finish(stream(), Wait::spin);
-  } catch (const Error&) {
+  } catch (const Exception&) {
     throw std::runtime_error{
         fmt::format("{} left the driver unusable ({}); forbid it in the configuration to go on",
                     name_of(failed), reason)};
   }
 }
 
-Holding Rig::source(Memory memory, Direction direction, Bytes span) {
+BufferMemory Harness::source(Memory memory, Direction direction, Bytes span) {
   if (memory == Memory::any) settle_heap(span);
-  Holding holding{.fresh = memory == Memory::fresh};
-  if (holding.fresh) holding.mapping.emplace(Mapping::anonymous(span));
-  if (memory == Memory::file) holding.mapping.emplace(pools_.next_of_file(span, direction != Direction::h2d));
-  if (holding.mapping) {
-    holding.data = holding.mapping->data();
+  BufferMemory held{.fresh = memory == Memory::fresh};
+  if (held.fresh) held.mapping.emplace(Mapping::anonymous(span));
+  if (memory == Memory::file) held.mapping.emplace(pools_.next_of_file(span, direction != Direction::h2d));
+  if (held.mapping) {
+    held.data = held.mapping->data();
   } else if (memory != Memory::any) {
-    holding.data = pooled(memory == Memory::pinned ? Allocation::pinned : Allocation::pageable, span);
+    held.data = pooled(memory == Memory::pinned ? Allocation::pinned : Allocation::pageable, span);
   }
-  return holding;
+  return held;
 }
 
-void Rig::prepare(Holding& holding, const Choice& choice, Direction direction, Bytes span) {
+void Harness::prepare(BufferMemory& held, const Choice& choice, Direction direction, Bytes span) {
   const Allocation allocation = choice.strategy.allocation;
   const bool ordinary = allocation == Allocation::pageable || allocation == Allocation::registered;
-  if (ordinary && !holding.data) {
-    holding.allocation = allocate_pageable(span);
-    holding.data = holding.allocation->data();
-    touch({holding.data, span});
+  if (ordinary && !held.data) {
+    held.allocation = allocate_pageable(span);
+    held.data = held.allocation->data();
+    touch({held.data, span});
   }
   const bool by_huge_pages = allocation == Allocation::pinned && choice.allocator == Allocator::huge_pages;
   const bool pages_come_late = !pinning_brings_pages(backend_->device());
-  if (pages_come_late && holding.fresh && allocation == Allocation::registered) touch({holding.data, span});
+  if (pages_come_late && held.fresh && allocation == Allocation::registered) touch({held.data, span});
   if (find_entry(choice.strategy)->role == Role::in_place) {
     Strategy shared_as = choice.strategy;
     if (by_huge_pages) {
-      holding.allocation = allocate_huge_pages(backend_->device().numa_node, span, threads_);
-      holding.data = holding.allocation->data();
+      held.allocation = allocate_huge_pages(backend_->device().numa_node, span, threads_);
+      held.data = held.allocation->data();
       shared_as.allocation = Allocation::registered;
     }
-    holding.shared =
-        backend_->share(shared_as, direction, ordinary || by_huge_pages ? holding.data : nullptr, span);
-    holding.data = holding.shared->data();
+    held.shared =
+        backend_->share(shared_as, direction, ordinary || by_huge_pages ? held.data : nullptr, span);
+    held.data = held.shared->data();
     if (allocation >= Allocation::managed || (pages_come_late && shared_as.allocation == Allocation::pinned))
-      touch({holding.data, span});
+      touch({held.data, span});
   } else if (allocation == Allocation::registered) {
-    holding.registration = backend_->register_host(holding.data, span);
-  } else if (!holding.data) {
-    holding.allocation = by_huge_pages ? allocate_pinned(*backend_, choice.allocator, span, threads_)
-                                       : backend_->allocate_host(allocation, span);
-    holding.data = holding.allocation->data();
+    held.registration = backend_->register_host(held.data, span);
+  } else if (!held.data) {
+    held.allocation = by_huge_pages ? allocate_pinned(*backend_, choice.allocator, span, threads_)
+                                    : backend_->allocate_host(allocation, span);
+    held.data = held.allocation->data();
   }
 }
 
-void Rig::run_kernel(const Trip& trip, Operand data) {
-  for_each_pass(trip.gpu_passes, trip.shape.bytes, [&](Bytes size) {
-    if (trip.direction == Direction::h2d) {
+void Harness::run_kernel(const TimedTransfer& copy, Operand data) {
+  for_each_pass(copy.gpu_passes, copy.shape.bytes, [&](Bytes size) {
+    if (copy.direction == Direction::h2d) {
       backend_->consume(stream(), data, size, device_word());
     } else {
       backend_->produce(stream(), data, size, value_);
@@ -154,53 +154,54 @@ void Rig::run_kernel(const Trip& trip, Operand data) {
   });
 }
 
-Sample Rig::transfer(const Trip& trip, std::byte* host, bool check, Stream on, const Beside& beside) {
-  const Payload payload = trip.shape.at(host, device_memory(), pieces_);
-  const Route route{*backend_, on, trip.direction, trip.choice,
-                    needs_engine(trip.choice.strategy, payload) ? &engine() : nullptr};
-  std::optional<Witness> witness;
-  if (check) witness.emplace(*backend_, on, payload);
+Sample Harness::transfer(const TimedTransfer& copy, std::byte* host, bool check, Stream on,
+                         const ConcurrentWork& beside) {
+  const Payload payload = copy.shape.at(host, device_memory(), pieces_);
+  const Route route{*backend_, on, copy.direction, copy.choice,
+                    needs_engine(copy.choice.strategy, payload) ? &engine() : nullptr};
+  std::optional<ByteCheck> byte_check;
+  if (check) byte_check.emplace(*backend_, on, payload);
   value_ = static_cast<std::uint8_t>(value_ % 255 + 1);
-  const bool kernel_first = trip.gpu_passes > 0 && trip.direction == Direction::d2h;
-  const bool kernel_last = trip.gpu_passes > 0 && trip.direction == Direction::h2d;
+  const bool kernel_first = copy.gpu_passes > 0 && copy.direction == Direction::d2h;
+  const bool kernel_last = copy.gpu_passes > 0 && copy.direction == Direction::h2d;
 
   const Stopwatch watch;
   if (beside.start) beside.start();
-  if (kernel_first) run_kernel(trip, {device_memory()});
-  if (uses_staging(trip.choice.strategy)) ask_as_the_library_does(route, payload);
+  if (kernel_first) run_kernel(copy, {device_memory()});
+  if (uses_staging(copy.choice.strategy)) ask_as_the_library_does(route, payload);
   const bool drained = run_strategy(route, payload);
-  if (kernel_last) run_kernel(trip, {device_memory()});
-  if (kernel_last || !drained) backend_->finish(on, trip.choice.wait);
+  if (kernel_last) run_kernel(copy, {device_memory()});
+  if (kernel_last || !drained) backend_->finish(on, copy.choice.wait);
   if (beside.finish) beside.finish();
-  const bool woke_threads = trip.choice.threads > 1 && trip.shape.bytes > trip.choice.chunk_bytes;
+  const bool woke_threads = copy.choice.threads > 1 && copy.shape.bytes > copy.choice.chunk_bytes;
   const Sample sample = watch.stop(woke_threads ? threads_fall_asleep : Seconds{});
 
-  if (witness) witness->confirm();
+  if (byte_check) byte_check->confirm();
   return sample;
 }
 
-std::uint32_t Rig::read_device_word() {
+std::uint32_t Harness::read_device_word() {
   std::uint32_t word = 0;
   backend_->copy_plainly(stream(), Direction::d2h,
                          {reinterpret_cast<std::byte*>(&word), {device_word()}, sizeof word});
   return word;
 }
 
-Sample Rig::work_in_place(const Trip& trip, SharedBuffer& buffer, bool check) {
-  const bool up = trip.direction == Direction::h2d;
+Sample Harness::work_in_place(const TimedTransfer& copy, SharedBuffer& buffer, bool check) {
+  const bool up = copy.direction == Direction::h2d;
   value_ = static_cast<std::uint8_t>(value_ % 255 + 1);
   if (check && up) std::memset(buffer.data(), value_, buffer.size());
   const std::uint32_t sum_before = check && up ? read_device_word() : 0;
   evict({buffer.data(), buffer.size()});
 
   const Sample sample = timed([&] {
-    run_kernel(trip, buffer.lend(stream()));
+    run_kernel(copy, buffer.lend(stream()));
     buffer.reclaim(stream());
   });
   if (!check) return sample;
 
   Bytes worked_on = 0;
-  for_each_pass(trip.gpu_passes, buffer.size(), [&](Bytes size) { worked_on += size; });
+  for_each_pass(copy.gpu_passes, buffer.size(), [&](Bytes size) { worked_on += size; });
   const Bytes last = std::min(worked_on, buffer.size()) - 1;
   const auto holds_value = [&](Bytes at) { return buffer.data()[at] == std::byte{value_}; };
   const bool right = up ? read_device_word() - sum_before == static_cast<std::uint32_t>(worked_on * value_)

@@ -9,7 +9,7 @@
 namespace copyplan {
 
 // The host memory of one buffer, over its life.
-struct Holding {
+struct BufferMemory {
   std::optional<Mapping> mapping;
   std::unique_ptr<HostBuffer> allocation;
   std::unique_ptr<HostBuffer> registration;
@@ -17,7 +17,7 @@ struct Holding {
   std::byte* data = nullptr;
   bool fresh = false;  // The caller's memory, never touched.
 
-  // Undoes Rig::prepare.
+  // Undoes Harness::prepare.
   void release() {
     shared.reset();
     registration.reset();
@@ -26,16 +26,16 @@ struct Holding {
 };
 
 // Other work that starts before a transfer and is waited for after it, all within the timing.
-struct Beside {
+struct ConcurrentWork {
   std::function<void()> start;
   std::function<void()> finish;
 };
 
 // An open device with the memory to time transfers on it. The probes and verify both measure through this.
-class Rig {
+class Harness {
  public:
   // Takes less than `wanted` bytes as its largest size where the caps or the free memory demand it.
-  Rig(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes wanted);
+  Harness(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes wanted);
 
   Backend& backend() const { return *backend_; }
   Stream stream() const { return {stream_.get()}; }
@@ -52,24 +52,25 @@ class Rig {
   void require_alive_after(Strategy failed, std::string_view reason);
 
   // What the caller has: nothing for Memory::any. Pageable and pinned memory come from the pools.
-  Holding source(Memory memory, Direction direction, Bytes span);
+  BufferMemory source(Memory memory, Direction direction, Bytes span);
   // Memory that is ready for a strategy of this allocation.
   std::byte* pooled(Allocation allocation, Bytes span) { return pools_.next(allocation, span); }
   // Allocates and registers as the choice needs.
-  void prepare(Holding& holding, const Choice& choice, Direction direction, Bytes span);
+  void prepare(BufferMemory& held, const Choice& choice, Direction direction, Bytes span);
 
-  Sample transfer(const Trip& trip, std::byte* host, bool check) {
-    return transfer(trip, host, check, stream());
+  Sample transfer(const TimedTransfer& copy, std::byte* host, bool check) {
+    return transfer(copy, host, check, stream());
   }
-  Sample transfer(const Trip& trip, std::byte* host, bool check, Stream on, const Beside& beside = {});
-  Sample work_in_place(const Trip& trip, SharedBuffer& buffer, bool check);
+  Sample transfer(const TimedTransfer& copy, std::byte* host, bool check, Stream on,
+                  const ConcurrentWork& beside = {});
+  Sample work_in_place(const TimedTransfer& copy, SharedBuffer& buffer, bool check);
 
  private:
-  void run_kernel(const Trip& trip, Operand data);
+  void run_kernel(const TimedTransfer& copy, Operand data);
   std::uint32_t read_device_word();
 
   std::shared_ptr<Backend> backend_;
-  Entered entered_;
+  DeviceScope scope_;
   int threads_;
   Bytes ring_bytes_;
   Bytes largest_;
@@ -79,7 +80,7 @@ class Rig {
   DeviceMemory device_memory_;
   DeviceMemory device_word_;
   std::optional<StagingEngine> engine_;
-  std::vector<Piece> pieces_;
+  std::vector<CopyPiece> pieces_;
   std::uint8_t value_ = 1;
 };
 

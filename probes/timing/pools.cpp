@@ -75,7 +75,7 @@ Pools::Pool Pools::make_pool(Allocation allocation) const {
 
 Bytes Pools::advance(Bytes& used, Bytes capacity, Bytes size) {
   if (size > capacity) {
-    throw Error{Failure::failed, fmt::format("{} bytes are more than the memory caps allow", size)};
+    throw Exception{Failure::failed, fmt::format("{} bytes are more than the memory caps allow", size)};
   }
   if (used + size > capacity) used = 0;
   return std::exchange(used, used + round_up(size, page_bytes()));
@@ -94,7 +94,8 @@ Mapping Pools::next_of_file(Bytes size, bool writable) {
     const std::byte* data = next(Allocation::pageable, sizes_.file);
     if (!file || std::fwrite(data, 1, sizes_.file, file.get()) != sizes_.file ||
         std::fflush(file.get()) != 0) {
-      throw Error{Failure::failed, fmt::format("cannot write a temporary file: {}", std::strerror(errno))};
+      throw Exception{Failure::failed,
+                      fmt::format("cannot write a temporary file: {}", std::strerror(errno))};
     }
     file_ = std::move(file);
   }

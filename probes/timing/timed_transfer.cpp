@@ -30,7 +30,7 @@ Shape Shape::of(Layout layout, Bytes piece_bytes, Bytes bytes) {
   return shape;
 }
 
-Shape Shape::of(const Request& request) {
+Shape Shape::of(const PlanRequest& request) {
   if (request.pieces) return scattered_pieces(request.bytes, *request.pieces);
   const Bytes count = request.rows.value_or(1);
   const Bytes width = request.bytes / count;
@@ -39,16 +39,16 @@ Shape Shape::of(const Request& request) {
   return shape.host_pitch == width && shape.device_pitch == width ? Shape{request.bytes} : shape;
 }
 
-Payload Shape::at(std::byte* host, void* device, std::vector<Piece>& storage) const {
-  if (count == 1) return Block{host, {device}, bytes};
-  if (!scattered) return Rows{host, host_pitch, {device}, device_pitch, width(), count};
+Payload Shape::at(std::byte* host, void* device, std::vector<CopyPiece>& storage) const {
+  if (count == 1) return CopyBlock{host, {device}, bytes};
+  if (!scattered) return CopyRows{host, host_pitch, {device}, device_pitch, width(), count};
   const Bytes host_step = shuffling_step(count, 0.618);
   const Bytes device_step = shuffling_step(count, 0.414);
   storage.resize(count);
   for (Bytes i = 0; i < count; ++i) {
     storage[i] = {host + i * host_step % count * host_pitch, i * device_step % count * device_pitch, width()};
   }
-  return Pieces{device, storage};
+  return CopyPieces{device, storage};
 }
 
 }  // namespace copyplan

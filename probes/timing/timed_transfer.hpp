@@ -16,18 +16,18 @@ struct Shape {
   bool scattered = false;
 
   static Shape of(Layout layout, Bytes piece_bytes, Bytes bytes);
-  static Shape of(const Request& request);
+  static Shape of(const PlanRequest& request);
 
   Bytes width() const { return bytes / count; }
   Bytes host_span() const { return count == 1 ? bytes : count * host_pitch; }
   Bytes device_span() const { return count == 1 ? bytes : count * device_pitch; }
 
   // Scattered pieces are listed in `storage`, in a different shuffled order on each side.
-  Payload at(std::byte* host, void* device, std::vector<Piece>& storage) const;
+  Payload at(std::byte* host, void* device, std::vector<CopyPiece>& storage) const;
 };
 
 // One transfer to time.
-struct Trip {
+struct TimedTransfer {
   Choice choice;
   Direction direction = Direction::h2d;  // Never roundtrip.
   Shape shape;

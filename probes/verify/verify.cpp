@@ -28,8 +28,9 @@ constexpr double hopeless = 2;
 // Runs one candidate as an application would, from getting the buffer to giving it up.
 class Life {
  public:
-  Life(Rig& rig, const Profile& profile, const Request& request, const Choice& choice, Beside compute)
-      : rig_{rig},
+  Life(Harness& harness, const Profile& profile, const PlanRequest& request, const Choice& choice,
+       ConcurrentWork compute)
+      : harness_{harness},
         compute_{std::move(compute)},
         profile_{profile},
         request_{request},
@@ -41,26 +42,26 @@ class Life {
     const bool in_place = find_entry(choice_.strategy)->role == Role::in_place;
     // A buffer that is lent to kernels is mapped for one direction, so a round trip uses one each way.
     const bool two_buffers = in_place && request_.direction == Direction::roundtrip;
-    Holding holding = rig_.source(request_.memory, request_.direction, shape_.host_span());
-    Sample setup = timed([&] { prepare(holding, legs().front()); });
-    Holding back;
+    BufferMemory memory = harness_.source(request_.memory, request_.direction, shape_.host_span());
+    Sample setup = timed([&] { prepare(memory, legs().front()); });
+    BufferMemory back;
     if (two_buffers) prepare(back, Direction::d2h);
 
     // The first transfer's data is out of cache too, as that of every curve is.
     static const Bytes cached_up_to = Topology{}.cache_bytes();
     if (request_.memory == Memory::any && !in_place && shape_.host_span() <= cached_up_to) {
-      evict({holding.data, shape_.host_span()});
+      evict({memory.data, shape_.host_span()});
     }
     Sample first;
     Sample later;
     for (const Direction leg : legs()) {
-      first = first + use(two_buffers && leg == Direction::d2h ? back : holding, leg, true, check);
+      first = first + use(two_buffers && leg == Direction::d2h ? back : memory, leg, true, check);
     }
     for (const Direction leg : request_.reuse > 1 ? legs() : std::vector<Direction>{}) {
-      later = later + use(two_buffers && leg == Direction::d2h ? back : holding, leg, false, false);
+      later = later + use(two_buffers && leg == Direction::d2h ? back : memory, leg, false, false);
     }
-    const bool nothing_to_set_up = !holding.allocation && !holding.registration && !holding.shared;
-    setup = setup + timed([&] { holding.release(); });
+    const bool nothing_to_set_up = !memory.allocation && !memory.registration && !memory.shared;
+    setup = setup + timed([&] { memory.release(); });
     // The caller's pinned memory stands ready, though a kernel's view of it had to be made here.
     if (nothing_to_set_up || request_.memory == Memory::pinned) setup = {};
     const auto reuse = static_cast<double>(request_.reuse);
@@ -73,8 +74,8 @@ class Life {
     return {Direction::h2d, Direction::d2h};
   }
 
-  void prepare(Holding& holding, Direction direction) {
-    rig_.prepare(holding, choice_, direction, shape_.host_span());
+  void prepare(BufferMemory& memory, Direction direction) {
+    harness_.prepare(memory, choice_, direction, shape_.host_span());
   }
 
   // A plan states the setting of its first transfer. The library looks up that of each, and so does this.
@@ -89,30 +90,31 @@ class Life {
     return choice;
   }
 
-  Sample use(Holding& holding, Direction leg, bool first, bool check) {
-    Trip trip{choice_for(leg, first), leg, shape_, request_.gpu_passes.value_or(0)};
-    if (request_.gpu_passes && leg != legs().front()) trip.gpu_passes = 1;
+  Sample use(BufferMemory& memory, Direction leg, bool first, bool check) {
+    TimedTransfer copy{choice_for(leg, first), leg, shape_, request_.gpu_passes.value_or(0)};
+    if (request_.gpu_passes && leg != legs().front()) copy.gpu_passes = 1;
     // Later transfers rotate through memory of the same kind, which keeps them out of cache.
-    std::byte* host =
-        first || holding.shared ? holding.data : rig_.pooled(choice_.strategy.allocation, shape_.host_span());
-    Sample sample = holding.shared ? rig_.work_in_place(trip, *holding.shared, check)
-                                   : rig_.transfer(trip, host, check, rig_.stream(), compute_);
-    if (holding.shared) host = holding.shared->data();
+    std::byte* host = first || memory.shared
+                          ? memory.data
+                          : harness_.pooled(choice_.strategy.allocation, shape_.host_span());
+    Sample sample = memory.shared ? harness_.work_in_place(copy, *memory.shared, check)
+                                  : harness_.transfer(copy, host, check, harness_.stream(), compute_);
+    if (memory.shared) host = memory.shared->data();
     if (request_.cpu_passes && leg == legs().back())
       sample = sample + read_on_cpu({host, shape_.bytes}, *request_.cpu_passes);
     return sample;
   }
 
-  Rig& rig_;
-  Beside compute_;
+  Harness& harness_;
+  ConcurrentWork compute_;
   const Profile& profile_;
-  Request request_;
+  PlanRequest request_;
   Choice choice_;
   Shape shape_;
 };
 
-struct Entrant {
-  Candidate candidate;
+struct Attempt {
+  CostedChoice candidate;
   Life life;
   std::vector<Sample> samples;
   Seconds spent{};
@@ -149,34 +151,34 @@ struct Entrant {
 
 // A first life may pay for what is set up once, so it counts alone only if it is dear and was expected to
 // lose.
-bool is_beaten(const Entrant& entrant, Seconds best, Goal goal) {
+bool is_beaten(const Attempt& attempt, Seconds best, Goal goal) {
   const bool one_is_enough =
-      entrant.spent > 10ms && Seconds{stake_of(entrant.candidate.timing, goal)} > best * hopeless;
-  return entrant.samples.size() >= (one_is_enough ? 1U : 2U) &&
-         std::all_of(entrant.samples.begin(), entrant.samples.end(), [&](const Sample& sample) {
+      attempt.spent > 10ms && Seconds{stake_of(attempt.candidate.timing, goal)} > best * hopeless;
+  return attempt.samples.size() >= (one_is_enough ? 1U : 2U) &&
+         std::all_of(attempt.samples.begin(), attempt.samples.end(), [&](const Sample& sample) {
            return (goal == Goal::cpu ? sample.cpu : sample.wall) > best * hopeless;
          });
 }
 
-// One life of each entrant that needs another; false if none did.
-bool run_lap(Rig& rig, std::vector<Entrant>& field, const Request& request,
+// One life of each attempt that needs another; false if none did.
+bool run_lap(Harness& harness, std::vector<Attempt>& attempts, const PlanRequest& request,
              std::vector<std::string>& failures) {
   Seconds best = Seconds::max();
-  for (const Entrant& entrant : field) {
-    if (!entrant.samples.empty())
-      best = std::min(best, Seconds{stake_of(summarise(entrant.samples), request.goal)});
+  for (const Attempt& attempt : attempts) {
+    if (!attempt.samples.empty())
+      best = std::min(best, Seconds{stake_of(summarise(attempt.samples), request.goal)});
   }
   bool ran = false;
-  for (Entrant& entrant : field) {
-    const bool advised = &entrant == &field.front();
-    if (entrant.failed || entrant.settled() || (!advised && is_beaten(entrant, best, request.goal))) continue;
+  for (Attempt& attempt : attempts) {
+    const bool advised = &attempt == &attempts.front();
+    if (attempt.failed || attempt.settled() || (!advised && is_beaten(attempt, best, request.goal))) continue;
     try {
-      entrant.take_sample();
+      attempt.take_sample();
       ran = true;
-    } catch (const Error& error) {
-      rig.require_alive_after(entrant.candidate.choice.strategy, error.what());
-      entrant.failed = true;
-      failures.push_back(fmt::format("{} at {}: {}", name_of(entrant.candidate.choice.strategy),
+    } catch (const Exception& error) {
+      harness.require_alive_after(attempt.candidate.choice.strategy, error.what());
+      attempt.failed = true;
+      failures.push_back(fmt::format("{} at {}: {}", name_of(attempt.candidate.choice.strategy),
                                      format_size(request.bytes), error.what()));
     }
   }
@@ -184,38 +186,39 @@ bool run_lap(Rig& rig, std::vector<Entrant>& field, const Request& request,
 }
 
 // One request, and its candidates with the advised one first.
-struct Race {
-  Request request;
-  std::vector<Entrant> field;
+struct VerifyCase {
+  PlanRequest request;
+  std::vector<Attempt> attempts;
 };
 
-Race race_of(Rig& rig, const Profile& profile, const Plan& plan, std::optional<BusyKernel>& kernel) {
-  const Request& request = plan.request;
-  Beside compute;
+VerifyCase race_of(Harness& harness, const Profile& profile, const TransferPlan& plan,
+                   std::optional<BusyKernel>& kernel) {
+  const PlanRequest& request = plan.request;
+  ConcurrentWork compute;
   if (request.compute) {
-    if (!kernel) kernel.emplace(rig, false);
+    if (!kernel) kernel.emplace(harness, false);
     compute = {[&kernel, length = *request.compute] { kernel->start(length); },
                [&kernel] { kernel->finish(); }};
   }
-  Race race{request, {{plan.best, {rig, profile, request, plan.best.choice, compute}}}};
-  for (const Candidate& candidate : plan.alternatives)
-    race.field.push_back({candidate, {rig, profile, request, candidate.choice, compute}});
-  return race;
+  VerifyCase trial{request, {{plan.best, {harness, profile, request, plan.best.choice, compute}}}};
+  for (const CostedChoice& candidate : plan.alternatives)
+    trial.attempts.push_back({candidate, {harness, profile, request, candidate.choice, compute}});
+  return trial;
 }
 
-VerifiedCase result_of(const Race& race) {
-  VerifiedCase verified{race.request};
-  for (const Entrant& entrant : race.field) {
-    if (entrant.failed) continue;
-    verified.trials.push_back({entrant.candidate.choice, predicted_for(entrant.candidate, race.request),
-                               summarise(entrant.samples)});
+VerifiedCase result_of(const VerifyCase& trial) {
+  VerifiedCase verified{trial.request};
+  for (const Attempt& attempt : trial.attempts) {
+    if (attempt.failed) continue;
+    verified.trials.push_back({attempt.candidate.choice, predicted_for(attempt.candidate, trial.request),
+                               summarise(attempt.samples)});
   }
   return verified;
 }
 
 // Every lap goes through all races. A race that ran alone would take milliseconds, and tell only how busy the
 // host was just then.
-void run_races(Rig& rig, std::vector<Race>& races, std::vector<std::string>& failures,
+void run_races(Harness& harness, std::vector<VerifyCase>& races, std::vector<std::string>& failures,
                const ProgressSink& progress) {
   // Each lap has fewer and quicker entrants than the last.
   constexpr double left_after_lap = 0.75;
@@ -223,7 +226,7 @@ void run_races(Rig& rig, std::vector<Race>& races, std::vector<std::string>& fai
   for (int lap = 0;; ++lap) {
     bool ran = false;
     for (std::size_t i = 0; i < races.size(); ++i) {
-      if (!run_lap(rig, races[i].field, races[i].request, failures)) continue;
+      if (!run_lap(harness, races[i].attempts, races[i].request, failures)) continue;
       ran = true;
       progress({1 - std::pow(left_after_lap, lap + static_cast<double>(i + 1) / count),
                 fmt::format("lap {}, case {} of {}", lap + 1, i + 1, races.size())});
@@ -240,20 +243,20 @@ Verification verify_advice(const ServedProfile& served, const VerifySettings& se
   // No larger than the probe went: beyond that the advice is labelled extrapolated.
   const Curve* plain = served.profile.find({.strategy = pageable_copy});
   const Bytes probed = plain ? std::max(plain->points().back().bytes, MiB) : GiB;
-  Rig rig{open_backend(device), {.policy = served.policy}, probed};
+  Harness harness{open_backend(device), {.policy = served.policy}, probed};
 
   Verification verification{device, settings.seed};
   const auto shared = std::make_shared<const ServedProfile>(served);
   const auto requests =
-      random_requests(served, settings.seed, settings.cases, rig.largest(Allocation::pageable) / 2);
+      random_requests(served, settings.seed, settings.cases, harness.largest(Allocation::pageable) / 2);
   std::optional<BusyKernel> kernel;
-  std::vector<Race> races;
+  std::vector<VerifyCase> races;
   races.reserve(requests.size());
-  for (const Request& request : requests)
-    races.push_back(race_of(rig, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
-  run_races(rig, races, verification.failures, progress);
-  for (const Race& race : races) {
-    if (!race.field.front().failed) verification.cases.push_back(result_of(race));
+  for (const PlanRequest& request : requests)
+    races.push_back(race_of(harness, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
+  run_races(harness, races, verification.failures, progress);
+  for (const VerifyCase& trial : races) {
+    if (!trial.attempts.front().failed) verification.cases.push_back(result_of(trial));
   }
   return verification;
 }

@@ -26,7 +26,7 @@ Json receive_job() {
   while (!line.ends_with('\n')) {
     const ssize_t got = read(job_descriptor, buffer.data(), buffer.size());
     if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) throw Error{Failure::failed, "the worker got no job"};
+    if (got <= 0) throw Exception{Failure::failed, "the worker got no job"};
     line.append(buffer.data(), got);
   }
   return parse_json(line);
@@ -60,7 +60,7 @@ Json do_job(const Json& job) {
   const ProbeSettings settings = probe_settings_from_json(job.at("settings"));
   if (name == "spot_check") return readings_to_json(spot_check(device, settings));
   if (name == "probe") return profile_to_json(probe_device(device, settings, tell_progress));
-  throw Error{Failure::failed, "the worker does not know the job " + in_quotes(name)};
+  throw Exception{Failure::failed, "the worker does not know the job " + in_quotes(name)};
 }
 
 }  // namespace
@@ -77,7 +77,7 @@ int main(int argc, char** argv) {
     volunteer_for_oom_killer();
     die_with_parent(job_descriptor);
     tell_parent("result", do_job(receive_job()));
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     tell_parent("error", {{"failure", error.failure()}, {"message", error.what()}});
   } catch (const std::exception& error) {
     tell_parent("error", {{"failure", Failure::failed}, {"message", error.what()}});

@@ -38,7 +38,7 @@ TEST_CASE("options are read before and after the verb, and a value may be a verb
   CHECK(line.arguments.text("--db") == "plan");
   CHECK(line.arguments.json());
   CHECK(read_request(line.arguments) ==
-        Request{.bytes = 15'000'000, .direction = Direction::d2h, .reuse = 4});
+        PlanRequest{.bytes = 15'000'000, .direction = Direction::d2h, .reuse = 4});
 }
 
 TEST_CASE("an operand is kept whole, and may look like an option after --") {
@@ -48,10 +48,10 @@ TEST_CASE("an operand is kept whole, and may look like an option after --") {
 }
 
 TEST_CASE("a request that verify prints reads back as the same request") {
-  for (const Request& request : random_requests({made_up::profile_of()}, 7, 200)) {
+  for (const PlanRequest& request : random_requests({made_up::profile_of()}, 7, 200)) {
     const std::string text = spell_request(request);
     CAPTURE(text);
-    Request again = read_request(parse_words("plan " + text).arguments);
+    PlanRequest again = read_request(parse_words("plan " + text).arguments);
     if (request.compute) {
       REQUIRE(again.compute);
       CHECK(*again.compute / *request.compute == doctest::Approx(1));

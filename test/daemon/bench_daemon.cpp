@@ -58,7 +58,7 @@ void BenchDaemon::start() {
   while (!dial(socket_path())) {
     if (waitpid(pid_, nullptr, WNOHANG) != 0) {
       pid_ = -1;
-      throw Error{Failure::failed, "copypland did not start: " + folder_.read("log")};
+      throw Exception{Failure::failed, "copypland did not start: " + folder_.read("log")};
     }
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }
@@ -81,7 +81,7 @@ void BenchDaemon::begin_endless_probe() {
   } catch (const Begun&) {
     return;
   }
-  throw Error{Failure::failed, "the probe did not begin: " + folder_.read("log")};
+  throw Exception{Failure::failed, "the probe did not begin: " + folder_.read("log")};
 }
 
 double BenchDaemon::resident_bytes() const {
@@ -89,7 +89,7 @@ double BenchDaemon::resident_bytes() const {
   std::string word;
   while (rollup >> word && word != "Rss:") continue;
   double kibibytes = 0;
-  if (!(rollup >> kibibytes)) throw Error{Failure::failed, "cannot read the daemon's resident size"};
+  if (!(rollup >> kibibytes)) throw Exception{Failure::failed, "cannot read the daemon's resident size"};
   return kibibytes * KiB;
 }
 
@@ -97,7 +97,7 @@ Seconds BenchDaemon::cpu_time() const {
   clockid_t clock{};
   timespec time{};
   if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &time) != 0) {
-    throw Error{Failure::failed, "cannot read the daemon's CPU time"};
+    throw Exception{Failure::failed, "cannot read the daemon's CPU time"};
   }
   return std::chrono::seconds{time.tv_sec} + std::chrono::nanoseconds{time.tv_nsec};
 }

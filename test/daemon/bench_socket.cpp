@@ -59,7 +59,7 @@ std::vector<std::string> varied_calls() {
 
 void send_all(const SocketFile& file, std::string_view bytes) {
   if (send(file.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != std::ssize(bytes)) {
-    throw Error{Failure::failed, "a call could not be sent"};
+    throw Exception{Failure::failed, "a call could not be sent"};
   }
 }
 
@@ -68,11 +68,11 @@ void await_reply(const SocketFile& file, std::string_view start) {
   std::size_t length = 0;
   do {
     const ssize_t got = recv(file.get(), &reply[length], reply.size() - length, 0);
-    if (got <= 0) throw Error{Failure::failed, "no reply came"};
+    if (got <= 0) throw Exception{Failure::failed, "no reply came"};
     length += got;
   } while (reply[length - 1] != '\0');
   const std::string_view text{reply.data(), length};
-  if (!text.starts_with(start)) throw Error{Failure::failed, "unexpected reply: " + std::string{text}};
+  if (!text.starts_with(start)) throw Exception{Failure::failed, "unexpected reply: " + std::string{text}};
 }
 
 constexpr std::string_view plan_start = R"({"parameters":)";

@@ -22,7 +22,7 @@ Ending ending_of(Action action) {
   try {
     action();
     return {};
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     return {error.failure(), error.what()};
   }
 }

@@ -22,7 +22,7 @@ using Script = nlohmann::json;
 
 std::string script_path() {
   const char* path = std::getenv("COPYPLAN_TEST_HOST");
-  if (path == nullptr) throw Error{Failure::failed, "COPYPLAN_TEST_HOST is not set"};
+  if (path == nullptr) throw Exception{Failure::failed, "COPYPLAN_TEST_HOST is not set"};
   return path;
 }
 
@@ -53,11 +53,11 @@ Script script_of(const Device& device) {
   for (const Script& script : host.at("devices")) {
     if (script.at("serial") == std::stoi(device.uuid.substr(24))) return script;
   }
-  throw Error{Failure::no_such_device, label_of(device) + " is gone"};
+  throw Exception{Failure::no_such_device, label_of(device) + " is gone"};
 }
 
 void act_out(const std::string& fault) {
-  if (fault == "error") throw Error{Failure::failed, "the driver said no"};
+  if (fault == "error") throw Exception{Failure::failed, "the driver said no"};
   if (fault == "exit") _exit(7);
   if (fault == "crash") {
     std::fputs("driver panic \x1b[31m\n<0>forged\n", stderr);

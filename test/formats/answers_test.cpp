@@ -13,27 +13,27 @@
 namespace copyplan {
 
 TEST_CASE("a request is read from numbers or from text") {
-  const Question question =
+  const DeviceRequest question =
       question_from_json(parse_json(R"({"bytes": "1x17x80x64", "dtype": "float32", "direction": "download",
       "device": "cuda:1", "memory": "any", "reuse": 1e3, "rows": 80, "pitch": "8KiB", "pieces": null, "gpu_passes": 0.1,
       "compute": "5ms", "threads": 2, "pin_budget": 0, "exclude": "pageable/staged", "goal": "cpu"})"));
-  const Request expected{.bytes = 348'160,
-                         .direction = Direction::d2h,
-                         .memory = Memory::any,
-                         .reuse = 1000,
-                         .rows = 80,
-                         .pitch = 8192,
-                         .gpu_passes = 0.1,
-                         .compute = Seconds{0.005},
-                         .threads = 2,
-                         .pin_budget = 0,
-                         .exclude = {pageable_staged},
-                         .goal = Goal::cpu};
+  const PlanRequest expected{.bytes = 348'160,
+                             .direction = Direction::d2h,
+                             .memory = Memory::any,
+                             .reuse = 1000,
+                             .rows = 80,
+                             .pitch = 8192,
+                             .gpu_passes = 0.1,
+                             .compute = Seconds{0.005},
+                             .threads = 2,
+                             .pin_budget = 0,
+                             .exclude = {pageable_staged},
+                             .goal = Goal::cpu};
   CHECK(question.device == "cuda:1");
   CHECK(question.request == expected);
   CHECK(question_from_json(request_to_json(expected)).request == expected);
-  CHECK(question_from_json(Json::object(), SizeIs::optional).request == Request{});
-  for (const Request& request : random_requests(*made_up_device(), 1, 100)) {
+  CHECK(question_from_json(Json::object(), SizeIs::optional).request == PlanRequest{});
+  for (const PlanRequest& request : random_requests(*made_up_device(), 1, 100)) {
     REQUIRE(question_from_json(request_to_json(request)).request == request);
   }
 }
@@ -78,7 +78,7 @@ TEST_CASE("any request is refused or answered soundly") {
       REQUIRE(best.at("seconds").get<double>() > 0);
       REQUIRE(best.at("low_seconds").get<double>() <= best.at("high_seconds").get<double>());
       ++answered;
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       REQUIRE(error.failure() == Failure::bad_input);
     }
   }
@@ -99,7 +99,7 @@ TEST_CASE("the writer keeps six digits of any number") {
 }
 
 TEST_CASE("a plan has its promised keys") {
-  const Plan plan = plan_for(made_up_device(), {.bytes = 15'000'000});
+  const TransferPlan plan = plan_for(made_up_device(), {.bytes = 15'000'000});
   std::string text = "reply:";
   append_plan_json(text, plan);
   const Json json = parse_json(text.substr(6));

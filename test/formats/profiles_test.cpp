@@ -142,10 +142,10 @@ TEST_CASE("a damaged profile is refused, or else gives sound plans") {
     text.replace(random() % text.size(), random() % 3, damage[random() % damage.size()]);
     try {
       const Served served = made_up::serve(read_export(text).at(0));
-      const Plan plan = plan_for(served, {.bytes = 1 + random() % (4 * GiB), .memory = Memory::any});
+      const TransferPlan plan = plan_for(served, {.bytes = 1 + random() % (4 * GiB), .memory = Memory::any});
       REQUIRE((plan.best.timing.seconds.count() > 0 && std::isfinite(plan.best.timing.high.count())));
       ++accepted;
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       REQUIRE(printable(error.what()) == error.what());
     }
   }

@@ -18,7 +18,7 @@ Framing read_in_steps(std::string_view stream, std::string_view delimiter, std::
   FrameReader reader{delimiter, 96};  // Small, so that short inputs overflow it.
   Framing framing;
   for (std::size_t at = 0; at < stream.size(); at += step) {
-    reader.feed(stream.substr(at, step));
+    reader.subscription(stream.substr(at, step));
     while (const auto frame = reader.next()) framing.frames.emplace_back(*frame);
     reader.shrink();
   }
@@ -42,7 +42,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     }
     try {
       parse_reply(frame);
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       const std::string reply = error_text(error);
       require(reply.find('\0') == reply.size() - 1, "an error is one frame");
     }

@@ -27,7 +27,7 @@ template <class Parse>
 std::optional<std::invoke_result_t<Parse>> accepted(const Parse& parse) {
   try {
     return parse();
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     require(error.failure() == Failure::bad_input, "a refusal blames the input");
     require(printable(error.what()) == error.what(), "a refusal is one printable line");
     return std::nullopt;

@@ -97,9 +97,9 @@ TEST_CASE("bandwidth is compared with the device's past") {
 
 TEST_CASE("bandwidth is compared with the fastest sibling") {
   std::vector records{record_of(sound_profile(0)), record_of(sound_profile(1)), record_of(sound_profile(2))};
-  const std::vector<Subject> all{{&records[0], measured(readings_at(25))},
-                                 {&records[1], measured(readings_at(26))},
-                                 {&records[2], measured(readings_at(50))}};
+  const std::vector<CheckedDevice> all{{&records[0], measured(readings_at(25))},
+                                       {&records[1], measured(readings_at(26))},
+                                       {&records[2], measured(readings_at(50))}};
   const Finding slow = check_bandwidth_siblings(all[0], all, {});
   CHECK(slow.grade == Grade::fail);
   CHECK(holds(slow.summary, "50% of cuda:2"));
@@ -113,7 +113,7 @@ TEST_CASE("bandwidth is compared with the fastest sibling") {
   SUBCASE("nor is a card in a faster slot") {
     const FakeHost host;
     std::vector<Device> devices;
-    for (const Subject& subject : all) {
+    for (const CheckedDevice& subject : all) {
       devices.push_back(subject.device());
       host.plug(subject.device(), "2.5", subject.device().ordinal == 2 ? "32.0" : "16.0");
     }

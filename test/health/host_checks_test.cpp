@@ -30,7 +30,7 @@ TEST_CASE("a PCI address from a file cannot lead elsewhere") {
 TEST_CASE("the memlock limit") {
   const FakeHost host;
   const DeviceRecord record = record_of(sound_profile());
-  std::vector<Subject> subjects{{&record}};
+  std::vector<CheckedDevice> subjects{{&record}};
   const auto grade_with = [&](const std::string& soft) {
     host.write("proc/self/limits",
                "Max open files  1024  4096  files\nMax locked memory   " + soft + "  unlimited  bytes");

@@ -39,7 +39,7 @@ TEST_CASE("frames do not depend on how the stream was cut") {
     std::vector<std::string> found;
     for (std::size_t at = 0, length = 0; at < stream.size(); at += length) {
       length = random() % 30;
-      reader.feed(std::string_view{stream}.substr(at, length));
+      reader.subscription(std::string_view{stream}.substr(at, length));
       while (const auto frame = reader.next()) found.emplace_back(*frame);
       REQUIRE(reader.buffered() < limit + delimiter.size() + 30);
     }
@@ -53,10 +53,10 @@ TEST_CASE("frames do not depend on how the stream was cut") {
 
 TEST_CASE("shrinking keeps the start of the next frame") {
   FrameReader reader{"\n", MiB};
-  reader.feed(std::string(100'000, 'x') + "\nab");
+  reader.subscription(std::string(100'000, 'x') + "\nab");
   CHECK(reader.next().value_or("").size() == 100'000);
   reader.shrink();
-  reader.feed("c\n");
+  reader.subscription("c\n");
   CHECK(reader.next().value_or("") == "abc");
 }
 
@@ -74,7 +74,7 @@ TEST_CASE("a mangled call is read or refused as bad input, and the refusal is a 
     const Ending ending = ending_of([&] { REQUIRE(parse_call(frame).parameters.is_object()); });
     if (!ending.failure) continue;
     ++refused;
-    const std::string reply = error_text(Error{*ending.failure, ending.message});
+    const std::string reply = error_text(Exception{*ending.failure, ending.message});
     REQUIRE(reply.find('\0') == reply.size() - 1);
     REQUIRE(ending_of([&] { parse_reply(without_nul(reply)); }).failure == Failure::bad_input);
   }
@@ -84,7 +84,7 @@ TEST_CASE("a mangled call is read or refused as bad input, and the refusal is a 
 TEST_CASE("each failure crosses the socket as itself") {
   for (const Failure failure : {Failure::failed, Failure::bad_input, Failure::not_permitted,
                                 Failure::no_such_device, Failure::not_ready}) {
-    CHECK_FAILS(parse_reply(without_nul(error_text(Error{failure, "why\x1b"}))), failure, "why\\x1b");
+    CHECK_FAILS(parse_reply(without_nul(error_text(Exception{failure, "why\x1b"}))), failure, "why\\x1b");
   }
   CHECK_FAILS(parse_reply(without_nul(limit_text("too many"))), Failure::unreachable, "too many");
   CHECK_FAILS(parse_reply(R"({"error":"org.varlink.service.MethodNotFound"})"), Failure::failed,

@@ -22,7 +22,7 @@ inline Served made_up_device(std::string_view name = "discrete") {
   return made_up::serve(made_up::profile_of(made_up::traits_named(name)));
 }
 
-inline Plan plan_for(const Served& served, const Request& request) {
+inline TransferPlan plan_for(const Served& served, const PlanRequest& request) {
   return Advisor{served, request}.plan(request.bytes);
 }
 
@@ -43,7 +43,7 @@ template <class Action>
 std::string refusal_of(const Action& action, Failure failure = Failure::bad_input) {
   try {
     action();
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     CHECK(error.failure() == failure);
     return error.what();
   }
@@ -51,9 +51,9 @@ std::string refusal_of(const Action& action, Failure failure = Failure::bad_inpu
   return {};
 }
 
-inline Candidate candidate_in(const Plan& plan, Strategy strategy) {
+inline CostedChoice candidate_in(const TransferPlan& plan, Strategy strategy) {
   if (plan.best.choice.strategy == strategy) return plan.best;
-  for (const Candidate& candidate : plan.alternatives) {
+  for (const CostedChoice& candidate : plan.alternatives) {
     if (candidate.choice.strategy == strategy) return candidate;
   }
   FAIL("the plan lacks ", strategy);
@@ -61,7 +61,7 @@ inline Candidate candidate_in(const Plan& plan, Strategy strategy) {
 }
 
 // Empty if it is not ruled out.
-inline std::string reason_against(const Plan& plan, Strategy strategy) {
+inline std::string reason_against(const TransferPlan& plan, Strategy strategy) {
   for (const RuledOut& ruled_out : plan.ruled_out) {
     if (ruled_out.strategy == strategy) return ruled_out.reason;
   }

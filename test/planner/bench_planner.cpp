@@ -36,7 +36,7 @@ std::string time_of(int repeats, const Work& work) {
 }
 
 void time_question(std::string_view name, const std::shared_ptr<const ServedProfile>& served,
-                   const Request& request) {
+                   const PlanRequest& request) {
   std::mt19937_64 random{1};
   std::vector<Bytes> sizes(1U << 16U);
   for (Bytes& size : sizes) {
@@ -44,7 +44,7 @@ void time_question(std::string_view name, const std::shared_ptr<const ServedProf
     size = request.rows ? *request.rows * (1 + width % *request.pitch) : width * request.pieces.value_or(1);
   }
   const Advisor advisor{served, request};
-  const Plan plan = advisor.plan(request.bytes);
+  const TransferPlan plan = advisor.plan(request.bytes);
   const Json json = plan_to_json(plan);
   std::string text;
   fmt::print("{:<12}{:>10}{:>10}{:>10}{:>10}{:>12}\n", name,

@@ -16,11 +16,11 @@ const Served& discrete() {
   return served;
 }
 
-Candidate costed(const Request& request, Strategy strategy) {
+CostedChoice costed(const PlanRequest& request, Strategy strategy) {
   return candidate_in(plan_for(discrete(), request), strategy);
 }
 
-double seconds_of(const Request& request, Strategy strategy) {
+double seconds_of(const PlanRequest& request, Strategy strategy) {
   return costed(request, strategy).timing.seconds.count();
 }
 
@@ -34,7 +34,7 @@ TEST_CASE("set-up is spread over the reuse, and warm-up is kept apart") {
   constexpr Bytes size = 15'000'000;
   const Seconds setup = truth.registering(size) + truth.unregistering(size);
   CHECK(seconds_of({.bytes = size, .reuse = 10}, registered_copy) == about(truth.link(size) + setup / 10));
-  const Plan plan = plan_for(discrete(), {.bytes = size});
+  const TransferPlan plan = plan_for(discrete(), {.bytes = size});
   CHECK(plan.best.choice == Choice{pageable_staged, 8, 512 * KiB, Routine::streaming});
   CHECK(plan.best.timing.seconds == plan.best.transfer);
   CHECK(plan.best.warmup.count() == about(Seconds{12e-3}));
@@ -45,11 +45,11 @@ TEST_CASE("set-up is spread over the reuse, and warm-up is kept apart") {
 }
 
 TEST_CASE("the caller's memory decides the candidates and their set-up") {
-  const Plan pinned = plan_for(discrete(), {.bytes = MiB, .memory = Memory::pinned, .pin_budget = 0});
+  const TransferPlan pinned = plan_for(discrete(), {.bytes = MiB, .memory = Memory::pinned, .pin_budget = 0});
   CHECK(pinned.best.timing.seconds.count() == about(truth.link(MiB)));
   CHECK(pinned.alternatives.empty());
 
-  const Request any{.bytes = MiB, .memory = Memory::any};
+  const PlanRequest any{.bytes = MiB, .memory = Memory::any};
   CHECK(costed(any, registered_copy).setup.count() ==
         about(costed(any, pageable_copy).setup + truth.registering(MiB) + truth.unregistering(MiB)));
   CHECK(costed({.bytes = 64, .memory = Memory::any}, pinned_copy).choice.allocator == Allocator::driver);
@@ -66,7 +66,7 @@ TEST_CASE("a buffer yet to be allocated is registered at the heap's price, where
   made_up::set_series(profile, {.term = Term::allocate, .strategy = registered_copy, .memory = Memory::any},
                       made_up::curve_of([](Bytes size) { return truth.registering(size) + Seconds{70e-6}; }));
   const auto surcharge = [&](Memory memory) {
-    const Request request{.bytes = MiB, .memory = memory};
+    const PlanRequest request{.bytes = MiB, .memory = memory};
     return candidate_in(plan_for(made_up::serve(profile), request), registered_copy).setup -
            costed(request, registered_copy).setup;
   };
@@ -90,14 +90,15 @@ TEST_CASE("limits hold, and the admin's only tighten") {
   CHECK(costed({.bytes = GiB, .threads = 5}, pageable_staged).choice.threads == 4);
   const Served capped = made_up::serve(
       made_up::profile_of(), {.max_threads = 2, .pin_budget = 64 * MiB, .forbidden = {pageable_copy}});
-  const Plan plan = plan_for(capped, {.bytes = GiB, .threads = 8, .pin_budget = 4 * GiB});
+  const TransferPlan plan = plan_for(capped, {.bytes = GiB, .threads = 8, .pin_budget = 4 * GiB});
   CHECK(plan.best.choice.threads == 2);
   CHECK(says(reason_against(plan, registered_copy), "over the budget of 64 MiB"));
   CHECK(says(reason_against(plan, pageable_copy), "forbidden"));
   CHECK(says(refusal_of([&] { plan_for(capped, {.bytes = GiB, .exclude = {pageable_staged}}); }),
              "every strategy"));
   CHECK(Advisor{capped, {.exclude = {pageable_staged}}}.ranges().back().to_bytes == 64 * MiB);
-  const Plan rows = plan_for(discrete(), {.bytes = MiB, .rows = 1024, .pitch = MiB, .pin_budget = 64 * MiB});
+  const TransferPlan rows =
+      plan_for(discrete(), {.bytes = MiB, .rows = 1024, .pitch = MiB, .pin_budget = 64 * MiB});
   CHECK(says(reason_against(rows, {Allocation::registered, Transfer::rect}), "pins 1.07 GB"));
 }
 
@@ -134,7 +135,7 @@ TEST_CASE("fewer threads that tie but are unsteady are passed over") {
 TEST_CASE("passes count the same work on both sides") {
   constexpr Bytes size = 6'000'000;
   for (const double passes : {0.25, 1.0, 3.0, 10.0}) {
-    const Request request{.bytes = size, .memory = Memory::pinned, .gpu_passes = passes};
+    const PlanRequest request{.bytes = size, .memory = Memory::pinned, .gpu_passes = passes};
     const auto read = static_cast<Bytes>(size * passes);
     CHECK(seconds_of(request, pinned_zero_copy) == about(truth.in_place(read)));
     CHECK(seconds_of(request, pinned_copy) == about(truth.link(size) + truth.kernel(read)));
@@ -146,10 +147,10 @@ TEST_CASE("passes count the same work on both sides") {
   const Strategy prefetch{Allocation::managed, Transfer::prefetch};
   CHECK(costed({.bytes = size, .memory = Memory::any, .gpu_passes = 0.01}, prefetch).transfer ==
         costed({.bytes = size, .memory = Memory::any, .gpu_passes = 1}, prefetch).transfer);
-  const Plan sparse =
+  const TransferPlan sparse =
       plan_for(made_up_device("opencl"), {.bytes = size, .memory = Memory::pinned, .gpu_passes = 0.01});
   CHECK(candidate_in(sparse, pinned_zero_copy).transfer.count() == about(truth.in_place(size)));
-  const Request read_back{.bytes = size, .memory = Memory::any, .cpu_passes = 2};
+  const PlanRequest read_back{.bytes = size, .memory = Memory::any, .cpu_passes = 2};
   CHECK(costed(read_back, {Allocation::write_combined, Transfer::copy}).cpu_read.count() ==
         about(100 * costed(read_back, registered_copy).cpu_read, 1e-3));
 }
@@ -157,7 +158,7 @@ TEST_CASE("passes count the same work on both sides") {
 TEST_CASE("pieces between measured sizes follow a + count * b + bytes * c") {
   for (const auto& [count, width] :
        std::vector<std::pair<Bytes, Bytes>>{{1000, 256}, {1000, 100}, {7, 30'000}, {3, 70'000}, {2, 17}}) {
-    const Request request{.bytes = count * width, .memory = Memory::pinned, .pieces = count};
+    const PlanRequest request{.bytes = count * width, .memory = Memory::pinned, .pieces = count};
     CHECK(seconds_of(request, pinned_loop) == about(truth.link(request.bytes) + Seconds{2e-6} * count));
   }
   const Batching batching = batching_of(*discrete(), {.bytes = 256'000, .pieces = 1000}).value_or(Batching{});
@@ -168,11 +169,11 @@ TEST_CASE("pieces between measured sizes follow a + count * b + bytes * c") {
 TEST_CASE("a rectangle pays for wide, odd and device pitches") {
   constexpr Bytes rows = 10'000;
   const auto per_row = [&](Bytes width, Bytes pitch, std::optional<Bytes> device_pitch = {}) {
-    const Request request{.bytes = rows * width,
-                          .memory = Memory::pinned,
-                          .rows = rows,
-                          .pitch = pitch,
-                          .device_pitch = device_pitch};
+    const PlanRequest request{.bytes = rows * width,
+                              .memory = Memory::pinned,
+                              .rows = rows,
+                              .pitch = pitch,
+                              .device_pitch = device_pitch};
     return (costed(request, pinned_rect).transfer - truth.link(request.bytes)) / Seconds{1e-9} / rows;
   };
   CHECK(per_row(64, 128) == doctest::Approx(1));
@@ -188,13 +189,13 @@ TEST_CASE("a rectangle pays for wide, odd and device pitches") {
 }
 
 TEST_CASE("compute hides a copy as far as was measured") {
-  const Request request{.bytes = 64'000'000, .memory = Memory::pinned, .compute = Seconds{5e-3}};
+  const PlanRequest request{.bytes = 64'000'000, .memory = Memory::pinned, .compute = Seconds{5e-3}};
   const OverlapAdvice whole = plan_for(discrete(), request).overlap.value_or(OverlapAdvice{});
   CHECK(whole.hidden.count() == about(truth.link(request.bytes)));
   CHECK(whole.total.count() == about(Seconds{5e-3}));
   CHECK(whole.streams == 2);
   CHECK(whole.chunks == 14);
-  const Request pageable{
+  const PlanRequest pageable{
       .bytes = request.bytes, .compute = request.compute, .exclude = {pageable_staged, registered_copy}};
   const OverlapAdvice none = plan_for(discrete(), pageable).overlap.value_or(OverlapAdvice{});
   CHECK(none.streams == 1);
@@ -213,7 +214,7 @@ TEST_CASE("a missing curve says re-probe") {
            series.key.strategy == pageable_staged;
   });
   const Served served = made_up::serve(older);
-  const Plan plan = plan_for(served, {.bytes = MiB});
+  const TransferPlan plan = plan_for(served, {.bytes = MiB});
   CHECK(says(reason_against(plan, pageable_staged), "re-probe"));
   CHECK(any_says(plan.notes, "re-probe"));
   CHECK(says(refusal_of([&] { plan_for(served, {.bytes = MiB, .pieces = 4}); }, Failure::not_ready),
@@ -234,7 +235,7 @@ TEST_CASE("an answer says what it rests on") {
 
   ServedProfile stale{made_up::profile_of(), Basis::stale, "the driver\x1b changed"};
   stale.profile.disturbance = "another process used the GPU";
-  const Plan plan = plan_for(std::make_shared<ServedProfile>(stale), {.bytes = 8 * GiB});
+  const TransferPlan plan = plan_for(std::make_shared<ServedProfile>(stale), {.bytes = 8 * GiB});
   CHECK(plan.basis == Basis::stale);
   for (const char* part : {"the driver\\x1b changed", "another process", "extrapolated"})
     CHECK(any_says(plan.notes, part));

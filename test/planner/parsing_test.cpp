@@ -173,7 +173,7 @@ TEST_CASE("any text gives a value in range or a printable refusal") {
     try {
       REQUIRE(in_range());
       ++accepted;
-    } catch (const Error& error) {
+    } catch (const Exception& error) {
       REQUIRE(error.failure() == Failure::bad_input);
       REQUIRE(printable(error.what()) == error.what());
     }
@@ -233,7 +233,7 @@ TEST_CASE("foreign text cannot steer a terminal") {
 }
 
 TEST_CASE("contradictory options are named") {
-  const auto complaint = [](const Request& request) { return refusal_of([&] { validate(request); }); };
+  const auto complaint = [](const PlanRequest& request) { return refusal_of([&] { validate(request); }); };
   CHECK(says(complaint({.bytes = 4096, .rows = 4, .pitch = 1000}),
              "--pitch 1000 is below the row width of 1,024"));
   CHECK(says(complaint({.bytes = 4096, .rows = 4, .device_pitch = 8}), "--device-pitch 8"));

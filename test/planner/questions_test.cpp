@@ -40,7 +40,7 @@ bool has_cause(const Diagnosis& diagnosis, std::string_view id) {
 
 TEST_CASE("a small read that takes 4 s waited for the kernels") {
   on_each_gpu([](const Served& gpu) {
-    Request request{.bytes = parse_size("1.7MB"), .direction = Direction::d2h};
+    PlanRequest request{.bytes = parse_size("1.7MB"), .direction = Direction::d2h};
     const Diagnosis diagnosis = diagnose(gpu, request, 4s);
     CHECK(diagnosis.verdict == Verdict::not_the_copy);
     CHECK(diagnosis.expected.timing.seconds.count() < 1e-3);
@@ -55,17 +55,18 @@ TEST_CASE("a small read that takes 4 s waited for the kernels") {
 }
 
 TEST_CASE("a read beside a kernel, when the CPU has other work") {
-  const Request request{.bytes = 64'000'000, .direction = Direction::d2h, .compute = 5ms, .goal = Goal::cpu};
+  const PlanRequest request{
+      .bytes = 64'000'000, .direction = Direction::d2h, .compute = 5ms, .goal = Goal::cpu};
   on_each_gpu([&](const Served& gpu) {
-    const Plan plan = plan_for(gpu, request);
+    const TransferPlan plan = plan_for(gpu, request);
     CHECK_FALSE(uses_staging(plan.best.choice.strategy));
     const bool ordinary = plan.best.choice.strategy.allocation == Allocation::pageable;
     CHECK(any_says(plan.notes, "launch the kernel first") == ordinary);
     CHECK(any_says(plan.notes, "--memory any --reuse N") == ordinary);
     // Registering takes CPU time too, so a driver may need some reuse before DMA spares the CPU.
-    Request reused = request;
+    PlanRequest reused = request;
     reused.reuse = 100;
-    const Plan dma = plan_for(gpu, reused);
+    const TransferPlan dma = plan_for(gpu, reused);
     CHECK(dma.best.choice == Choice{.strategy = registered_copy, .wait = Wait::block});
     CHECK(candidate_in(dma, pageable_staged).timing.cpu / dma.best.timing.cpu > 2);
     CHECK(plan.overlap.value_or(OverlapAdvice{}).hidden.count() > 0.5 * plan.best.transfer.count());
@@ -84,7 +85,7 @@ TEST_CASE("a read beside a kernel, when the CPU has other work") {
 }
 
 TEST_CASE("a tensor that takes 70 ms to download, where pinning changed nothing") {
-  const Request request{.bytes = parse_size("1x17x80x64", "float32"), .direction = Direction::d2h};
+  const PlanRequest request{.bytes = parse_size("1x17x80x64", "float32"), .direction = Direction::d2h};
   const auto check = [&](const Served& gpu) {
     const Diagnosis diagnosis = diagnose(gpu, request, 70ms);
     CHECK(diagnosis.verdict == Verdict::not_the_copy);
@@ -121,13 +122,13 @@ TEST_CASE("passes decide between mapped memory and a copy") {
 
 TEST_CASE("pinning is not for a 64-byte upload") {
   on_each_gpu([](const Served& gpu) {
-    const Plan plan = plan_for(gpu, {.bytes = 64, .memory = Memory::any});
+    const TransferPlan plan = plan_for(gpu, {.bytes = 64, .memory = Memory::any});
     CHECK(plan.best.choice.strategy.allocation == Allocation::pageable);
     CHECK(candidate_in(plan, pinned_copy).setup / plan.best.transfer > 1);
   });
   on_each_gpu(
       [](const Served& gpu) {
-        const Plan plan = plan_for(gpu, {.bytes = 64, .memory = Memory::any});
+        const TransferPlan plan = plan_for(gpu, {.bytes = 64, .memory = Memory::any});
         CHECK(plan.best.choice.strategy == pageable_copy);
         CHECK(candidate_in(plan, pinned_copy).setup / plan.best.transfer > 10);
       },
@@ -147,7 +148,8 @@ TEST_CASE("a spill into a new array is slowed by page faults") {
 TEST_CASE("weights in a mapped file are staged, and never registered") {
   on_each_gpu([](const Served& gpu) {
     for (const std::uint64_t reuse : {1, 1000}) {
-      const Plan plan = plan_for(gpu, {.bytes = 8'000'000'000, .memory = Memory::file, .reuse = reuse});
+      const TransferPlan plan =
+          plan_for(gpu, {.bytes = 8'000'000'000, .memory = Memory::file, .reuse = reuse});
       CHECK(plan.best.choice.strategy == pageable_staged);
       CHECK(says(reason_against(plan, registered_copy), "read-only"));
     }
@@ -156,7 +158,7 @@ TEST_CASE("weights in a mapped file are staged, and never registered") {
 
 TEST_CASE("a huge pool is pinned, with its set-up shown as extrapolated") {
   on_each_gpu([](const Served& gpu) {
-    const Plan plan = plan_for(gpu, {.bytes = 16 * GiB, .memory = Memory::any, .reuse = 1000});
+    const TransferPlan plan = plan_for(gpu, {.bytes = 16 * GiB, .memory = Memory::any, .reuse = 1000});
     CHECK(plan.best.choice.strategy == pinned_copy);
     CHECK(plan.best.setup.count() > 0.1);
     CHECK(plan.basis == Basis::extrapolated);
@@ -165,10 +167,10 @@ TEST_CASE("a huge pool is pinned, with its set-up shown as extrapolated") {
 
 TEST_CASE("nothing pins more than the budget") {
   on_each_gpu([](const Served& gpu) {
-    const Plan plan = plan_for(gpu, {.bytes = 8 * GiB, .reuse = 50, .pin_budget = GiB});
+    const TransferPlan plan = plan_for(gpu, {.bytes = 8 * GiB, .reuse = 50, .pin_budget = GiB});
     CHECK(plan.best.choice.strategy == pageable_staged);
     CHECK(plan.best.pinned_bytes <= GiB);
-    for (const Candidate& other : plan.alternatives) CHECK(other.pinned_bytes <= GiB);
+    for (const CostedChoice& other : plan.alternatives) CHECK(other.pinned_bytes <= GiB);
     CHECK(says(reason_against(plan, registered_copy), "budget"));
     CHECK_FALSE(plan.break_even.has_value());
   });
@@ -187,7 +189,7 @@ TEST_CASE("a cache of 4096 blocks has this device's own thresholds") {
 TEST_CASE("narrow rows avoid the pageable 2D copy") {
   on_each_gpu([](const Served& gpu) {
     for (const Bytes pitch : {32, 33}) {
-      const Plan plan =
+      const TransferPlan plan =
           plan_for(gpu, {.bytes = 8 * MiB, .direction = Direction::d2h, .rows = 524'288, .pitch = pitch});
       CHECK(candidate_in(plan, {Allocation::pageable, Transfer::rect}).timing.seconds /
                 plan.best.timing.seconds >
@@ -198,7 +200,7 @@ TEST_CASE("narrow rows avoid the pageable 2D copy") {
 
 TEST_CASE("registering 50 MB saves much in ratio and little in time") {
   on_each_gpu([](const Served& gpu) {
-    const Plan plan = plan_for(gpu, {.bytes = 50'000'000, .reuse = 1000});
+    const TransferPlan plan = plan_for(gpu, {.bytes = 50'000'000, .reuse = 1000});
     CHECK(plan.best.choice.strategy == registered_copy);
     const Seconds usual = candidate_in(plan, pageable_copy).timing.seconds;
     CHECK(usual / plan.best.timing.seconds > 2);
@@ -218,7 +220,7 @@ TEST_CASE("a pinned download at the pageable rate was not pinned") {
 
 TEST_CASE("a gigabyte in 10 µs was only enqueued") {
   on_each_gpu([](const Served& gpu) {
-    const Request request{.bytes = 1'000'000'000};
+    const PlanRequest request{.bytes = 1'000'000'000};
     const Diagnosis diagnosis = diagnose(gpu, request, 10us);
     CHECK(diagnosis.verdict == Verdict::too_fast);
     CHECK(diagnosis.causes.at(0).id == "only_enqueued");
@@ -233,8 +235,8 @@ TEST_CASE("a gigabyte in 10 µs was only enqueued") {
 
 TEST_CASE("the far NUMA node is named, with its penalty") {
   const Served gpu = made_up_device("two_nodes");
-  const Request request{.bytes = GiB, .memory = Memory::pinned};
-  const Plan plan = plan_for(gpu, request);
+  const PlanRequest request{.bytes = GiB, .memory = Memory::pinned};
+  const TransferPlan plan = plan_for(gpu, request);
   CHECK(any_says(plan.notes, "NUMA node 0"));
   CHECK(any_says(plan.notes, "node 1 took 3x as long"));
   CHECK(diagnose(gpu, request, plan.best.timing.seconds * 3).causes.at(0).id == "far_numa_node");
@@ -242,11 +244,11 @@ TEST_CASE("the far NUMA node is named, with its penalty") {
 
 TEST_CASE("a host that refuses registration is never advised to register") {
   const Served gpu = made_up_device("confidential");
-  const Plan plan = plan_for(gpu, {.bytes = 1'000'000'000, .reuse = 100});
+  const TransferPlan plan = plan_for(gpu, {.bytes = 1'000'000'000, .reuse = 100});
   CHECK(plan.best.choice.strategy == pageable_staged);
   CHECK(says(reason_against(plan, registered_copy), "refuses to register"));
   CHECK_FALSE(any_says(plan.notes, "re-probe"));
-  const Plan rows = plan_for(gpu, {.bytes = MiB, .reuse = 100, .rows = 64, .pitch = MiB});
+  const TransferPlan rows = plan_for(gpu, {.bytes = MiB, .reuse = 100, .rows = 64, .pitch = MiB});
   CHECK(says(reason_against(rows, {Allocation::registered, Transfer::rect}), "refuses to register"));
 }
 

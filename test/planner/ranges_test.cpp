@@ -25,9 +25,9 @@ std::vector<Range> unstaged_ranges(const Profile& profile, std::uint64_t reuse =
   return {advisor.ranges().begin(), advisor.ranges().end()};
 }
 
-void check_agreement_at(const Advisor& advisor, const Request& request, Bytes size) {
+void check_agreement_at(const Advisor& advisor, const PlanRequest& request, Bytes size) {
   CAPTURE(size);
-  const Plan plan = advisor.plan(size);
+  const TransferPlan plan = advisor.plan(size);
   const QuickAnswer quick = advisor.choose(size);
   REQUIRE(plan.best.choice == quick.choice);
   REQUIRE(plan.range.strategy == quick.choice.strategy);
@@ -39,7 +39,7 @@ void check_agreement_at(const Advisor& advisor, const Request& request, Bytes si
     REQUIRE(std::count(advisor.ranges().begin(), advisor.ranges().end(), plan.range) == 1);
   }
   // The most that a dropped island may gain, and the slack of the thread count.
-  for (const Candidate& other : plan.alternatives) {
+  for (const CostedChoice& other : plan.alternatives) {
     REQUIRE(score_of(plan.best, request.goal) - score_of(other, request.goal) <=
             0.18 * stake_of(other.timing, request.goal));
   }
@@ -139,14 +139,14 @@ TEST_CASE("extrapolated staging never outruns the link") {
   Profile profile = made_up::profile_of();
   made_up::set_series(profile, {.strategy = pageable_staged, .threads = 8},
                       made_up::curve_of(made_up::Line{8e-3, 60e9}));
-  const Plan plan = plan_for(made_up::serve(profile), {.bytes = 64 * GiB});
+  const TransferPlan plan = plan_for(made_up::serve(profile), {.bytes = 64 * GiB});
   CHECK(candidate_in(plan, pageable_staged).transfer.count() == about(made_up::Traits{}.link(64 * GiB)));
 }
 
 TEST_CASE("the break-even reuse is where the advice really changes") {
   const Served served = made_up_device();
   for (const Bytes size : {20'000, 300'000, 15'000'000, 900'000'000}) {
-    const Plan once = plan_for(served, {.bytes = size});
+    const TransferPlan once = plan_for(served, {.bytes = size});
     const BreakEven even = once.break_even.value_or(BreakEven{});
     REQUIRE(even.reuse > 1);
     CHECK(even.candidate.choice.strategy == registered_copy);
@@ -167,7 +167,7 @@ TEST_CASE("plan, choose and ranges agree") {
   std::mt19937_64 random{3};
   for (const char* name : {"noisy", "opencl", "integrated"}) {
     const Served served = made_up_device(name);
-    for (const Request& request : random_requests(*served, 5, 80)) {
+    for (const PlanRequest& request : random_requests(*served, 5, 80)) {
       const Advisor advisor{served, request};
       Bytes next = 1;
       for (const Range& range : advisor.ranges()) {

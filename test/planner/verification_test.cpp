@@ -18,15 +18,15 @@ Trial trial_of(Strategy strategy, double predicted, double measured) {
 // Runs the believed profile's advice on a device that behaves as `actual` says.
 Verification verify_against(const Served& believed, const Served& actual) {
   Verification verification;
-  for (const Request& request : random_requests(*believed, 7, 60)) {
-    const Plan plan = plan_for(believed, request);
-    const Plan real = plan_for(actual, request);
-    const auto trial = [&](const Candidate& candidate) {
+  for (const PlanRequest& request : random_requests(*believed, 7, 60)) {
+    const TransferPlan plan = plan_for(believed, request);
+    const TransferPlan real = plan_for(actual, request);
+    const auto trial = [&](const CostedChoice& candidate) {
       return Trial{candidate.choice, predicted_for(candidate, request),
                    predicted_for(candidate_in(real, candidate.choice.strategy), request)};
     };
     VerifiedCase verified{request, {trial(plan.best)}};
-    for (const Candidate& other : plan.alternatives) verified.trials.push_back(trial(other));
+    for (const CostedChoice& other : plan.alternatives) verified.trials.push_back(trial(other));
     verification.cases.push_back(verified);
   }
   return verification;
@@ -82,8 +82,8 @@ TEST_CASE("two profiles agree as far as the device stayed the same") {
 
 TEST_CASE("random requests are repeatable, bounded, of every kind, and never probe points") {
   const Served served = made_up_device();
-  const std::vector<Request> requests = random_requests(*served, 1, 400);
-  const std::vector<Request> fewer = random_requests(*served, 1, 10);
+  const std::vector<PlanRequest> requests = random_requests(*served, 1, 400);
+  const std::vector<PlanRequest> fewer = random_requests(*served, 1, 10);
   CHECK(std::equal(fewer.begin(), fewer.end(), requests.begin()));
   CHECK((random_requests(*served, 2, 10) != fewer));
   std::set<Bytes> probed;
@@ -91,7 +91,7 @@ TEST_CASE("random requests are repeatable, bounded, of every kind, and never pro
     for (const Point& point : series.curve.points()) probed.insert(point.bytes);
   }
   for (std::size_t i = 0; i < requests.size(); ++i) {
-    const Request& request = requests[i];
+    const PlanRequest& request = requests[i];
     REQUIRE_FALSE(probed.contains(request.bytes));
     REQUIRE(request.bytes <= (i % 2 == 0 ? 512 * MiB : 64 * MiB));
     REQUIRE((i % 2 == 1 || is_plain_copy(request)));
@@ -100,13 +100,13 @@ TEST_CASE("random requests are repeatable, bounded, of every kind, and never pro
   const auto some = [&](const auto& test) {
     return std::count_if(requests.begin(), requests.end(), test) >= 3;
   };
-  CHECK(some([](const Request& request) { return request.device_pitch.has_value(); }));
-  CHECK(some([](const Request& request) { return request.pieces.has_value(); }));
-  CHECK(some([](const Request& request) { return request.gpu_passes.has_value(); }));
-  CHECK(some([](const Request& request) { return request.cpu_passes.has_value(); }));
-  CHECK(some([](const Request& request) { return request.memory == Memory::fresh; }));
-  CHECK(some([](const Request& request) { return request.memory == Memory::file; }));
-  for (const Request& request : random_requests(*served, 1, 50, MiB)) REQUIRE(request.bytes <= MiB);
+  CHECK(some([](const PlanRequest& request) { return request.device_pitch.has_value(); }));
+  CHECK(some([](const PlanRequest& request) { return request.pieces.has_value(); }));
+  CHECK(some([](const PlanRequest& request) { return request.gpu_passes.has_value(); }));
+  CHECK(some([](const PlanRequest& request) { return request.cpu_passes.has_value(); }));
+  CHECK(some([](const PlanRequest& request) { return request.memory == Memory::fresh; }));
+  CHECK(some([](const PlanRequest& request) { return request.memory == Memory::file; }));
+  for (const PlanRequest& request : random_requests(*served, 1, 50, MiB)) REQUIRE(request.bytes <= MiB);
   CHECK(says(refusal_of([] { random_requests({}, 1, 1); }, Failure::not_ready), "re-probe"));
 }
 

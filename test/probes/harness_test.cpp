@@ -11,8 +11,8 @@
 namespace copyplan::test {
 namespace {
 
-bool gets_new_pages(Rig& rig, Bytes size) {
-  rig.source(Memory::any, Direction::h2d, size);
+bool gets_new_pages(Harness& harness, Bytes size) {
+  harness.source(Memory::any, Direction::h2d, size);
   const auto buffer = allocate_pageable(size);
   return looks_untouched({buffer->data(), size});
 }
@@ -22,18 +22,18 @@ bool gets_new_pages(Rig& rig, Bytes size) {
 TEST_CASE("a prepared buffer has its pages, so that every allocation is charged for them") {
   // Above 32 MiB, glibc's malloc always maps new pages.
   constexpr Bytes size = 40 * MiB;
-  Rig rig{backends_under_test().front(), {.policy = {.max_threads = 1}}, MiB};
+  Harness harness{backends_under_test().front(), {.policy = {.max_threads = 1}}, MiB};
   int prepared = 0;
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
-    if (!entry.exists_on(rig.backend().device().api) || rig.backend().lacks(strategy)) continue;
+    if (!entry.exists_on(harness.backend().device().api) || harness.backend().lacks(strategy)) continue;
     for (const Memory memory : {Memory::any, Memory::fresh}) {
       if (memory == Memory::fresh && strategy.allocation != Allocation::registered) continue;
       INFO(entry.name, " from ", name_of(memory), " memory");
-      Holding holding = rig.source(memory, Direction::d2h, size);
-      rig.prepare(holding, {strategy}, Direction::d2h, size);
-      CHECK_FALSE(looks_untouched({holding.data, size}));
-      holding.release();
+      BufferMemory held = harness.source(memory, Direction::d2h, size);
+      harness.prepare(held, {strategy}, Direction::d2h, size);
+      CHECK_FALSE(looks_untouched({held.data, size}));
+      held.release();
       ++prepared;
     }
   }
@@ -42,21 +42,21 @@ TEST_CASE("a prepared buffer has its pages, so that every allocation is charged 
 
 TEST_CASE("whether an allocation gets new pages depends on its size, not on earlier ones") {
   constexpr Bytes size = 40 * MiB;
-  Rig rig{backends_under_test().front(), {.policy = {.max_threads = 1}}, MiB};
+  Harness harness{backends_under_test().front(), {.policy = {.max_threads = 1}}, MiB};
   // Pieces this small come from the heap. The last one keeps the others' room from being given back.
   constexpr Bytes piece = 64 * KiB;
   std::vector<std::vector<std::byte>> pieces(2 * size / piece, std::vector<std::byte>(piece));
   pieces.erase(pieces.begin(), pieces.end() - 1);
 
-  CHECK(gets_new_pages(rig, size));
-  CHECK_FALSE(gets_new_pages(rig, size / 2));
+  CHECK(gets_new_pages(harness, size));
+  CHECK_FALSE(gets_new_pages(harness, size / 2));
 }
 
 TEST_CASE("the probe measures malloc just below and just above the size where it turns to new pages") {
-  Rig rig{backends_under_test().front(), {.policy = {.max_threads = 1}}, 64 * MiB};
-  const Rigour rigour = rigour_of(Effort::quick);
+  Harness harness{backends_under_test().front(), {.policy = {.max_threads = 1}}, 64 * MiB};
+  const EffortSettings settings = settings_of(Effort::quick);
   const Policy policy;
-  const auto experiments = Syllabus{rig, rigour, policy}.experiments();
+  const auto experiments = ProbePlan{harness, settings, policy}.experiments();
   for (const SeriesKey& key :
        {SeriesKey{.term = Term::allocate, .strategy = pageable_copy},
         SeriesKey{.term = Term::allocate, .strategy = registered_copy, .memory = Memory::any}}) {
@@ -64,8 +64,9 @@ TEST_CASE("the probe measures malloc just below and just above the size where it
                                          [&](const Experiment& one) { return one.key == key; });
     REQUIRE(allocating != experiments.end());
     const std::vector<Bytes>& sizes = allocating->sizes;
-    const auto above = std::find_if(sizes.begin() + 1, sizes.end(),
-                                    [&](Bytes size) { return size > 16 * MiB && gets_new_pages(rig, size); });
+    const auto above = std::find_if(sizes.begin() + 1, sizes.end(), [&](Bytes size) {
+      return size > 16 * MiB && gets_new_pages(harness, size);
+    });
     REQUIRE(above != sizes.end());
     CHECK(*above - *(above - 1) < *above / 100);
   }
@@ -73,10 +74,10 @@ TEST_CASE("the probe measures malloc just below and just above the size where it
 
 TEST_CASE("a failure ends the job only if the driver no longer works, and is then named") {
   const auto backend = std::make_shared<FaultyBackend>(backends_under_test().front());
-  Rig rig{backend, {.policy = {.max_threads = 1}}, MiB};
-  CHECK_NOTHROW(rig.require_alive_after(pinned_copy, "no memory"));
-  backend->before_finish = [] { throw Error{Failure::failed, "a later call"}; };
-  CHECK_THROWS_WITH(rig.require_alive_after(pinned_copy, "a bad address"),
+  Harness harness{backend, {.policy = {.max_threads = 1}}, MiB};
+  CHECK_NOTHROW(harness.require_alive_after(pinned_copy, "no memory"));
+  backend->before_finish = [] { throw Exception{Failure::failed, "a later call"}; };
+  CHECK_THROWS_WITH(harness.require_alive_after(pinned_copy, "a bad address"),
                     doctest::Contains("pinned/copy left the driver unusable (a bad address)"));
   backend->before_finish = [] {};
 }

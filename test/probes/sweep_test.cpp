@@ -104,7 +104,7 @@ TEST_CASE("a failure in a lap is reported, and takes no measured point away") {
   int openings = 0;
   // The first lap follows the first visit.
   experiment.open = [&, open = experiment.open](const Point& point) {
-    if (++openings == 2) throw Error{Failure::failed, "refused once"};
+    if (++openings == 2) throw Exception{Failure::failed, "refused once"};
     return open(point);
   };
   sweep.add(experiment);
@@ -131,7 +131,7 @@ TEST_CASE("a series ends before a size that would take too long, or at a failure
   }
   SUBCASE("out of memory") {
     sweep.add(made_up({}, [](const Point& point) {
-      if (point.bytes > MiB) throw Error{Failure::failed, "no memory"};
+      if (point.bytes > MiB) throw Exception{Failure::failed, "no memory"};
       return steady(point);
     }));
     CHECK(only_curve(sweep).points().back().bytes == MiB);

@@ -16,7 +16,7 @@ std::vector<std::shared_ptr<Backend>> backends_under_test() {
   std::vector<Device> devices;
   try {
     devices = list_devices(api);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     if (api != Api::cuda) throw;
     std::printf("skipped: %s\n", error.what());
     std::exit(77);
@@ -27,19 +27,19 @@ std::vector<std::shared_ptr<Backend>> backends_under_test() {
 }
 
 std::unique_ptr<HostBuffer> FaultyBackend::allocate_host(Allocation allocation, Bytes size) {
-  if (refuses_pinned_allocation) throw Error{Failure::failed, "the host refuses to pin"};
+  if (refuses_pinned_allocation) throw Exception{Failure::failed, "the host refuses to pin"};
   return real_->allocate_host(allocation, size);
 }
 
 std::unique_ptr<HostBuffer> FaultyBackend::register_host(std::byte* data, Bytes size) {
-  if (refuses_registration) throw Error{Failure::failed, "the host refuses to register"};
+  if (refuses_registration) throw Exception{Failure::failed, "the host refuses to register"};
   return real_->register_host(data, size);
 }
 
 std::unique_ptr<SharedBuffer> FaultyBackend::share(Strategy strategy, Direction direction, std::byte* data,
                                                    Bytes size) {
   if (refuses_registration && strategy.allocation == Allocation::registered) {
-    throw Error{Failure::failed, "the host refuses to register"};
+    throw Exception{Failure::failed, "the host refuses to register"};
   }
   return real_->share(strategy, direction, data, size);
 }

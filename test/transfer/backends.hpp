@@ -35,28 +35,28 @@ class FaultyBackend final : public Backend {
   std::unique_ptr<HostBuffer> register_host(std::byte* data, Bytes size) override;
   std::unique_ptr<SharedBuffer> share(Strategy strategy, Direction direction, std::byte* data,
                                       Bytes size) override;
-  Residence residence_of(const std::byte* host) override { return real_->residence_of(host); }
-  void require_room(DeviceAddress end) override { real_->require_room(end); }
+  PinnedRange pinned_range_of(const std::byte* host) override { return real_->pinned_range_of(host); }
+  void require_room(DevicePlace end) override { real_->require_room(end); }
   bool admits_kernels(void* memory, Direction direction) override {
     return !closed_to_kernels && real_->admits_kernels(memory, direction);
   }
   std::uint64_t identity_of(Stream stream) override { return real_->identity_of(stream); }
   void require_waitable(Stream stream) override { real_->require_waitable(stream); }
-  void copy(Stream stream, Direction direction, const Block& block, Fence* after) override {
+  void copy(Stream stream, Direction direction, const CopyBlock& block, Fence* after) override {
     before_copy();
     real_->copy(stream, direction, block, after);
   }
-  bool copy_plainly(Stream stream, Direction direction, const Block& block) override {
+  bool copy_plainly(Stream stream, Direction direction, const CopyBlock& block) override {
     before_plain_copy();
     return real_->copy_plainly(stream, direction, block);
   }
-  void copy_rows(Stream stream, Direction direction, const Rows& rows) override {
+  void copy_rows(Stream stream, Direction direction, const CopyRows& rows) override {
     if (!rectangles_move_nothing) real_->copy_rows(stream, direction, rows);
   }
-  void copy_batch(Stream stream, Direction direction, const Pieces& pieces) override {
+  void copy_batch(Stream stream, Direction direction, const CopyPieces& pieces) override {
     real_->copy_batch(stream, direction, pieces);
   }
-  void copy_through_map(Stream stream, Direction direction, const Block& block) override {
+  void copy_through_map(Stream stream, Direction direction, const CopyBlock& block) override {
     real_->copy_through_map(stream, direction, block);
   }
   void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) override {
@@ -86,7 +86,7 @@ class FaultyBackend final : public Backend {
   void leave() noexcept override {}
 
   std::shared_ptr<Backend> real_;
-  Entered entered_{*real_};
+  DeviceScope scope_{*real_};
 };
 
 // Random bytes, the same for the same seed.

@@ -19,13 +19,13 @@ constexpr Bytes guard = 64;
 // Offsets on both sides, and how to make a payload of them.
 struct Arrangement {
   std::string name;
-  std::vector<Piece> parts;  // With `host` as an offset from null.
-  std::optional<Rows> rows;
+  std::vector<CopyPiece> parts;  // With `host` as an offset from null.
+  std::optional<CopyRows> rows;
   bool listed = false;
 };
 
 std::byte* offset_as_pointer(Bytes offset) { return reinterpret_cast<std::byte*>(offset); }
-Bytes host_offset(const Piece& part) { return reinterpret_cast<Bytes>(part.host); }
+Bytes host_offset(const CopyPiece& part) { return reinterpret_cast<Bytes>(part.host); }
 
 Arrangement block_of(Bytes size, Bytes host_skew, Bytes device_skew) {
   return {std::to_string(size) + " bytes",
@@ -34,7 +34,7 @@ Arrangement block_of(Bytes size, Bytes host_skew, Bytes device_skew) {
 
 Arrangement rows_of(Bytes width, Bytes count, Bytes host_gap, Bytes device_gap, Bytes skew) {
   Arrangement made{std::to_string(count) + " rows of " + std::to_string(width)};
-  made.rows = Rows{nullptr, width + host_gap, {nullptr, guard + skew}, width + device_gap, width, count};
+  made.rows = CopyRows{nullptr, width + host_gap, {nullptr, guard + skew}, width + device_gap, width, count};
   for (Bytes row = 0; row < count; ++row) {
     made.parts.push_back({offset_as_pointer(guard + skew + row * (width + host_gap)),
                           guard + skew + row * (width + device_gap), width});
@@ -53,7 +53,7 @@ Arrangement pieces_up_to(Bytes longest, Bytes count, Bytes unit) {
   }
   std::shuffle(made.parts.begin(), made.parts.end(), random);
   end = guard;
-  for (Piece& part : made.parts) {
+  for (CopyPiece& part : made.parts) {
     part.device_offset = end;
     end += part.size + up_to(40);
   }
@@ -97,7 +97,7 @@ struct HostMemory {
 
 void check_arrangement(const Route& route, const Arrangement& arrangement) {
   Bytes size = 0;
-  for (const Piece& part : arrangement.parts) {
+  for (const CopyPiece& part : arrangement.parts) {
     size = std::max({size, host_offset(part) + part.size + guard, part.device_offset + part.size + guard});
   }
   static const auto supply = noise(37 * MiB, 1);
@@ -108,16 +108,16 @@ void check_arrangement(const Route& route, const Arrangement& arrangement) {
   route.backend.copy_plainly(route.stream, Direction::h2d, {on_device.data(), {device.get()}, size});
   route.backend.finish(route.stream, Wait::spin);
 
-  std::vector<Piece> parts = arrangement.parts;
-  for (Piece& part : parts) {
+  std::vector<CopyPiece> parts = arrangement.parts;
+  for (CopyPiece& part : parts) {
     std::byte* const here = &on_host[host_offset(part)];
     std::byte* const there = &on_device[part.device_offset];
     route.direction == Direction::h2d ? std::memcpy(there, here, part.size)
                                       : std::memcpy(here, there, part.size);
     part.host = host.memory->data() + host_offset(part);
   }
-  Payload payload = Block{parts[0].host, {device.get(), parts[0].device_offset}, parts[0].size};
-  if (arrangement.listed) payload = Pieces{device.get(), parts};
+  Payload payload = CopyBlock{parts[0].host, {device.get(), parts[0].device_offset}, parts[0].size};
+  if (arrangement.listed) payload = CopyPieces{device.get(), parts};
   if (auto rows = arrangement.rows) {
     rows->host = parts[0].host;
     rows->device.memory = device.get();
@@ -142,7 +142,7 @@ std::vector<Choice> settings_of(Strategy strategy) {
 void check_in_place(Backend& backend, Stream stream, Strategy strategy, Bytes size) {
   const DeviceMemory total = backend.allocate_device(4);
   std::uint32_t sum = 0;
-  const Block word{reinterpret_cast<std::byte*>(&sum), {total.get()}, 4};
+  const CopyBlock word{reinterpret_cast<std::byte*>(&sum), {total.get()}, 4};
   const auto own = allocate_huge_pages(-1, size, 1);
   std::byte* const given = strategy.allocation <= Allocation::registered ? own->data() : nullptr;
 
@@ -174,7 +174,7 @@ void check_in_place(Backend& backend, Stream stream, Strategy strategy, Bytes si
 
 TEST_CASE("every strategy moves exactly its bytes" * doctest::test_suite("device")) {
   for (const auto& backend : backends_under_test()) {
-    const Entered entered{*backend};
+    const DeviceScope scope{*backend};
     const StreamOwner stream = backend->make_stream(false);
     // Small, so that it wraps many times.
     StagingEngine engine{*backend, MiB, 4};
@@ -203,7 +203,7 @@ TEST_CASE("a list of pieces that comes again moves what it holds now" * doctest:
   constexpr Bytes width = 48;
   constexpr Bytes size = 500 * width;
   for (const auto& backend : backends_under_test()) {
-    const Entered entered{*backend};
+    const DeviceScope scope{*backend};
     const StreamOwner stream = backend->make_stream(false);
     StagingEngine engine{*backend, MiB, 1};
     const Choice packed{{Allocation::pageable, Transfer::packed}, 1, 64 * KiB};
@@ -216,12 +216,12 @@ TEST_CASE("a list of pieces that comes again moves what it holds now" * doctest:
         auto expected = noise(size, ++seed);
         void* const device = buffers.at(buffer).get();
         backend->copy_plainly({stream.get()}, Direction::h2d, {expected.data(), {device}, size});
-        std::vector<Piece> list;
+        std::vector<CopyPiece> list;
         for (Bytes at = 0; at < count * width; at += width) {
           list.push_back({&data[at], size - width - at, width});
           std::memcpy(&expected[list.back().device_offset], &data[at], width);
         }
-        run_strategy({*backend, {stream.get()}, Direction::h2d, packed, &engine}, Pieces{device, list});
+        run_strategy({*backend, {stream.get()}, Direction::h2d, packed, &engine}, CopyPieces{device, list});
         backend->copy_plainly({stream.get()}, Direction::d2h, {data.data(), {device}, size});
         CHECK(std::memcmp(data.data(), expected.data(), size) == 0);
       }
@@ -232,20 +232,20 @@ TEST_CASE("a list of pieces that comes again moves what it holds now" * doctest:
 TEST_CASE("pinned memory is recognised to the byte, and only while it is pinned" *
           doctest::test_suite("device")) {
   for (const auto& backend : backends_under_test()) {
-    const Entered entered{*backend};
+    const DeviceScope scope{*backend};
     std::vector<std::byte> memory(MiB);
     std::byte* const part = memory.data() + 100'001;
     auto registration = backend->register_host(part, 300'000);
-    CHECK(backend->residence_of(part + 5).holds(part, 300'000));
-    CHECK_FALSE(backend->residence_of(part + 5).holds(part, 400'000));
-    CHECK_FALSE(backend->residence_of(memory.data()).pinned());
+    CHECK(backend->pinned_range_of(part + 5).holds(part, 300'000));
+    CHECK_FALSE(backend->pinned_range_of(part + 5).holds(part, 400'000));
+    CHECK_FALSE(backend->pinned_range_of(memory.data()).pinned());
     CHECK_THROWS(backend->register_host(part + 1000, 400'000));
     registration.reset();
-    CHECK_FALSE(backend->residence_of(part).pinned());
+    CHECK_FALSE(backend->pinned_range_of(part).pinned());
 
     for (const Allocator allocator : {Allocator::driver, Allocator::huge_pages}) {
       const auto pinned = allocate_pinned(*backend, allocator, 9 * MiB + 1, 2);
-      CHECK(backend->residence_of(pinned->data() + MiB).holds(pinned->data(), 9 * MiB + 1));
+      CHECK(backend->pinned_range_of(pinned->data() + MiB).holds(pinned->data(), 9 * MiB + 1));
     }
   }
 }

@@ -41,20 +41,20 @@ std::shared_ptr<ServedProfile> favouring(const Device& device, Strategy winner) 
 struct Bench {
   explicit Bench(const std::shared_ptr<Backend>& real, Strategy winner, Bytes size = 4 * MiB)
       : backend{std::make_shared<FaultyBackend>(real)},
-        mover{Mover::for_backend(backend)},
+        mover{DeviceMover::for_backend(backend)},
         stream{backend->make_stream(false)},
         device{backend->allocate_device(size)},
         data{noise(size, 6)} {
     mover->follow(favouring(real->device(), winner));
   }
 
-  Block block() { return {data.data(), {device.get()}, data.size()}; }
+  CopyBlock block() { return {data.data(), {device.get()}, data.size()}; }
 
   // Uploads new data, and checks that it arrived.
-  Outcome upload() {
+  CopyOutcome upload() {
     data.front() = ~data.front();
     data.back() = ~data.back();
-    const Outcome outcome = mover->move(Direction::h2d, block(), stream.get());
+    const CopyOutcome outcome = mover->move(Direction::h2d, block(), stream.get());
     CHECK(arrived());
     return outcome;
   }
@@ -66,7 +66,7 @@ struct Bench {
   }
 
   std::shared_ptr<FaultyBackend> backend;
-  std::unique_ptr<Mover> mover;
+  std::unique_ptr<DeviceMover> mover;
   StreamOwner stream;
   DeviceMemory device;
   std::vector<std::byte> data;
@@ -83,8 +83,8 @@ TEST_CASE("the ring is set up once going without has cost as much") {
     CHECK(bench.upload().fallback == Fallback::not_yet_repaid);
     CHECK(bench.upload().choice.strategy == pageable_staged);
 
-    const Block tiny{bench.data.data(), {bench.device.get()}, 100};
-    const Outcome outcome = bench.mover->move(Direction::h2d, tiny, bench.stream.get());
+    const CopyBlock tiny{bench.data.data(), {bench.device.get()}, 100};
+    const CopyOutcome outcome = bench.mover->move(Direction::h2d, tiny, bench.stream.get());
     CHECK(outcome.choice.strategy == pageable_copy);
     CHECK(outcome.fallback == Fallback::none);
   }
@@ -95,7 +95,7 @@ TEST_CASE("when pinning fails, the plain call copies and the reason is kept") {
     for (const Strategy winner : {pageable_staged, registered_copy}) {
       Bench bench{real, winner, 12 * MiB};
       bench.backend->refuses_registration = bench.backend->refuses_pinned_allocation = true;
-      const Outcome outcome = bench.upload();
+      const CopyOutcome outcome = bench.upload();
       CHECK(outcome.choice.strategy == pageable_copy);
       CHECK(outcome.fallback == Fallback::pinning_failed);
       CHECK(bench.mover->last_pinning_error().starts_with("the host refuses"));
@@ -107,7 +107,7 @@ TEST_CASE("memory is registered for one copy only, and pinned memory is not stag
   for (const auto& real : backends_under_test()) {
     Bench bench{real, registered_copy};
     CHECK(bench.upload().choice.strategy == registered_copy);
-    CHECK_FALSE(bench.backend->residence_of(bench.data.data()).pinned());
+    CHECK_FALSE(bench.backend->pinned_range_of(bench.data.data()).pinned());
 
     bench.mover->follow(favouring(real->device(), pageable_staged));
     bench.mover->prepare();
@@ -192,20 +192,20 @@ TEST_CASE("a registered copy holds up only the copies that share a page with it"
       Bench other{real, pageable_staged, 64};
 
       // Both come from one buffer, so that the heap has no say in which pages they share.
-      Block registered = bench.block();
+      CopyBlock registered = bench.block();
       registered.size = 2 * MiB - reinterpret_cast<std::uintptr_t>(registered.host) % page_bytes() + 64;
-      Block beside = other.block();
+      CopyBlock beside = other.block();
       beside.host = registered.host + registered.size + (shares_a_page ? 0 : page_bytes());
       std::memcpy(other.data.data(), beside.host, beside.size);
 
-      std::future<Outcome> moved;
+      std::future<CopyOutcome> moved;
       bool held_up = false;
       bench.backend->before_copy = [&] {
         moved = std::async(std::launch::async,
                            [&] { return other.mover->move(Direction::h2d, beside, other.stream.get()); });
         held_up = moved.wait_for(shares_a_page ? 100ms : 20s) == std::future_status::timeout;
       };
-      const Outcome outcome = bench.mover->move(Direction::h2d, registered, bench.stream.get());
+      const CopyOutcome outcome = bench.mover->move(Direction::h2d, registered, bench.stream.get());
       REQUIRE(outcome.choice.strategy == registered_copy);
       CHECK(held_up == shares_a_page);
       CHECK(moved.get().choice.strategy == pageable_copy);
@@ -225,9 +225,9 @@ TEST_CASE("a buffer that is closed to kernels gets no unpacking kernel") {
         line({.strategy = packed, .layout = Layout::pieces, .piece_bytes = 8, .threads = 1}, 1us, 1us));
     bench.mover->follow(served);
     bench.mover->prepare();
-    const std::array<Piece, 2> list{{{bench.data.data(), 0, 8}, {bench.data.data() + 16, 32, 8}}};
+    const std::array<CopyPiece, 2> list{{{bench.data.data(), 0, 8}, {bench.data.data() + 16, 32, 8}}};
     const auto strategy = [&] {
-      return bench.mover->move(Direction::h2d, Pieces{bench.device.get(), list}, bench.stream.get())
+      return bench.mover->move(Direction::h2d, CopyPieces{bench.device.get(), list}, bench.stream.get())
           .choice.strategy;
     };
     CHECK(strategy() == packed);
@@ -258,20 +258,20 @@ TEST_CASE("a payload that cannot be real is refused before any byte moves") {
     const auto refusal = [&](const Payload& payload) -> std::string {
       try {
         bench.mover->move(Direction::h2d, payload, bench.stream.get());
-      } catch (const Error& error) {
+      } catch (const Exception& error) {
         return error.what();
       }
       return "accepted";
     };
     std::byte* const host = bench.data.data();
-    const DeviceAddress device{bench.device.get()};
-    CHECK(refusal(Block{nullptr, device, 8}) == "the host pointer is null");
-    CHECK(refusal(Rows{host, 8, device, 16, 16, 2}) ==
+    const DevicePlace device{bench.device.get()};
+    CHECK(refusal(CopyBlock{nullptr, device, 8}) == "the host pointer is null");
+    CHECK(refusal(CopyRows{host, 8, device, 16, 16, 2}) ==
           "the host pitch of 8 bytes is below the row width of 16");
-    CHECK(refusal(Rows{host, max_bytes, device, 16, 16, 4}).ends_with("too large to be real"));
-    CHECK(refusal(Block{nullptr, {}, 0}) == "accepted");
+    CHECK(refusal(CopyRows{host, max_bytes, device, 16, 16, 4}).ends_with("too large to be real"));
+    CHECK(refusal(CopyBlock{nullptr, {}, 0}) == "accepted");
     if (real->device().api == Api::opencl) {
-      CHECK(refusal(Block{host, device + 1, 4 * MiB}) ==
+      CHECK(refusal(CopyBlock{host, device + 1, 4 * MiB}) ==
             "the copy ends at byte 4194305 of a cl_mem that has 4194304");
     }
   }

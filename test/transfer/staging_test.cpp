@@ -27,7 +27,7 @@ TEST_CASE("each copy routine is exact at every alignment") {
 
 TEST_CASE("any stretch of a list of pieces is gathered exactly") {
   auto source = noise(4 * KiB, 6);
-  std::vector<Piece> pieces;
+  std::vector<CopyPiece> pieces;
   std::vector<Bytes> starts{0};
   std::vector<std::byte> whole;
   for (const Bytes size : {256, 1, 700, 63, 320, 5}) {
@@ -64,7 +64,7 @@ TEST_CASE("the ring shrinks to the pin budget, and vanishes below a useful size"
 
 TEST_CASE("a download into untouched pages leaves their neighbours alone" * doctest::test_suite("device")) {
   for (const auto& backend : backends_under_test()) {
-    const Entered entered{*backend};
+    const DeviceScope scope{*backend};
     const StreamOwner stream = backend->make_stream(false);
     StagingEngine engine{*backend, MiB, 3};
     auto data = noise(9 * MiB + 5, 4);
@@ -76,7 +76,7 @@ TEST_CASE("a download into untouched pages leaves their neighbours alone" * doct
     target[-1] = target[data.size()] = std::byte{42};
     REQUIRE(looks_untouched({target, data.size()}));
     run_strategy({*backend, {stream.get()}, Direction::d2h, {pageable_staged, 3, 64 * KiB}, &engine},
-                 Block{target, {device.get()}, data.size()});
+                 CopyBlock{target, {device.get()}, data.size()});
     CHECK(std::memcmp(target, data.data(), data.size()) == 0);
     CHECK(target[-1] == std::byte{42});
     CHECK(target[data.size()] == std::byte{42});
@@ -95,9 +95,10 @@ TEST_CASE("a copy that fails midway leaves the engine fit for the next" * doctes
 
     for (const Direction direction : {Direction::h2d, Direction::d2h}) {
       const Route route{backend, {stream.get()}, direction, {pageable_staged, 4, 32 * KiB}, &engine};
-      const Block block{direction == Direction::h2d ? data.data() : back.data(), {device.get()}, data.size()};
+      const CopyBlock block{
+          direction == Direction::h2d ? data.data() : back.data(), {device.get()}, data.size()};
       backend.before_copy = [copies = 0]() mutable {
-        if (++copies == 5) throw Error{Failure::failed, "the link broke"};
+        if (++copies == 5) throw Exception{Failure::failed, "the link broke"};
       };
       CHECK_THROWS_WITH(run_strategy(route, block), "the link broke");
       run_strategy(route, block);

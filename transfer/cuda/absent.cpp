@@ -5,8 +5,8 @@ namespace copyplan::cuda {
 namespace {
 
 [[noreturn]] void refuse_cuda() {
-  throw Error{Failure::no_such_device,
-              "this build has no CUDA back end: install the CUDA Toolkit 12 or 13 and build again"};
+  throw Exception{Failure::no_such_device,
+                  "this build has no CUDA back end: install the CUDA Toolkit 12 or 13 and build again"};
 }
 
 }  // namespace

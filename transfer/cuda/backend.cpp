@@ -10,7 +10,7 @@ namespace {
 
 CUstream raw(Stream stream) { return static_cast<CUstream>(stream.handle); }
 CUdeviceptr raw(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
-CUdeviceptr raw(DeviceAddress address) { return raw(address.memory) + address.offset; }
+CUdeviceptr raw(DevicePlace address) { return raw(address.memory) + address.offset; }
 
 class CudaEvent final : public Fence {
  public:
@@ -94,10 +94,10 @@ class CudaBackend final : public Backend {
     return cuda::share(context_, strategy, data, size);
   }
 
-  Residence residence_of(const std::byte* host) override { return cuda::residence_of(host); }
+  PinnedRange pinned_range_of(const std::byte* host) override { return cuda::pinned_range_of(host); }
 
   // A pointer does not tell where its buffer ends: allocators hand out parts of mappings, or join several.
-  void require_room(DeviceAddress /*end*/) override {}
+  void require_room(DevicePlace /*end*/) override {}
 
   bool admits_kernels(void* /*device_memory*/, Direction /*direction*/) override { return true; }
 
@@ -111,12 +111,12 @@ class CudaBackend final : public Backend {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     check(api_.cuStreamIsCapturing(raw(stream), &status), "use the stream");
     if (status != CU_STREAM_CAPTURE_STATUS_NONE) {
-      throw Error{Failure::bad_input,
-                  "the stream is being captured into a graph, which cannot hold this copy"};
+      throw Exception{Failure::bad_input,
+                      "the stream is being captured into a graph, which cannot hold this copy"};
     }
   }
 
-  void copy(Stream stream, Direction direction, const Block& block, Fence* after) override {
+  void copy(Stream stream, Direction direction, const CopyBlock& block, Fence* after) override {
     if (direction == Direction::h2d) {
       check(api_.cuMemcpyHtoDAsync(raw(block.device), block.host, block.size, raw(stream)), "upload");
     } else {
@@ -125,7 +125,7 @@ class CudaBackend final : public Backend {
     if (after) mark(stream, *after);
   }
 
-  bool copy_plainly(Stream stream, Direction direction, const Block& block) override {
+  bool copy_plainly(Stream stream, Direction direction, const CopyBlock& block) override {
     // Only the default stream has a call that promises to be done with the host's memory.
     if (!is_legacy(stream)) {
       require_waitable(stream);
@@ -144,7 +144,7 @@ class CudaBackend final : public Backend {
     return true;
   }
 
-  void copy_rows(Stream stream, Direction direction, const Rows& rows) override {
+  void copy_rows(Stream stream, Direction direction, const CopyRows& rows) override {
     if (std::max(rows.host_pitch, rows.device_pitch) > max_pitch_) {
       // Rows that lie gigabytes apart are few.
       for (Bytes row = 0; row < rows.count; ++row) {
@@ -167,14 +167,14 @@ class CudaBackend final : public Backend {
   }
 
   void copy_batch([[maybe_unused]] Stream stream, [[maybe_unused]] Direction direction,
-                  [[maybe_unused]] const Pieces& pieces) override {
+                  [[maybe_unused]] const CopyPieces& pieces) override {
     if (const auto reason = lacks({Allocation::pageable, Transfer::batch}))
-      throw Error{Failure::failed, *reason};
+      throw Exception{Failure::failed, *reason};
 #if CUDA_VERSION >= 12080
     std::vector<CUdeviceptr> to;
     std::vector<CUdeviceptr> from;
     std::vector<std::size_t> sizes;
-    for (const Piece& piece : pieces.list) {
+    for (const CopyPiece& piece : pieces.list) {
       if (is_empty(piece)) continue;
       to.push_back(raw({pieces.device_memory, piece.device_offset}));
       from.push_back(raw(piece.host));
@@ -194,8 +194,8 @@ class CudaBackend final : public Backend {
 #endif
   }
 
-  void copy_through_map(Stream /*stream*/, Direction /*direction*/, const Block& /*block*/) override {
-    throw Error{Failure::bad_input, "CUDA cannot map device memory into the host"};
+  void copy_through_map(Stream /*stream*/, Direction /*direction*/, const CopyBlock& /*block*/) override {
+    throw Exception{Failure::bad_input, "CUDA cannot map device memory into the host"};
   }
 
   void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) override {

@@ -40,7 +40,7 @@ Device describe(int ordinal) {
 std::vector<Device> list_devices() {
   int count = 0;
   check(driver().cuDeviceGetCount(&count), "count the CUDA devices");
-  if (count == 0) throw Error{Failure::no_such_device, "NVIDIA's driver is installed, but shows no GPU"};
+  if (count == 0) throw Exception{Failure::no_such_device, "NVIDIA's driver is installed, but shows no GPU"};
   std::vector<Device> devices(count);
   for (int ordinal = 0; ordinal < count; ++ordinal) devices[ordinal] = describe(ordinal);
   return devices;
@@ -55,7 +55,7 @@ int ordinal_of(const void* device_pointer) {
                                         reinterpret_cast<CUdeviceptr>(device_pointer)),
         "look up a device pointer");
   if (type != CU_MEMORYTYPE_DEVICE) {
-    throw Error{Failure::bad_input, fmt::format("{} is not CUDA device memory", device_pointer)};
+    throw Exception{Failure::bad_input, fmt::format("{} is not CUDA device memory", device_pointer)};
   }
   return ordinal;
 }

@@ -18,7 +18,7 @@ std::string explain(const Driver& api, CUresult result) {
 const Driver* load_driver() {
   Driver api;
   if (const CUresult result = api.cuInit(0); result != CUDA_SUCCESS) {
-    throw Error{Failure::no_such_device, "CUDA cannot start: " + explain(api, result)};
+    throw Exception{Failure::no_such_device, "CUDA cannot start: " + explain(api, result)};
   }
   return new Driver{std::move(api)};  // Never destroyed, so that it serves other static destructors.
 }
@@ -32,14 +32,14 @@ const Driver& driver() {
 
 void fail(CUresult result, const char* doing) {
   const bool callers_fault = result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_INVALID_HANDLE;
-  throw Error{callers_fault ? Failure::bad_input : Failure::failed,
-              fmt::format("cannot {}: {}", doing, explain(driver(), result))};
+  throw Exception{callers_fault ? Failure::bad_input : Failure::failed,
+                  fmt::format("cannot {}: {}", doing, explain(driver(), result))};
 }
 
 CUdevice device_at(int ordinal) {
   CUdevice device = 0;
   if (driver().cuDeviceGet(&device, ordinal) != CUDA_SUCCESS) {
-    throw Error{Failure::no_such_device, fmt::format("this process sees no CUDA device {}", ordinal)};
+    throw Exception{Failure::no_such_device, fmt::format("this process sees no CUDA device {}", ordinal)};
   }
   return device;
 }

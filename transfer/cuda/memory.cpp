@@ -90,7 +90,7 @@ class MigratingMemory final : public SharedBuffer {
   static DeviceMemory allocate_managed(const ContextOwner& context, Bytes size) {
     // Oversubscribed managed memory can hang a GPU.
     if (size > 256 * MiB || size > free_device_bytes() / 2) {
-      throw Error{Failure::failed, fmt::format("{} bytes of managed memory are more than is safe", size)};
+      throw Exception{Failure::failed, fmt::format("{} bytes of managed memory are more than is safe", size)};
     }
     CUdeviceptr memory = 0;
     check(driver().cuMemAllocManaged(&memory, size, CU_MEM_ATTACH_GLOBAL), "allocate managed memory");
@@ -147,7 +147,7 @@ Bytes free_device_bytes() {
   return free;
 }
 
-Residence residence_of(const std::byte* host) {
+PinnedRange pinned_range_of(const std::byte* host) {
   unsigned type = 0;
   unsigned managed = 0;
   CUdeviceptr on_device = 0;
@@ -162,7 +162,7 @@ Residence residence_of(const std::byte* host) {
         "look up a host pointer");
   if (type == 0) return {};
   if (type == CU_MEMORYTYPE_DEVICE && managed == 0) {
-    throw Error{Failure::bad_input, "the host pointer is device memory: are the two swapped?"};
+    throw Exception{Failure::bad_input, "the host pointer is device memory: are the two swapped?"};
   }
   // Where registered memory has another address on the device, the range may be given in those terms.
   const Bytes before = address - start < size ? address - start : on_device - start;

@@ -12,6 +12,6 @@ std::unique_ptr<SharedBuffer> share(const ContextOwner& context, Strategy strate
                                     Bytes size);
 
 Bytes free_device_bytes();
-Residence residence_of(const std::byte* host);
+PinnedRange pinned_range_of(const std::byte* host);
 
 }  // namespace copyplan::cuda

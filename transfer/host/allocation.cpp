@@ -18,7 +18,8 @@ class HeapBuffer final : public HostBuffer {
  public:
   explicit HeapBuffer(Bytes size) : HostBuffer{Allocation::pageable, size} {
     set_data(std::malloc(size));
-    if (!data()) throw Error{Failure::failed, fmt::format("cannot allocate {} bytes of host memory", size)};
+    if (!data())
+      throw Exception{Failure::failed, fmt::format("cannot allocate {} bytes of host memory", size)};
   }
   ~HeapBuffer() override { std::free(data()); }
 };

@@ -39,8 +39,8 @@ Mapping::Mapping(Bytes size, int protection, int flags, int descriptor, Bytes of
       length_{size},
       data_{static_cast<std::byte*>(start_)} {
   if (start_ == MAP_FAILED) {
-    throw Error{Failure::failed, fmt::format("cannot map {} bytes of host memory: {}", size,
-                                             std::generic_category().message(errno))};
+    throw Exception{Failure::failed, fmt::format("cannot map {} bytes of host memory: {}", size,
+                                                 std::generic_category().message(errno))};
   }
 }
 

@@ -61,7 +61,7 @@ EnginePool::Grant EnginePool::set_up(std::unique_lock<std::mutex>& lock, Slot& s
   try {
     slot.engine.reset();
     slot.engine = std::make_unique<StagingEngine>(backend_, limits.ring_bytes, limits.threads);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     note_failure(error.what());
     set_up_failed_ = true;
     return {{}, Fallback::pinning_failed};
@@ -72,10 +72,10 @@ EnginePool::Grant EnginePool::set_up(std::unique_lock<std::mutex>& lock, Slot& s
 
 void EnginePool::prepare() {
   std::unique_lock lock{mutex_};
-  if (limits_.ring_bytes == 0) throw Error{Failure::failed, no_room_for_a_ring};
+  if (limits_.ring_bytes == 0) throw Exception{Failure::failed, no_room_for_a_ring};
   Slot& first = slots_.front();
   if (first.users > 0 || (first.engine && first.limits == limits_)) return;
-  if (set_up(lock, first, {}).refusal != Fallback::none) throw Error{Failure::failed, last_failure()};
+  if (set_up(lock, first, {}).refusal != Fallback::none) throw Exception{Failure::failed, last_failure()};
 }
 
 EnginePool::Grant EnginePool::acquire(const Claim& claim) {

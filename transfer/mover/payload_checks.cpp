@@ -10,7 +10,7 @@ namespace copyplan {
 namespace {
 
 void require_true(bool holds, const char* otherwise) {
-  if (!holds) throw Error{Failure::bad_input, otherwise};
+  if (!holds) throw Exception{Failure::bad_input, otherwise};
 }
 
 Bytes end_of(Bytes start, Bytes size) {
@@ -19,16 +19,16 @@ Bytes end_of(Bytes start, Bytes size) {
   return start + size;
 }
 
-Bytes span_of(const Rows& rows, Bytes pitch, const char* side) {
+Bytes span_of(const CopyRows& rows, Bytes pitch, const char* side) {
   if (pitch < rows.width) {
-    throw Error{Failure::bad_input, fmt::format("the {} pitch of {} bytes is below the row width of {}", side,
-                                                pitch, rows.width)};
+    throw Exception{Failure::bad_input, fmt::format("the {} pitch of {} bytes is below the row width of {}",
+                                                    side, pitch, rows.width)};
   }
   require_true(pitch <= max_bytes / rows.count, "the rows' pitch times their count is too large to be real");
   return (rows.count - 1) * pitch + rows.width;
 }
 
-Footprint footprint_of(const Block& block) {
+Footprint footprint_of(const CopyBlock& block) {
   if (block.size == 0) return {};
   require_true(block.host != nullptr, "the host pointer is null");
   require_true(block.device.memory != nullptr, "the device memory is null");
@@ -36,24 +36,24 @@ Footprint footprint_of(const Block& block) {
       block.size, {block.device.memory, end_of(block.device.offset, block.size)}, {block.host, block.size}};
 }
 
-Footprint footprint_of(const Rows& rows) {
+Footprint footprint_of(const CopyRows& rows) {
   if (rows.width == 0 || rows.count == 0) return {};
   const Bytes host_span = span_of(rows, rows.host_pitch, "host");
-  const Block covered{rows.host, rows.device, span_of(rows, rows.device_pitch, "device")};
+  const CopyBlock covered{rows.host, rows.device, span_of(rows, rows.device_pitch, "device")};
   return {rows.width * rows.count, footprint_of(covered).device_end, {rows.host, host_span}};
 }
 
-[[noreturn]] void refuse(const Piece& piece, const Pieces& pieces, const char* fault) {
-  throw Error{Failure::bad_input, fmt::format("pieces[{}]{}", &piece - pieces.list.data(), fault)};
+[[noreturn]] void refuse(const CopyPiece& piece, const CopyPieces& pieces, const char* fault) {
+  throw Exception{Failure::bad_input, fmt::format("pieces[{}]{}", &piece - pieces.list.data(), fault)};
 }
 
-Footprint footprint_of(const Pieces& pieces) {
+Footprint footprint_of(const CopyPieces& pieces) {
   Bytes bytes = 0;
   Bytes device_end = 0;
   std::uintptr_t lowest = UINTPTR_MAX;
   std::uintptr_t highest = 0;
   bool any_empty = false;
-  for (const Piece& piece : pieces.list) {
+  for (const CopyPiece& piece : pieces.list) {
     if (is_empty(piece)) [[unlikely]] {
       any_empty = true;
       continue;
@@ -75,18 +75,19 @@ Footprint footprint_of(const Pieces& pieces) {
   return {bytes, {pieces.device_memory, device_end}, host, any_empty};
 }
 
-Pinning pinning_in(Backend& backend, const Residence& first, const std::byte* host, Bytes size) {
+Pinning pinning_in(Backend& backend, const PinnedRange& first, const std::byte* host, Bytes size) {
   if (first.holds(host, size)) return first.kernels_reach_it ? Pinning::all_mapped : Pinning::all;
-  return first.pinned() || backend.residence_of(host + size - 1).pinned() ? Pinning::partly : Pinning::none;
+  return first.pinned() || backend.pinned_range_of(host + size - 1).pinned() ? Pinning::partly
+                                                                             : Pinning::none;
 }
 
-Pinning pinning_of_pieces(Backend& backend, const Pieces& pieces) {
+Pinning pinning_of_pieces(Backend& backend, const CopyPieces& pieces) {
   // Pieces mostly lie in a few buffers, so the driver is asked only when one leaves the last known range.
-  Residence known;
+  PinnedRange known;
   Pinning all = Pinning::all_mapped;
-  for (const Piece& piece : pieces.list) {
+  for (const CopyPiece& piece : pieces.list) {
     if (is_empty(piece)) continue;
-    if (!known.holds(piece.host, piece.size)) known = backend.residence_of(piece.host);
+    if (!known.holds(piece.host, piece.size)) known = backend.pinned_range_of(piece.host);
     all = std::min(all, pinning_in(backend, known, piece.host, piece.size));
     if (all < Pinning::all) break;
   }
@@ -99,25 +100,26 @@ Footprint measure_payload(const Payload& payload) {
   return std::visit([](const auto& shape) { return footprint_of(shape); }, payload);
 }
 
-std::optional<Block> as_block(const Payload& payload) {
-  if (const auto* block = std::get_if<Block>(&payload)) return *block;
-  if (const auto* rows = std::get_if<Rows>(&payload)) {
+std::optional<CopyBlock> as_block(const Payload& payload) {
+  if (const auto* block = std::get_if<CopyBlock>(&payload)) return *block;
+  if (const auto* rows = std::get_if<CopyRows>(&payload)) {
     const bool dense =
         rows->count == 1 || (rows->host_pitch == rows->width && rows->device_pitch == rows->width);
-    return dense ? std::optional{Block{rows->host, rows->device, rows->width * rows->count}} : std::nullopt;
+    return dense ? std::optional{CopyBlock{rows->host, rows->device, rows->width * rows->count}}
+                 : std::nullopt;
   }
-  const auto& pieces = std::get<Pieces>(payload);
+  const auto& pieces = std::get<CopyPieces>(payload);
   if (pieces.list.size() != 1) return std::nullopt;
-  return Block{
+  return CopyBlock{
       pieces.list[0].host, {pieces.device_memory, pieces.list[0].device_offset}, pieces.list[0].size};
 }
 
 Pinning pinning_of(Backend& backend, const Payload& payload) {
-  if (const auto* pieces = std::get_if<Pieces>(&payload)) return pinning_of_pieces(backend, *pieces);
-  const auto* rows = std::get_if<Rows>(&payload);
-  const Block span =
-      rows ? Block{rows->host, {}, span_of(*rows, rows->host_pitch, "host")} : std::get<Block>(payload);
-  return pinning_in(backend, backend.residence_of(span.host), span.host, span.size);
+  if (const auto* pieces = std::get_if<CopyPieces>(&payload)) return pinning_of_pieces(backend, *pieces);
+  const auto* rows = std::get_if<CopyRows>(&payload);
+  const CopyBlock span = rows ? CopyBlock{rows->host, {}, span_of(*rows, rows->host_pitch, "host")}
+                              : std::get<CopyBlock>(payload);
+  return pinning_in(backend, backend.pinned_range_of(span.host), span.host, span.size);
 }
 
 }  // namespace copyplan

@@ -7,7 +7,7 @@ namespace copyplan {
 // What a payload amounts to.
 struct Footprint {
   Bytes bytes = 0;
-  DeviceAddress device_end;
+  DevicePlace device_end;
   std::span<const std::byte> host;  // From its first byte to its last.
   bool has_empty_pieces = false;
 };
@@ -16,7 +16,7 @@ struct Footprint {
 Footprint measure_payload(const Payload& payload);
 
 // The block that a payload is, if it has no gaps on either side.
-std::optional<Block> as_block(const Payload& payload);
+std::optional<CopyBlock> as_block(const Payload& payload);
 
 // It may still write the host's memory.
 inline void wait_for_earlier_work(Backend& backend, Stream stream) {

@@ -20,7 +20,7 @@ Bytes roughly(Bytes value) {
   return value >> dropped << dropped;
 }
 
-void exclude_where(Request& request, bool (*unwanted)(Strategy)) {
+void exclude_where(PlanRequest& request, bool (*unwanted)(Strategy)) {
   for (const CatalogueEntry& entry : catalogue()) {
     if (unwanted(entry.strategy)) request.exclude.push_back(entry.strategy);
   }
@@ -32,24 +32,24 @@ bool is_registered(Strategy strategy) { return strategy.allocation == Allocation
 
 Choice plain_choice(const Payload& payload, Pinning pinning) {
   const Allocation allocation = pinning >= Pinning::all ? Allocation::pinned : Allocation::pageable;
-  if (std::holds_alternative<Block>(payload)) return {{allocation, Transfer::copy}};
-  return {{allocation, std::holds_alternative<Rows>(payload) ? Transfer::rect : Transfer::loop}};
+  if (std::holds_alternative<CopyBlock>(payload)) return {{allocation, Transfer::copy}};
+  return {{allocation, std::holds_alternative<CopyRows>(payload) ? Transfer::rect : Transfer::loop}};
 }
 
-Playbook::Playbook(std::shared_ptr<const ServedProfile> served, int threads)
+PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, int threads)
     : served_{std::move(served)},
       threads_{threads},
       upload_{prepare(Direction::h2d, Memory::pageable)},
       download_{prepare(Direction::d2h, Memory::pageable)},
       fresh_download_{prepare(Direction::d2h, Memory::fresh)} {}
 
-Request Playbook::request_for(Direction direction, Memory memory) const {
+PlanRequest PlanCache::request_for(Direction direction, Memory memory) const {
   return {.direction = direction, .memory = memory, .threads = threads_};
 }
 
-Playbook::Advisors Playbook::prepare(Direction direction, Memory memory) const {
+PlanCache::Advisors PlanCache::prepare(Direction direction, Memory memory) const {
   Advisors advisors;
-  Request request = request_for(direction, memory);
+  PlanRequest request = request_for(direction, memory);
   try {
     advisors.any.emplace(served_, request);
     request.exclude.push_back(pageable_staged);
@@ -57,13 +57,13 @@ Playbook::Advisors Playbook::prepare(Direction direction, Memory memory) const {
     request.exclude.clear();
     exclude_where(request, [](Strategy strategy) { return strategy != pageable_copy; });
     advisors.only_plain.emplace(served_, request);
-  } catch (const Error&) {
+  } catch (const Exception&) {
     // The profile lacks these curves, or the policy forbids all that is left. The plain call always works.
   }
   return advisors;
 }
 
-Play Playbook::Advisors::play(Bytes size) const {
+CopyPlan PlanCache::Advisors::plan(Bytes size) const {
   if (!any) return {};
   const QuickAnswer best = any->choose(size);
   if (!uses_staging(best.choice.strategy)) return {best.choice, best.choice};
@@ -74,7 +74,7 @@ Play Playbook::Advisors::play(Bytes size) const {
 
 // Choosing any other way takes a wait for the stream and questions about the memory, even if the plain call
 // is then made. They take less than a 1-byte copy, so that is what it must gain.
-Bytes Playbook::Advisors::first_gain() const {
+Bytes PlanCache::Advisors::first_gain() const {
   if (!any) return max_bytes;
   if (!only_plain) return 0;
   const Seconds least_gain = only_plain->choose(1).seconds;
@@ -85,27 +85,28 @@ Bytes Playbook::Advisors::first_gain() const {
   return size;
 }
 
-Bytes Playbook::plain_below(Direction direction) const {
+Bytes PlanCache::plain_below(Direction direction) const {
   if (direction == Direction::h2d) return upload_.first_gain();
   return std::min(download_.first_gain(), std::max(fresh_download_.first_gain(), least_size_to_inspect));
 }
 
-Play Playbook::for_block(Direction direction, const Block& block) const {
-  if (direction == Direction::h2d) return upload_.play(block.size);
+CopyPlan PlanCache::for_block(Direction direction, const CopyBlock& block) const {
+  if (direction == Direction::h2d) return upload_.plan(block.size);
   const bool fresh =
       fresh_download_.any && block.size >= least_size_to_inspect && looks_untouched({block.host, block.size});
-  return (fresh ? fresh_download_ : download_).play(block.size);
+  return (fresh ? fresh_download_ : download_).plan(block.size);
 }
 
-Play Playbook::for_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const {
+CopyPlan PlanCache::for_shape(Direction direction, const Payload& payload, Bytes size,
+                              Pinning pinning) const {
   ShapeKey key{static_cast<Bytes>(direction), static_cast<Bytes>(pinning), roughly(size)};
-  if (const auto* rows = std::get_if<Rows>(&payload)) {
+  if (const auto* rows = std::get_if<CopyRows>(&payload)) {
     key[3] = roughly(rows->count);
     key[4] = roughly(rows->host_pitch);
     key[5] = rows->device_pitch > rows->width ? 2 : 1;
     key[6] = (rows->width | rows->host_pitch | rows->device_pitch) % word_for(rows->width) == 0 ? 0 : 1;
   } else {
-    key[7] = roughly(std::get<Pieces>(payload).list.size());
+    key[7] = roughly(std::get<CopyPieces>(payload).list.size());
   }
 
   const std::lock_guard lock{mutex_};
@@ -114,16 +115,17 @@ Play Playbook::for_shape(Direction direction, const Payload& payload, Bytes size
   return shapes_[key] = plan_shape(direction, payload, size, pinning);
 }
 
-Play Playbook::plan_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const {
-  Request request = request_for(direction, pinning >= Pinning::all ? Memory::pinned : Memory::pageable);
-  if (const auto* rows = std::get_if<Rows>(&payload)) {
+CopyPlan PlanCache::plan_shape(Direction direction, const Payload& payload, Bytes size,
+                               Pinning pinning) const {
+  PlanRequest request = request_for(direction, pinning >= Pinning::all ? Memory::pinned : Memory::pageable);
+  if (const auto* rows = std::get_if<CopyRows>(&payload)) {
     request.bytes = size;
     request.rows = rows->count;
     request.pitch = rows->host_pitch;
     request.device_pitch = rows->device_pitch;
   } else {
     // Unequal pieces are planned as equal ones of their mean size.
-    request.pieces = std::get<Pieces>(payload).list.size();
+    request.pieces = std::get<CopyPieces>(payload).list.size();
     request.bytes = round_up(size, *request.pieces);
   }
   // The gaps between rows are not ours to register.
@@ -131,28 +133,29 @@ Play Playbook::plan_shape(Direction direction, const Payload& payload, Bytes siz
   if (pinning != Pinning::all_mapped) request.exclude.push_back({Allocation::pinned, Transfer::kernel});
 
   const auto candidates = cost_candidates(*served_, request);
-  const auto plain = std::find_if(candidates.begin(), candidates.end(), [&](const Candidate& candidate) {
+  const auto plain = std::find_if(candidates.begin(), candidates.end(), [&](const CostedChoice& candidate) {
     return !needs_engine(candidate.choice.strategy, payload);
   });
   const Choice fallback = plain_choice(payload, pinning);
   if (candidates.empty()) return {fallback, fallback};
-  const Candidate& best = candidates.front();
+  const CostedChoice& best = candidates.front();
   if (plain == candidates.end()) return {best.choice, fallback};
 
-  const auto staged = std::find_if(candidates.begin(), candidates.end(),
-                                   [](const Candidate& candidate) { return candidate.warmup > Seconds{}; });
+  const auto staged = std::find_if(candidates.begin(), candidates.end(), [](const CostedChoice& candidate) {
+    return candidate.warmup > Seconds{};
+  });
   return {best.choice, plain->choice, plain->timing.seconds - best.timing.seconds,
           staged == candidates.end() ? Seconds{} : staged->warmup};
 }
 
-std::optional<Choice> Playbook::for_allocation(Bytes size, Direction direction, std::uint64_t reuse,
-                                               bool must_pin) const {
-  Request request = request_for(direction, Memory::any);
+std::optional<Choice> PlanCache::for_allocation(Bytes size, Direction direction, std::uint64_t reuse,
+                                                bool must_pin) const {
+  PlanRequest request = request_for(direction, Memory::any);
   request.bytes = size;
   request.reuse = reuse;
   exclude_where(request, is_registered);
   request.exclude.push_back({Allocation::write_combined, Transfer::copy});
-  for (const Candidate& candidate : cost_candidates(*served_, request)) {
+  for (const CostedChoice& candidate : cost_candidates(*served_, request)) {
     if (!must_pin || candidate.choice.strategy == pinned_copy) return candidate.choice;
   }
   return std::nullopt;

@@ -10,7 +10,7 @@
 namespace copyplan {
 
 // The planner's answer for one copy.
-struct Play {
+struct CopyPlan {
   Choice best;
   Choice plain;  // What to do if no engine is to be had.
   Seconds saving{};
@@ -22,15 +22,15 @@ Choice plain_choice(const Payload& payload, Pinning pinning);
 
 // The questions that a Mover asks of one profile, prepared or remembered so that asking costs next to
 // nothing.
-class Playbook {
+class PlanCache {
  public:
-  Playbook(std::shared_ptr<const ServedProfile> served, int threads);
+  PlanCache(std::shared_ptr<const ServedProfile> served, int threads);
 
   // For ordinary memory.
-  Play for_block(Direction direction, const Block& block) const;
+  CopyPlan for_block(Direction direction, const CopyBlock& block) const;
   // Below this size the answer is the plain call, however the memory turns out to be.
   Bytes plain_below(Direction direction) const;
-  Play for_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const;
+  CopyPlan for_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const;
 
   // Never write-combined or registered. Null if the profile cannot tell.
   std::optional<Choice> for_allocation(Bytes size, Direction direction, std::uint64_t reuse,
@@ -45,14 +45,14 @@ class Playbook {
     std::optional<Advisor> unstaged;
     std::optional<Advisor> only_plain;
 
-    Play play(Bytes size) const;
+    CopyPlan plan(Bytes size) const;
     Bytes first_gain() const;
   };
   using ShapeKey = std::array<Bytes, 8>;
 
-  Request request_for(Direction direction, Memory memory) const;
+  PlanRequest request_for(Direction direction, Memory memory) const;
   Advisors prepare(Direction direction, Memory memory) const;
-  Play plan_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const;
+  CopyPlan plan_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const;
 
   std::shared_ptr<const ServedProfile> served_;
   int threads_;
@@ -60,7 +60,7 @@ class Playbook {
   Advisors download_;
   Advisors fresh_download_;
   mutable std::mutex mutex_;
-  mutable std::map<ShapeKey, Play> shapes_;
+  mutable std::map<ShapeKey, CopyPlan> shapes_;
 };
 
 }  // namespace copyplan

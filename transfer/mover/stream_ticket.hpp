@@ -9,24 +9,24 @@
 namespace copyplan {
 
 // What a Mover's tickets need, since they may outlive it.
-struct Dock {
-  explicit Dock(std::shared_ptr<Backend> opened) : backend{std::move(opened)}, engines{*backend} {}
+struct MoverState {
+  explicit MoverState(std::shared_ptr<Backend> opened) : backend{std::move(opened)}, engines{*backend} {}
 
   std::shared_ptr<Backend> backend;
   EnginePool engines;
 };
 
 // A copy in a stream, with a fence behind it.
-class StreamTicket final : public Ticket {
+class StreamCompletion final : public Completion {
  public:
   // Stages if the lease has an engine.
-  StreamTicket(std::shared_ptr<Dock> dock, EnginePool::Lease lease, Outcome outcome, Direction direction,
-               const Block& block, Stream stream)
-      : dock_{std::move(dock)},
+  StreamCompletion(std::shared_ptr<MoverState> state, EnginePool::Lease lease, CopyOutcome outcome,
+                   Direction direction, const CopyBlock& block, Stream stream)
+      : state_{std::move(state)},
         lease_{std::move(lease)},
         outcome_{outcome},
-        fence_{dock_->backend->make_fence()} {
-    Backend& backend = *dock_->backend;
+        fence_{state_->backend->make_fence()} {
+    Backend& backend = *state_->backend;
     if (!lease_.engine()) {
       if (block.size > 0) backend.copy(stream, direction, block, nullptr);
       backend.mark(stream, *fence_);
@@ -36,38 +36,38 @@ class StreamTicket final : public Ticket {
       staged_.emplace(*lease_.engine(), direction, block, outcome.choice).enqueue(stream);
       backend.call(stream, [this] { lease_.end(); });
       backend.mark(stream, *fence_);
-    } catch (const Error&) {
+    } catch (const Exception&) {
       backend.finish(stream, Wait::spin);  // The steps that did get in point at this object.
       throw;
     }
   }
-  StreamTicket(const StreamTicket&) = delete;
-  StreamTicket& operator=(const StreamTicket&) = delete;
+  StreamCompletion(const StreamCompletion&) = delete;
+  StreamCompletion& operator=(const StreamCompletion&) = delete;
 
-  ~StreamTicket() override {
+  ~StreamCompletion() override {
     try {
-      StreamTicket::wait();
-    } catch (const Error&) {
+      StreamCompletion::wait();
+    } catch (const Exception&) {
       // A failed stream runs no more steps, and only wait can report why.
     }
   }
 
-  Outcome outcome() const override { return outcome_; }
+  CopyOutcome outcome() const override { return outcome_; }
 
   bool done() override {
-    const Entered entered{*dock_->backend};
+    const DeviceScope scope{*state_->backend};
     return fence_->reached();
   }
 
   void wait() override {
-    const Entered entered{*dock_->backend};
+    const DeviceScope scope{*state_->backend};
     fence_->wait();
   }
 
  private:
-  std::shared_ptr<Dock> dock_;
+  std::shared_ptr<MoverState> state_;
   EnginePool::Lease lease_;
-  Outcome outcome_;
+  CopyOutcome outcome_;
   std::unique_ptr<Fence> fence_;
   std::optional<DeferredCopy> staged_;
 };

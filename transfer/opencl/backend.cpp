@@ -12,7 +12,7 @@
 namespace copyplan::opencl {
 namespace {
 
-cl_mem buffer_of(DeviceAddress address) { return static_cast<cl_mem>(address.memory); }
+cl_mem buffer_of(DevicePlace address) { return static_cast<cl_mem>(address.memory); }
 
 Owned<cl_command_queue> create_queue(cl_context context, cl_device_id device, bool profiling) {
   return create("create a command queue", cl().clCreateCommandQueue, context, device,
@@ -94,15 +94,17 @@ class OpenClBackend final : public Backend {
     return opencl::share(context_, strategy, direction, data, size);
   }
 
-  Residence residence_of(const std::byte* host) override { return opencl::residence_of(*context_, host); }
+  PinnedRange pinned_range_of(const std::byte* host) override {
+    return opencl::pinned_range_of(*context_, host);
+  }
 
-  void require_room(DeviceAddress end) override {
+  void require_room(DevicePlace end) override {
     std::size_t size = 0;
     check(cl().clGetMemObjectInfo(buffer_of(end), CL_MEM_SIZE, sizeof size, &size, nullptr),
           "use the cl_mem");
     if (end.offset > size) {
-      throw Error{Failure::bad_input,
-                  fmt::format("the copy ends at byte {} of a cl_mem that has {}", end.offset, size)};
+      throw Exception{Failure::bad_input,
+                      fmt::format("the copy ends at byte {} of a cl_mem that has {}", end.offset, size)};
     }
   }
 
@@ -120,13 +122,13 @@ class OpenClBackend final : public Backend {
 
   void require_waitable(Stream /*stream*/) override {}
 
-  void copy(Stream stream, Direction direction, const Block& block, Fence* after) override {
+  void copy(Stream stream, Direction direction, const CopyBlock& block, Fence* after) override {
     cl_event event = nullptr;
     enqueue_copy(stream, direction, block, CL_FALSE, after ? &event : nullptr);
     if (after) static_cast<OpenClEvent*>(after)->take(stream, event);
   }
 
-  bool copy_plainly(Stream stream, Direction direction, const Block& block) override {
+  bool copy_plainly(Stream stream, Direction direction, const CopyBlock& block) override {
     // A blocking write need not have arrived, and waiting once more for that costs more than waiting only
     // once.
     const bool up = direction == Direction::h2d;
@@ -135,7 +137,7 @@ class OpenClBackend final : public Backend {
     return true;
   }
 
-  void copy_rows(Stream stream, Direction direction, const Rows& rows) override {
+  void copy_rows(Stream stream, Direction direction, const CopyRows& rows) override {
     const std::array<std::size_t, 3> origin{rows.device.offset, 0, 0};
     const std::array<std::size_t, 3> host_origin{};
     const std::array<std::size_t, 3> region{rows.width, rows.count, 1};
@@ -149,11 +151,11 @@ class OpenClBackend final : public Backend {
                                 : enqueue(cl().clEnqueueReadBufferRect);
   }
 
-  void copy_batch(Stream /*stream*/, Direction /*direction*/, const Pieces& /*pieces*/) override {
-    throw Error{Failure::bad_input, "OpenCL has no batched copy"};
+  void copy_batch(Stream /*stream*/, Direction /*direction*/, const CopyPieces& /*pieces*/) override {
+    throw Exception{Failure::bad_input, "OpenCL has no batched copy"};
   }
 
-  void copy_through_map(Stream stream, Direction direction, const Block& block) override {
+  void copy_through_map(Stream stream, Direction direction, const CopyBlock& block) override {
     const InOrder ordered{stream};
     const bool up = direction == Direction::h2d;
     std::byte* mapped =
@@ -209,7 +211,7 @@ class OpenClBackend final : public Backend {
   bool enter() override { return false; }
   void leave() noexcept override {}
 
-  static void enqueue_copy(Stream stream, Direction direction, const Block& block, cl_bool blocking,
+  static void enqueue_copy(Stream stream, Direction direction, const CopyBlock& block, cl_bool blocking,
                            cl_event* event) {
     const InOrder ordered{stream};
     const auto enqueue = [&](auto function, const char* doing) {

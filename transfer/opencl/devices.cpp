@@ -95,8 +95,9 @@ Device describe_at(const std::vector<cl_device_id>& handles, std::size_t ordinal
 std::vector<Device> list_devices() {
   const auto handles = all_handles();
   if (handles.empty()) {
-    throw Error{Failure::no_such_device,
-                "OpenCL has no device: install your GPU's OpenCL driver, or pocl-opencl-icd to use the CPU"};
+    throw Exception{
+        Failure::no_such_device,
+        "OpenCL has no device: install your GPU's OpenCL driver, or pocl-opencl-icd to use the CPU"};
   }
   std::vector<Device> devices(handles.size());
   for (std::size_t ordinal = 0; ordinal < handles.size(); ++ordinal)
@@ -112,13 +113,13 @@ Device describe(void* device_id) {
     const auto found = std::find(handles.begin(), handles.end(), handle);
     if (found != handles.end()) return describe_at(handles, found - handles.begin());
   }
-  throw Error{Failure::no_such_device, "the cl_device_id is not one of the OpenCL loader's devices"};
+  throw Exception{Failure::no_such_device, "the cl_device_id is not one of the OpenCL loader's devices"};
 }
 
 void* device_at(int ordinal) {
   const auto handles = all_handles();
   if (ordinal < 0 || static_cast<std::size_t>(ordinal) >= handles.size()) {
-    throw Error{Failure::no_such_device, fmt::format("this process sees no OpenCL device {}", ordinal)};
+    throw Exception{Failure::no_such_device, fmt::format("this process sees no OpenCL device {}", ordinal)};
   }
   return handles[ordinal];
 }

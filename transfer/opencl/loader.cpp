@@ -43,8 +43,8 @@ const Loader& cl() {
 
 void fail(cl_int status, const char* doing) {
   // The CL_INVALID_ codes start here.
-  throw Error{status <= CL_INVALID_VALUE ? Failure::bad_input : Failure::failed,
-              fmt::format("cannot {}: {} ({})", doing, status_name(status), status)};
+  throw Exception{status <= CL_INVALID_VALUE ? Failure::bad_input : Failure::failed,
+                  fmt::format("cannot {}: {} ({})", doing, status_name(status), status)};
 }
 
 }  // namespace copyplan::opencl

@@ -20,7 +20,7 @@ class PinnedRanges {
     const std::lock_guard lock{mutex_};
     const auto next = begins_.upper_bound({context, begin});
     if (next != begins_.end() && next->first.first == context && next->second < begin + size) {
-      throw Error{Failure::bad_input, "cannot register host memory: part of it is pinned already"};
+      throw Exception{Failure::bad_input, "cannot register host memory: part of it is pinned already"};
     }
     begins_[{context, begin + size}] = begin;
   }
@@ -30,7 +30,7 @@ class PinnedRanges {
     begins_.erase({context, end});
   }
 
-  Residence around(cl_context context, const std::byte* host) {
+  PinnedRange around(cl_context context, const std::byte* host) {
     const std::lock_guard lock{mutex_};
     const auto next = begins_.upper_bound({context, host});
     if (next == begins_.end() || next->first.first != context || next->second > host) return {};
@@ -108,7 +108,7 @@ class SvmBuffer final : public SharedBuffer {
         access_{access},
         memory_{cl().clSVMAlloc(context_->handle.get(), CL_MEM_READ_WRITE, size, 0),
                 Free{context_->handle.get()}} {
-    if (!memory_) throw Error{Failure::failed, "cannot allocate shared virtual memory"};
+    if (!memory_) throw Exception{Failure::failed, "cannot allocate shared virtual memory"};
     set_data(memory_.get());
     reclaim({context_->own_queue.get()});
   }
@@ -172,7 +172,7 @@ std::unique_ptr<HostBuffer> pin(const ContextOwner& context, std::byte* data, By
                                             data ? CL_MAP_READ : CL_MAP_WRITE_INVALIDATE_REGION);
 }
 
-Residence residence_of(const Context& context, const std::byte* host) {
+PinnedRange pinned_range_of(const Context& context, const std::byte* host) {
   return PinnedRanges::instance().around(context.handle.get(), host);
 }
 

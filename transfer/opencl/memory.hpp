@@ -12,7 +12,7 @@ std::byte* map_buffer(cl_command_queue queue, cl_mem buffer, cl_map_flags flags,
 // USE_HOST_PTR one, and use DMA when a read or write is given its mapped pointer.
 std::unique_ptr<HostBuffer> pin(const ContextOwner& context, std::byte* data, Bytes size);
 // Nor can it be asked about a pointer, so this knows only the memory from pin.
-Residence residence_of(const Context& context, const std::byte* host);
+PinnedRange pinned_range_of(const Context& context, const std::byte* host);
 
 std::unique_ptr<SharedBuffer> share(const ContextOwner& context, Strategy strategy, Direction direction,
                                     std::byte* data, Bytes size);

@@ -19,10 +19,10 @@ Program::Program(const Context& context) {
   // -w, because some compilers print their warnings to the application's stderr.
   if (cl().clBuildProgram(program_.get(), 1, &context.device, is_cpu ? "-w -DIS_CPU" : "-w", nullptr,
                           nullptr) != CL_SUCCESS) {
-    throw Error{Failure::failed, "cannot build the OpenCL kernels: " + text_from([&](auto... rest) {
-                                   return cl().clGetProgramBuildInfo(program_.get(), context.device,
-                                                                     CL_PROGRAM_BUILD_LOG, rest...);
-                                 })};
+    throw Exception{Failure::failed, "cannot build the OpenCL kernels: " + text_from([&](auto... rest) {
+                                       return cl().clGetProgramBuildInfo(program_.get(), context.device,
+                                                                         CL_PROGRAM_BUILD_LOG, rest...);
+                                     })};
   }
 
   // One group size throughout, since some drivers compile again for each.

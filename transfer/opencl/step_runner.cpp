@@ -17,7 +17,7 @@ StepRunner::Lane& StepRunner::lane_of(Stream stream) {
     lane.thread = std::jthread{[this, &lane] { run(lane); }};
   } catch (const std::system_error& error) {
     lanes_.pop_back();
-    throw Error{Failure::failed, std::string{"cannot start a thread: "} + error.what()};
+    throw Exception{Failure::failed, std::string{"cannot start a thread: "} + error.what()};
   }
   return lane;
 }

@@ -7,8 +7,8 @@
 
 namespace copyplan {
 
-ChunkFlow::ChunkFlow(Direction direction, const HostSide& host, Bytes offset, Bytes size,
-                     std::span<std::byte> ring, Bytes chunk_bytes, Routine routine)
+ChunkQueue::ChunkQueue(Direction direction, const HostSide& host, Bytes offset, Bytes size,
+                       std::span<std::byte> ring, Bytes chunk_bytes, Routine routine)
     : direction_{direction},
       host_{host},
       offset_{offset},
@@ -19,17 +19,17 @@ ChunkFlow::ChunkFlow(Direction direction, const HostSide& host, Bytes offset, By
       slots_{std::min(max_slots, ring.size() / chunk_bytes)},
       routine_{routine} {}
 
-std::span<std::byte> ChunkFlow::slots_of(Bytes first, Bytes end) const {
+std::span<std::byte> ChunkQueue::slots_of(Bytes first, Bytes end) const {
   return ring_.subspan(first % slots_ * chunk_bytes_,
                        std::min(end * chunk_bytes_, size_) - first * chunk_bytes_);
 }
 
-Bytes ChunkFlow::copied() {
+Bytes ChunkQueue::copied() {
   while (last_copied_[copied_ % slots_].load(std::memory_order_acquire) == copied_ + 1) ++copied_;
   return copied_;
 }
 
-bool ChunkFlow::touch_one() {
+bool ChunkQueue::touch_one() {
   if (next_to_touch_.load(std::memory_order_relaxed) >= untouched_.size()) return false;
   const Bytes offset = next_to_touch_.fetch_add(huge_page_bytes, std::memory_order_relaxed);
   if (offset >= untouched_.size()) return false;
@@ -38,7 +38,7 @@ bool ChunkFlow::touch_one() {
   return true;
 }
 
-bool ChunkFlow::step() {
+bool ChunkQueue::step() {
   // A copy that ran ahead would fault on a page that another thread is clearing.
   if (touched_.load(std::memory_order_acquire) < untouched_.size()) return touch_one();
   // A chunk is claimed only once it can be copied, so that a thread which loses its core while it waits holds
@@ -52,7 +52,7 @@ bool ChunkFlow::step() {
   return true;
 }
 
-void ChunkFlow::help() noexcept {
+void ChunkQueue::help() noexcept {
   for (Backoff backoff; next_.load(std::memory_order_relaxed) < chunks_;) {
     step() ? backoff.reset() : backoff.pause();
   }

@@ -10,15 +10,15 @@
 namespace copyplan {
 
 // The CPU's half of a staged transfer: any number of threads copy numbered chunks between the caller's memory
-// and the slots of a ring. One of them, the driver, says which chunks may be copied, and learns which have
+// and the slots of a ring. One of them, the caller, says which chunks may be copied, and learns which have
 // been. Chunk n uses slot n modulo the number of slots.
-class ChunkFlow final : public Crew::Job {
+class ChunkQueue final : public ThreadPool::Job {
  public:
   static constexpr Bytes max_slots = 256;
 
   // Covers `size` bytes of the host's run from `offset` on.
-  ChunkFlow(Direction direction, const HostSide& host, Bytes offset, Bytes size, std::span<std::byte> ring,
-            Bytes chunk_bytes, Routine routine);
+  ChunkQueue(Direction direction, const HostSide& host, Bytes offset, Bytes size, std::span<std::byte> ring,
+             Bytes chunk_bytes, Routine routine);
 
   Bytes chunks() const { return chunks_; }
   Bytes slots() const { return slots_; }
@@ -30,9 +30,9 @@ class ChunkFlow final : public Crew::Job {
   // clear the same one.
   void touch_first(std::span<std::byte> pages) { untouched_ = pages; }
 
-  // For the driver: the chunks below `end` have a free slot (upload), or have arrived in theirs (download).
+  // For the caller: the chunks below `end` have a free slot (upload), or have arrived in theirs (download).
   void allow(Bytes end) { allowed_.store(end, std::memory_order_release); }
-  // For the driver: how many chunks from the start on are copied.
+  // For the caller: how many chunks from the start on are copied.
   Bytes copied();
   void abandon() { next_.store(chunks_, std::memory_order_relaxed); }
 

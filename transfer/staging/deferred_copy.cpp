@@ -6,7 +6,7 @@
 
 namespace copyplan {
 
-DeferredCopy::DeferredCopy(StagingEngine& engine, Direction direction, const Block& block,
+DeferredCopy::DeferredCopy(StagingEngine& engine, Direction direction, const CopyBlock& block,
                            const Choice& choice)
     : engine_{engine},
       direction_{direction},
@@ -18,7 +18,7 @@ DeferredCopy::DeferredCopy(StagingEngine& engine, Direction direction, const Blo
           std::min(round_up(std::max(block.size / 4, 2 * MiB), page_bytes()), engine.ring().size() / 2)},
       batches_{divide_up(block.size, batch_bytes_)} {}
 
-Block DeferredCopy::ring_block(Bytes batch) const {
+CopyBlock DeferredCopy::ring_block(Bytes batch) const {
   const Bytes offset = batch * batch_bytes_;
   return {engine_.ring().data() + batch % 2 * batch_bytes_, block_.device + offset,
           std::min(batch_bytes_, block_.size - offset)};
@@ -26,19 +26,19 @@ Block DeferredCopy::ring_block(Bytes batch) const {
 
 void DeferredCopy::start(Bytes batch) {
   if (batch == batches_) return;
-  const Block part = ring_block(batch);
-  const Bytes chunk = std::max(engine_.chunk_bytes_for(choice_), divide_up(part.size, ChunkFlow::max_slots));
+  const CopyBlock part = ring_block(batch);
+  const Bytes chunk = std::max(engine_.chunk_bytes_for(choice_), divide_up(part.size, ChunkQueue::max_slots));
   // Every chunk has a slot of its own, and the last is cut to the batch's end, so the span may overshoot.
   flow_.emplace(direction_, host_, batch * batch_bytes_, part.size,
                 std::span{part.host, round_up(part.size, chunk)}, chunk, choice_.routine);
   flow_->allow(flow_->chunks());
-  engine_.crew().start(*flow_, choice_.threads - 1);
+  engine_.threads().start(*flow_, choice_.threads - 1);
 }
 
 void DeferredCopy::join() {
   if (!flow_) return;
   flow_->help();
-  engine_.crew().join();
+  engine_.threads().join();
   flow_.reset();
 }
 

@@ -13,7 +13,7 @@ namespace copyplan {
 // that synchronises the device under the driver's lock, such as cudaFree or a kernel's first launch.
 class DeferredCopy {
  public:
-  DeferredCopy(StagingEngine& engine, Direction direction, const Block& block, const Choice& choice);
+  DeferredCopy(StagingEngine& engine, Direction direction, const CopyBlock& block, const Choice& choice);
   DeferredCopy(const DeferredCopy&) = delete;
   DeferredCopy& operator=(const DeferredCopy&) = delete;
   // The stream must have passed all that enqueue put into it, or have failed.
@@ -22,18 +22,18 @@ class DeferredCopy {
   void enqueue(Stream stream);
 
  private:
-  Block ring_block(Bytes batch) const;
+  CopyBlock ring_block(Bytes batch) const;
   void start(Bytes batch);
   void join();
 
   StagingEngine& engine_;
   Direction direction_;
-  Block block_;
+  CopyBlock block_;
   Choice choice_;
   HostSide host_;
   Bytes batch_bytes_;
   Bytes batches_;
-  std::optional<ChunkFlow> flow_;
+  std::optional<ChunkQueue> flow_;
 };
 
 }  // namespace copyplan

@@ -28,7 +28,7 @@ std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, i
       auto memory = allocate_pinned(backend, Allocator::huge_pages, size, threads);
       hide_from_children({memory->data(), size});  // Or each fork would copy it.
       return memory;
-    } catch (const Error&) {
+    } catch (const Exception&) {
       // Some hosts refuse registration and still allocate.
     }
   }
@@ -51,21 +51,21 @@ int staging_threads_for(const Device& device, std::optional<int> cap) {
 // The device's half of one transfer: the copies in the stream, each of one or more chunks.
 class StagingEngine::Run {
  public:
-  Run(StagingEngine& engine, Stream stream, Direction direction, DeviceAddress device, ChunkFlow& flow,
+  Run(StagingEngine& engine, Stream stream, Direction direction, DevicePlace device, ChunkQueue& flow,
       int threads)
       : engine_{engine}, stream_{stream}, direction_{direction}, device_{device}, flow_{flow} {
-    engine_.crew_.start(flow_, static_cast<int>(std::min<Bytes>(threads, flow_.chunks())) - 1);
+    engine_.threads_.start(flow_, static_cast<int>(std::min<Bytes>(threads, flow_.chunks())) - 1);
   }
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
   ~Run() {
     flow_.abandon();
-    engine_.crew_.join();
+    engine_.threads_.join();
     if (std::uncaught_exceptions() == exceptions_) return;
     try {
       engine_.backend_.finish(stream_, Wait::spin);  // The next transfer must find the ring at rest.
-    } catch (const Error&) {
+    } catch (const Exception&) {
       // The first error is the one to report.
     }
   }
@@ -77,7 +77,7 @@ class StagingEngine::Run {
   void issue(Bytes end) {
     end = std::min(end, round_up(issued_ + 1, flow_.slots()));
     const auto slots = flow_.slots_of(issued_, end);
-    const Block block{slots.data(), device_ + issued_ * flow_.chunk_bytes(), slots.size()};
+    const CopyBlock block{slots.data(), device_ + issued_ * flow_.chunk_bytes(), slots.size()};
     engine_.backend_.copy(stream_, direction_, block, engine_.fences_[newest_ % max_in_flight].get());
     ends_[newest_++ % max_in_flight] = end;
     issued_ = end;
@@ -85,7 +85,7 @@ class StagingEngine::Run {
 
   // Copies a chunk on the calling thread, unless enough helpers are at it: then that gains less than the link
   // loses while nobody feeds it.
-  bool lend_a_hand() { return engine_.crew_.helping() < 5 && flow_.step(); }
+  bool lend_a_hand() { return engine_.threads_.helping() < 5 && flow_.step(); }
 
   // How many chunks the device has copied.
   Bytes landed() {
@@ -99,8 +99,8 @@ class StagingEngine::Run {
   StagingEngine& engine_;
   Stream stream_;
   Direction direction_;
-  DeviceAddress device_;
-  ChunkFlow& flow_;
+  DevicePlace device_;
+  ChunkQueue& flow_;
   int exceptions_ = std::uncaught_exceptions();
   Bytes issued_ = 0;
   Bytes landed_ = 0;
@@ -111,18 +111,18 @@ class StagingEngine::Run {
 
 StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads)
     : backend_{backend},
-      crew_{threads, Topology{}.cpus_near(backend.device().numa_node)},
+      threads_{threads, Topology{}.cpus_near(backend.device().numa_node)},
       ring_{allocate_for_staging(backend, ring_bytes, threads)},
-      kernels_reach_ring_{backend.residence_of(ring_->data()).kernels_reach_it} {
+      kernels_reach_ring_{backend.pinned_range_of(ring_->data()).kernels_reach_it} {
   for (auto& fence : fences_) fence = backend.make_fence();
 }
 
 Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_bytes_in(ring(), choice); }
 
-void StagingEngine::upload(Stream stream, const HostSide& host, DeviceAddress device, const Choice& choice) {
+void StagingEngine::upload(Stream stream, const HostSide& host, DevicePlace device, const Choice& choice) {
   const auto used =
       choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
-  ChunkFlow flow{Direction::h2d, host, 0, host.size(), used, chunk_bytes_in(used, choice), choice.routine};
+  ChunkQueue flow{Direction::h2d, host, 0, host.size(), used, chunk_bytes_in(used, choice), choice.routine};
   flow.allow(flow.slots());
   Run run{*this, stream, Direction::h2d, device, flow, choice.threads};
 
@@ -143,9 +143,9 @@ void StagingEngine::upload(Stream stream, const HostSide& host, DeviceAddress de
   }
 }
 
-void StagingEngine::download(Stream stream, const HostSide& host, DeviceAddress device, const Choice& choice,
+void StagingEngine::download(Stream stream, const HostSide& host, DevicePlace device, const Choice& choice,
                              std::span<std::byte> untouched) {
-  ChunkFlow flow{Direction::d2h, host, 0, host.size(), ring(), chunk_bytes_for(choice), choice.routine};
+  ChunkQueue flow{Direction::d2h, host, 0, host.size(), ring(), chunk_bytes_for(choice), choice.routine};
   flow.touch_first(untouched);
   Run run{*this, stream, Direction::d2h, device, flow, choice.threads};
 
@@ -166,12 +166,12 @@ void StagingEngine::download(Stream stream, const HostSide& host, DeviceAddress 
 }
 
 void StagingEngine::exchange_at_once(Direction direction, const HostSide& host, const Choice& choice) {
-  const Bytes chunk_bytes = std::max(chunk_bytes_for(choice), divide_up(host.size(), ChunkFlow::max_slots));
-  ChunkFlow flow{direction, host, 0, host.size(), ring(), chunk_bytes, choice.routine};
+  const Bytes chunk_bytes = std::max(chunk_bytes_for(choice), divide_up(host.size(), ChunkQueue::max_slots));
+  ChunkQueue flow{direction, host, 0, host.size(), ring(), chunk_bytes, choice.routine};
   flow.allow(flow.chunks());
-  crew_.start(flow, static_cast<int>(std::min<Bytes>(choice.threads, flow.chunks())) - 1);
+  threads_.start(flow, static_cast<int>(std::min<Bytes>(choice.threads, flow.chunks())) - 1);
   flow.help();
-  crew_.join();
+  threads_.join();
 }
 
 StagingEngine::Scratch& StagingEngine::scratch() {

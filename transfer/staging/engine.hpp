@@ -31,9 +31,9 @@ class StagingEngine {
 
   // The stream must be idle, or the threads would read the host too early, and spin meanwhile. An upload's
   // last copies are still in the stream on return: finish it before the engine is used again.
-  void upload(Stream stream, const HostSide& host, DeviceAddress device, const Choice& choice);
+  void upload(Stream stream, const HostSide& host, DevicePlace device, const Choice& choice);
   // `untouched` is the part of the host's memory to fault in first.
-  void download(Stream stream, const HostSide& host, DeviceAddress device, const Choice& choice,
+  void download(Stream stream, const HostSide& host, DevicePlace device, const Choice& choice,
                 std::span<std::byte> untouched = {});
 
   // Only the CPU's half, between the host and the ring's start. It must fit in half of the ring.
@@ -42,7 +42,7 @@ class StagingEngine {
   bool kernels_reach_ring() const { return kernels_reach_ring_; }
 
   Backend& backend() const { return backend_; }
-  Crew& crew() { return crew_; }
+  ThreadPool& threads() { return threads_; }
   std::span<std::byte> ring() const { return {ring_->data(), ring_->size()}; }
   Bytes chunk_bytes_for(const Choice& choice) const;
 
@@ -62,7 +62,7 @@ class StagingEngine {
   static constexpr std::size_t max_in_flight = 6;
 
   Backend& backend_;
-  Crew crew_;
+  ThreadPool threads_;
   std::unique_ptr<HostBuffer> ring_;
   bool kernels_reach_ring_;
   std::array<std::unique_ptr<Fence>, max_in_flight> fences_;

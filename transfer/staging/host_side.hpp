@@ -10,11 +10,11 @@ namespace copyplan {
 // The caller's memory, seen as one run of bytes however it is laid out.
 class HostSide {
  public:
-  explicit HostSide(const Block& block) : size_{block.size}, base_{block.host} {}
-  explicit HostSide(const Rows& rows)
+  explicit HostSide(const CopyBlock& block) : size_{block.size}, base_{block.host} {}
+  explicit HostSide(const CopyRows& rows)
       : size_{rows.width * rows.count}, base_{rows.host}, width_{rows.width}, pitch_{rows.host_pitch} {}
   // `starts` has each piece's place in the run, and then the run's size.
-  HostSide(std::span<const Piece> pieces, std::span<const Bytes> starts)
+  HostSide(std::span<const CopyPiece> pieces, std::span<const Bytes> starts)
       : size_{starts.back()}, pieces_{pieces}, starts_{starts} {}
 
   Bytes size() const { return size_; }
@@ -33,7 +33,7 @@ class HostSide {
   std::byte* base_ = nullptr;
   Bytes width_ = 0;
   Bytes pitch_ = 0;
-  std::span<const Piece> pieces_;
+  std::span<const CopyPiece> pieces_;
   std::span<const Bytes> starts_;
 };
 

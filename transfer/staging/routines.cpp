@@ -18,7 +18,7 @@ struct Functions {
 };
 
 template <CopyFunction copy>
-void gather_by(std::byte* to, std::span<const Piece> pieces, std::size_t count) {
+void gather_by(std::byte* to, std::span<const CopyPiece> pieces, std::size_t count) {
   // In two stages: with the first alone, the loads still stall, and a gather takes an eighth longer.
   constexpr std::size_t far = 2 * lookahead;
   constexpr std::size_t near = 4;
@@ -107,12 +107,12 @@ void copy_by_lines(std::byte* to, const std::byte* from, Bytes size) {
   copy_by_lines<Avx512>(to, from, size);
 }
 
-[[gnu::target("avx2"), gnu::flatten]] void gather_avx2(std::byte* to, std::span<const Piece> pieces,
+[[gnu::target("avx2"), gnu::flatten]] void gather_avx2(std::byte* to, std::span<const CopyPiece> pieces,
                                                        std::size_t count) {
   gather_by<copy_by_lines<Avx2>>(to, pieces, count);
 }
 
-[[gnu::target("avx512f"), gnu::flatten]] void gather_avx512(std::byte* to, std::span<const Piece> pieces,
+[[gnu::target("avx512f"), gnu::flatten]] void gather_avx512(std::byte* to, std::span<const CopyPiece> pieces,
                                                             std::size_t count) {
   gather_by<copy_by_lines<Avx512>>(to, pieces, count);
 }

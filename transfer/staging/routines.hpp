@@ -21,7 +21,7 @@ inline bool cpu_has(Routine routine) {
 
 // Copies the first `count` pieces to `to`, one after the other, and prefetches from those that follow. With
 // no call for each, more of them are under way at once.
-using GatherFunction = void (*)(std::byte* to, std::span<const Piece> pieces, std::size_t count);
+using GatherFunction = void (*)(std::byte* to, std::span<const CopyPiece> pieces, std::size_t count);
 GatherFunction gather_of(Routine routine);
 
 // The hardware does not prefetch across gaps, so the rows and pieces this far ahead are asked for by hand.

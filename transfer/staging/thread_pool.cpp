@@ -32,7 +32,7 @@ void block_outside_signals() {
 
 }  // namespace
 
-Crew::Crew(int threads, CpuList cpus)
+ThreadPool::ThreadPool(int threads, CpuList cpus)
     : cpus_{std::move(cpus)}, shares_{threads > 1 ? std::min<std::size_t>(threads, 32) : 0} {
   threads_.reserve(shares_);
   try {
@@ -51,14 +51,14 @@ Crew::Crew(int threads, CpuList cpus)
   }
 }
 
-Crew::~Crew() {
+ThreadPool::~ThreadPool() {
   dismissed_ = true;
   ++calls_;
   futex(calls_, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, FUTEX_BITSET_MATCH_ANY);
   for (std::thread& thread : threads_) thread.join();
 }
 
-void Crew::start(Job& job, int helpers) {
+void ThreadPool::start(Job& job, int helpers) {
   helpers = std::min(helpers, static_cast<int>(shares_) - 1);
   if (helpers <= 0) return;
   // Counting on from the caller's CPU also keeps the crews of different processes apart.
@@ -74,7 +74,7 @@ void Crew::start(Job& job, int helpers) {
   wake_some(3);
 }
 
-void Crew::wake_some(int count) {
+void ThreadPool::wake_some(int count) {
   Mask waiting = to_wake_;
   Mask left = 0;
   do {
@@ -84,19 +84,19 @@ void Crew::wake_some(int count) {
   if (waiting != left) futex(calls_, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, waiting ^ left);
 }
 
-void Crew::join() {
+void ThreadPool::join() {
   seats_ = 0;
   for (Backoff backoff; inside_ > 0;) backoff.pause();
 }
 
-bool Crew::take_seat() {
+bool ThreadPool::take_seat() {
   int seats = seats_;
   while (seats > 0 && !seats_.compare_exchange_weak(seats, seats - 1)) {
   }
   return seats > 0;
 }
 
-void Crew::serve(Mask own) {
+void ThreadPool::serve(Mask own) {
   for (;;) {
     const std::uint32_t seen = calls_;
     if (dismissed_) return;

@@ -14,7 +14,7 @@ namespace copyplan {
 // The CPUs are dealt out among them, so that no two share one, and the helper that has the caller's CPU is
 // left asleep. Left to itself, a virtual machine's scheduler takes idle CPUs for busy ones, and stacks the
 // helpers on the thread that woke them.
-class Crew {
+class ThreadPool {
  public:
   // Helpers may come late or not at all, so whoever starts a job must be able to finish it alone.
   class Job {
@@ -26,10 +26,10 @@ class Crew {
   };
 
   // For jobs of up to `threads` threads, the caller's included. It starts as many as the system allows.
-  Crew(int threads, CpuList cpus);
-  Crew(const Crew&) = delete;
-  Crew& operator=(const Crew&) = delete;
-  ~Crew();
+  ThreadPool(int threads, CpuList cpus);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
 
   void start(Job& job, int helpers);
   // Lets no more helpers in, and waits for those that came.

@@ -3,14 +3,14 @@
 // A kernel gathers from, or scatters to, pinned memory that it reaches at its host address.
 namespace copyplan {
 
-void run_kernel(const Route& route, const Rows& rows) {
+void run_kernel(const Route& route, const CopyRows& rows) {
   const PitchedAddress host{{rows.host}, rows.host_pitch};
   const PitchedAddress device{rows.device, rows.device_pitch};
   const bool up = route.direction == Direction::h2d;
   route.backend.move_rows(route.stream, up ? device : host, up ? host : device, rows.width, rows.count);
 }
 
-void run_kernel(const Route& route, const Pieces& pieces) {
+void run_kernel(const Route& route, const CopyPieces& pieces) {
   const bool up = route.direction == Direction::h2d;
   Rounds rounds{pieces.list};
   for (auto round = rounds.next(); !round.empty(); round = rounds.next()) {

@@ -8,7 +8,7 @@ namespace {
 // Up to this size, saving the copy calls gains more than overlapping the CPU's work with the link's.
 constexpr Bytes most_unpacked_in_ring = MiB;
 
-void stage(const Route& route, const HostSide& host, DeviceAddress device) {
+void stage(const Route& route, const HostSide& host, DevicePlace device) {
   if (route.direction == Direction::h2d) {
     route.engine->upload(route.stream, host, device, route.choice);
   } else {
@@ -40,7 +40,7 @@ void move_packed(const Route& route, const HostSide& host, bool more_follow, Ker
 }
 
 // For one thread. It writes the table while it waits for the pieces to come from memory.
-void upload_through_ring(const Route& route, std::span<const Piece> round, void* device_memory) {
+void upload_through_ring(const Route& route, std::span<const CopyPiece> round, void* device_memory) {
   std::byte* const ring = route.engine->ring().data();
   const GatherFunction gather = gather_of(route.choice.routine);
   Bytes placed = 0;
@@ -55,14 +55,14 @@ void upload_through_ring(const Route& route, std::span<const Piece> round, void*
 
 }  // namespace
 
-void run_packed(const Route& route, const Rows& rows) {
+void run_packed(const Route& route, const CopyRows& rows) {
   if (rows.device_pitch == rows.width) return stage(route, HostSide{rows}, rows.device);
   const Bytes per_round = StagingEngine::Scratch::bytes / rows.width;
-  if (per_round == 0) return run_packed(route, Pieces{rows.device.memory, pieces_of(rows)});
+  if (per_round == 0) return run_packed(route, CopyPieces{rows.device.memory, pieces_of(rows)});
 
   const bool up = route.direction == Direction::h2d;
   for (Bytes first = 0; first < rows.count; first += per_round) {
-    Rows part = rows;
+    CopyRows part = rows;
     part.host += first * rows.host_pitch;
     part.count = std::min(per_round, rows.count - first);
     const PitchedAddress placed{rows.device + first * rows.device_pitch, rows.device_pitch};
@@ -74,7 +74,7 @@ void run_packed(const Route& route, const Rows& rows) {
   }
 }
 
-void run_packed(const Route& route, const Pieces& pieces) {
+void run_packed(const Route& route, const CopyPieces& pieces) {
   const bool up = route.direction == Direction::h2d;
   Rounds rounds{pieces.list};
   std::vector<Bytes> starts;

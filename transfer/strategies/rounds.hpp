@@ -13,15 +13,15 @@ namespace copyplan {
 // so that the kernel's threads get even shares.
 class Rounds {
  public:
-  explicit Rounds(std::span<const Piece> pieces) : rest_{pieces} {}
+  explicit Rounds(std::span<const CopyPiece> pieces) : rest_{pieces} {}
 
   // Empty at the end. Valid until the next call.
-  std::span<const Piece> next() {
+  std::span<const CopyPiece> next() {
     constexpr Bytes longest = 8 * KiB;
     // Most lists need no cutting, and are their own round.
     const auto whole = rest_.first(std::min(rest_.size(), StagingEngine::Scratch::table_entries));
     Bytes total = 0;
-    const auto fits = [&total](const Piece& piece) {
+    const auto fits = [&total](const CopyPiece& piece) {
       total += piece.size;
       return piece.size > 0 && piece.size <= longest;
     };
@@ -36,7 +36,7 @@ class Rounds {
     bytes_ = 0;
     while (!rest_.empty() && bytes_ + longest <= StagingEngine::Scratch::bytes &&
            round_.size() < StagingEngine::Scratch::table_entries) {
-      const Piece& piece = rest_.front();
+      const CopyPiece& piece = rest_.front();
       const Bytes size = std::min(piece.size - taken_, longest);
       if (size > 0) round_.push_back({piece.host + taken_, piece.device_offset + taken_, size});
       bytes_ += size;
@@ -53,17 +53,17 @@ class Rounds {
   bool more() const { return !rest_.empty(); }
 
  private:
-  std::span<const Piece> rest_;
+  std::span<const CopyPiece> rest_;
   Bytes taken_ = 0;
   Bytes bytes_ = 0;
-  std::vector<Piece> round_;
+  std::vector<CopyPiece> round_;
 };
 
 // Puts a round's table where a kernel can read it, and returns that place. `other(i)` is where piece i lies
 // on the side that is not the caller's device memory, and is asked once for each, in order. After every few,
 // `beside(first, count)` may do other work on them.
-template <class Other, class Beside>
-void* send_table(const Route& route, std::span<const Piece> round, Other other, Beside beside) {
+template <class Other, class ConcurrentWork>
+void* send_table(const Route& route, std::span<const CopyPiece> round, Other other, ConcurrentWork beside) {
   StagingEngine::Scratch& scratch = route.engine->scratch();
   std::byte* const table = scratch.host_table->data();
   // Streamed, since plain stores would first fetch each line that the device took when it last read it.
@@ -73,7 +73,7 @@ void* send_table(const Route& route, std::span<const Piece> round, Other other, 
   for (std::size_t first = 0; first < round.size(); first += spans.size()) {
     const std::size_t count = std::min(spans.size(), round.size() - first);
     for (std::size_t i = 0; i < count; ++i) {
-      const Piece& piece = round[first + i];
+      const CopyPiece& piece = round[first + i];
       const std::uint64_t place = other(first + i);
       spans[i] = {up ? piece.device_offset : place, up ? place : piece.device_offset, piece.size};
     }
@@ -84,13 +84,13 @@ void* send_table(const Route& route, std::span<const Piece> round, Other other, 
   drain_streaming_stores();
   // Each entry is a read across the link, which pays only while they are few.
   if (route.engine->kernels_reach_ring() && round.size() <= 2048) return table;
-  const Block block{table, {scratch.device_table.get()}, round.size() * sizeof(Span)};
+  const CopyBlock block{table, {scratch.device_table.get()}, round.size() * sizeof(Span)};
   route.backend.copy(route.stream, Direction::h2d, block, nullptr);
   return scratch.device_table.get();
 }
 
 template <class Other>
-void* send_table(const Route& route, std::span<const Piece> round, Other other) {
+void* send_table(const Route& route, std::span<const CopyPiece> round, Other other) {
   return send_table(route, round, other, [](std::size_t /*first*/, std::size_t /*count*/) {});
 }
 

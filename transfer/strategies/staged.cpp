@@ -3,7 +3,7 @@
 
 namespace copyplan {
 
-void run_staged(const Route& route, const Block& block) {
+void run_staged(const Route& route, const CopyBlock& block) {
   if (route.direction == Direction::h2d) {
     return route.engine->upload(route.stream, HostSide{block}, block.device, route.choice);
   }

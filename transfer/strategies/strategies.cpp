@@ -10,10 +10,11 @@ namespace copyplan {
 namespace {
 
 [[noreturn]] void refuse_shape(const Route& route, const char* shape) {
-  throw Error{Failure::bad_input, fmt::format("{} cannot move {}", name_of(route.choice.strategy), shape)};
+  throw Exception{Failure::bad_input,
+                  fmt::format("{} cannot move {}", name_of(route.choice.strategy), shape)};
 }
 
-void enqueue(const Route& route, const Block& block) {
+void enqueue(const Route& route, const CopyBlock& block) {
   switch (route.choice.strategy.transfer) {
     case Transfer::copy:
       return route.backend.copy(route.stream, route.direction, block, nullptr);
@@ -26,7 +27,7 @@ void enqueue(const Route& route, const Block& block) {
   }
 }
 
-void enqueue(const Route& route, const Pieces& pieces) {
+void enqueue(const Route& route, const CopyPieces& pieces) {
   switch (route.choice.strategy.transfer) {
     case Transfer::loop:
       return run_loop(route, pieces);
@@ -41,7 +42,7 @@ void enqueue(const Route& route, const Pieces& pieces) {
   }
 }
 
-void enqueue(const Route& route, const Rows& rows) {
+void enqueue(const Route& route, const CopyRows& rows) {
   switch (route.choice.strategy.transfer) {
     case Transfer::rect:
       return route.backend.copy_rows(route.stream, route.direction, rows);
@@ -51,7 +52,7 @@ void enqueue(const Route& route, const Rows& rows) {
       return run_kernel(route, rows);
     case Transfer::loop:
     case Transfer::batch:
-      return enqueue(route, Pieces{rows.device.memory, pieces_of(rows)});
+      return enqueue(route, CopyPieces{rows.device.memory, pieces_of(rows)});
     default:
       refuse_shape(route, "a rectangle");
   }
@@ -62,18 +63,18 @@ void enqueue(const Route& route, const Rows& rows) {
 bool needs_engine(Strategy strategy, const Payload& payload) {
   // The gather kernel borrows the engine's table.
   return uses_staging(strategy) ||
-         (strategy.transfer == Transfer::kernel && std::holds_alternative<Pieces>(payload));
+         (strategy.transfer == Transfer::kernel && std::holds_alternative<CopyPieces>(payload));
 }
 
 bool run_strategy(const Route& route, const Payload& payload) {
-  const auto* block = std::get_if<Block>(&payload);
+  const auto* block = std::get_if<CopyBlock>(&payload);
   if (block && route.choice.strategy == pageable_copy) {
     return route.backend.copy_plainly(route.stream, route.direction, *block);
   }
   std::exception_ptr failure;
   try {
     std::visit([&](const auto& shape) { enqueue(route, shape); }, payload);
-  } catch (const Error&) {
+  } catch (const Exception&) {
     // What was enqueued before the failure still uses the caller's memory.
     failure = std::current_exception();
   }

@@ -24,13 +24,13 @@ bool needs_engine(Strategy strategy, const Payload& payload);
 bool run_strategy(const Route& route, const Payload& payload);
 
 // The parts of run_strategy. Each leaves its last commands in the stream.
-void run_staged(const Route& route, const Block& block);
-void run_loop(const Route& route, const Pieces& pieces);
-void run_packed(const Route& route, const Rows& rows);
-void run_packed(const Route& route, const Pieces& pieces);
-void run_kernel(const Route& route, const Rows& rows);
-void run_kernel(const Route& route, const Pieces& pieces);
+void run_staged(const Route& route, const CopyBlock& block);
+void run_loop(const Route& route, const CopyPieces& pieces);
+void run_packed(const Route& route, const CopyRows& rows);
+void run_packed(const Route& route, const CopyPieces& pieces);
+void run_kernel(const Route& route, const CopyRows& rows);
+void run_kernel(const Route& route, const CopyPieces& pieces);
 
-std::vector<Piece> pieces_of(const Rows& rows);
+std::vector<CopyPiece> pieces_of(const CopyRows& rows);
 
 }  // namespace copyplan
