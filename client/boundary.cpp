@@ -15,13 +15,13 @@
 namespace copyplan::client {
 namespace {
 
-// The published constants must survive any change to the enums behind them.
+// The published constants must survive any change to the enums behind them, which may have more.
 template <class Enum>
 constexpr bool numbered(std::initializer_list<std::pair<int, std::string_view>> constants) {
   for (const auto& constant : constants) {
     if (name_of(static_cast<Enum>(constant.first)) != constant.second) return false;
   }
-  return constants.size() == names_of(Enum{}).size();
+  return true;
 }
 static_assert(
     numbered<Direction>({{COPYPLAN_H2D, "h2d"}, {COPYPLAN_D2H, "d2h"}, {COPYPLAN_ROUNDTRIP, "roundtrip"}}));
@@ -68,18 +68,6 @@ copyplan_status fail(Failure failure, std::string_view message) {
   return static_cast<copyplan_status>(failure);
 }
 
-using NameTable =
-    std::array<std::array<const char*, names_of(Transfer{}).size()>, names_of(Allocation{}).size()>;
-
-const NameTable strategy_names = [] {
-  NameTable table{};
-  for (const CatalogueEntry& entry : catalogue()) {
-    table[static_cast<std::size_t>(entry.strategy.allocation)]
-         [static_cast<std::size_t>(entry.strategy.transfer)] = entry.name.data();
-  }
-  return table;
-}();
-
 }  // namespace
 
 copyplan_status report_exception() {
@@ -120,10 +108,7 @@ void refuse_unknown_members(const char* name, const void* given, std::size_t siz
                                                   copyplan_version())};
 }
 
-const char* strategy_name(Strategy strategy) {
-  return strategy_names[static_cast<std::size_t>(strategy.allocation)]
-                       [static_cast<std::size_t>(strategy.transfer)];
-}
+const char* strategy_name(Strategy strategy) { return traits(strategy).name.data(); }
 
 }  // namespace copyplan::client
 

@@ -8,34 +8,20 @@
 namespace copyplan {
 namespace {
 
-using A = Allocation;
-using T = Transfer;
+constexpr std::size_t transfer_count = names_of(Transfer{}).size();
 
-constexpr auto entries = std::to_array<CatalogueEntry>({
-    {{A::pageable, T::copy}, "pageable/copy", Role::contiguous, true, true},
-    {{A::pageable, T::map}, "pageable/map", Role::contiguous, false, true},
-    {{A::pinned, T::copy}, "pinned/copy", Role::contiguous, true, true},
-    {{A::registered, T::copy}, "registered/copy", Role::contiguous, true, true},
-    {{A::pageable, T::staged}, "pageable/staged", Role::contiguous, true, true},
-    {{A::write_combined, T::copy}, "write_combined/copy", Role::contiguous, true, false},
-    {{A::pageable, T::zero_copy}, "pageable/zero_copy", Role::in_place, true, true},
-    {{A::pinned, T::zero_copy}, "pinned/zero_copy", Role::in_place, true, true},
-    {{A::registered, T::zero_copy}, "registered/zero_copy", Role::in_place, true, true},
-    {{A::managed, T::on_demand}, "managed/on_demand", Role::in_place, true, false},
-    {{A::managed, T::prefetch}, "managed/prefetch", Role::in_place, true, false},
-    {{A::svm, T::map}, "svm/map", Role::in_place, false, true},
-    {{A::pageable, T::rect}, "pageable/rect", Role::rows, true, true},
-    {{A::pageable, T::loop}, "pageable/loop", Role::scattered, true, true},
-    {{A::pageable, T::batch}, "pageable/batch", Role::scattered, true, false},
-    {{A::pinned, T::rect}, "pinned/rect", Role::rows, true, true},
-    {{A::pinned, T::loop}, "pinned/loop", Role::scattered, true, true},
-    {{A::pinned, T::batch}, "pinned/batch", Role::scattered, true, false},
-    {{A::registered, T::rect}, "registered/rect", Role::rows, true, false},
-    {{A::pageable, T::packed}, "pageable/packed", Role::scattered, true, true},
-    {{A::pinned, T::packed}, "pinned/packed", Role::scattered, true, true},
-    {{A::pinned, T::kernel}, "pinned/kernel", Role::scattered, true, false},
-    {{A::registered, T::kernel}, "registered/kernel", Role::rows, true, false},
-});
+constexpr std::size_t slot_of(Strategy strategy) {
+  return static_cast<std::size_t>(strategy.allocation) * transfer_count +
+         static_cast<std::size_t>(strategy.transfer);
+}
+
+constexpr auto entry_in_slot = [] {
+  std::array<const CatalogueEntry*, allocations.size() * transfer_count> slots{};
+  for (const CatalogueEntry& entry : catalogue()) slots[slot_of(entry.strategy)] = &entry;
+  return slots;
+}();
+
+constexpr CatalogueEntry no_strategy{.name = "unknown", .strategy = {}, .apis = 0};
 
 // Without the marks between words, so that "host-to-device" and "HostToDevice" are one spelling.
 constexpr auto directions = std::to_array<Synonyms<Direction>>({
@@ -50,21 +36,15 @@ constexpr auto directions = std::to_array<Synonyms<Direction>>({
 
 }  // namespace
 
-std::span<const CatalogueEntry> catalogue() { return entries; }
+const CatalogueEntry* find_entry(Strategy strategy) { return entry_in_slot[slot_of(strategy)]; }
 
-const CatalogueEntry* find_entry(Strategy strategy) {
-  const auto* found = std::find_if(entries.begin(), entries.end(),
-                                   [&](const CatalogueEntry& entry) { return entry.strategy == strategy; });
-  return found == entries.end() ? nullptr : found;
-}
-
-std::string_view name_of(Strategy strategy) {
+const CatalogueEntry& traits(Strategy strategy) {
   const CatalogueEntry* entry = find_entry(strategy);
-  return entry ? entry->name : "unknown";
+  return entry != nullptr ? *entry : no_strategy;
 }
 
 std::optional<Strategy> strategy_named(std::string_view name) {
-  for (const CatalogueEntry& entry : entries) {
+  for (const CatalogueEntry& entry : catalogue()) {
     if (entry.name == name) return entry.strategy;
   }
   return std::nullopt;

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <compare>
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "base/names.hpp"
 #include "base/units.hpp"
+#include "planner/model/api.hpp"
 
 namespace copyplan {
-
-enum class Api { cuda, opencl };
-constexpr auto names_of(Api /*tag*/) { return spelled("cuda", "opencl"); }
 
 enum class Direction { h2d, d2h, roundtrip };
 constexpr auto names_of(Direction /*tag*/) { return spelled("h2d", "d2h", "roundtrip"); }
@@ -20,6 +18,28 @@ constexpr auto names_of(Direction /*tag*/) { return spelled("h2d", "d2h", "round
 enum class Allocation { pageable, registered, pinned, write_combined, managed, svm };
 constexpr auto names_of(Allocation /*tag*/) {
   return spelled("pageable", "registered", "pinned", "write_combined", "managed", "svm");
+}
+
+struct AllocationTraits {
+  Allocation allocation;
+  bool page_locked = false;
+  bool own_buffer = false;  // The caller's ordinary memory will not do: it must be allocated as this kind.
+  bool upload_only = false;
+  bool in_place_only = false;  // No strategy copies from it.
+};
+
+inline constexpr auto allocations = std::to_array<AllocationTraits>({
+    {.allocation = Allocation::pageable},
+    {.allocation = Allocation::registered, .page_locked = true},
+    {.allocation = Allocation::pinned, .page_locked = true, .own_buffer = true},
+    {.allocation = Allocation::write_combined, .page_locked = true, .own_buffer = true, .upload_only = true},
+    {.allocation = Allocation::managed, .own_buffer = true, .in_place_only = true},
+    {.allocation = Allocation::svm, .own_buffer = true, .in_place_only = true},
+});
+static_assert(allocations.size() == names_of(Allocation{}).size(), "each allocation needs a row");
+
+constexpr const AllocationTraits& traits(Allocation allocation) {
+  return *std::ranges::find(allocations, allocation, &AllocationTraits::allocation);
 }
 
 // How they cross.
@@ -66,33 +86,87 @@ enum class Role {
   scattered,   // Moves a rectangle or a list of pieces.
 };
 
-struct CatalogueEntry {
-  Strategy strategy;
-  std::string_view name;  // "allocation/transfer", NUL-terminated.
-  Role role;
-  bool on_cuda;
-  bool on_opencl;
+// A set of APIs: join them with |.
+constexpr unsigned on(Api api) { return 1U << static_cast<unsigned>(api); }
 
-  bool exists_on(Api api) const { return api == Api::cuda ? on_cuda : on_opencl; }
+// For the catalogue, where a name that is no "allocation/transfer" does not compile.
+constexpr Strategy pair_named(std::string_view name) {
+  return {from_name<Allocation>(name.substr(0, name.find('/'))).value(),
+          from_name<Transfer>(name.substr(name.find('/') + 1)).value()};
+}
+
+// What is true of a strategy. A row gives only the columns that differ from these defaults.
+struct CatalogueEntry {
+  std::string_view name;  // "allocation/transfer", NUL-terminated.
+  Strategy strategy = pair_named(name);
+  Role role = Role::contiguous;
+  unsigned apis = ~0U;     // A device may still lack it.
+  bool uses_ring = false;  // It runs on the staging engine, with its threads and its pinned ring.
+  bool needs_kernel = role == Role::in_place;  // A kernel moves the data, not the copy engine.
+  // An application needs this project's library for it, as opposed to a few of the vendor's calls.
+  bool runs_in_library = uses_ring || (needs_kernel && role != Role::in_place);
+  bool pieces_only = false;   // It takes rows as a list of pieces.
+  bool migrates_all = false;  // In place, yet the whole buffer crosses, however little the kernel reads.
+  bool may_block = false;     // It is measured with Wait::block too.
+  Strategy measured_as = strategy;  // Another, where the two differ only in their set-up.
+  bool page_locked = traits(strategy.allocation).page_locked;
+  bool own_buffer = traits(strategy.allocation).own_buffer;
+  bool upload_only = traits(strategy.allocation).upload_only;
+
+  constexpr bool exists_on(Api api) const { return (apis & on(api)) != 0; }
+  constexpr bool shaped() const { return role == Role::rows || role == Role::scattered; }
 };
 
 // Every strategy, the simplest first: of two that tie, the earlier wins.
-std::span<const CatalogueEntry> catalogue();
+inline constexpr auto catalogue_rows = std::to_array<CatalogueEntry>({
+    {.name = "pageable/copy"},
+    {.name = "pageable/map", .apis = on(Api::opencl)},
+    {.name = "pinned/copy", .may_block = true},
+    {.name = "registered/copy", .may_block = true},
+    {.name = "pageable/staged", .uses_ring = true},
+    {.name = "write_combined/copy", .apis = on(Api::cuda)},
+    {.name = "pageable/zero_copy", .role = Role::in_place},
+    {.name = "pinned/zero_copy", .role = Role::in_place},
+    {.name = "registered/zero_copy", .role = Role::in_place},
+    {.name = "managed/on_demand", .role = Role::in_place, .apis = on(Api::cuda)},
+    {.name = "managed/prefetch", .role = Role::in_place, .apis = on(Api::cuda), .migrates_all = true},
+    {.name = "svm/map", .role = Role::in_place, .apis = on(Api::opencl), .migrates_all = true},
+    {.name = "pageable/rect", .role = Role::rows},
+    {.name = "pageable/loop", .role = Role::scattered, .pieces_only = true},
+    {.name = "pageable/batch", .role = Role::scattered, .apis = on(Api::cuda), .pieces_only = true},
+    {.name = "pinned/rect", .role = Role::rows},
+    {.name = "pinned/loop", .role = Role::scattered, .pieces_only = true},
+    {.name = "pinned/batch", .role = Role::scattered, .apis = on(Api::cuda), .pieces_only = true},
+    {.name = "registered/rect",
+     .role = Role::rows,
+     .apis = on(Api::cuda),
+     .measured_as = pair_named("pinned/rect")},
+    {.name = "pageable/packed", .role = Role::scattered, .uses_ring = true},
+    {.name = "pinned/packed",
+     .role = Role::scattered,
+     .uses_ring = true,
+     .measured_as = pair_named("pageable/packed")},
+    {.name = "pinned/kernel", .role = Role::scattered, .apis = on(Api::cuda), .needs_kernel = true},
+    {.name = "registered/kernel",
+     .role = Role::rows,
+     .apis = on(Api::cuda),
+     .needs_kernel = true,
+     .measured_as = pair_named("pinned/kernel")},
+});
+constexpr std::span<const CatalogueEntry> catalogue() { return catalogue_rows; }
 
-// Null for a pair that is no strategy, such as managed/rect.
+// Null for a pair that is no strategy, such as managed/rect. Both take constant time.
 const CatalogueEntry* find_entry(Strategy strategy);
+// Such a pair is named "unknown", and exists on no API.
+const CatalogueEntry& traits(Strategy strategy);
 
-std::string_view name_of(Strategy strategy);
+inline std::string_view name_of(Strategy strategy) { return traits(strategy).name; }
+inline bool uses_staging(Strategy strategy) { return traits(strategy).uses_ring; }
 std::optional<Strategy> strategy_named(std::string_view name);
 
 // Takes the usual synonyms: "upload", "HtoD", "device-to-host", "both". Both throw bad_input.
 Direction parse_direction(std::string_view text);
 Strategy parse_strategy(std::string_view text);
-
-// Whether it runs on the staging engine, and so needs this project's library, threads and a pinned ring.
-constexpr bool uses_staging(Strategy strategy) {
-  return strategy.transfer == Transfer::staged || strategy.transfer == Transfer::packed;
-}
 
 inline constexpr Strategy pageable_copy{Allocation::pageable, Transfer::copy};
 inline constexpr Strategy pageable_staged{Allocation::pageable, Transfer::staged};

@@ -259,7 +259,7 @@ TEST_CASE("the calls to write") {
   CHECK(any_says(calls_for(Api::opencl, {pageable_staged}, {.bytes = MiB}).each,
                  "copyplan_upload(mover, device, 0, host, bytes, queue"));
   for (const CatalogueEntry& entry : catalogue()) {
-    if (!entry.on_opencl) continue;
+    if (!entry.exists_on(Api::opencl)) continue;
     const Calls calls = calls_for(Api::opencl, {entry.strategy}, {.bytes = MiB, .memory = Memory::any});
     CHECK_FALSE((calls.each.empty() || any_says(calls.once, "cuda") || any_says(calls.each, "cuda")));
     CHECK_FALSE(says(instruction_for(Api::opencl, {entry.strategy}, {}), "cuda"));
