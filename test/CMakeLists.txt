@@ -16,12 +16,37 @@ function(copyplan_unit_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 endfunction()
 
-# The "device" suite of test_NAME once more, on CUDA. It reports itself skipped where there is no GPU.
+set(COPYPLAN_SIMULATED_CUDA_FOLDER ${PROJECT_BINARY_DIR}/simulated_cuda)
+
+# Makes the test load the simulated driver. Without that file it fails, and does not fall back on a real one.
+function(copyplan_use_simulated_cuda test)
+  set_tests_properties(${test} PROPERTIES REQUIRED_FILES ${COPYPLAN_SIMULATED_CUDA_FOLDER}/libcuda.so.1
+    ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${COPYPLAN_SIMULATED_CUDA_FOLDER})
+endfunction()
+
+# The test NAME_simulated: a suite of test_NAME on the simulated driver. It fails if no case runs.
+function(copyplan_simulated_test name suite)
+  if(NOT COPYPLAN_HAS_CUDA)
+    return()
+  endif()
+  add_dependencies(test_${name} simulated_cuda)
+  add_test(NAME ${name}_simulated COMMAND test_${name} --test-suite=${suite}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
+  set_tests_properties(${name}_simulated PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +0 "
+    ENVIRONMENT COPYPLAN_TEST_API=cuda)
+  copyplan_use_simulated_cuda(${name}_simulated)
+endfunction()
+
+# The "device" suite of test_NAME on CUDA: on a GPU, skipped where there is none, and on the simulated driver.
 function(copyplan_gpu_test name)
   add_test(NAME ${name}_cuda COMMAND test_${name} --test-suite=device WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
   set_tests_properties(${name}_cuda PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT COPYPLAN_TEST_API=cuda)
+  copyplan_simulated_test(${name} device)
 endfunction()
 
+if(COPYPLAN_HAS_CUDA)
+  add_subdirectory(simulated_cuda)
+endif()
 foreach(folder made_up planner formats transfer probes store ipc config health report client daemon cli system deploy bench)
   add_subdirectory(${folder})
 endforeach()

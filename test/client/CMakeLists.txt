@@ -11,6 +11,7 @@ copyplan_unit_test(client
 # On its own too, so that CTest shows it as skipped where there is no GPU.
 add_test(NAME client_cuda COMMAND test_client --test-suite=cuda)
 set_tests_properties(client_cuda PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "test cases: +0 ")
+copyplan_simulated_test(client cuda)
 
 # The rest replace malloc or load the library into Python, which sanitizers do not allow.
 if(COPYPLAN_SANITIZE)

@@ -1,0 +1,139 @@
+#include "copies.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "contexts.hpp"
+#include "memory.hpp"
+#include "streams.hpp"
+
+namespace simulated_cuda {
+namespace {
+
+enum class Memory { pageable, pinned, managed, device };
+
+struct Side {
+  Memory memory;
+  std::byte* bytes;
+  std::size_t pitch;
+
+  bool on_host() const { return memory == Memory::pageable || memory == Memory::pinned; }
+};
+
+// A copy whose addresses have been checked.
+struct Move {
+  Side to;
+  Side from;
+  std::size_t width;
+  std::size_t height;
+  double rate;
+  bool reads_at_call;
+  std::shared_ptr<std::byte[]> staged;
+
+  void run() const {
+    const Clock::time_point start = Clock::now();
+    for (std::size_t row = 0; row < height; ++row) {
+      std::memmove(to.bytes + row * to.pitch, from.bytes + row * from.pitch, width);
+    }
+    if (rate <= 0) return;
+    std::this_thread::sleep_until(start +
+                                  std::chrono::duration<double>{static_cast<double>(width * height) / rate});
+  }
+
+  // Reads the source now. A slow pageable upload keeps the caller here, as the real one does.
+  void stage() {
+    staged.reset(new std::byte[width * height]);
+    const Side buffer{Memory::pinned, staged.get(), width};
+    Move{buffer, from, width, height, rate}.run();
+    from = buffer;
+    rate = 0;
+  }
+
+  bool completes_in_call() const { return to.memory == Memory::pageable || (to.on_host() && from.on_host()); }
+};
+
+Side locate(const Endpoint& end, std::size_t width, std::size_t height, bool written) {
+  require(end.address != 0);
+  const std::size_t extent = (height - 1) * end.pitch + width;
+  // Only the ends count: the real driver accepts ordinary memory that has a registered part in its middle.
+  const Range* range = range_overlapping(end.address);
+  if (!range) range = range_overlapping(end.address + extent - 1);
+  if (!range) {
+    require(end.type != CU_MEMORYTYPE_DEVICE);
+    return {Memory::pageable, reinterpret_cast<std::byte*>(end.address), end.pitch};
+  }
+  require(holds(*range, end.address, extent) && !(written && range->read_only));
+  require(end.type != CU_MEMORYTYPE_HOST || range->kind != Range::Kind::device);
+  const Memory off_host = range->kind == Range::Kind::device ? Memory::device : Memory::managed;
+  return {range->on_host() ? Memory::pinned : off_host, range->bytes + (end.address - range->start),
+          end.pitch};
+}
+
+std::vector<Move> check_copies(std::span<const Copy> copies) {
+  std::vector<Move> moves;
+  for (const Copy& copy : copies) {
+    if (copy.width == 0 || copy.height == 0) continue;
+    const Side to = locate(copy.to, copy.width, copy.height, true);
+    const Side from = locate(copy.from, copy.width, copy.height, false);
+    const bool pageable = to.memory == Memory::pageable || from.memory == Memory::pageable;
+    const double link_rate = pageable ? state().pageable_rate : state().pinned_rate;
+    const bool reads_at_call = copy.read == SourceRead::at_call
+                                   ? from.on_host()
+                                   : copy.read == SourceRead::at_call_if_pageable &&
+                                         from.memory == Memory::pageable && !to.on_host();
+    moves.push_back(
+        {to, from, copy.width, copy.height, to.on_host() != from.on_host() ? link_rate : 0, reads_at_call});
+  }
+  return moves;
+}
+
+Position submit_moves(Lock& lock, const StreamOwner& stream, std::vector<Move> moves) {
+  // A graph reads its sources when it is launched.
+  if (!stream->capture && std::ranges::any_of(moves, &Move::reads_at_call)) {
+    lock.unlock();
+    for (Move& move : moves) {
+      if (move.reads_at_call) move.stage();
+    }
+    lock.lock();
+  }
+  return submit(stream, {[moves = std::move(moves)] {
+                  for (const Move& move : moves) move.run();
+                }});
+}
+
+}  // namespace
+
+void copy_async(Call& call, std::span<const Copy> copies, CUstream handle) {
+  const StreamOwner stream = stream_at(call, handle);
+  std::vector<Move> moves = check_copies(copies);
+  if (moves.empty()) return;
+  const bool waits = std::ranges::any_of(moves, &Move::completes_in_call);
+  const Position end = submit_moves(call.lock, stream, std::move(moves));
+  if (waits) wait_for(call.lock, end);
+  require_healthy(*stream->context);
+}
+
+void copy_sync(Call& call, const Copy& copy) {
+  const StreamOwner stream = stream_at(call, nullptr);
+  std::vector<Move> moves = check_copies({&copy, 1});
+  if (moves.empty()) return;
+  const Move move = moves.front();
+  // CUDA does not wait for a copy within the device, nor for the end of a pageable upload.
+  const bool within_device = move.to.memory == Memory::device && move.from.memory == Memory::device;
+  const bool pageable_upload = move.to.memory == Memory::device && move.from.memory == Memory::pageable;
+  if (!within_device) wait_for_stream(call.lock, stream);
+  const Position end = submit_moves(call.lock, stream, std::move(moves));
+  if (!within_device && !pageable_upload) wait_for(call.lock, end);
+  require_healthy(*stream->context);
+}
+
+void fill(Call& call, CUdeviceptr to, unsigned char value, std::size_t size, CUstream handle,
+          bool synchronous) {
+  const StreamOwner stream = stream_at(call, handle);
+  if (size == 0) return;
+  const Side side = locate({to, CU_MEMORYTYPE_DEVICE}, size, 1, true);
+  submit(stream, {[=] { std::memset(side.bytes, value, size); }});
+  if (synchronous && side.memory != Memory::device) wait_for_stream(call.lock, stream);
+}
+
+}  // namespace simulated_cuda
