@@ -4,7 +4,8 @@
 #include "base/parse.hpp"
 #include "client/boundary.hpp"
 #include "client/client.hpp"
-#include "transfer/mover.hpp"
+#include "transfer/cuda/api.hpp"
+#include "transfer/opencl/api.hpp"
 
 struct copyplan_client {
   std::shared_ptr<copyplan::client::ProfileCache> client;
@@ -75,14 +76,14 @@ copyplan_status copyplan_parse_size(const char* text, const char* dtype, uint64_
 }
 
 copyplan_status copyplan_cuda_device_id(int ordinal, char id[COPYPLAN_DEVICE_ID_SIZE]) {
-  return guarded([&] { write_id(cuda_device_id(ordinal), id); });
+  return guarded([&] { write_id(cuda::describe(ordinal).id, id); });
 }
 
 copyplan_status copyplan_opencl_device_id(void* cl_device, char id[COPYPLAN_DEVICE_ID_SIZE]) {
-  return guarded([&] { write_id(opencl_device_id(required(cl_device, "cl_device")), id); });
+  return guarded([&] { write_id(opencl::describe(required(cl_device, "cl_device")).id, id); });
 }
 
 copyplan_status copyplan_cuda_ordinal_of(const void* device_pointer, int* ordinal) {
   return guarded(
-      [&] { *required(ordinal, "ordinal") = cuda_ordinal_of(required(device_pointer, "device_pointer")); });
+      [&] { *required(ordinal, "ordinal") = cuda::ordinal_of(required(device_pointer, "device_pointer")); });
 }

@@ -96,7 +96,7 @@ copyplan_status move_pieces(copyplan_mover* mover, Direction direction, const vo
     check_extent(0, count, "the list of pieces");
     const std::span list{reinterpret_cast<const CopyPiece*>(required(pieces, "pieces")), count};
     if (std::all_of(list.begin(), list.end(), is_empty)) return CopyOutcome{};
-    if (carrier.device().api != Api::cuda) required(device, "device");
+    if (!traits(carrier.device().api).has_device_pointers) required(device, "device");
     return carrier.move(direction, CopyPieces{const_cast<void*>(device), list}, stream);
   });
 }

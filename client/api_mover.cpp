@@ -1,6 +1,8 @@
 #include "base/error.hpp"
 #include "client/boundary.hpp"
 #include "client/mover_handle.hpp"
+#include "transfer/cuda/api.hpp"
+#include "transfer/opencl/api.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;
@@ -16,8 +18,8 @@ void copyplan::client::refuse_in_child() {
                   "this handle was made before a fork, and a child cannot use its parent's GPU driver"};
 }
 
-copyplan_mover::copyplan_mover(copyplan_client* client, std::unique_ptr<DeviceMover> mover)
-    : mover_{std::move(mover)},
+copyplan_mover::copyplan_mover(copyplan_client* client, std::shared_ptr<Backend> backend)
+    : mover_{std::make_shared<DeviceMover>(std::move(backend))},
       client_{client_of(client)},
       key_{get()->device().id, model_of(get()->device())} {
   client_->subscribe(key_, *this);
@@ -55,22 +57,23 @@ std::string copyplan_mover::explain(Fallback fallback) const {
 }
 
 copyplan_status copyplan_mover_create_cuda(copyplan_client* client, int ordinal, copyplan_mover** mover) {
-  return create(mover, [&] { return new copyplan_mover{client, DeviceMover::for_cuda(ordinal)}; });
+  return create(mover, [&] { return new copyplan_mover{client, cuda::open(ordinal)}; });
 }
 
 copyplan_status copyplan_mover_create_opencl(copyplan_client* client, void* cl_context, void* cl_device,
                                              copyplan_mover** mover) {
   return create(mover, [&] {
-    return new copyplan_mover{client, DeviceMover::for_opencl(required(cl_context, "cl_context"),
-                                                              required(cl_device, "cl_device"))};
+    return new copyplan_mover{
+        client, opencl::adopt(required(cl_context, "cl_context"), required(cl_device, "cl_device"))};
   });
 }
 
 copyplan_status copyplan_mover_create_for_queue(copyplan_client* client, void* cl_queue,
                                                 copyplan_mover** mover) {
   return create(mover, [&] {
-    const OpenClHandles handles = opencl_handles_of(required(cl_queue, "cl_queue"));
-    return new copyplan_mover{client, DeviceMover::for_opencl(handles.context, handles.device_id)};
+    required(cl_queue, "cl_queue");
+    return new copyplan_mover{client,
+                              opencl::adopt(opencl::context_of(cl_queue), opencl::device_of(cl_queue))};
   });
 }
 

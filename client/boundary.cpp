@@ -10,7 +10,7 @@
 
 #include "base/error.hpp"
 #include "planner/model/profile.hpp"
-#include "transfer/mover.hpp"
+#include "transfer/mover/outcome.hpp"
 
 namespace copyplan::client {
 namespace {

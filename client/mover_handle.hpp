@@ -4,7 +4,7 @@
 #include <string>
 
 #include "client/client.hpp"
-#include "transfer/mover.hpp"
+#include "transfer/mover/mover.hpp"
 
 namespace copyplan::client {
 
@@ -41,7 +41,7 @@ class ProcessBound {
 // A mover that is kept supplied with its device's latest profile.
 struct copyplan_mover final : copyplan::client::ProfileListener {
  public:
-  copyplan_mover(copyplan_client* client, std::unique_ptr<copyplan::DeviceMover> mover);
+  copyplan_mover(copyplan_client* client, std::shared_ptr<copyplan::Backend> backend);
   ~copyplan_mover();
 
   const std::shared_ptr<copyplan::DeviceMover>& get() const { return mover_.get(); }

@@ -1,14 +1,15 @@
 find_path(COPYPLAN_OPENCL_INCLUDE CL/cl.h REQUIRED)
 
 copyplan_library(transfer
-  SOURCES backend.cpp identity.cpp shared_library.cpp
+  SOURCES apis.cpp identity.cpp shared_library.cpp
           host/allocation.cpp host/pages.cpp host/topology.cpp
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/deferred_copy.cpp staging/engine.cpp
           staging/host_side.cpp staging/routines.cpp
           strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp strategies/staged.cpp
           strategies/strategies.cpp
-          mover/engine_pool.cpp mover/planned_mover.cpp mover/plan_cache.cpp mover/payload_checks.cpp
-          opencl/backend.cpp opencl/buffer_ways.cpp opencl/devices.cpp opencl/loader.cpp opencl/memory.cpp
+          mover/completion.cpp mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp
+          mover/plan_cache.cpp mover/payload_checks.cpp
+          opencl/backend.cpp opencl/devices.cpp opencl/loader.cpp opencl/memory.cpp
           opencl/program.cpp opencl/step_runner.cpp
   PUBLIC copyplan_planner Threads::Threads
   PRIVATE ${CMAKE_DL_LIBS})

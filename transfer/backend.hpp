@@ -19,8 +19,7 @@ struct Stream {
   bool operator==(const Stream&) const = default;
 };
 
-// Own a stream and a plain device allocation.
-using StreamOwner = std::shared_ptr<void>;
+// Owns a plain device allocation.
 using DeviceMemory = std::shared_ptr<void>;
 
 // A place in a stream. It can be set again and again.
@@ -29,23 +28,6 @@ class Fence {
   virtual ~Fence() = default;
   virtual bool reached() = 0;
   virtual void wait() = 0;
-};
-
-// Data as a kernel is handed it.
-struct Operand {
-  void* memory = nullptr;
-  bool is_svm = false;
-};
-
-// Host memory that kernels work on in place. It is the host's, except between lend and reclaim.
-class SharedBuffer : public HostBuffer {
- public:
-  virtual Operand lend(Stream stream) = 0;
-  // Waits for the stream, and until the host can use the memory at full speed.
-  virtual void reclaim(Stream stream) = 0;
-
- protected:
-  using HostBuffer::HostBuffer;
 };
 
 // What the driver knows of the memory at a host address.
@@ -70,26 +52,21 @@ struct PitchedAddress {
   Bytes pitch = 0;
 };
 
-// The primitives of one API on one device; strategies are built from them. Calls are thread-safe, need an
+// The primitives of one API on one device; strategies are built from them. Calls are thread-safe, need a
 // DeviceScope in scope, and only enqueue unless they say otherwise.
 class Backend {
  public:
   virtual ~Backend() = default;
 
   virtual const Device& device() const = 0;
-  virtual Bytes free_device_bytes() = 0;
   // Why this device does not offer a strategy that its API has.
   virtual std::optional<std::string> lacks(Strategy strategy) = 0;
 
-  virtual StreamOwner make_stream(bool profiling) = 0;
   virtual std::unique_ptr<Fence> make_fence() = 0;
   virtual DeviceMemory allocate_device(Bytes size) = 0;
   // Pinned or write-combined, by the vendor's call.
   virtual std::unique_ptr<HostBuffer> allocate_host(Allocation allocation, Bytes size) = 0;
   virtual std::unique_ptr<HostBuffer> register_host(std::byte* data, Bytes size) = 0;
-  // For an in-place strategy. `data` is the memory for a pageable or registered one; the others allocate.
-  virtual std::unique_ptr<SharedBuffer> share(Strategy strategy, Direction direction, std::byte* data,
-                                              Bytes size) = 0;
 
   virtual PinnedRange pinned_range_of(const std::byte* host) = 0;
   // Throws bad_input if the API can tell that the device memory ends before `end`.
@@ -111,12 +88,6 @@ class Backend {
   // Kernels that copy between two places that the device can reach.
   virtual void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) = 0;
   virtual void move_spans(Stream stream, void* to, void* from, void* table, Bytes count) = 0;
-
-  // Kernels that stand in for an application's. The first adds all bytes to the 32-bit word at `sum`; the
-  // second stores `value` in every byte; the third keeps every compute unit busy.
-  virtual void consume(Stream stream, Operand data, Bytes size, void* sum) = 0;
-  virtual void produce(Stream stream, Operand data, Bytes size, std::uint8_t value) = 0;
-  virtual void occupy(Stream stream, std::uint32_t iterations, void* sink) = 0;
 
   // Runs `step` on another thread when the stream gets there; later work waits for it. It must not throw, and
   // must not call the driver.
@@ -147,14 +118,7 @@ class DeviceScope {
 
 // An OpenCL device that works in the host's memory has no need to pin it, so its pages may come at first use.
 inline bool pinning_brings_pages(const Device& device) {
-  return device.api == Api::cuda || device.kind == DeviceKind::gpu;
+  return traits(device.api).pinning_brings_pages || device.kind == DeviceKind::gpu;
 }
-
-// The devices of an API, with their drivers' versions as the only part of their fingerprints. Throws, saying
-// what to install, if there are none.
-std::vector<Device> list_devices(Api api);
-
-// Opens one of those in a context of its own (OpenCL) or the primary one (CUDA).
-std::shared_ptr<Backend> open_backend(const Device& device);
 
 }  // namespace copyplan

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "probes/discovery/link.hpp"
-#include "transfer/backend.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan {
 namespace {

@@ -65,7 +65,7 @@ class OverlapBench {
   }
 
   Harness& harness_;
-  Backend& backend_;
+  ProbeBackend& backend_;
   bool profiling_;
   StreamOwner own_;
   BusyKernel kernel_;  // Its stream carries the opposite copy too.

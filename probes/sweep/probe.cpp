@@ -48,7 +48,7 @@ class ProbeMonitor {
   std::string disturbance_;
 };
 
-std::vector<Unavailable> list_unavailable(Backend& backend, const Sweep& sweep,
+std::vector<Unavailable> list_unavailable(ProbeBackend& backend, const Sweep& sweep,
                                           const std::vector<Series>& series) {
   std::vector<Unavailable> list;
   for (const CatalogueEntry& entry : catalogue()) {
@@ -71,7 +71,7 @@ std::vector<Unavailable> list_unavailable(Backend& backend, const Sweep& sweep,
   return list;
 }
 
-void collect(Profile& profile, Backend& backend, const Sweep& sweep) {
+void collect(Profile& profile, ProbeBackend& backend, const Sweep& sweep) {
   profile.series = sweep.series();
   profile.unavailable = list_unavailable(backend, sweep, profile.series);
   std::erase_if(profile.series, [&](const Series& one) {
@@ -91,8 +91,8 @@ std::string describe_drift(const Profile& profile, Harness& harness, const Probe
 
 }  // namespace
 
-Profile probe_backend(std::shared_ptr<Backend> backend, const Device& device, const ProbeSettings& settings,
-                      const ProgressSink& progress, Seconds start) {
+Profile probe_backend(std::shared_ptr<ProbeBackend> backend, const Device& device,
+                      const ProbeSettings& settings, const ProgressSink& progress, Seconds start) {
   const EffortSettings effort = settings_of(settings.effort);
   const Seconds budget = time_budget_of(settings);
   const Seconds planned_end = start + budget * effort.budget_share;

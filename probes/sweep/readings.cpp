@@ -2,7 +2,6 @@
 
 #include "probes/discovery/link.hpp"
 #include "transfer/host/allocation.hpp"
-#include "transfer/opencl/buffer_ways.hpp"
 
 namespace copyplan {
 namespace {
@@ -80,8 +79,7 @@ LifeSamples sample_lives(Harness& harness, std::string_view way, Bytes size) {
       harness.backend().produce(harness.stream(), {buffer.get()}, size, 1);
       harness.backend().finish(harness.stream(), Wait::spin);
     };
-    samples.create.push_back(
-        timed([&] { buffer = opencl::create_buffer_as(harness.stream(), way, host, size); }));
+    samples.create.push_back(timed([&] { buffer = harness.backend().create_buffer_as(way, host, size); }));
     samples.first_launch.push_back(timed(launch));
     samples.later_launch.push_back(timed(launch));
     samples.release.push_back(timed([&] { buffer.reset(); }));
@@ -100,10 +98,10 @@ Readings take_readings(Harness& harness, const ProbePlan& probe_plan) {
 
 std::vector<BufferLife> measure_buffer_lives(Harness& harness, const Readings& readings) {
   std::vector<BufferLife> lives;
-  if (harness.backend().device().api != Api::opencl) return lives;
+  if (harness.backend().buffer_ways().empty()) return lives;
   const Bytes size = readings.bytes / 4;
   const Seconds one_copy = median_copy(harness, {{readings.strategy}, Direction::h2d, {size}});
-  for (const std::string_view way : opencl::buffer_ways()) {
+  for (const std::string_view way : harness.backend().buffer_ways()) {
     try {
       const LifeSamples samples = sample_lives(harness, way, size);
       const Seconds later = summarise(samples.later_launch).seconds;

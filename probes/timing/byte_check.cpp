@@ -33,7 +33,7 @@ CopyBlock stretch_at(const Payload& payload, double place) {
 
 }  // namespace
 
-ByteCheck::ByteCheck(Backend& backend, Stream stream, const Payload& payload)
+ByteCheck::ByteCheck(ProbeBackend& backend, Stream stream, const Payload& payload)
     : backend_{backend}, stream_{stream} {
   std::minstd_rand random{static_cast<unsigned>(std::chrono::steady_clock::now().time_since_epoch().count())};
   for (const double place : {0.0, std::generate_canonical<double, 32>(random), 1.0}) {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "transfer/backend.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan {
 
@@ -10,12 +10,12 @@ namespace copyplan {
 // bytes to those on the device beforehand, so that the two sides agree afterwards only if the data crossed.
 class ByteCheck {
  public:
-  ByteCheck(Backend& backend, Stream stream, const Payload& payload);
+  ByteCheck(ProbeBackend& backend, Stream stream, const Payload& payload);
   // Throws WrongBytes.
   void confirm() const;
 
  private:
-  Backend& backend_;
+  ProbeBackend& backend_;
   Stream stream_;
   std::vector<CopyBlock> stretches_;
 };

@@ -24,7 +24,7 @@ Bytes host_share(const ProbeSettings& settings) {
   return std::min(settings.host_memory_cap, Topology{}.available_bytes() / 2) / host_buffers;
 }
 
-Bytes largest_size(Backend& backend, const ProbeSettings& settings, Bytes wanted) {
+Bytes largest_size(ProbeBackend& backend, const ProbeSettings& settings, Bytes wanted) {
   // Some OpenCL drivers keep a copy of each host-backed buffer on the device.
   const Bytes size =
       std::bit_floor(std::min({wanted, host_share(settings), settings.device_memory_cap / 2,
@@ -61,7 +61,7 @@ void for_each_pass(double passes, Bytes size, Pass pass) {
 
 }  // namespace
 
-Harness::Harness(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes wanted)
+Harness::Harness(std::shared_ptr<ProbeBackend> backend, const ProbeSettings& settings, Bytes wanted)
     : backend_{std::move(backend)},
       scope_{*backend_},
       threads_{staging_threads_for(backend_->device(), settings.policy.max_threads)},

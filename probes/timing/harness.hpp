@@ -4,6 +4,7 @@
 #include "probes/timing/pools.hpp"
 #include "probes/timing/samples.hpp"
 #include "probes/timing/timed_transfer.hpp"
+#include "transfer/probe_backend.hpp"
 #include "transfer/strategies/strategies.hpp"
 
 namespace copyplan {
@@ -35,9 +36,9 @@ struct ConcurrentWork {
 class Harness {
  public:
   // Takes less than `wanted` bytes as its largest size where the caps or the free memory demand it.
-  Harness(std::shared_ptr<Backend> backend, const ProbeSettings& settings, Bytes wanted);
+  Harness(std::shared_ptr<ProbeBackend> backend, const ProbeSettings& settings, Bytes wanted);
 
-  Backend& backend() const { return *backend_; }
+  ProbeBackend& backend() const { return *backend_; }
   Stream stream() const { return {stream_.get()}; }
   void* device_memory() const { return device_memory_.get(); }
   void* device_word() const { return device_word_.get(); }
@@ -69,7 +70,7 @@ class Harness {
   void run_kernel(const TimedTransfer& copy, Operand data);
   std::uint32_t read_device_word();
 
-  std::shared_ptr<Backend> backend_;
+  std::shared_ptr<ProbeBackend> backend_;
   DeviceScope scope_;
   int threads_;
   Bytes ring_bytes_;

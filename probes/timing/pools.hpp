@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
-#include "transfer/backend.hpp"
 #include "transfer/host/pages.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan {
 
@@ -19,7 +19,8 @@ class Pools {
     Bytes file = 0;
   };
 
-  Pools(Backend& backend, Sizes sizes, int threads) : backend_{backend}, sizes_{sizes}, threads_{threads} {}
+  Pools(ProbeBackend& backend, Sizes sizes, int threads)
+      : backend_{backend}, sizes_{sizes}, threads_{threads} {}
 
   // Page-aligned, and holding non-zero data.
   std::byte* next(Allocation allocation, Bytes size);
@@ -41,7 +42,7 @@ class Pools {
   Pool make_pool(Allocation allocation) const;
   static Bytes advance(Bytes& used, Bytes capacity, Bytes size);
 
-  Backend& backend_;
+  ProbeBackend& backend_;
   Sizes sizes_;
   int threads_;
   std::map<Allocation, Pool> pools_;

@@ -10,7 +10,7 @@
 
 namespace copyplan::test {
 
-std::vector<std::shared_ptr<Backend>> backends_under_test() {
+std::vector<std::shared_ptr<ProbeBackend>> backends_under_test() {
   const char* name = std::getenv("COPYPLAN_TEST_API");
   const Api api = from_name<Api>(name ? name : "opencl").value();
   std::vector<Device> devices;
@@ -21,7 +21,7 @@ std::vector<std::shared_ptr<Backend>> backends_under_test() {
     std::printf("skipped: %s\n", error.what());
     std::exit(77);
   }
-  std::vector<std::shared_ptr<Backend>> backends(devices.size());
+  std::vector<std::shared_ptr<ProbeBackend>> backends(devices.size());
   std::transform(devices.begin(), devices.end(), backends.begin(), open_backend);
   return backends;
 }

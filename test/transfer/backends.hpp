@@ -4,18 +4,18 @@
 #include <memory>
 #include <vector>
 
-#include "transfer/backend.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan::test {
 
 // Every device of the API that COPYPLAN_TEST_API names, by default OpenCL. Where CUDA has none, the program
 // exits as skipped.
-std::vector<std::shared_ptr<Backend>> backends_under_test();
+std::vector<std::shared_ptr<ProbeBackend>> backends_under_test();
 
 // A real back end with a fault of the test's choosing.
-class FaultyBackend final : public Backend {
+class FaultyBackend final : public ProbeBackend {
  public:
-  explicit FaultyBackend(std::shared_ptr<Backend> real) : real_{std::move(real)} {}
+  explicit FaultyBackend(std::shared_ptr<ProbeBackend> real) : real_{std::move(real)} {}
 
   bool refuses_registration = false;
   bool refuses_pinned_allocation = false;
@@ -35,6 +35,10 @@ class FaultyBackend final : public Backend {
   std::unique_ptr<HostBuffer> register_host(std::byte* data, Bytes size) override;
   std::unique_ptr<SharedBuffer> share(Strategy strategy, Direction direction, std::byte* data,
                                       Bytes size) override;
+  std::span<const std::string_view> buffer_ways() const override { return real_->buffer_ways(); }
+  DeviceMemory create_buffer_as(std::string_view way, std::byte* host, Bytes size) override {
+    return real_->create_buffer_as(way, host, size);
+  }
   PinnedRange pinned_range_of(const std::byte* host) override { return real_->pinned_range_of(host); }
   void require_room(DevicePlace end) override { real_->require_room(end); }
   bool admits_kernels(void* memory, Direction direction) override {
@@ -85,7 +89,7 @@ class FaultyBackend final : public Backend {
   bool enter() override { return false; }
   void leave() noexcept override {}
 
-  std::shared_ptr<Backend> real_;
+  std::shared_ptr<ProbeBackend> real_;
   DeviceScope scope_{*real_};
 };
 

@@ -139,12 +139,12 @@ std::vector<Choice> settings_of(Strategy strategy) {
           {strategy, 4, 20'000, Routine::streaming}};
 }
 
-void check_in_place(Backend& backend, Stream stream, Strategy strategy, Bytes size) {
+void check_in_place(ProbeBackend& backend, Stream stream, Strategy strategy, Bytes size) {
   const DeviceMemory total = backend.allocate_device(4);
   std::uint32_t sum = 0;
   const CopyBlock word{reinterpret_cast<std::byte*>(&sum), {total.get()}, 4};
   const auto own = allocate_huge_pages(-1, size, 1);
-  std::byte* const given = strategy.allocation <= Allocation::registered ? own->data() : nullptr;
+  std::byte* const given = !traits(strategy).own_buffer ? own->data() : nullptr;
 
   auto buffer = backend.share(strategy, Direction::h2d, given, size);
   // Twice, since a driver that caches the buffer must notice the second filling.

@@ -1,4 +1,4 @@
-#include "transfer/mover.hpp"
+#include "transfer/mover/mover.hpp"
 
 #include <doctest/doctest.h>
 
@@ -39,9 +39,9 @@ std::shared_ptr<ServedProfile> favouring(const Device& device, Strategy winner) 
 }
 
 struct Bench {
-  explicit Bench(const std::shared_ptr<Backend>& real, Strategy winner, Bytes size = 4 * MiB)
+  explicit Bench(const std::shared_ptr<ProbeBackend>& real, Strategy winner, Bytes size = 4 * MiB)
       : backend{std::make_shared<FaultyBackend>(real)},
-        mover{DeviceMover::for_backend(backend)},
+        mover{std::make_unique<DeviceMover>(backend)},
         stream{backend->make_stream(false)},
         device{backend->allocate_device(size)},
         data{noise(size, 6)} {
@@ -131,6 +131,53 @@ TEST_CASE("the admin's pin budget holds for buffers and for the ring") {
   }
 }
 
+TEST_CASE("the pin budget holds for the rings of all movers together") {
+  for (const auto& real : backends_under_test()) {
+    const auto served = favouring(real->device(), pageable_staged);
+    served->policy.pin_budget = 4 * MiB;
+    std::array<std::optional<DeviceMover>, 3> movers;
+    for (auto& mover : movers) mover.emplace(real).follow(served);
+    movers[0]->prepare();
+    movers[1]->prepare();
+    CHECK_THROWS_WITH(movers[2]->prepare(), no_room_for_a_ring);
+    movers[0].reset();
+    CHECK_NOTHROW(movers[2]->prepare());
+  }
+}
+
+TEST_CASE("an observer hears what was promised, and what was measured") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged};
+    CopyReport heard;
+    bench.mover =
+        std::make_unique<DeviceMover>(bench.backend, [&](const CopyReport& report) { heard = report; });
+    bench.mover->follow(favouring(real->device(), pageable_staged));
+    bench.mover->prepare();
+    bench.backend->before_copy = [] { std::this_thread::sleep_for(2ms); };
+    bench.upload();
+    CHECK(heard.outcome.choice.strategy == pageable_staged);
+    CHECK(heard.bytes == 4 * MiB);
+    CHECK(heard.promised.count() == doctest::Approx(0.001).epsilon(0.0001));
+    CHECK(heard.promised_plain.count() == doctest::Approx(0.040).epsilon(0.0001));
+    CHECK(heard.measured >= 2ms);
+  }
+}
+
+TEST_CASE("rows and pieces have completions too") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 64};
+    bench.upload();
+    std::array<std::byte, 64> back{};
+    const std::array<CopyPiece, 2> list{{{&back[8], 8, 8}, {&back[24], 24, 8}}};
+    const CopyRows rows{back.data(), 16, {bench.device.get()}, 16, 8, 2};
+    const auto first = bench.mover->start(Direction::d2h, rows, bench.stream.get());
+    bench.mover->start(Direction::d2h, CopyPieces{bench.device.get(), list}, bench.stream.get())->wait();
+    CHECK(first->done());
+    CHECK(std::memcmp(back.data(), bench.data.data(), 32) == 0);
+    CHECK(back[32] == std::byte{0});
+  }
+}
+
 TEST_CASE("memory that is only partly pinned is still copied, with a profile or without") {
   for (const auto& real : backends_under_test()) {
     for (const Bytes start : {Bytes{0}, MiB, 3 * MiB}) {
@@ -156,8 +203,8 @@ TEST_CASE("deferred copies wait for earlier work, share a ring in one stream, an
 
     std::vector<std::byte> back(bench.data.size());
     const auto up = bench.mover->start(Direction::h2d, bench.block(), bench.stream.get());
-    const auto down = bench.mover->start(Direction::d2h, {back.data(), {bench.device.get()}, back.size()},
-                                         bench.stream.get());
+    const auto down = bench.mover->start(
+        Direction::d2h, CopyBlock{back.data(), {bench.device.get()}, back.size()}, bench.stream.get());
     CHECK(up->outcome().choice.strategy == pageable_staged);
     CHECK(down->outcome().choice.strategy == pageable_staged);
     CHECK_FALSE(up->done());

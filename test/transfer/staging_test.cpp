@@ -84,6 +84,28 @@ TEST_CASE("a download into untouched pages leaves their neighbours alone" * doct
   }
 }
 
+TEST_CASE("a source that fails on any thread ends the transfer with its error" *
+          doctest::test_suite("device")) {
+  struct Failing final : ChunkSource {
+    Bytes size() const override { return 6 * MiB; }
+    void exchange(Direction /*direction*/, Bytes offset, std::span<std::byte> /*slot*/,
+                  Routine /*routine*/) const override {
+      if (offset == 3 * MiB) throw Exception{Failure::failed, "the file has shrunk"};
+    }
+  };
+  for (const auto& backend : backends_under_test()) {
+    const DeviceScope scope{*backend};
+    const StreamOwner stream = backend->make_stream(false);
+    StagingEngine engine{*backend, MiB, 4};
+    const DeviceMemory device = backend->allocate_device(6 * MiB);
+    const Choice choice{pageable_staged, 4, 32 * KiB};
+    CHECK_THROWS_WITH(engine.upload({stream.get()}, Failing{}, {device.get()}, choice),
+                      "the file has shrunk");
+    CHECK_THROWS_WITH(engine.download({stream.get()}, Failing{}, {device.get()}, choice),
+                      "the file has shrunk");
+  }
+}
+
 TEST_CASE("a copy that fails midway leaves the engine fit for the next" * doctest::test_suite("device")) {
   for (const auto& real : backends_under_test()) {
     FaultyBackend backend{real};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transfer/backend.hpp"
+#include "transfer/probe_backend.hpp"
 
 // In a build without CUDA, each of these throws no_such_device.
 namespace copyplan::cuda {
@@ -10,6 +10,6 @@ Device describe(int ordinal);
 int ordinal_of(const void* device_pointer);
 
 // In the thread's current context if that is on this device, else in the primary one.
-std::shared_ptr<Backend> open(int ordinal);
+std::shared_ptr<ProbeBackend> open(int ordinal);
 
 }  // namespace copyplan::cuda

@@ -38,7 +38,7 @@ class CudaEvent final : public Fence {
   CUevent event_ = nullptr;
 };
 
-class CudaBackend final : public Backend {
+class CudaBackend final : public ProbeBackend {
  public:
   explicit CudaBackend(int ordinal)
       : device_{describe(ordinal)},
@@ -255,6 +255,6 @@ class CudaBackend final : public Backend {
 
 }  // namespace
 
-std::shared_ptr<Backend> open(int ordinal) { return std::make_shared<CudaBackend>(ordinal); }
+std::shared_ptr<ProbeBackend> open(int ordinal) { return std::make_shared<CudaBackend>(ordinal); }
 
 }  // namespace copyplan::cuda

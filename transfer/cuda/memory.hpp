@@ -1,7 +1,7 @@
 #pragma once
 
-#include "transfer/backend.hpp"
 #include "transfer/cuda/context.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan::cuda {
 

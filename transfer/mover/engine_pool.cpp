@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "transfer/staging/process_budget.hpp"
 
 namespace copyplan {
 
@@ -16,12 +17,11 @@ void EnginePool::Lease::end() {
 void EnginePool::limit(const Policy& policy) {
   const int threads = staging_threads_for(backend_.device(), policy.max_threads);
   const Bytes ring_bytes = ring_bytes_within(policy.pin_budget);
-  std::vector<std::unique_ptr<StagingEngine>>
-      retired;  // Destroyed without the lock, as that calls the driver.
+  std::vector<Slot> retired;  // Destroyed without the lock, as that calls the driver.
   const std::lock_guard lock{mutex_};
-  limits_ = {threads, ring_bytes};
+  limits_ = {threads, ring_bytes, policy.pin_budget.value_or(max_bytes) / 2};
   for (Slot& slot : slots_) {
-    if (slot.users == 0 && slot.limits != limits_) retired.push_back(std::move(slot.engine));
+    if (slot.users == 0 && slot.limits != limits_) retired.push_back(std::exchange(slot, {}));
   }
 }
 
@@ -60,7 +60,12 @@ EnginePool::Grant EnginePool::set_up(std::unique_lock<std::mutex>& lock, Slot& s
   lock.unlock();
   try {
     slot.engine.reset();
+    slot.reservation.reset();
+    auto reservation =
+        ProcessBudget::instance().reserve_pinned(backend_.device(), limits.ring_bytes, limits.all_rings);
+    if (!reservation) throw Exception{Failure::failed, no_room_for_a_ring};
     slot.engine = std::make_unique<StagingEngine>(backend_, limits.ring_bytes, limits.threads);
+    slot.reservation = std::move(reservation);
   } catch (const Exception& error) {
     note_failure(error.what());
     set_up_failed_ = true;

@@ -6,7 +6,8 @@
 #include <thread>
 #include <utility>
 
-#include "transfer/mover.hpp"
+#include "planner/model/profile.hpp"
+#include "transfer/mover/outcome.hpp"
 #include "transfer/staging/engine.hpp"
 
 namespace copyplan {
@@ -64,9 +65,11 @@ class EnginePool {
   struct Limits {
     int threads = 0;
     Bytes ring_bytes = 0;
+    Bytes all_rings = 0;  // Of this device, over all movers.
     bool operator==(const Limits&) const = default;
   };
   struct Slot {
+    std::shared_ptr<void> reservation;
     std::unique_ptr<StagingEngine> engine;
     Limits limits;
     int users = 0;

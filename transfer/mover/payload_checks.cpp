@@ -88,8 +88,9 @@ Pinning pinning_of_pieces(Backend& backend, const CopyPieces& pieces) {
   for (const CopyPiece& piece : pieces.list) {
     if (is_empty(piece)) continue;
     if (!known.holds(piece.host, piece.size)) known = backend.pinned_range_of(piece.host);
-    all = std::min(all, pinning_in(backend, known, piece.host, piece.size));
-    if (all < Pinning::all) break;
+    const Pinning own = pinning_in(backend, known, piece.host, piece.size);
+    if (!wholly_pinned(own)) return own;
+    if (own == Pinning::all) all = own;
   }
   return all;
 }

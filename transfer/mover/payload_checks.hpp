@@ -18,6 +18,12 @@ Footprint measure_payload(const Payload& payload);
 // The block that a payload is, if it has no gaps on either side.
 std::optional<CopyBlock> as_block(const Payload& payload);
 
+// Packing then needs a kernel to put the bytes in their places.
+inline bool has_device_gaps(const Payload& payload) {
+  const auto* rows = std::get_if<CopyRows>(&payload);
+  return rows ? rows->device_pitch != rows->width : std::holds_alternative<CopyPieces>(payload);
+}
+
 // It may still write the host's memory.
 inline void wait_for_earlier_work(Backend& backend, Stream stream) {
   backend.require_waitable(stream);
@@ -30,6 +36,9 @@ enum class Pinning {
   all,
   all_mapped,  // And kernels reach it at the same address.
 };
+inline bool wholly_pinned(Pinning pinning) {
+  return pinning == Pinning::all || pinning == Pinning::all_mapped;
+}
 Pinning pinning_of(Backend& backend, const Payload& payload);
 
 }  // namespace copyplan

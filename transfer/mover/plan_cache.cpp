@@ -30,10 +30,11 @@ bool is_registered(Strategy strategy) { return strategy.allocation == Allocation
 
 }  // namespace
 
-Choice plain_choice(const Payload& payload, Pinning pinning) {
-  const Allocation allocation = pinning >= Pinning::all ? Allocation::pinned : Allocation::pageable;
-  if (std::holds_alternative<CopyBlock>(payload)) return {{allocation, Transfer::copy}};
-  return {{allocation, std::holds_alternative<CopyRows>(payload) ? Transfer::rect : Transfer::loop}};
+CopyPlan plain_plan(const Payload& payload, Pinning pinning) {
+  const Transfer shaped = std::holds_alternative<CopyRows>(payload) ? Transfer::rect : Transfer::loop;
+  const Choice choice{{wholly_pinned(pinning) ? Allocation::pinned : Allocation::pageable,
+                       std::holds_alternative<CopyBlock>(payload) ? Transfer::copy : shaped}};
+  return {.best = choice, .plain = choice, .pinning = pinning};
 }
 
 PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, int threads)
@@ -66,10 +67,10 @@ PlanCache::Advisors PlanCache::prepare(Direction direction, Memory memory) const
 CopyPlan PlanCache::Advisors::plan(Bytes size) const {
   if (!any) return {};
   const QuickAnswer best = any->choose(size);
-  if (!uses_staging(best.choice.strategy)) return {best.choice, best.choice};
+  if (!uses_staging(best.choice.strategy)) return {best.choice, best.choice, best.seconds, best.seconds};
   if (!unstaged) return {best.choice};
   const QuickAnswer plain = unstaged->choose(size);
-  return {best.choice, plain.choice, std::max(plain.seconds - best.seconds, Seconds{}), best.warmup};
+  return {best.choice, plain.choice, best.seconds, plain.seconds, best.warmup};
 }
 
 // Choosing any other way takes a wait for the stream and questions about the memory, even if the plain call
@@ -117,7 +118,7 @@ CopyPlan PlanCache::for_shape(Direction direction, const Payload& payload, Bytes
 
 CopyPlan PlanCache::plan_shape(Direction direction, const Payload& payload, Bytes size,
                                Pinning pinning) const {
-  PlanRequest request = request_for(direction, pinning >= Pinning::all ? Memory::pinned : Memory::pageable);
+  PlanRequest request = request_for(direction, wholly_pinned(pinning) ? Memory::pinned : Memory::pageable);
   if (const auto* rows = std::get_if<CopyRows>(&payload)) {
     request.bytes = size;
     request.rows = rows->count;
@@ -130,21 +131,22 @@ CopyPlan PlanCache::plan_shape(Direction direction, const Payload& payload, Byte
   }
   // The gaps between rows are not ours to register.
   exclude_where(request, is_registered);
-  if (pinning != Pinning::all_mapped) request.exclude.push_back({Allocation::pinned, Transfer::kernel});
+  if (pinning != Pinning::all_mapped) {
+    exclude_where(request, [](Strategy strategy) { return traits(strategy).needs_kernel; });
+  }
 
   const auto candidates = cost_candidates(*served_, request);
   const auto plain = std::find_if(candidates.begin(), candidates.end(), [&](const CostedChoice& candidate) {
     return !needs_engine(candidate.choice.strategy, payload);
   });
-  const Choice fallback = plain_choice(payload, pinning);
-  if (candidates.empty()) return {fallback, fallback};
+  if (candidates.empty()) return plain_plan(payload, pinning);
   const CostedChoice& best = candidates.front();
-  if (plain == candidates.end()) return {best.choice, fallback};
+  if (plain == candidates.end()) return {best.choice, plain_plan(payload, pinning).plain};
 
   const auto staged = std::find_if(candidates.begin(), candidates.end(), [](const CostedChoice& candidate) {
     return candidate.warmup > Seconds{};
   });
-  return {best.choice, plain->choice, plain->timing.seconds - best.timing.seconds,
+  return {best.choice, plain->choice, best.timing.seconds, plain->timing.seconds,
           staged == candidates.end() ? Seconds{} : staged->warmup};
 }
 
@@ -154,7 +156,7 @@ std::optional<Choice> PlanCache::for_allocation(Bytes size, Direction direction,
   request.bytes = size;
   request.reuse = reuse;
   exclude_where(request, is_registered);
-  request.exclude.push_back({Allocation::write_combined, Transfer::copy});
+  exclude_where(request, [](Strategy strategy) { return traits(strategy).upload_only; });
   for (const CostedChoice& candidate : cost_candidates(*served_, request)) {
     if (!must_pin || candidate.choice.strategy == pinned_copy) return candidate.choice;
   }

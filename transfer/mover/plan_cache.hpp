@@ -13,12 +13,16 @@ namespace copyplan {
 struct CopyPlan {
   Choice best;
   Choice plain;  // What to do if no engine is to be had.
-  Seconds saving{};
+  Seconds time{};
+  Seconds plain_time{};
   Seconds warmup{};
+  Pinning pinning = Pinning::none;
+
+  Seconds saving() const { return std::max(plain_time - time, Seconds{}); }
 };
 
 // The vendor's own call for a payload, which needs no profile.
-Choice plain_choice(const Payload& payload, Pinning pinning);
+CopyPlan plain_plan(const Payload& payload, Pinning pinning);
 
 // The questions that a Mover asks of one profile, prepared or remembered so that asking costs next to
 // nothing.

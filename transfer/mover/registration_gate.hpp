@@ -20,13 +20,16 @@ class RegistrationGate {
     return *gate;
   }
 
-  // For the length of a copy. It waits only if the memory shares a page with what is being registered.
-  Pass enter(std::span<const std::byte> memory) {
+  // For the length of a copy. The pass is empty if the memory shares a page with what is being registered.
+  Pass try_enter(std::span<const std::byte> memory) {
     const auto begin = reinterpret_cast<std::uintptr_t>(memory.data());
+    Pass pass{copies_};
+    return begin >= closed_end_ || begin + memory.size() <= closed_begin_ ? std::move(pass) : Pass{};
+  }
+
+  Pass enter(std::span<const std::byte> memory) {
     for (;;) {
-      Pass pass{copies_};
-      if (begin >= closed_end_ || begin + memory.size() <= closed_begin_) return pass;
-      pass.unlock();
+      if (Pass pass = try_enter(memory)) return pass;
       const std::lock_guard wait{closure_};
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transfer/backend.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan::opencl {
 
@@ -9,8 +9,8 @@ Device describe(void* device_id);
 void* device_at(int ordinal);
 
 // In a context of its own, or in the caller's.
-std::shared_ptr<Backend> open(int ordinal);
-std::shared_ptr<Backend> adopt(void* context, void* device_id);
+std::shared_ptr<ProbeBackend> open(int ordinal);
+std::shared_ptr<ProbeBackend> adopt(void* context, void* device_id);
 
 void* context_of(void* queue);
 void* device_of(void* queue);

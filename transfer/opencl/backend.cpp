@@ -51,7 +51,7 @@ class OpenClEvent final : public Fence {
   Owned<cl_event> event_;
 };
 
-class OpenClBackend final : public Backend {
+class OpenClBackend final : public ProbeBackend {
  public:
   explicit OpenClBackend(ContextOwner context)
       : context_{std::move(context)}, device_{describe(context_->device)} {}
@@ -92,6 +92,22 @@ class OpenClBackend final : public Backend {
   std::unique_ptr<SharedBuffer> share(Strategy strategy, Direction direction, std::byte* data,
                                       Bytes size) override {
     return opencl::share(context_, strategy, direction, data, size);
+  }
+
+  std::span<const std::string_view> buffer_ways() const override {
+    static constexpr auto ways =
+        spelled("CL_MEM_READ_WRITE", "CL_MEM_ALLOC_HOST_PTR", "CL_MEM_USE_HOST_PTR", "CL_MEM_COPY_HOST_PTR",
+                "CL_MEM_ALLOC_HOST_PTR|CL_MEM_COPY_HOST_PTR");
+    return ways;
+  }
+
+  DeviceMemory create_buffer_as(std::string_view way, std::byte* host, Bytes size) override {
+    const auto has = [&](std::string_view flag) { return way.find(flag) != std::string_view::npos; };
+    cl_mem_flags flags = CL_MEM_READ_WRITE;
+    if (has("ALLOC")) flags |= CL_MEM_ALLOC_HOST_PTR;
+    if (has("USE")) flags |= CL_MEM_USE_HOST_PTR;
+    if (has("COPY")) flags |= CL_MEM_COPY_HOST_PTR;
+    return create_buffer(context_->handle.get(), flags, size, has("USE") || has("COPY") ? host : nullptr);
   }
 
   PinnedRange pinned_range_of(const std::byte* host) override {
@@ -238,7 +254,7 @@ class OpenClBackend final : public Backend {
 
 }  // namespace
 
-std::shared_ptr<Backend> open(int ordinal) {
+std::shared_ptr<ProbeBackend> open(int ordinal) {
   auto* const device = static_cast<cl_device_id>(device_at(ordinal));
   const std::array<cl_context_properties, 3> properties{
       CL_CONTEXT_PLATFORM,
@@ -248,7 +264,7 @@ std::shared_ptr<Backend> open(int ordinal) {
       device));
 }
 
-std::shared_ptr<Backend> adopt(void* context, void* device_id) {
+std::shared_ptr<ProbeBackend> adopt(void* context, void* device_id) {
   auto* const handle = static_cast<cl_context>(context);
   check(cl().clRetainContext(handle), "use the OpenCL context");
   return std::make_shared<OpenClBackend>(

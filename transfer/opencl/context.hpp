@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "transfer/backend.hpp"
 #include "transfer/opencl/loader.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan::opencl {
 

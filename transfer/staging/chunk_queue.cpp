@@ -7,7 +7,7 @@
 
 namespace copyplan {
 
-ChunkQueue::ChunkQueue(Direction direction, const HostSide& host, Bytes offset, Bytes size,
+ChunkQueue::ChunkQueue(Direction direction, const ChunkSource& host, Bytes offset, Bytes size,
                        std::span<std::byte> ring, Bytes chunk_bytes, Routine routine)
     : direction_{direction},
       host_{host},
@@ -25,6 +25,7 @@ std::span<std::byte> ChunkQueue::slots_of(Bytes first, Bytes end) const {
 }
 
 Bytes ChunkQueue::copied() {
+  if (failed_.load(std::memory_order_acquire)) std::rethrow_exception(failure_);
   while (last_copied_[copied_ % slots_].load(std::memory_order_acquire) == copied_ + 1) ++copied_;
   return copied_;
 }
@@ -47,7 +48,14 @@ bool ChunkQueue::step() {
   do {
     if (chunk >= std::min(chunks_, allowed_.load(std::memory_order_acquire))) return false;
   } while (!next_.compare_exchange_weak(chunk, chunk + 1, std::memory_order_relaxed));
-  host_.exchange(direction_, offset_ + chunk * chunk_bytes_, slots_of(chunk, chunk + 1), routine_);
+  try {
+    host_.exchange(direction_, offset_ + chunk * chunk_bytes_, slots_of(chunk, chunk + 1), routine_);
+  } catch (const std::exception&) {
+    std::call_once(first_failure_, [this] { failure_ = std::current_exception(); });
+    failed_.store(true, std::memory_order_release);
+    abandon();
+    return false;
+  }
   last_copied_[chunk % slots_].store(chunk + 1, std::memory_order_release);
   return true;
 }

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <atomic>
+#include <exception>
+#include <mutex>
 #include <span>
 
 #include "transfer/staging/host_side.hpp"
@@ -17,8 +19,8 @@ class ChunkQueue final : public ThreadPool::Job {
   static constexpr Bytes max_slots = 256;
 
   // Covers `size` bytes of the host's run from `offset` on.
-  ChunkQueue(Direction direction, const HostSide& host, Bytes offset, Bytes size, std::span<std::byte> ring,
-             Bytes chunk_bytes, Routine routine);
+  ChunkQueue(Direction direction, const ChunkSource& host, Bytes offset, Bytes size,
+             std::span<std::byte> ring, Bytes chunk_bytes, Routine routine);
 
   Bytes chunks() const { return chunks_; }
   Bytes slots() const { return slots_; }
@@ -32,7 +34,7 @@ class ChunkQueue final : public ThreadPool::Job {
 
   // For the caller: the chunks below `end` have a free slot (upload), or have arrived in theirs (download).
   void allow(Bytes end) { allowed_.store(end, std::memory_order_release); }
-  // For the caller: how many chunks from the start on are copied.
+  // For the caller: how many chunks from the start on are copied. Throws what the source threw.
   Bytes copied();
   void abandon() { next_.store(chunks_, std::memory_order_relaxed); }
 
@@ -44,7 +46,7 @@ class ChunkQueue final : public ThreadPool::Job {
   bool touch_one();
 
   Direction direction_;
-  const HostSide& host_;
+  const ChunkSource& host_;
   Bytes offset_;
   Bytes size_;
   std::span<std::byte> ring_;
@@ -53,6 +55,9 @@ class ChunkQueue final : public ThreadPool::Job {
   Bytes slots_;
   Routine routine_;
   std::span<std::byte> untouched_;
+  std::once_flag first_failure_;
+  std::exception_ptr failure_;
+  std::atomic<bool> failed_{false};
 
   // Written by different threads, so each has a cache line of its own.
   alignas(64) Bytes copied_ = 0;

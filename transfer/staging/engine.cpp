@@ -23,7 +23,7 @@ Bytes chunk_bytes_in(std::span<const std::byte> ring, const Choice& choice) {
 std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, int threads) {
   // Registered huge pages are several times quicker to get, and lie on the device's node. OpenCL does not
   // promise that such memory is pinned.
-  if (backend.device().api == Api::cuda && !backend.lacks(registered_copy)) {
+  if (traits(backend.device().api).registered_memory_is_pinned && !backend.lacks(registered_copy)) {
     try {
       auto memory = allocate_pinned(backend, Allocator::huge_pages, size, threads);
       hide_from_children({memory->data(), size});  // Or each fork would copy it.
@@ -119,7 +119,7 @@ StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads)
 
 Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_bytes_in(ring(), choice); }
 
-void StagingEngine::upload(Stream stream, const HostSide& host, DevicePlace device, const Choice& choice) {
+void StagingEngine::upload(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice) {
   const auto used =
       choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
   ChunkQueue flow{Direction::h2d, host, 0, host.size(), used, chunk_bytes_in(used, choice), choice.routine};
@@ -143,7 +143,7 @@ void StagingEngine::upload(Stream stream, const HostSide& host, DevicePlace devi
   }
 }
 
-void StagingEngine::download(Stream stream, const HostSide& host, DevicePlace device, const Choice& choice,
+void StagingEngine::download(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice,
                              std::span<std::byte> untouched) {
   ChunkQueue flow{Direction::d2h, host, 0, host.size(), ring(), chunk_bytes_for(choice), choice.routine};
   flow.touch_first(untouched);
@@ -165,13 +165,14 @@ void StagingEngine::download(Stream stream, const HostSide& host, DevicePlace de
   }
 }
 
-void StagingEngine::exchange_at_once(Direction direction, const HostSide& host, const Choice& choice) {
+void StagingEngine::exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice) {
   const Bytes chunk_bytes = std::max(chunk_bytes_for(choice), divide_up(host.size(), ChunkQueue::max_slots));
   ChunkQueue flow{direction, host, 0, host.size(), ring(), chunk_bytes, choice.routine};
   flow.allow(flow.chunks());
   threads_.start(flow, static_cast<int>(std::min<Bytes>(choice.threads, flow.chunks())) - 1);
   flow.help();
   threads_.join();
+  flow.copied();
 }
 
 StagingEngine::Scratch& StagingEngine::scratch() {

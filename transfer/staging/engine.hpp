@@ -31,13 +31,13 @@ class StagingEngine {
 
   // The stream must be idle, or the threads would read the host too early, and spin meanwhile. An upload's
   // last copies are still in the stream on return: finish it before the engine is used again.
-  void upload(Stream stream, const HostSide& host, DevicePlace device, const Choice& choice);
+  void upload(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice);
   // `untouched` is the part of the host's memory to fault in first.
-  void download(Stream stream, const HostSide& host, DevicePlace device, const Choice& choice,
+  void download(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice,
                 std::span<std::byte> untouched = {});
 
   // Only the CPU's half, between the host and the ring's start. It must fit in half of the ring.
-  void exchange_at_once(Direction direction, const HostSide& host, const Choice& choice);
+  void exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice);
   // At its host address. The same then holds for the scratch's host table.
   bool kernels_reach_ring() const { return kernels_reach_ring_; }
 

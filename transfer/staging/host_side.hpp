@@ -7,8 +7,22 @@
 
 namespace copyplan {
 
-// The caller's memory, seen as one run of bytes however it is laid out.
-class HostSide {
+// The host's end of a staged transfer, as one run of bytes: where an upload's chunks come from, and where a
+// download's go. Several threads use it at once.
+class ChunkSource {
+ public:
+  virtual Bytes size() const = 0;
+  // Copies the part of the run that starts at `offset` into the slot (h2d), or out of it (d2h). What it
+  // throws ends the transfer, and reaches its caller.
+  virtual void exchange(Direction direction, Bytes offset, std::span<std::byte> slot,
+                        Routine routine) const = 0;
+
+ protected:
+  ~ChunkSource() = default;
+};
+
+// The caller's memory, however it is laid out.
+class HostSide final : public ChunkSource {
  public:
   explicit HostSide(const CopyBlock& block) : size_{block.size}, base_{block.host} {}
   explicit HostSide(const CopyRows& rows)
@@ -17,10 +31,8 @@ class HostSide {
   HostSide(std::span<const CopyPiece> pieces, std::span<const Bytes> starts)
       : size_{starts.back()}, pieces_{pieces}, starts_{starts} {}
 
-  Bytes size() const { return size_; }
-
-  // Copies the part of the run that starts at `offset` into the slot (h2d), or out of it (d2h).
-  void exchange(Direction direction, Bytes offset, std::span<std::byte> slot, Routine routine) const;
+  Bytes size() const override { return size_; }
+  void exchange(Direction direction, Bytes offset, std::span<std::byte> slot, Routine routine) const override;
 
  private:
   template <Direction direction>

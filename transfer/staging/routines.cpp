@@ -144,8 +144,9 @@ Functions demoting_if_possible() { return cached; }
 
 const Functions& functions_of(Routine routine) {
   // Asked once, since CPUID traps to the hypervisor.
-  static const std::array<Functions, 3> functions{cached, widest_streaming(), demoting_if_possible()};
-  return functions[static_cast<std::size_t>(routine)];
+  static const Functions streaming = widest_streaming();
+  static const Functions demoting = demoting_if_possible();
+  return routine == Routine::streaming ? streaming : routine == Routine::demoting ? demoting : cached;
 }
 
 }  // namespace

@@ -10,8 +10,10 @@
 #include <climits>
 #include <csignal>
 #include <system_error>
+#include <utility>
 
 #include "transfer/staging/backoff.hpp"
+#include "transfer/staging/process_budget.hpp"
 
 namespace copyplan {
 namespace {
@@ -59,7 +61,7 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::start(Job& job, int helpers) {
-  helpers = std::min(helpers, static_cast<int>(shares_) - 1);
+  helpers = taken_ = ProcessBudget::instance().take_helpers(std::min(helpers, static_cast<int>(shares_) - 1));
   if (helpers <= 0) return;
   // Counting on from the caller's CPU also keeps the crews of different processes apart.
   const std::size_t callers = std::lower_bound(cpus_.begin(), cpus_.end(), sched_getcpu()) - cpus_.begin();
@@ -87,6 +89,7 @@ void ThreadPool::wake_some(int count) {
 void ThreadPool::join() {
   seats_ = 0;
   for (Backoff backoff; inside_ > 0;) backoff.pause();
+  ProcessBudget::instance().return_helpers(std::exchange(taken_, 0));
 }
 
 bool ThreadPool::take_seat() {

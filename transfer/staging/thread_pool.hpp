@@ -51,6 +51,7 @@ class ThreadPool {
   std::atomic<int> inside_{0};
   std::atomic<bool> dismissed_{false};
   Job* job_ = nullptr;
+  int taken_ = 0;  // From the process's budget.
   std::vector<std::thread> threads_;
 };
 

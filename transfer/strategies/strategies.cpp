@@ -9,61 +9,60 @@
 namespace copyplan {
 namespace {
 
-[[noreturn]] void refuse_shape(const Route& route, const char* shape) {
-  throw Exception{Failure::bad_input,
-                  fmt::format("{} cannot move {}", name_of(route.choice.strategy), shape)};
+void run_copy(const Route& route, const CopyBlock& block) {
+  route.backend.copy(route.stream, route.direction, block, nullptr);
+}
+void run_map(const Route& route, const CopyBlock& block) {
+  route.backend.copy_through_map(route.stream, route.direction, block);
+}
+void run_rect(const Route& route, const CopyRows& rows) {
+  route.backend.copy_rows(route.stream, route.direction, rows);
+}
+void run_batch(const Route& route, const CopyPieces& pieces) {
+  route.backend.copy_batch(route.stream, route.direction, pieces);
 }
 
-void enqueue(const Route& route, const CopyBlock& block) {
-  switch (route.choice.strategy.transfer) {
-    case Transfer::copy:
-      return route.backend.copy(route.stream, route.direction, block, nullptr);
-    case Transfer::map:
-      return route.backend.copy_through_map(route.stream, route.direction, block);
-    case Transfer::staged:
-      return run_staged(route, block);
-    default:
-      refuse_shape(route, "a contiguous block");
-  }
-}
+// Null for a shape that it cannot move. One that moves pieces moves rows as pieces too.
+struct Implementation {
+  Transfer transfer;
+  void (*block)(const Route&, const CopyBlock&) = nullptr;
+  void (*rows)(const Route&, const CopyRows&) = nullptr;
+  void (*pieces)(const Route&, const CopyPieces&) = nullptr;
+};
 
-void enqueue(const Route& route, const CopyPieces& pieces) {
-  switch (route.choice.strategy.transfer) {
-    case Transfer::loop:
-      return run_loop(route, pieces);
-    case Transfer::batch:
-      return route.backend.copy_batch(route.stream, route.direction, pieces);
-    case Transfer::packed:
-      return run_packed(route, pieces);
-    case Transfer::kernel:
-      return run_kernel(route, pieces);
-    default:
-      refuse_shape(route, "pieces");
-  }
-}
-
-void enqueue(const Route& route, const CopyRows& rows) {
-  switch (route.choice.strategy.transfer) {
-    case Transfer::rect:
-      return route.backend.copy_rows(route.stream, route.direction, rows);
-    case Transfer::packed:
-      return run_packed(route, rows);
-    case Transfer::kernel:
-      return run_kernel(route, rows);
-    case Transfer::loop:
-    case Transfer::batch:
-      return enqueue(route, CopyPieces{rows.device.memory, pieces_of(rows)});
-    default:
-      refuse_shape(route, "a rectangle");
-  }
-}
+constexpr auto implementations = std::to_array<Implementation>({
+    {.transfer = Transfer::copy, .block = run_copy},
+    {.transfer = Transfer::map, .block = run_map},
+    {.transfer = Transfer::staged, .block = run_staged},
+    {.transfer = Transfer::rect, .rows = run_rect},
+    {.transfer = Transfer::loop, .pieces = run_loop},
+    {.transfer = Transfer::batch, .pieces = run_batch},
+    {.transfer = Transfer::packed, .rows = run_packed, .pieces = run_packed},
+    {.transfer = Transfer::kernel, .rows = run_kernel, .pieces = run_kernel},
+});
 
 }  // namespace
+
+void enqueue_strategy(const Route& route, const Payload& payload) {
+  const Strategy strategy = route.choice.strategy;
+  const auto* const how = std::ranges::find(implementations, strategy.transfer, &Implementation::transfer);
+  if (how != implementations.end()) {
+    const auto* const block = std::get_if<CopyBlock>(&payload);
+    const auto* const rows = std::get_if<CopyRows>(&payload);
+    const auto* const pieces = std::get_if<CopyPieces>(&payload);
+    if (block && how->block) return how->block(route, *block);
+    if (rows && how->rows) return how->rows(route, *rows);
+    if (rows && how->pieces) return how->pieces(route, {rows->device.memory, pieces_of(*rows)});
+    if (pieces && how->pieces) return how->pieces(route, *pieces);
+  }
+  throw Exception{Failure::bad_input,
+                  fmt::format("{} cannot move a payload of this shape", name_of(strategy))};
+}
 
 bool needs_engine(Strategy strategy, const Payload& payload) {
   // The gather kernel borrows the engine's table.
   return uses_staging(strategy) ||
-         (strategy.transfer == Transfer::kernel && std::holds_alternative<CopyPieces>(payload));
+         (traits(strategy).needs_kernel && std::holds_alternative<CopyPieces>(payload));
 }
 
 bool run_strategy(const Route& route, const Payload& payload) {
@@ -73,8 +72,8 @@ bool run_strategy(const Route& route, const Payload& payload) {
   }
   std::exception_ptr failure;
   try {
-    std::visit([&](const auto& shape) { enqueue(route, shape); }, payload);
-  } catch (const Exception&) {
+    enqueue_strategy(route, payload);
+  } catch (const std::exception&) {
     // What was enqueued before the failure still uses the caller's memory.
     failure = std::current_exception();
   }

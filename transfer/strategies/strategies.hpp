@@ -23,7 +23,9 @@ bool needs_engine(Strategy strategy, const Payload& payload);
 // but a plain upload.
 bool run_strategy(const Route& route, const Payload& payload);
 
-// The parts of run_strategy. Each leaves its last commands in the stream.
+// The same, but it leaves its last commands in the stream, as each of its parts below does.
+void enqueue_strategy(const Route& route, const Payload& payload);
+
 void run_staged(const Route& route, const CopyBlock& block);
 void run_loop(const Route& route, const CopyPieces& pieces);
 void run_packed(const Route& route, const CopyRows& rows);

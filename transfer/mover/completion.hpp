@@ -1,0 +1,44 @@
+#pragma once
+
+#include "transfer/mover/engine_pool.hpp"
+#include "transfer/staging/deferred_copy.hpp"
+#include "transfer/strategies/strategies.hpp"
+
+namespace copyplan {
+
+// What a mover's completions need, since they may outlive it.
+struct MoverState {
+  explicit MoverState(std::shared_ptr<Backend> opened) : backend{std::move(opened)}, engines{*backend} {}
+
+  std::shared_ptr<Backend> backend;
+  EnginePool engines;
+};
+
+// The end of a copy, which may be yet to come. Destroying it waits.
+class Completion {
+ public:
+  explicit Completion(CopyOutcome outcome) : outcome_{outcome} {}
+  // Puts the copy into the stream, with a fence behind it. It is staged if the lease has an engine.
+  Completion(std::shared_ptr<MoverState> state, EnginePool::Lease lease, CopyOutcome outcome,
+             Direction direction, const Payload& payload, Stream stream);
+
+  CopyOutcome outcome() const { return outcome_; }
+  bool done();
+  void wait();
+
+ private:
+  struct Pending {
+    std::shared_ptr<MoverState> state;
+    EnginePool::Lease lease;
+    std::unique_ptr<Fence> fence;
+    std::optional<DeferredCopy> staged;
+  };
+  struct WaitAndDelete {
+    void operator()(Pending* pending) const;
+  };
+
+  CopyOutcome outcome_;
+  std::unique_ptr<Pending, WaitAndDelete> pending_;
+};
+
+}  // namespace copyplan

@@ -1,0 +1,117 @@
+#include "transfer/mover/mover.hpp"
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+#include "transfer/host/allocation.hpp"
+
+namespace copyplan {
+
+DeviceMover::DeviceMover(std::shared_ptr<Backend> backend, Observer observer)
+    : state_{std::make_shared<MoverState>(std::move(backend))},
+      backend_{*state_->backend},
+      observer_{std::move(observer)},
+      threads_{Topology{}.threads_near(device().numa_node)} {
+  state_->engines.limit({});
+}
+
+void DeviceMover::follow(std::shared_ptr<const ServedProfile> served) {
+  const Policy policy = served ? served->policy : Policy{};
+  state_->engines.limit(policy);
+  const int threads = std::min(threads_, policy.max_threads.value_or(threads_));
+  auto plans = served ? std::make_shared<const PlanCache>(std::move(served), threads) : nullptr;
+  const std::lock_guard lock{mutex_};
+  plain_uploads_below_ = plans ? plans->plain_below(Direction::h2d) : 0;
+  plain_downloads_below_ = plans ? plans->plain_below(Direction::d2h) : 0;
+  plans_.swap(plans);
+}
+
+std::shared_ptr<const PlanCache> DeviceMover::current_plans() const {
+  const std::lock_guard lock{mutex_};
+  return plans_;
+}
+
+void DeviceMover::prepare() {
+  const DeviceScope scope{backend_};
+  state_->engines.prepare();
+}
+
+Copy DeviceMover::checked(Direction direction, const Payload& given, void* stream,
+                          std::vector<CopyPiece>& storage) {
+  Copy copy{direction, given, measure_payload(given), {stream}};
+  if (copy.footprint.bytes == 0) return copy;
+  backend_.require_room(copy.footprint.device_end);
+  // A plan goes by the count of pieces, which the empty ones would falsify.
+  if (copy.footprint.has_empty_pieces) {
+    auto& list = std::get<CopyPieces>(copy.payload).list;
+    std::remove_copy_if(list.begin(), list.end(), std::back_inserter(storage), is_empty);
+    list = storage;
+  }
+  if (const auto block = as_block(copy.payload)) copy.payload = *block;
+  return copy;
+}
+
+CopyOutcome DeviceMover::move(Direction direction, const Payload& payload, void* stream) {
+  std::vector<CopyPiece> storage;
+  const Copy copy = checked(direction, payload, stream, storage);
+  if (copy.footprint.bytes == 0) return {};
+  const DeviceScope scope{backend_};
+  const Decision decision = decide(copy);
+  CopyReport report{direction, copy.footprint.bytes, {}, decision.plan.time, decision.plan.plain_time};
+  Completion completion = execute(copy, decision, observer_ ? &report.measured : nullptr);
+  completion.wait();
+  report.outcome = completion.outcome();
+  if (observer_) observer_(report);
+  return report.outcome;
+}
+
+std::unique_ptr<Completion> DeviceMover::start(Direction direction, const Payload& payload, void* stream) {
+  std::vector<CopyPiece> storage;
+  Copy copy = checked(direction, payload, stream, storage);
+  if (copy.footprint.bytes == 0) return std::make_unique<Completion>(CopyOutcome{});
+  copy.deferred = true;
+  const DeviceScope scope{backend_};
+  backend_.require_waitable(copy.stream);
+  return std::make_unique<Completion>(execute(copy, decide(copy)));
+}
+
+std::unique_ptr<HostBuffer> DeviceMover::allocate(Bytes size, Direction direction, std::uint64_t reuse) {
+  const auto plans = current_plans();
+  const auto choice = plans ? plans->for_allocation(size, direction, reuse, false) : std::nullopt;
+  if (choice && choice->strategy == pinned_copy) {
+    try {
+      const DeviceScope scope{backend_};
+      return copyplan::allocate_pinned(backend_, choice->allocator, size, plans->threads());
+    } catch (const Exception& error) {
+      state_->engines.note_failure(error.what());
+    }
+  }
+  return allocate_pageable(size);
+}
+
+std::unique_ptr<HostBuffer> DeviceMover::allocate_pinned(Bytes size) {
+  require_may_pin(size);
+  const auto plans = current_plans();
+  const auto choice = plans ? plans->for_allocation(size, Direction::h2d, 1, true) : std::nullopt;
+  const DeviceScope scope{backend_};
+  return copyplan::allocate_pinned(backend_, choice ? choice->allocator : Allocator::driver, size,
+                                   plans ? plans->threads() : 1);
+}
+
+std::unique_ptr<HostBuffer> DeviceMover::register_memory(std::byte* data, Bytes size) {
+  require_may_pin(size);
+  const DeviceScope scope{backend_};
+  const auto pass = gate_.enter({data, size});
+  return backend_.register_host(data, size);
+}
+
+// The admin's cap holds for each buffer.
+void DeviceMover::require_may_pin(Bytes size) const {
+  const auto plans = current_plans();
+  if (const Bytes budget = plans ? plans->policy().pin_budget.value_or(size) : size; size > budget) {
+    throw Exception{Failure::not_permitted,
+                    fmt::format("cannot pin {} bytes: this device's pin_budget is {} bytes", size, budget)};
+  }
+}
+
+}  // namespace copyplan
