@@ -67,7 +67,7 @@ std::string_view DaemonConnection::receive(Seconds timeout) {
     await(POLLIN, start, timeout);
     const ssize_t got = recv(socket_.get(), buffer.data(), buffer.size(), 0);
     if (got > 0) {
-      frames_.subscription({buffer.data(), static_cast<std::size_t>(got)});
+      frames_.feed({buffer.data(), static_cast<std::size_t>(got)});
     } else if (got == 0 || (errno != EAGAIN && errno != EINTR)) {
       throw Exception{Failure::unreachable, fmt::format("copypland at {} hung up", printable(path_))};
     }

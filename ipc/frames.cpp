@@ -4,7 +4,7 @@
 
 namespace copyplan {
 
-void FrameReader::subscription(std::string_view bytes) {
+void FrameReader::feed(std::string_view bytes) {
   if (overflowed_) return;
   buffer_.erase(0, start_);
   searched_ -= start_;
@@ -30,7 +30,7 @@ std::optional<std::string_view> FrameReader::next() {
 void FrameReader::shrink() {
   constexpr std::size_t worth_keeping = 4096;
   if (buffer_.capacity() <= worth_keeping || buffered() > worth_keeping) return;
-  subscription({});
+  feed({});
   buffer_.shrink_to_fit();
 }
 

@@ -14,7 +14,7 @@ class FrameReader {
  public:
   FrameReader(std::string_view delimiter, std::size_t max_frame) : delimiter_{delimiter}, max_{max_frame} {}
 
-  void subscription(std::string_view bytes);
+  void feed(std::string_view bytes);
 
   // Without its delimiter, and valid until the next feed or shrink. Nothing if the message is unfinished or
   // too long.

@@ -49,8 +49,8 @@ void remove_if_dead(const std::string& path, const sockaddr_un& address) {
   struct stat facts {};
   if (lstat(path.c_str(), &facts) != 0) return;
   if (!S_ISSOCK(facts.st_mode)) throw_cannot_listen(path, "it exists, and is not a socket");
-  const SocketFile knock{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-  if (connect(knock.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
+  const SocketFile client{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  if (connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
       errno == EAGAIN) {
     throw_cannot_listen(path, "another daemon is listening there");
   }

@@ -159,11 +159,11 @@ void SocketSession::on_read(bool failed, std::size_t bytes) {
   reading_ = false;
   if (closed_) return;
   input_ended_ = failed;
-  input_.subscription({landing_.data(), bytes});
+  input_.feed({landing_.data(), bytes});
   if (bytes == landing_.size()) {
     std::array<char, 16 * KiB> rest;
     const ssize_t got = recv(socket_.native_handle(), rest.data(), rest.size(), MSG_DONTWAIT);
-    if (got > 0) input_.subscription({rest.data(), static_cast<std::size_t>(got)});
+    if (got > 0) input_.feed({rest.data(), static_cast<std::size_t>(got)});
   }
   advance();
 }

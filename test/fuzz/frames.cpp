@@ -18,7 +18,7 @@ Framing read_in_steps(std::string_view stream, std::string_view delimiter, std::
   FrameReader reader{delimiter, 96};  // Small, so that short inputs overflow it.
   Framing framing;
   for (std::size_t at = 0; at < stream.size(); at += step) {
-    reader.subscription(stream.substr(at, step));
+    reader.feed(stream.substr(at, step));
     while (const auto frame = reader.next()) framing.frames.emplace_back(*frame);
     reader.shrink();
   }

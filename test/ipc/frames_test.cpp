@@ -39,7 +39,7 @@ TEST_CASE("frames do not depend on how the stream was cut") {
     std::vector<std::string> found;
     for (std::size_t at = 0, length = 0; at < stream.size(); at += length) {
       length = random() % 30;
-      reader.subscription(std::string_view{stream}.substr(at, length));
+      reader.feed(std::string_view{stream}.substr(at, length));
       while (const auto frame = reader.next()) found.emplace_back(*frame);
       REQUIRE(reader.buffered() < limit + delimiter.size() + 30);
     }
@@ -53,10 +53,10 @@ TEST_CASE("frames do not depend on how the stream was cut") {
 
 TEST_CASE("shrinking keeps the start of the next frame") {
   FrameReader reader{"\n", MiB};
-  reader.subscription(std::string(100'000, 'x') + "\nab");
+  reader.feed(std::string(100'000, 'x') + "\nab");
   CHECK(reader.next().value_or("").size() == 100'000);
   reader.shrink();
-  reader.subscription("c\n");
+  reader.feed("c\n");
   CHECK(reader.next().value_or("") == "abc");
 }
 
