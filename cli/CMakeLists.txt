@@ -1,6 +1,6 @@
 copyplan_library(cli
   SOURCES
-    command_line.cpp file_service.cpp help.cpp host_checks.cpp request_options.cpp series_filter.cpp source.cpp
+    command_line.cpp file_service.cpp host_checks.cpp request_options.cpp series_filter.cpp source.cpp
     verb.cpp render/curves_csv.cpp render/explanation.cpp render/output.cpp render/plan_text.cpp render/progress.cpp
     render/range_chart.cpp render/readings_text.cpp render/request_text.cpp render/status_text.cpp
     render/verification_text.cpp verbs/check_config.cpp verbs/crossovers.cpp verbs/curves.cpp verbs/devices.cpp

@@ -3,13 +3,12 @@
 #include <functional>
 #include <map>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <vector>
 
-#include "base/error.hpp"
+#include "base/words.hpp"
 
 namespace copyplan::cli {
 
@@ -34,9 +33,9 @@ class Arguments {
   bool json() const { return has("--json"); }
 
   // Both are empty if the option is absent.
-  std::span<const std::string> all(std::string_view name) const {
+  std::vector<std::string> all(std::string_view name) const {
     const auto found = values_.find(name);
-    return found == values_.end() ? std::span<const std::string>{} : found->second;
+    return found == values_.end() ? std::vector<std::string>{} : found->second;
   }
   std::string text(std::string_view name) const { return has(name) ? all(name).front() : std::string{}; }
 
@@ -46,6 +45,17 @@ class Arguments {
                                                                       Parse parse) const {
     if (!has(name)) return std::nullopt;
     return parse_option(name, all(name).front(), parse);
+  }
+
+  // For an option that repeats.
+  void parse_each(std::string_view name, const auto& parse) const {
+    for (const std::string& text : all(name)) parse_option(name, text, parse);
+  }
+
+  // Such as named<Effort>("--effort").
+  template <Named Enum>
+  std::optional<Enum> named(std::string_view name) const {
+    return parsed(name, [name](std::string_view text) { return parse_named<Enum>(name.substr(2), text); });
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include <fmt/core.h>
 #include <CLI/App.hpp>
@@ -40,11 +41,12 @@ bool takes_value_anywhere(std::string_view word) {
   return option != nullptr && !option->is_flag();
 }
 
-// Removes the verb from the words. "help VERB" becomes "VERB --help".
+// Removes the verb from the words. "help VERB" becomes "VERB --help". CLI11 cannot find the verb itself,
+// since a verb's own options may come before it.
 const Verb* take_verb(Words& words) {
   std::vector<std::string_view> names;
   for (const Verb& verb : verbs()) names.push_back(verb.name);
-  for (std::size_t i = 0; i < words.size(); ++i) {
+  for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
     if (words[i] == "help") {
       words[i] = "--help";
     } else if (looks_like_option(words[i])) {
@@ -77,13 +79,10 @@ const Verb* take_verb(Words& words) {
 }
 
 void store_values(CommandLine& line, const Option& option, const Words& values) {
-  if (option.is_flag()) {
-    if (!values.empty()) line.arguments.add(option.name, {});
-    return;
-  }
   for (const std::string& value : values) {
     // An unset shell variable must not quietly mean the default.
-    if (value.empty() || value.starts_with("--")) refuse_missing_value(line.verb, option);
+    if (!option.value.empty() && (value.empty() || value.starts_with("--")))
+      refuse_missing_value(line.verb, option);
     if (!option.repeats && value != values.front()) {
       refuse_usage(line.verb, fmt::format("{} is given twice, as {} and as {}", option.name,
                                           in_quotes(values.front()), in_quotes(value)));
@@ -95,6 +94,7 @@ void store_values(CommandLine& line, const Option& option, const Words& values) 
 // CLI11 would take the next word for the value of "--device=", and its messages name no remedy.
 void check_values_given(const CommandLine& line, std::span<const Option> options, const Words& words) {
   for (const std::string& word : words) {
+    if (word == "--") return;
     const std::size_t equals = word.find('=');
     const Option* option = looks_like_option(word) ? find_option(options, word.substr(0, equals)) : nullptr;
     if (option == nullptr) continue;
@@ -107,73 +107,113 @@ void check_values_given(const CommandLine& line, std::span<const Option> options
   }
 }
 
-// Returns the words that are no options. CLI11 is not told of operands, as it would split "[720,1280,3]".
-Words read_options(CommandLine& line, std::span<const Option> options, Words words) {
-  CLI::App parser;
+// CLI11's layout, wrapped to the terminal.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  std::string make_help(const CLI::App* app, std::string /*name*/, CLI::AppFormatMode mode) const override {
+    std::string text = make_subcommands(app, mode) + make_positionals(app) + make_groups(app, mode);
+    // CLI11 leaves two blank lines between groups of options.
+    if (const std::size_t gap = text.find("\n\n\n"); gap != std::string::npos) text.erase(gap, 1);
+    return text + '\n' + make_footer(app);
+  }
+  std::string make_option(const CLI::Option* option, bool /*is_positional*/) const override {
+    const std::string alias = option->get_snames().empty() ? "" : '-' + option->get_snames().front() + ", ";
+    return entry(alias + option->get_name() + ' ' + option->get_option_text(), option->get_description());
+  }
+  std::string make_subcommand(const CLI::App* verb) const override {
+    return entry(verb->get_name(), verb->get_description());
+  }
+
+ private:
+  static std::string entry(std::string_view term, std::string_view text) {
+    return wrapped(fmt::format("  {:<20}  ", term), text);
+  }
+};
+
+std::string examples_text(const std::vector<Example>& examples) {
+  std::string text = "Examples:";
+  for (const Example& example : examples)
+    text += fmt::format("\n  # {}\n  {}", example.purpose, example.command);
+  return text;
+}
+
+std::string help_for(CLI::App& parser, const Verb* verb) {
+  const auto formatter = std::make_shared<HelpFormatter>();
+  formatter->label("Positionals", "Operands");
+  parser.formatter(formatter);
+  if (verb) {
+    return fmt::format("Usage: {}\n\n{}{}", synopsis_of(*verb), wrapped("", verb->description),
+                       parser.footer(examples_text(verb->examples))->help());
+  }
+  for (const Verb& each : verbs())
+    parser.add_subcommand(std::string{each.name}, std::string{each.summary})->group("Verbs");
+  parser.footer(examples_text({
+      {"How should I upload 15 MB?", "copyplan plan 15MB"},
+      {"Why did that download take so long?", "copyplan diagnose 1GiB --direction d2h --took 650ms"},
+      {"A verb's options and examples", "copyplan plan --help"},
+  }));
+  Words codes;
+  for (const ExitCode& exit : exit_codes()) codes.push_back(fmt::format("{} {}", exit.code, exit.meaning));
+  return "Usage: copyplan [--socket PATH | --db FILE | --profile FILE] VERB [OPTIONS] [--json]\n\n" +
+         wrapped(
+             "",
+             "Measures how this host moves bytes to and from its GPUs, and tells you the best way to move "
+             "yours. Answers come from the system's daemon if it runs, else from a database of your own.") +
+         parser.help() + '\n' + wrapped("Exit codes: ", joined(codes, "; ") + '.');
+}
+
+void declare(CLI::App& parser, std::span<const Option> options) {
   parser.set_help_flag();
   parser.allow_extras();
-  std::vector<std::pair<const Option*, const CLI::Option*>> declared;
   for (const Option& option : options) {
-    if (option.is_operand()) continue;
-    const auto names =
-        fmt::format("{}{}{}", option.short_name, option.short_name.empty() ? "" : ",", option.name);
+    const std::string names =
+        option.short_name.empty() ? option.name : fmt::format("{},{}", option.short_name, option.name);
     CLI::Option* added = option.is_flag() ? parser.add_flag(names) : parser.add_option(names);
-    declared.emplace_back(&option, added->take_all());
+    added->description(std::string{option.help})->option_text(std::string{option.value});
+    added->required(option.required)->take_all();
+    if (find_option(global_options(), option.name)) added->group("Global options, before or after the verb");
   }
-  check_values_given(line, options, words);
-  try {
-    std::reverse(words.begin(), words.end());
-    parser.parse(words);
-  } catch (const CLI::ParseError& error) {
-    refuse_usage(line.verb, error.what());
-  }
-  Words rest = parser.remaining();
-  for (const std::string& word : rest) {
-    if (looks_like_option(word)) refuse_option(line.verb, options, word);
-  }
-  for (const auto& [option, parsed] : declared) store_values(line, *option, parsed->results());
-  return rest;
+  // Each names where answers come from.
+  parser.get_option("--socket")->excludes("--db", "--profile");
+  parser.get_option("--db")->excludes("--profile");
 }
 
-void store_operand(CommandLine& line, const Words& words) {
-  const auto& options = line.verb->options;
-  const auto operand = std::find_if(options.begin(), options.end(), std::mem_fn(&Option::is_operand));
-  const std::size_t room = operand == options.end() ? 0 : operand->repeats ? words.size() : 1;
-  if (words.size() > room) refuse_usage(line.verb, "unexpected argument " + in_quotes(words[room]));
-  if (!words.empty()) line.arguments.add(operand->name, joined(words, " "));
-}
-
-void check_complete(const CommandLine& line) {
-  for (const Option& option : line.verb->options) {
-    if (!option.required || line.arguments.has(option.name)) continue;
-    refuse_usage(line.verb, fmt::format("{} needs {}{}{}", line.verb->name, option.name,
-                                        option.is_operand() ? "" : " ", option.value));
-  }
-  Words sources;
-  for (const char* name : {"--socket", "--db", "--profile"}) {
-    if (line.arguments.has(name)) sources.emplace_back(name);
-  }
-  if (sources.size() > 1) {
-    refuse_usage(line.verb, joined(sources, " and ") + " each name where answers come from; give only one");
+// An operand is declared as one word, since CLI11 would split "[720,1280,3]" for one that takes several.
+void store_further_words(CommandLine& line, std::span<const Option> options, const Words& words) {
+  const auto operand = std::ranges::find_if(options, &Option::is_operand);
+  bool options_ended = false;
+  for (const std::string& word : words) {
+    if (word == "--" && !std::exchange(options_ended, true)) continue;
+    if (!options_ended && looks_like_option(word)) refuse_option(line.verb, options, word);
+    if (operand == options.end() || !operand->repeats)
+      refuse_usage(line.verb, "unexpected argument " + in_quotes(word));
+    line.arguments.add(operand->name, word);
   }
 }
 
 }  // namespace
 
 CommandLine parse_command_line(std::span<const std::string> words) {
-  const auto end_of_options = std::find(words.begin(), words.end(), "--");
-  Words leading(words.begin(), end_of_options);
-  CommandLine line{take_verb(leading)};
+  Words rest(words.begin(), words.end());
+  CommandLine line{take_verb(rest)};
+  std::vector<Option> options = line.verb ? line.verb->options : std::vector<Option>{};
+  options.insert(options.end(), global_options().begin(), global_options().end());
+  check_values_given(line, options, rest);
 
-  std::vector<Option> options(global_options().begin(), global_options().end());
-  if (line.verb) options.insert(options.end(), line.verb->options.begin(), line.verb->options.end());
-  Words operands = read_options(line, options, std::move(leading));
-  if (end_of_options != words.end()) operands.insert(operands.end(), end_of_options + 1, words.end());
-
-  if (line.arguments.has("--help") || line.arguments.has("--version")) return line;
-  if (!line.verb) refuse_usage(nullptr, "a verb is needed, as in `copyplan plan 15MB`");
-  store_operand(line, operands);
-  check_complete(line);
+  CLI::App parser;
+  declare(parser, options);
+  std::string problem;  // It waits, since an unknown option or a call for help explains more.
+  try {
+    parser.parse(Words(rest.rbegin(), rest.rend()));
+  } catch (const CLI::ParseError& error) {
+    problem = error.what();
+  }
+  for (const Option& option : options) store_values(line, option, parser.get_option(option.name)->results());
+  if (line.arguments.has("--version")) return {.reply = "copyplan " COPYPLAN_CLI_VERSION "\n"};
+  if (line.arguments.has("--help")) return {.reply = help_for(parser, line.verb)};
+  store_further_words(line, options, parser.remaining());
+  if (!line.verb) problem = "a verb is needed, as in `copyplan plan 15MB`";
+  if (!problem.empty()) refuse_usage(line.verb, problem);
   return line;
 }
 

@@ -144,21 +144,21 @@ std::vector<Finding> check_host(Source& source, std::span<const DeviceRecord> re
                                 const Arguments& arguments) {
   const DeviceRecord* chosen = chosen_record(records, arguments);
   const std::vector<Device> devices = devices_of(records);
-  SpotChecker meter{source};
+  SpotChecker checker{source};
   const bool elsewhere =
       source.kind() == SourceKind::file &&
-      std::none_of(devices.begin(), devices.end(), [&](const Device& each) { return meter.sees(each); });
+      std::none_of(devices.begin(), devices.end(), [&](const Device& each) { return checker.sees(each); });
 
-  DoctorInput examination{.records = records, .only_device_id = chosen ? chosen->status.device.id : ""};
-  examination.read_host = [&] {
+  DoctorInput input{.records = records, .only_device_id = chosen ? chosen->status.device.id : ""};
+  input.read_host = [&] {
     if (elsewhere) return HostFacts{.why_unread = "the profiles are of another machine"};
     const char* vendors = std::getenv("OCL_ICD_VENDORS");
     return read_host("/", devices, vendors ? vendors : "");
   };
   if (elsewhere || !arguments.has("--no-measure")) {
-    examination.measure = [&](const DeviceRecord& record) { return meter.measure(record); };
+    input.measure = [&](const DeviceRecord& record) { return checker.measure(record); };
   }
-  return examine(examination);
+  return examine(input);
 }
 
 }  // namespace copyplan::cli

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <fmt/core.h>
+
 namespace copyplan::cli {
 
 std::span<const Verb> verbs() {
@@ -36,6 +38,16 @@ std::span<const ExitCode> exit_codes() {
       {6, "not ready"},
   });
   return all;
+}
+
+std::string synopsis_of(const Verb& verb) {
+  std::string synopsis = fmt::format("copyplan {}", verb.name);
+  for (const Option& option : verb.options) {
+    if (option.required)
+      synopsis += fmt::format(" {}{}{}", option.name, option.value.empty() ? "" : " ", option.value);
+    if (!option.required && option.is_operand()) synopsis += fmt::format(" [{}]", option.name);
+  }
+  return synopsis + " [OPTIONS]";
 }
 
 }  // namespace copyplan::cli

@@ -11,13 +11,13 @@
 namespace copyplan::cli {
 
 struct Option {
-  std::string_view name;   // "--device", or "SIZE" for the verb's one operand.
+  std::string name;        // "--device", or "SIZE" for the verb's one operand.
   std::string_view value;  // Such as "N"; empty for a flag or an operand. FILE and PATH complete as files.
   std::string_view help;
   std::vector<std::string_view> choices;  // Offered by completion; the verb itself checks the value.
   std::string_view short_name;            // Such as "-o".
   bool required = false;
-  bool repeats = false;  // An operand that repeats takes several words.
+  bool repeats = false;  // An operand that repeats takes every further word, each as it is.
 
   bool is_operand() const { return !name.starts_with('-'); }
   bool is_flag() const { return !is_operand() && value.empty(); }
@@ -46,6 +46,9 @@ struct ExitCode {
 std::span<const Verb> verbs();
 std::span<const Option> global_options();
 std::span<const ExitCode> exit_codes();
+
+// "copyplan diagnose SIZE --took TIME [OPTIONS]".
+std::string synopsis_of(const Verb& verb);
 
 // Each is defined in the file of its name.
 Verb plan_verb();

@@ -2,7 +2,7 @@ find_library(COPYPLAN_LIBSYSTEMD systemd REQUIRED)
 add_executable(copypland
   changes.cpp daemon.cpp log.cpp main.cpp supervisor.cpp systemd.cpp work_queue.cpp protocol/advisor_cache.cpp
   protocol/caller.cpp protocol/introspection.cpp protocol/long_calls.cpp protocol/metrics_protocol.cpp
-  protocol/parameters.cpp protocol/planner_protocol.cpp)
+  protocol/planner_protocol.cpp)
 copyplan_expose_folder(copypland)
 target_link_libraries(copypland PRIVATE copyplan_service copyplan_health copyplan_ipc_server ${COPYPLAN_LIBSYSTEMD})
 add_dependencies(copypland copyplan-worker)

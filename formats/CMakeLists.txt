@@ -1,4 +1,4 @@
 copyplan_library(formats
-  SOURCES device_parts.cpp field.cpp json.cpp plan_json.cpp profile_json.cpp request_json.cpp
+  SOURCES field.cpp json.cpp plan_json.cpp profile_json.cpp request_fields.cpp request_json.cpp
           series_parts.cpp verification_json.cpp writer.cpp
   PUBLIC copyplan_explain nlohmann_json::nlohmann_json)

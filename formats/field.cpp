@@ -66,6 +66,14 @@ std::vector<std::string_view> Field::keys() const {
   return names;
 }
 
+void Field::allow_only(std::span<const std::string_view> known, std::string_view noun) const {
+  for (const std::string_view name : keys()) {
+    if (std::find(known.begin(), known.end(), name) != known.end()) continue;
+    refuse(known.empty() ? fmt::format("there is no {} {}", noun, in_quotes(name))
+                         : unknown_word(noun, name, known));
+  }
+}
+
 std::size_t Field::length(std::size_t most) const {
   if (!value_->is_array()) expected("an array");
   if (value_->size() > most)
@@ -93,6 +101,11 @@ const std::string& Field::text() const {
   const auto& text = value_->get_ref<const std::string&>();
   if (text.size() > longest_text) refuse("the string is longer than " + format_size(longest_text));
   return text;
+}
+
+std::string Field::text_or_empty(std::string_view key) const {
+  const auto member = find(key);
+  return member ? member->text() : std::string{};
 }
 
 bool Field::boolean() const {
@@ -130,6 +143,11 @@ int Field::integer(int least, int most) const {
   return static_cast<int>(value);
 }
 
-Seconds Field::seconds() const { return Seconds{number(0, longest_seconds)}; }
+Seconds Field::seconds(double least) const { return Seconds{number(least, longest_seconds)}; }
+
+Timestamp Field::timestamp() const {
+  if (const auto time = timestamp_from(text())) return *time;
+  expected("a time such as 2026-01-31T09:30:00Z");
+}
 
 }  // namespace copyplan

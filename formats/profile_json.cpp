@@ -8,7 +8,6 @@
 #include <system_error>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -21,65 +20,7 @@ namespace {
 constexpr int profile_digits = 5;
 constexpr std::string_view export_format = "copyplan-profiles";
 constexpr std::size_t most_profiles = 256;
-constexpr std::size_t most_entries = 1024;
-
-enum class Lines { one, many };
-
-void write_profile(JsonWriter& out, const Profile& profile, Lines lines) {
-  const auto line = [&]() -> JsonWriter& {
-    if (lines == Lines::many) out.new_line();
-    return out;
-  };
-  line().object([&] {
-    write_device(out.key("device"), profile.device);
-    line().member("measured_at", format_timestamp(profile.measured_at));
-    out.member("effort", profile.effort);
-    out.member("duration_seconds", profile.duration);
-    out.member("ring_bytes", profile.ring_bytes);
-    out.member("disturbance", profile.disturbance);
-    write_readings(line().key("readings"), profile.readings);
-    line().key("buffer_lives").array(profile.buffer_lives, [&](const BufferLife& life) {
-      write_buffer_life(line(), life);
-    });
-    line().key("unavailable").array(profile.unavailable, [&](const Unavailable& entry) {
-      line().object([&] {
-        out.member("strategy", pair_name(entry.strategy));
-        out.member("reason", entry.reason);
-        out.member("failed", entry.failed);
-      });
-    });
-    line().key("series").array(profile.series, [&](const Series& series) { write_series(line(), series); });
-  });
-}
-
-Profile read_profile(const Field& field) {
-  Profile profile{.device = read_device(field["device"])};
-  const Field measured_at = field["measured_at"];
-  const auto time = timestamp_from(measured_at.text());
-  if (!time)
-    measured_at.refuse("expected a time such as 2026-01-31T09:30:00Z, not " + in_quotes(measured_at.text()));
-  profile.measured_at = *time;
-  profile.effort = field["effort"].named<Effort>("effort");
-  profile.duration = field["duration_seconds"].seconds();
-  profile.ring_bytes = field["ring_bytes"].whole();
-  if (const auto disturbance = field.find("disturbance")) profile.disturbance = disturbance->text();
-  profile.readings = read_readings(field["readings"]);
-  for (const Field& item : field["buffer_lives"].items(most_entries)) {
-    profile.buffer_lives.push_back(read_buffer_life(item));
-  }
-  for (const Field& item : field["unavailable"].items(most_entries)) {
-    if (const auto strategy = read_pair(item["strategy"])) {
-      profile.unavailable.push_back({*strategy, item["reason"].text(), item["failed"].boolean()});
-    }
-  }
-  profile.series = read_all_series(field["series"]);
-  return profile;
-}
-
-template <class Write>
-Json profile_part(const Write& write) {
-  return parse_json(written(write, profile_digits));
-}
+constexpr int most_entries = 1024;
 
 std::string read_bounded_file(const std::string& path) {
   const auto refuse = [] { return Exception{Failure::bad_input, std::generic_category().message(errno)}; };
@@ -97,63 +38,125 @@ std::string read_bounded_file(const std::string& path) {
 
 }  // namespace
 
-Json device_to_json(const Device& device) {
-  return profile_part([&](JsonWriter& out) { write_device(out, device); });
+template <class Io>
+void members(Io& io, Subject<Io, Policy> policy) {
+  io.member_unless("max_threads", policy.max_threads, std::nullopt, {.most = 1 << 30});
+  io.member_unless("pin_budget", policy.pin_budget, std::nullopt);
+  io.member("forbidden", policy.forbidden, {.most = most_entries, .optional = true, .extensible = true});
 }
-Device device_from_json(const Json& json) { return read_device(Field{json}); }
 
-Json policy_to_json(const Policy& policy) {
-  return profile_part([&](JsonWriter& out) { write_policy(out, policy); });
+template <class Io>
+void members(Io& io, Subject<Io, LinkState> link) {
+  io.member("generation", link.generation);
+  io.member("width", link.width);
+  io.member("max_generation", link.max_generation);
+  io.member("max_width", link.max_width);
 }
-Policy policy_from_json(const Json& json) { return read_policy(Field{json}); }
 
-Json readings_to_json(const Readings& readings) {
-  return profile_part([&](JsonWriter& out) { write_readings(out, readings); });
+template <class Io>
+void members(Io& io, Subject<Io, Overlap> overlap) {
+  io.member("strategy", overlap.strategy, {.extensible = true});
+  io.member("direction", overlap.direction, {.extensible = true});
+  io.member("partner", overlap.partner, {.extensible = true});
+  io.member("profiling", overlap.profiling);
+  io.member("bytes", overlap.bytes);
+  io.member("copy_alone_seconds", overlap.copy_alone);
+  io.member("partner_alone_seconds", overlap.partner_alone);
+  io.member("together_seconds", overlap.together);
 }
-Readings readings_from_json(const Json& json) { return read_readings(Field{json}); }
 
-Json series_key_to_json(const SeriesKey& key) {
-  return profile_part([&](JsonWriter& out) { out.object([&] { write_key_members(out, key); }); });
+template <class Io>
+void members(Io& io, Subject<Io, Readings> readings) {
+  io.member("strategy", readings.strategy);
+  io.member("bytes", readings.bytes);
+  io.member("upload_seconds", readings.upload);
+  io.member("download_seconds", readings.download);
+  io.member("link", readings.link);
+  io.member("far_node", readings.far_node, {.least = -1});
+  io.member("far_upload_seconds", readings.far_upload);
+  io.member("overlaps", readings.overlaps, {.most = most_entries});
 }
+
+template <class Io>
+void members(Io& io, Subject<Io, BufferLife> life) {
+  // Noise can take the difference of two times below zero.
+  constexpr MemberRule difference{.least = -1e9};
+  io.member("flags", life.flags);
+  io.member("bytes", life.bytes);
+  io.member("create_seconds", life.create);
+  io.member("first_launch_seconds", life.first_launch, difference);
+  io.member("later_launch_seconds", life.later_launch, difference);
+  io.member("release_seconds", life.release);
+  io.member("kernel_seconds", life.kernel);
+  io.member("one_copy_seconds", life.one_copy);
+}
+
+void members(JsonWriter& out, const Unavailable& entry) {
+  out.member("strategy", pair_name(entry.strategy));
+  out.member("reason", entry.reason);
+  out.member("failed", entry.failed);
+}
+
+bool read_value(const Field& field, Unavailable& entry, const MemberRule& /*rule*/) {
+  const auto strategy = read_pair(field["strategy"]);
+  if (strategy) entry = {*strategy, field["reason"].text(), field["failed"].boolean()};
+  return strategy.has_value();
+}
+
+template <class Io>
+void members(Io& io, Subject<Io, Profile> profile) {
+  io.member("device", profile.device);
+  io.member("measured_at", profile.measured_at, {.own_line = true});
+  io.member("effort", profile.effort);
+  io.member("duration_seconds", profile.duration);
+  io.member("ring_bytes", profile.ring_bytes);
+  io.member("disturbance", profile.disturbance, {.optional = true});
+  io.member("readings", profile.readings, {.own_line = true});
+  io.member("buffer_lives", profile.buffer_lives, {.most = most_entries, .own_line = true});
+  io.member("unavailable", profile.unavailable, {.most = most_entries, .own_line = true});
+  io.member("series", profile.series, {.own_line = true});
+}
+
+template <class Io>
+void members(Io& io, Subject<Io, ServedProfile> served) {
+  io.member("basis", served.basis);
+  io.member("basis_reason", served.basis_reason);
+  io.member("policy", served.policy);
+  io.member("profile", served.profile);
+}
+
+Json device_to_json(const Device& device) { return record_to_json(device); }
+Device device_from_json(const Json& json) { return read_record<Device>(Field{json}); }
+
+Json policy_to_json(const Policy& policy) { return record_to_json(policy); }
+Policy policy_from_json(const Json& json) { return read_record<Policy>(Field{json}); }
+
+Json readings_to_json(const Readings& readings) { return record_to_json(readings, profile_digits); }
+Readings readings_from_json(const Json& json) { return read_record<Readings>(Field{json}); }
+
+Json series_key_to_json(const SeriesKey& key) { return record_to_json(key); }
 
 std::string profile_to_text(const Profile& profile) {
-  return written([&](JsonWriter& out) { write_profile(out, profile, Lines::one); }, profile_digits);
+  return written([&](JsonWriter& out) { out.value(profile); }, profile_digits);
 }
 Json profile_to_json(const Profile& profile) { return parse_json(profile_to_text(profile)); }
-Profile profile_from_json(const Json& json) { return read_profile(Field{json}); }
+Profile profile_from_json(const Json& json) { return read_record<Profile>(Field{json}); }
 
 std::string served_to_text(const ServedProfile& served) {
-  const auto write = [&](JsonWriter& out) {
-    out.object([&] {
-      out.member("basis", served.basis);
-      out.member("basis_reason", served.basis_reason);
-      write_policy(out.key("policy"), served.policy);
-      write_profile(out.key("profile"), served.profile, Lines::one);
-    });
-  };
-  return written(write, profile_digits);
+  return written([&](JsonWriter& out) { out.value(served); }, profile_digits);
 }
 Json served_to_json(const ServedProfile& served) { return parse_json(served_to_text(served)); }
-
-ServedProfile served_from_json(const Json& json) {
-  const Field field{json};
-  return {.profile = read_profile(field["profile"]),
-          .basis = field["basis"].named<Basis>("basis"),
-          .basis_reason = field["basis_reason"].text(),
-          .policy = read_policy(field["policy"])};
-}
+ServedProfile served_from_json(const Json& json) { return read_record<ServedProfile>(Field{json}); }
 
 std::string write_export(std::span<const Profile> profiles) {
   const auto write = [&](JsonWriter& out) {
     out.object([&] {
       out.member("format", export_format);
       out.member("schema", export_version);
-      out.key("profiles").array(profiles, [&](const Profile& profile) {
-        write_profile(out, profile, Lines::many);
-      });
+      out.key("profiles").list(profiles, /*line_each=*/true);
     });
   };
-  return written(write, profile_digits) + '\n';
+  return written(write, profile_digits, Lines::many) + '\n';
 }
 Json export_to_json(std::span<const Profile> profiles) { return parse_json(write_export(profiles)); }
 
@@ -170,7 +173,7 @@ std::vector<Profile> export_from_json(const Json& json) {
   }
   std::vector<Profile> profiles;
   for (const Field& item : field["profiles"].items(most_profiles)) {
-    Profile profile = read_profile(item);
+    auto profile = read_record<Profile>(item);
     if (profile.series.empty()) item["series"].refuse("the profile has no series that this version knows");
     const auto same_device = [&](const Profile& other) { return other.device.id == profile.device.id; };
     if (std::any_of(profiles.begin(), profiles.end(), same_device)) {

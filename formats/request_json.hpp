@@ -15,11 +15,9 @@ struct DeviceRequest {
 
 enum class SizeIs { required, optional };
 
-// Keys: bytes, dtype, direction, device, memory, reuse, rows, pitch, device_pitch, pieces, gpu_passes,
-// cpu_passes, compute, threads, pin_budget, exclude, goal. A size is a number of bytes or any text that
-// parse_size reads; compute is a number of seconds or text with a unit; null means absent. Unknown keys and
-// wrong types are refused by name, and the request is validated. Where the size is optional and absent, it is
-// 0.
+// Keys: bytes, dtype, device, and those of request_fields(). A size is a number of bytes or any text that
+// parse_size reads; a time is a number of seconds or text with a unit; null means absent. Unknown keys and
+// wrong types are refused by name, and the request is validated. An optional size that is absent is 0.
 DeviceRequest question_from_json(const Json& json, SizeIs size = SizeIs::required);
 
 // Always bytes (unless 0), direction, memory and reuse; the rest where they are set.

@@ -12,14 +12,18 @@ constexpr std::size_t most_series = 8192;
 constexpr std::size_t most_points = 4096;
 constexpr std::size_t most_point_items = 32;
 
-// False if the member has a name that this version does not know.
-template <Named Enum>
-bool read_known(const Field& series, std::string_view key, Enum& value) {
-  const auto member = series.find(key);
-  if (!member) return true;
-  const auto known = from_name<Enum>(member->text());
-  if (known) value = *known;
-  return known.has_value();
+// Those after the strategy.
+template <class Io>
+void variant_members(Io& io, Subject<Io, SeriesKey> key) {
+  const SeriesKey plain;
+  io.member_unless("direction", key.direction, plain.direction, {.extensible = true});
+  io.member_unless("memory", key.memory, plain.memory, {.extensible = true});
+  io.member_unless("layout", key.layout, plain.layout, {.extensible = true});
+  io.member_unless("piece_bytes", key.piece_bytes, plain.piece_bytes);
+  io.member_unless("threads", key.threads, plain.threads, {.most = most_threads});
+  io.member_unless("passes", key.passes, plain.passes, {.most = 1 << 20});
+  io.member_unless("allocator", key.allocator, plain.allocator, {.extensible = true});
+  io.member_unless("wait", key.wait, plain.wait, {.extensible = true});
 }
 
 std::optional<SeriesKey> read_series_key(const Field& field) {
@@ -32,14 +36,10 @@ std::optional<SeriesKey> read_series_key(const Field& field) {
     if (std::find(known_keys.begin(), known_keys.end(), name) == known_keys.end()) return std::nullopt;
   }
   SeriesKey key{.strategy = *strategy};
-  if (!read_known(field, "term", key.term) || !read_known(field, "direction", key.direction) ||
-      !read_known(field, "memory", key.memory) || !read_known(field, "layout", key.layout) ||
-      !read_known(field, "allocator", key.allocator) || !read_known(field, "wait", key.wait)) {
-    return std::nullopt;
-  }
-  if (const auto size = field.find("piece_bytes")) key.piece_bytes = size->whole();
-  if (const auto threads = field.find("threads")) key.threads = threads->integer(0, most_threads);
-  if (const auto passes = field.find("passes")) key.passes = passes->integer(0, 1 << 20);
+  MemberReader reader{field};
+  reader.member("term", key.term, {.optional = true, .extensible = true});
+  variant_members(reader, key);
+  if (!reader.known()) return std::nullopt;
   if (key.direction == Direction::roundtrip) field.refuse("a series has one direction, h2d or d2h");
   if ((key.layout == Layout::contiguous) != (key.piece_bytes == 0)) {
     field.refuse("\"layout\" and \"piece_bytes\" go together");
@@ -48,6 +48,16 @@ std::optional<SeriesKey> read_series_key(const Field& field) {
     field.refuse("a series of the staging engine needs \"threads\"");
   }
   return key;
+}
+
+void write_point(JsonWriter& out, const Point& point) {
+  out.value(point.bytes);
+  const Timing& timing = point.timing;
+  for (const Seconds time : {timing.seconds, timing.low, timing.high, timing.cpu}) out.value(time);
+  out.value(point.samples);
+  if (point.chunk_bytes == 0 && point.routine == Routine::memcpy) return;
+  out.value(point.chunk_bytes);
+  out.value(point.routine);
 }
 
 // Unset, like read_curve, for a routine that a later version added.
@@ -105,44 +115,20 @@ std::optional<Strategy> read_pair(const Field& field) {
   return Strategy{*allocation, *transfer};
 }
 
-void write_key_members(JsonWriter& out, const SeriesKey& key) {
-  const SeriesKey plain;
-  const auto unless_default = [&](std::string_view name, auto member) {
-    if (key.*member != plain.*member) out.member(name, key.*member);
-  };
-  unless_default("term", &SeriesKey::term);
+void members(JsonWriter& out, const SeriesKey& key) {
+  out.member_unless("term", key.term, Term::transfer);
   out.member("strategy", pair_name(key.strategy));
-  unless_default("direction", &SeriesKey::direction);
-  unless_default("memory", &SeriesKey::memory);
-  unless_default("layout", &SeriesKey::layout);
-  unless_default("piece_bytes", &SeriesKey::piece_bytes);
-  unless_default("threads", &SeriesKey::threads);
-  unless_default("passes", &SeriesKey::passes);
-  unless_default("allocator", &SeriesKey::allocator);
-  unless_default("wait", &SeriesKey::wait);
+  variant_members(out, key);
 }
 
-void write_series(JsonWriter& out, const Series& series) {
-  out.object([&] {
-    write_key_members(out, series.key);
-    out.key("points").array(series.curve.points(), [&](const Point& point) {
-      out.array([&] {
-        out.value(point.bytes);
-        for (const Seconds time :
-             {point.timing.seconds, point.timing.low, point.timing.high, point.timing.cpu}) {
-          out.value(time);
-        }
-        out.value(point.samples);
-        if (point.chunk_bytes == 0 && point.routine == Routine::memcpy) return;
-        out.value(point.chunk_bytes);
-        out.value(point.routine);
-      });
-    });
+void members(JsonWriter& out, const Series& series) {
+  members(out, series.key);
+  out.key("points").array([&] {
+    for (const Point& point : series.curve.points()) out.array([&] { write_point(out, point); });
   });
 }
 
-std::vector<Series> read_all_series(const Field& field) {
-  std::vector<Series> all;
+bool read_value(const Field& field, std::vector<Series>& all, const MemberRule& /*rule*/) {
   all.reserve(field.length(most_series));
   std::set<decltype(sortable({}))> seen;
   for (const Field& item : field.items(most_series)) {
@@ -152,7 +138,7 @@ std::vector<Series> read_all_series(const Field& field) {
     if (!seen.insert(sortable(*key)).second) item.refuse("the series " + describe(*key) + " appears twice");
     if (auto curve = read_curve(points, key->term)) all.push_back({*key, std::move(*curve)});
   }
-  return all;
+  return true;
 }
 
 }  // namespace copyplan

@@ -5,9 +5,10 @@
 #include <charconv>
 #include <cmath>
 
-#include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
+#include "formats/json.hpp"
 
 namespace copyplan {
 namespace {
@@ -39,6 +40,7 @@ void JsonWriter::shortest(Number number) {
 }
 
 void JsonWriter::value(std::uint64_t count) { shortest(count); }
+void JsonWriter::value(Timestamp time) { word(format_timestamp(time)); }
 void JsonWriter::value(int number) { shortest(number); }
 void JsonWriter::exact(double number) { std::isfinite(number) ? shortest(number) : literal("null"); }
 
@@ -66,32 +68,13 @@ void JsonWriter::value(double measurement) {
   literal({first, end});
 }
 
-void JsonWriter::escape(char32_t code) {
-  if (code == '"') return put("\\\"");
-  if (code == '\\') return put("\\\\");
-  if (code > 0xffff) {
-    escape(0xd800 + ((code - 0x10000) >> 10U));
-    return escape(0xdc00 + (code & 0x3ffU));
-  }
-  put(fmt::format("\\u{:04x}", static_cast<unsigned>(code)));
-}
-
 void JsonWriter::value(std::string_view text) {
-  literal("\"");
-  while (!text.empty()) {
-    const auto plain = static_cast<std::size_t>(
-        std::find_if(text.begin(), text.end(), [](char byte) { return needs_escape(byte); }) - text.begin());
-    put(text.substr(0, plain));
-    text.remove_prefix(plain);
-    if (text.empty()) break;
-    const Utf8Character next = first_character(text);
-    escape(next.length > 0 ? next.code : U'\ufffd');
-    text.remove_prefix(std::max<std::size_t>(next.length, 1));
-  }
-  put("\"");
+  const bool plain = std::ranges::none_of(text, [](char byte) { return needs_escape(byte); });
+  plain ? word(text) : literal(dump_json(text));
 }
 
 void JsonWriter::new_line() {
+  if (lines_ == Lines::one) return;
   literal("\n");
   after_value_ = false;
 }

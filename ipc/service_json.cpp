@@ -5,152 +5,79 @@
 #include "base/words.hpp"
 #include "formats/profile_json.hpp"
 
-namespace copyplan {
-namespace {
-
-constexpr std::pair<const char*, std::uint64_t Counters::*> counter_keys[] = {
-    {"requests", &Counters::requests},
-    {"plans", &Counters::plans},
-    {"errors", &Counters::errors},
-    {"connections", &Counters::connections},
-    {"refused_connections", &Counters::refused_connections},
-    {"probes", &Counters::probes},
-    {"failed_probes", &Counters::failed_probes},
+// In the protocol, a date is seconds since 1970.
+template <>
+struct nlohmann::adl_serializer<copyplan::Timestamp> {
+  static void to_json(json& out, copyplan::Timestamp date) { out = date.time_since_epoch().count(); }
+  static void from_json(const json& in, copyplan::Timestamp& date) {
+    date = copyplan::Timestamp{std::chrono::seconds{in.get<std::int64_t>()}};
+  }
 };
 
-template <class Items, class Writer>
-Json list_to_json(const Items& items, Writer writer) {
-  Json list = Json::array();
-  for (const auto& item : items) list.push_back(writer(item));
-  return list;
-}
-
-template <class Reader>
-auto list_from_json(const Json& list, Reader reader) {
-  std::vector<decltype(reader(list))> items;
-  for (const Json& item : list) items.push_back(reader(item));
-  return items;
-}
-
-std::string text_at(const Json& json, const char* key) { return json.at(key).get<std::string>(); }
-
-Timestamp date_at(const Json& json, const char* key) {
-  return Timestamp{std::chrono::seconds{json.at(key).get<std::int64_t>()}};
-}
+// nlohmann/json finds to_json and from_json by their argument, also for the items of a list.
+namespace copyplan {
 
 template <Named Enum>
-Enum word_at(const Json& json, const char* key) {
-  return parse_named<Enum>(key, text_at(json, key));
+void to_json(Json& json, Enum word) {
+  json = name_of(word);
+}
+template <Named Enum>
+void from_json(const Json& json, Enum& word) {
+  word = parse_named<Enum>("name", json.get<std::string>());
 }
 
-Json device_status_to_json(const DeviceStatus& status) {
-  Json json{{"device", device_to_json(status.device)},
-            {"state", name_of(status.state)},
-            {"reason", status.reason},
-            {"progress", status.progress},
-            {"failures", status.failures}};
-  if (const auto& profile = status.profile) {
-    json["profile"] = {{"generation", profile->generation},
-                       {"measured_at", profile->measured_at.time_since_epoch().count()},
-                       {"effort", name_of(profile->effort)},
-                       {"basis", name_of(profile->basis)},
-                       {"basis_reason", profile->basis_reason}};
-  }
-  return json;
+void to_json(Json& json, const Device& device) { json = device_to_json(device); }
+void from_json(const Json& json, Device& device) { device = device_from_json(json); }
+void to_json(Json& json, const Readings& readings) { json = readings_to_json(readings); }
+void from_json(const Json& json, Readings& readings) { readings = readings_from_json(json); }
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fingerprint, driver, link, cpu, kernel, probe_version)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HistoryEntry, measured_at, effort, imported, fingerprint, readings)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeProgress, device, fraction, activity)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProfileSummary, generation, measured_at, effort, basis, basis_reason)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Counters, requests, plans, errors, connections, refused_connections,
+                                   probes, failed_probes)
+
+void to_json(Json& json, const DeviceStatus& status) {
+  json = {{"device", status.device},
+          {"state", status.state},
+          {"reason", status.reason},
+          {"progress", status.progress},
+          {"failures", status.failures}};
+  if (status.profile) json["profile"] = *status.profile;
 }
 
-DeviceStatus device_status_from_json(const Json& json) {
-  DeviceStatus status{.device = device_from_json(json.at("device")),
-                      .state = word_at<DeviceState>(json, "state"),
-                      .reason = text_at(json, "reason"),
-                      .progress = json.at("progress").get<double>(),
-                      .failures = json.at("failures").get<int>()};
-  if (const auto profile = json.find("profile"); profile != json.end() && !profile->is_null()) {
-    status.profile = ProfileSummary{profile->at("generation").get<std::uint64_t>(),
-                                    date_at(*profile, "measured_at"), word_at<Effort>(*profile, "effort"),
-                                    word_at<Basis>(*profile, "basis"), text_at(*profile, "basis_reason")};
-  }
-  return status;
+void from_json(const Json& json, DeviceStatus& status) {
+  status = {json.at("device"), json.at("state"), json.at("reason"), json.at("progress"), json.at("failures")};
+  if (const Json profile = json.value("profile", Json{}); !profile.is_null())
+    status.profile = profile.get<ProfileSummary>();
 }
 
-}  // namespace
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, version, started_at, database, storage_problem, discovering,
+                                   devices, problems, notices, counters)
 
-Json service_status_to_json(const Status& status) {
-  Json counters;
-  for (const auto& [key, member] : counter_keys) counters[key] = status.counters.*member;
-  return {
-      {"version", status.version},         {"started_at", status.started_at.time_since_epoch().count()},
-      {"database", status.database},       {"storage_problem", status.storage_problem},
-      {"discovering", status.discovering}, {"devices", list_to_json(status.devices, device_status_to_json)},
-      {"problems", status.problems},       {"notices", status.notices},
-      {"counters", std::move(counters)}};
+void to_json(Json& json, const ProbeOutcome& outcome) {
+  json = {{"device", outcome.device}, {"seconds", outcome.duration.count()}};
+  if (!outcome.error.empty()) json["error"] = outcome.error;
 }
 
-Status service_status_from_json(const Json& json) {
-  Status status{.version = text_at(json, "version"),
-                .started_at = date_at(json, "started_at"),
-                .database = text_at(json, "database"),
-                .storage_problem = text_at(json, "storage_problem"),
-                .discovering = json.at("discovering").get<bool>(),
-                .devices = list_from_json(json.at("devices"), device_status_from_json),
-                .problems = json.at("problems").get<std::vector<std::string>>(),
-                .notices = json.at("notices").get<std::vector<std::string>>()};
-  for (const auto& [key, member] : counter_keys) json.at("counters").at(key).get_to(status.counters.*member);
-  return status;
+void from_json(const Json& json, ProbeOutcome& outcome) {
+  outcome = {json.at("device"), Seconds{json.at("seconds").get<double>()}, json.value("error", "")};
 }
 
-Json device_list_to_json(std::span<const Device> devices) { return list_to_json(devices, device_to_json); }
-std::vector<Device> device_list_from_json(const Json& json) { return list_from_json(json, device_from_json); }
+Json service_status_to_json(const Status& status) { return status; }
+Status service_status_from_json(const Json& json) { return json; }
 
-Json history_list_to_json(std::span<const HistoryEntry> history) {
-  return list_to_json(history, [](const HistoryEntry& entry) -> Json {
-    const Fingerprint& print = entry.fingerprint;
-    return {{"measured_at", entry.measured_at.time_since_epoch().count()},
-            {"effort", name_of(entry.effort)},
-            {"imported", entry.imported},
-            {"fingerprint",
-             {{"driver", print.driver},
-              {"link", print.link},
-              {"cpu", print.cpu},
-              {"kernel", print.kernel},
-              {"probe_version", print.probe_version}}},
-            {"readings", readings_to_json(entry.readings)}};
-  });
-}
+Json device_list_to_json(std::span<const Device> devices) { return devices; }
+std::vector<Device> device_list_from_json(const Json& json) { return json; }
 
-std::vector<HistoryEntry> history_list_from_json(const Json& json) {
-  return list_from_json(json, [](const Json& entry) {
-    const Json& print = entry.at("fingerprint");
-    return HistoryEntry{date_at(entry, "measured_at"),
-                        word_at<Effort>(entry, "effort"),
-                        entry.at("imported").get<bool>(),
-                        {text_at(print, "driver"), text_at(print, "link"), text_at(print, "cpu"),
-                         text_at(print, "kernel"), print.at("probe_version").get<int>()},
-                        readings_from_json(entry.at("readings"))};
-  });
-}
+Json history_list_to_json(std::span<const HistoryEntry> history) { return history; }
+std::vector<HistoryEntry> history_list_from_json(const Json& json) { return json; }
 
-Json probe_progress_to_json(const ProbeProgress& progress) {
-  return {{"device", progress.device}, {"fraction", progress.fraction}, {"activity", progress.activity}};
-}
+Json probe_progress_to_json(const ProbeProgress& progress) { return progress; }
+ProbeProgress probe_progress_from_json(const Json& json) { return json; }
 
-ProbeProgress probe_progress_from_json(const Json& json) {
-  return {text_at(json, "device"), json.at("fraction").get<double>(), text_at(json, "activity")};
-}
-
-Json probe_outcomes_to_json(std::span<const ProbeOutcome> outcomes) {
-  return list_to_json(outcomes, [](const ProbeOutcome& outcome) {
-    Json json{{"device", device_to_json(outcome.device)}, {"seconds", outcome.duration.count()}};
-    if (!outcome.error.empty()) json["error"] = outcome.error;
-    return json;
-  });
-}
-
-std::vector<ProbeOutcome> probe_outcomes_from_json(const Json& json) {
-  return list_from_json(json, [](const Json& outcome) {
-    return ProbeOutcome{device_from_json(outcome.at("device")), Seconds{outcome.at("seconds").get<double>()},
-                        outcome.value("error", "")};
-  });
-}
+Json probe_outcomes_to_json(std::span<const ProbeOutcome> outcomes) { return outcomes; }
+std::vector<ProbeOutcome> probe_outcomes_from_json(const Json& json) { return json; }
 
 }  // namespace copyplan

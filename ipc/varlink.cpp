@@ -4,6 +4,7 @@
 
 #include "base/names.hpp"
 #include "base/text.hpp"
+#include "formats/field.hpp"
 
 namespace copyplan {
 namespace {
@@ -14,14 +15,6 @@ constexpr auto error_names =
     spelled("Failed", "BadInput", "LimitExceeded", "NotPermitted", "NoSuchDevice", "NotReady");
 
 std::string qualified(std::string_view name) { return fmt::format("{}.{}", planner_interface, name); }
-
-bool flag_of(const Json& envelope, const char* key) {
-  const auto found = envelope.find(key);
-  if (found == envelope.end() || found->is_null()) return false;
-  if (!found->is_boolean())
-    throw Exception{Failure::bad_input, fmt::format("\"{}\" must be true or false", key)};
-  return found->get<bool>();
-}
 
 Json take_parameters(Json& envelope) {
   const auto found = envelope.find("parameters");
@@ -50,8 +43,8 @@ VarlinkCall parse_call(std::string_view frame) {
   }
   return {.method = std::move(method->get_ref<std::string&>()),
           .parameters = take_parameters(envelope),
-          .more = flag_of(envelope, "more"),
-          .oneway = flag_of(envelope, "oneway")};
+          .more = Field{envelope}.flag("more"),
+          .oneway = Field{envelope}.flag("oneway")};
 }
 
 VarlinkReply parse_reply(std::string_view frame) {
@@ -62,7 +55,7 @@ VarlinkReply parse_reply(std::string_view frame) {
     if (!envelope.is_object()) throw Exception{Failure::bad_input, "it is no JSON object"};
     error = envelope.value("error", Json{});
     reply.parameters = take_parameters(envelope);
-    reply.continues = flag_of(envelope, "continues");
+    reply.continues = Field{envelope}.flag("continues");
   } catch (const Exception& fault) {
     throw Exception{Failure::unreachable,
                     fmt::format("the answer on the socket is not Varlink: {}", fault.what())};

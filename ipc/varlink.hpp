@@ -15,8 +15,8 @@ namespace copyplan {
 
 inline constexpr std::string_view planner_interface = "org.copyplan.planner";
 
-// The text of org.copyplan.planner.varlink.
-extern const std::string_view planner_description;
+// The text of org.copyplan.planner.varlink, with the fields of a request filled in.
+std::string planner_description();
 
 struct VarlinkCall {
   std::string method;  // With its interface.

@@ -55,14 +55,15 @@ void print_line(std::string_view text) { print_verbatim(printable(text) + '\n');
 
 void print_json(const Json& value) { print_verbatim(dump_json(value, true) + '\n'); }
 
-void print_wrapped(std::string_view lead, std::string_view text) {
+std::string wrapped(std::string_view lead, std::string_view text) {
   const std::size_t limit = line_width();
+  std::string lines;
   std::string line = printable(lead);
   const std::size_t indent = width_of(line);
   bool has_words = false;
   for (const std::string& run : unbreakable_runs(printable(text))) {
     if (has_words && width_of(line) + 1 + width_of(run) > limit) {
-      print_line(line);
+      lines += line + '\n';
       line.assign(indent, ' ');
     } else if (has_words) {
       line += ' ';
@@ -70,8 +71,10 @@ void print_wrapped(std::string_view lead, std::string_view text) {
     line += run;
     has_words = true;
   }
-  print_line(line);
+  return lines + line + '\n';
 }
+
+void print_wrapped(std::string_view lead, std::string_view text) { print_verbatim(wrapped(lead, text)); }
 
 void print_notice(std::string_view text) {
   std::fflush(stdout);  // Keeps the order where both streams go to one place.

@@ -19,6 +19,7 @@ void print_json(const Json& value);
 void print_verbatim(std::string_view text);  // For formats with escapes of their own.
 
 // Breaks the text at spaces to fit line_width(). Later lines are indented as far as `lead` is wide.
+std::string wrapped(std::string_view lead, std::string_view text);
 void print_wrapped(std::string_view lead, std::string_view text);
 
 // To stderr, after "copyplan: ".

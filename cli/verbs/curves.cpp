@@ -32,12 +32,14 @@ SeriesFilter read_filter(const Arguments& arguments) {
     parse_word("kind of memory", text, measured_memories());
     return parse_named<Memory>("kind of memory", text);
   };
+  std::vector<Strategy> strategies;
+  arguments.parse_each("--strategy", [&](std::string_view list) { add_strategies(list, strategies); });
   return {
-      .strategies = read_strategies(arguments, "--strategy"),
-      .term = arguments.parsed("--term", [](auto text) { return parse_named<Term>("term", text); }),
+      .strategies = strategies,
+      .term = arguments.named<Term>("--term"),
       .direction = arguments.parsed("--direction", parse_direction),
       .memory = arguments.parsed("--memory", memory),
-      .layout = arguments.parsed("--layout", [](auto text) { return parse_named<Layout>("layout", text); }),
+      .layout = arguments.named<Layout>("--layout"),
       .piece_bytes = arguments.parsed("--piece-size", [](auto text) { return parse_size(text); }),
       .threads = arguments.parsed("--threads", [](auto text) { return parse_count_up_to(text, 1 << 16); }),
       .variants = arguments.has("--all"),

@@ -88,12 +88,9 @@ Verb doctor_verb() {
   return {"doctor",
           "Check the devices and the host for what makes copies slow",
           "Measures each idle device for a second or two, and checks its link, its bandwidth against its "
-          "past and "
-          "its siblings, its NUMA node, overlap, implicit transfers, its profile, and the host's settings. A "
-          "device "
-          "that is in use is left alone. What cannot be read is unknown. The exit code is 1 only for a "
-          "failure that "
-          "a second measurement confirms, so it can serve as a node check.",
+          "past and its siblings, its NUMA node, overlap, implicit transfers, its profile, and the host's "
+          "settings. A device that is in use is left alone. What cannot be read is unknown. The exit code is "
+          "1 only for a failure that a second measurement confirms, so it can serve as a node check.",
           options,
           {{"Check this host", "copyplan doctor"},
            {"Check one GPU before a job", "copyplan doctor --device cuda:0 --json"},

@@ -45,7 +45,7 @@ Json outcome_answer(const ProbeOutcome& outcome, const Profile* profile) {
 int run_probe(const Arguments& arguments) {
   const ProbeOrder order{
       .device = arguments.text("--device"),
-      .effort = arguments.parsed("--effort", [](auto text) { return parse_named<Effort>("effort", text); }),
+      .effort = arguments.named<Effort>("--effort"),
       .force = arguments.has("--force"),
   };
   Source source{arguments};

@@ -28,7 +28,8 @@ void answer_description(const Json& parameters, const Caller& caller) {
     return caller.answer_error(error_text("org.varlink.service.InterfaceNotFound", {{"interface", name}}));
   }
   caller.answer(
-      reply_text({{"description", name == planner_interface ? planner_description : standard_description}}));
+      reply_text({{"description", name == planner_interface ? std::string_view{planner_description()}
+                                                            : standard_description}}));
 }
 
 }  // namespace

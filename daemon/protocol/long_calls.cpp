@@ -17,7 +17,7 @@ void LongCalls::wait(const Caller& caller, std::optional<Seconds> timeout) {
   if (supervisor_.overview()->awaited().empty()) return caller.answer(status_reply(false));
   drop_hung_up();
   const auto waiter = waiters_.insert(waiters_.end(), {caller});
-  keep_beating();
+  start_heartbeat();
   if (!timeout) return;
   waiter->timeout = server_.after(*timeout, [this, waiter] {
     const std::string awaited = supervisor_.overview()->awaited();
@@ -62,7 +62,7 @@ void LongCalls::probe(const Caller& caller, ProbeOrder order) {
     conclude([error](const Caller& done) { done.refuse(error); });
   };
   supervisor_.submit(std::move(job));
-  keep_beating();
+  start_heartbeat();
 }
 
 void LongCalls::review() {
@@ -80,11 +80,11 @@ void LongCalls::drop_hung_up() {
   });
 }
 
-void LongCalls::keep_beating() {
-  if (!heartbeat_) heartbeat_ = server_.every(heartbeat_interval, [this] { beat(); });
+void LongCalls::start_heartbeat() {
+  if (!heartbeat_) heartbeat_ = server_.every(heartbeat_interval, [this] { send_heartbeat(); });
 }
 
-void LongCalls::beat() {
+void LongCalls::send_heartbeat() {
   drop_hung_up();
   if (waiters_.empty() && probe_callers_.empty()) return heartbeat_.reset();
   const std::string reply = status_reply(true);

@@ -32,8 +32,8 @@ class LongCalls {
   };
 
   void drop_hung_up();
-  void beat();
-  void keep_beating();
+  void send_heartbeat();
+  void start_heartbeat();
   std::string status_reply(bool continues) const;
 
   Server& server_;

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cmath>
+
 #include <fmt/core.h>
 
 #include "base/text.hpp"
@@ -9,7 +11,7 @@
 #include "config/admin_group.hpp"
 #include "daemon/log.hpp"
 #include "daemon/protocol/introspection.hpp"
-#include "daemon/protocol/parameters.hpp"
+#include "formats/field.hpp"
 #include "formats/plan_json.hpp"
 #include "formats/profile_json.hpp"
 #include "formats/request_json.hpp"
@@ -21,6 +23,12 @@ namespace {
 
 // A longer message is parsed off the event loop.
 constexpr std::size_t short_message_bytes = 2 * KiB;
+
+Field checked(const Json& parameters, std::initializer_list<std::string_view> known) {
+  const Field given{parameters};
+  given.allow_only(known, "parameter");
+  return given;
+}
 
 }  // namespace
 
@@ -73,12 +81,12 @@ bool PlannerProtocol::is_admin(const Peer& peer) const {
          (rules_.admin_group && std::ranges::count(peer.groups, *rules_.admin_group) != 0);
 }
 
-void PlannerProtocol::require_admin(const Caller& caller, const char* deed) const {
+void PlannerProtocol::require_admin(const Caller& caller, const char* action) const {
   if (is_admin(caller.session->peer())) return;
   throw Exception{Failure::not_permitted,
                   rules_.admin_group ? fmt::format("only root, the daemon's user and the group {} may {}",
-                                                   in_quotes(rules_.admin_group_name), deed)
-                                     : fmt::format("only root and the daemon's user may {}", deed)};
+                                                   in_quotes(rules_.admin_group_name), action)
+                                     : fmt::format("only root and the daemon's user may {}", action)};
 }
 
 void PlannerProtocol::handle(std::string_view message, const std::shared_ptr<ClientSession>& session) {
@@ -157,12 +165,12 @@ void PlannerProtocol::answer_plan(const Advisor& advisor, Bytes size, const Call
 }
 
 void PlannerProtocol::get_status(Json& parameters, const Caller& caller) {
-  const CallParameters none{parameters, {}};
+  checked(parameters, {});
   caller.answer(reply_text({{"status", service_status_to_json(status(*supervisor_.overview()))}}));
 }
 
 void PlannerProtocol::list_devices(Json& parameters, const Caller& caller) {
-  const CallParameters none{parameters, {}};
+  checked(parameters, {});
   const auto overview = supervisor_.overview();
   if (overview->devices.empty() && overview->status.discovering) {
     throw Exception{Failure::not_ready, overview->awaited()};
@@ -171,9 +179,10 @@ void PlannerProtocol::list_devices(Json& parameters, const Caller& caller) {
 }
 
 void PlannerProtocol::get_profile(Json& parameters, const Caller& caller) {
-  const CallParameters given{parameters, {"device", "known_generation"}};
-  const std::uint64_t known = given.whole("known_generation");
-  const Snapshot snapshot = supervisor_.overview()->snapshot(given.text("device"));
+  const Field given = checked(parameters, {"device", "known_generation"});
+  const auto generation = given.find("known_generation");
+  const std::uint64_t known = generation ? generation->whole(0, UINT64_MAX) : 0;
+  const Snapshot snapshot = supervisor_.overview()->snapshot(given.text_or_empty("device"));
   if (snapshot.generation == known) return caller.answer(reply_text({{"generation", known}}));
   auto& reply = profile_replies_[snapshot.generation];
   if (!reply) reply = std::make_shared<ProfileReply>();
@@ -190,7 +199,7 @@ void PlannerProtocol::get_profile(Json& parameters, const Caller& caller) {
 }
 
 void PlannerProtocol::get_history(Json& parameters, const Caller& caller) {
-  const std::string device = CallParameters{parameters, {"device"}}.text("device");
+  const std::string device = checked(parameters, {"device"}).text_or_empty("device");
   supervisor_.overview()->select(device);
   answer_later(server_, queue_, caller, [this, caller, device]() -> Continuation {
     const Json history = history_list_to_json(supervisor_.history(device));
@@ -199,14 +208,17 @@ void PlannerProtocol::get_history(Json& parameters, const Caller& caller) {
 }
 
 void PlannerProtocol::wait(Json& parameters, const Caller& caller) {
-  long_calls_.wait(caller, CallParameters{parameters, {"timeout"}}.time("timeout"));
+  constexpr double as_good_as_never = 1e9;
+  const auto timeout = checked(parameters, {"timeout"}).find("timeout");
+  if (!timeout) return long_calls_.wait(caller, std::nullopt);
+  long_calls_.wait(caller, Seconds{std::min(timeout->number(0, HUGE_VAL), as_good_as_never)});
 }
 
 void PlannerProtocol::probe(Json& parameters, const Caller& caller) {
   require_admin(caller, "order a probe");
-  const CallParameters given{parameters, {"device", "effort", "force"}};
-  ProbeOrder order{.device = given.text("device"), .force = given.flag("force")};
-  if (const std::string effort = given.text("effort"); !effort.empty()) {
+  const Field given = checked(parameters, {"device", "effort", "force"});
+  ProbeOrder order{.device = given.text_or_empty("device"), .force = given.flag("force")};
+  if (const std::string effort = given.text_or_empty("effort"); !effort.empty()) {
     order.effort = parse_named<Effort>("effort", effort);
   }
   log_line(Severity::info, fmt::format("user {} ordered a {}probe of {}", caller.session->peer().user,
@@ -219,10 +231,12 @@ void PlannerProtocol::import_profiles(Json& parameters, const Caller& caller) {
   require_admin(caller, "import profiles");
   const auto kept = std::make_shared<const Json>(std::move(parameters));
   answer_later(server_, queue_, caller, [this, caller, kept]() -> Continuation {
-    const CallParameters given{*kept, {"profiles", "device", "force"}};
+    const Field given = checked(*kept, {"profiles", "device", "force"});
     std::vector<Profile> profiles;
-    for (const Json& profile : given.list("profiles")) profiles.push_back(profile_from_json(profile));
-    const auto devices = supervisor_.import_profiles(profiles, {given.text("device"), given.flag("force")});
+    profiles.reserve(given["profiles"].length(SIZE_MAX));
+    for (const Json& profile : kept->at("profiles")) profiles.push_back(profile_from_json(profile));
+    const auto devices =
+        supervisor_.import_profiles(profiles, {given.text_or_empty("device"), given.flag("force")});
     return
         [caller, reply = reply_text({{"devices", device_list_to_json(devices)}})] { caller.answer(reply); };
   });

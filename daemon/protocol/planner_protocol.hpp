@@ -52,7 +52,7 @@ class PlannerProtocol final : public WireProtocol {
   void import_profiles(Json& parameters, const Caller& caller);
 
   bool is_admin(const Peer& peer) const;
-  void require_admin(const Caller& caller, const char* deed) const;
+  void require_admin(const Caller& caller, const char* action) const;
 
   // The reply to GetProfile, written once for all who ask.
   struct ProfileReply {

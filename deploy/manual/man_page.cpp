@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "cli/help.hpp"
+#include "cli/verb.hpp"
 #include "manual.hpp"
 
 namespace copyplan::cli {

@@ -47,6 +47,13 @@ TEST_CASE("an operand is kept whole, and may look like an option after --") {
   CHECK(parse_words("import -").arguments.text("FILE") == "-");
 }
 
+TEST_CASE("an operand that repeats keeps each word, and all that follows --") {
+  const CommandLine line = parse_words("plan --json -- prog --help [a,b] -- --db= x");
+  CHECK(line.reply.empty());
+  CHECK(joined(line.arguments.all("SIZE"), "|") == "prog|--help|[a,b]|--|--db=|x");
+  CHECK(joined(parse_words("plan a --json b -- -c").arguments.all("SIZE"), "|") == "a|b|-c");
+}
+
 TEST_CASE("a request that verify prints reads back as the same request") {
   for (const PlanRequest& request : random_requests({made_up::profile_of()}, 7, 200)) {
     const std::string text = spell_request(request);

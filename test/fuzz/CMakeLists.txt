@@ -15,7 +15,7 @@ set(sources
   base/expression base/numeral base/parse_dtype base/parse_size base/parse_time base/text base/words
   planner/model/curve planner/model/curve_summary planner/model/device planner/model/extent
   planner/model/profile planner/model/request planner/model/strategy
-  formats/device_parts formats/field formats/json formats/profile_json formats/request_json formats/series_parts
+  formats/field formats/json formats/profile_json formats/request_fields formats/request_json formats/series_parts
   formats/writer
   ipc/frames ipc/varlink
   config/device_rules config/settings config/yaml_tree config/yaml_values)
