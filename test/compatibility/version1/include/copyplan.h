@@ -1,0 +1,377 @@
+/* copyplan: ask how to move bytes between the host and a GPU, and have it done.
+ *
+ * What holds for the whole interface:
+ *  - A call that can fail returns a copyplan_status. After a failure, copyplan_last_error() says why, and a
+ *    handle that the call was to make is NULL.
+ *  - A struct that begins with struct_size may grow in later versions. Zero it, which selects every default,
+ *    and set struct_size to its sizeof, whether the library reads it or fills it.
+ *  - Any number of threads may use a handle at once, until one of them frees it. Freeing NULL does nothing.
+ *    Handles may be freed in any order.
+ *  - Clients, plans and questions work on in a forked child. Movers, tickets and buffers do not, because GPU
+ *    drivers do not: there they fail with a message, and freeing them is harmless.
+ *  - Nothing is written to stdout or stderr.
+ */
+#ifndef COPYPLAN_H
+#define COPYPLAN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define COPYPLAN_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The values are the exit codes of the copyplan command. */
+typedef enum copyplan_status {
+  COPYPLAN_OK = 0,
+  COPYPLAN_FAILED = 1,
+  COPYPLAN_BAD_INPUT = 2,
+  COPYPLAN_UNREACHABLE = 3,
+  COPYPLAN_NOT_PERMITTED = 4,
+  COPYPLAN_NO_SUCH_DEVICE = 5,
+  COPYPLAN_NOT_READY = 6 /* There is no profile yet, or it lacks the curves for this question. */
+} copyplan_status;
+
+/* The message of this thread's latest failure, valid until its next one. Never NULL. */
+COPYPLAN_API const char* copyplan_last_error(void);
+
+/* Such as "0.1.0". */
+COPYPLAN_API const char* copyplan_version(void);
+
+/* ---- Vocabulary. Later versions may add values. ---- */
+
+typedef int32_t copyplan_direction;
+enum { COPYPLAN_H2D = 0, COPYPLAN_D2H = 1, COPYPLAN_ROUNDTRIP = 2 };
+
+/* What the caller has. */
+typedef int32_t copyplan_memory;
+enum {
+  COPYPLAN_MEMORY_PAGEABLE = 0,
+  COPYPLAN_MEMORY_FRESH = 1, /* Never touched. */
+  COPYPLAN_MEMORY_FILE = 2,  /* A mapped file. */
+  COPYPLAN_MEMORY_PINNED = 3,
+  COPYPLAN_MEMORY_ANY = 4 /* The caller will allocate as told. */
+};
+
+typedef int32_t copyplan_goal;
+enum { COPYPLAN_GOAL_TIME = 0, COPYPLAN_GOAL_CPU = 1 };
+
+/* The first half of a strategy: where the host bytes live. */
+typedef int32_t copyplan_allocation;
+enum {
+  COPYPLAN_ALLOCATION_PAGEABLE = 0,
+  COPYPLAN_ALLOCATION_REGISTERED = 1,
+  COPYPLAN_ALLOCATION_PINNED = 2,
+  COPYPLAN_ALLOCATION_WRITE_COMBINED = 3,
+  COPYPLAN_ALLOCATION_MANAGED = 4,
+  COPYPLAN_ALLOCATION_SVM = 5
+};
+
+/* The second half: how they cross. */
+typedef int32_t copyplan_transfer;
+enum {
+  COPYPLAN_TRANSFER_COPY = 0,
+  COPYPLAN_TRANSFER_MAP = 1,
+  COPYPLAN_TRANSFER_STAGED = 2,
+  COPYPLAN_TRANSFER_ZERO_COPY = 3,
+  COPYPLAN_TRANSFER_ON_DEMAND = 4,
+  COPYPLAN_TRANSFER_PREFETCH = 5,
+  COPYPLAN_TRANSFER_RECT = 6,
+  COPYPLAN_TRANSFER_LOOP = 7,
+  COPYPLAN_TRANSFER_BATCH = 8,
+  COPYPLAN_TRANSFER_PACKED = 9,
+  COPYPLAN_TRANSFER_KERNEL = 10
+};
+
+/* What an answer rests on. */
+typedef int32_t copyplan_basis;
+enum {
+  COPYPLAN_BASIS_MEASURED = 0,
+  COPYPLAN_BASIS_EXTRAPOLATED = 1,
+  COPYPLAN_BASIS_STALE = 2,
+  COPYPLAN_BASIS_IMPORTED = 3
+};
+
+/* Why a copy was made by the vendor's plain call although a plan might have done better. */
+typedef int32_t copyplan_fallback;
+enum {
+  COPYPLAN_FALLBACK_NONE = 0,
+  COPYPLAN_FALLBACK_NO_PROFILE = 1,
+  COPYPLAN_FALLBACK_NOT_YET_REPAID = 2, /* The ring would have cost more than it has saved so far. */
+  COPYPLAN_FALLBACK_RING_BUSY = 3,
+  COPYPLAN_FALLBACK_PINNING_FAILED = 4
+};
+
+/* Such as "no_profile". NULL for a value that this version does not know. */
+COPYPLAN_API const char* copyplan_fallback_name(copyplan_fallback fallback);
+
+/* Reads "15MB", "2**20", or a shape such as "1x17x80x64" with a dtype such as "float32". dtype may be NULL.
+ */
+COPYPLAN_API copyplan_status copyplan_parse_size(const char* text, const char* dtype, uint64_t* bytes);
+
+/* ---- Clients: where profiles come from. ---- */
+
+/* A client fetches a device's profile at the first question about it, and from then on a thread of its own
+ * watches for a newer one. Wherever a call takes a client, NULL stands for one with default options that the
+ * whole process shares. */
+typedef struct copyplan_client copyplan_client;
+
+/* Name at most one source. With none, the first that is set of COPYPLAN_SOCKET, COPYPLAN_DB and
+ * COPYPLAN_PROFILE; else the system's daemon if it runs; else the user's own database. */
+typedef struct copyplan_client_options {
+  size_t struct_size;
+  const char* socket;     /* A daemon's socket. */
+  const char* database;   /* A database, which is only read. */
+  const char* profile;    /* A file from `copyplan export`. */
+  double timeout_seconds; /* The longest wait for the daemon. Default 2. */
+  double refresh_seconds; /* How often to look for a newer profile. Default 2; negative for never. */
+} copyplan_client_options;
+
+/* Does no I/O, so it succeeds whether or not the source is there. options may be NULL. */
+COPYPLAN_API copyplan_status copyplan_client_open(const copyplan_client_options* options,
+                                                  copyplan_client** client);
+COPYPLAN_API void copyplan_client_free(copyplan_client* client);
+
+/* Looks for newer profiles now. If that fails, answers keep coming from the last ones. */
+COPYPLAN_API copyplan_status copyplan_client_refresh(copyplan_client* client);
+
+/* A selector such as "cuda:0" counts devices as the process that probed them did. These give the selector
+ * of the caller's own CUDA ordinal or cl_device_id, whatever CUDA_VISIBLE_DEVICES says. They load the driver,
+ * but open no context. */
+#define COPYPLAN_DEVICE_ID_SIZE 64
+COPYPLAN_API copyplan_status copyplan_cuda_device_id(int ordinal, char id[COPYPLAN_DEVICE_ID_SIZE]);
+COPYPLAN_API copyplan_status copyplan_opencl_device_id(void* cl_device, char id[COPYPLAN_DEVICE_ID_SIZE]);
+
+/* ---- Asking. It needs no GPU runtime. ---- */
+
+/* The options of `copyplan plan`. Zero or NULL leaves one at its default. */
+typedef struct copyplan_request {
+  size_t struct_size;
+  uint64_t bytes;     /* The whole payload. */
+  const char* device; /* "cuda:0", "opencl:1", an id, a UUID or a PCI address. */
+  copyplan_direction direction;
+  copyplan_memory memory;
+  uint64_t reuse; /* Transfers per buffer. */
+  uint64_t rows;
+  uint64_t pitch;
+  uint64_t device_pitch;
+  uint64_t pieces;
+  double gpu_passes;
+  double cpu_passes;
+  double compute_seconds;
+  const char* exclude; /* Strategies, with commas between. */
+  copyplan_goal goal;
+  int32_t threads;
+  uint64_t pin_budget; /* In bytes, or COPYPLAN_PIN_NOTHING. */
+} copyplan_request;
+
+#define COPYPLAN_PIN_NOTHING UINT64_MAX
+
+/* A full answer to one request. Its strings live as long as it does. */
+typedef struct copyplan_plan copyplan_plan;
+
+typedef struct copyplan_summary {
+  size_t struct_size;
+  const char* device_id;
+  const char* device_name;
+  copyplan_basis basis;
+  uint32_t candidates; /* At least 1. */
+  uint64_t from_bytes; /* The best candidate wins from here to to_bytes, inclusive. */
+  uint64_t to_bytes;   /* UINT64_MAX if there is no end. */
+  size_t notes;
+} copyplan_summary;
+
+typedef struct copyplan_candidate {
+  size_t struct_size;
+  const char* strategy; /* "allocation/transfer". It lives as long as the process. */
+  copyplan_allocation allocation;
+  copyplan_transfer transfer;
+  int32_t threads; /* Zero, like chunk_bytes, unless staged or packed. */
+  int32_t extrapolated;
+  uint64_t chunk_bytes;
+  uint64_t pinned_bytes;
+  double seconds; /* Per transfer, with setup_seconds / reuse. */
+  double low_seconds;
+  double high_seconds;
+  double setup_seconds;  /* Once per buffer. */
+  double warmup_seconds; /* Once per process; not in seconds. */
+  double cpu_seconds;
+} copyplan_candidate;
+
+COPYPLAN_API copyplan_status copyplan_plan_create(copyplan_client* client, const copyplan_request* request,
+                                                  copyplan_plan** plan);
+/* For bindings: the request is a JSON object, as the daemon's Plan method takes it. */
+COPYPLAN_API copyplan_status copyplan_plan_create_from_json(copyplan_client* client, const char* request,
+                                                            copyplan_plan** plan);
+COPYPLAN_API void copyplan_plan_free(copyplan_plan* plan);
+
+COPYPLAN_API copyplan_status copyplan_plan_summary(const copyplan_plan* plan, copyplan_summary* summary);
+/* Rank 0 is the best; the alternatives follow in order. */
+COPYPLAN_API copyplan_status copyplan_plan_candidate(const copyplan_plan* plan, size_t rank,
+                                                     copyplan_candidate* candidate);
+/* NULL past the last. */
+COPYPLAN_API const char* copyplan_plan_note(const copyplan_plan* plan, size_t index);
+/* All of the plan, in the form of `copyplan plan --json`. */
+COPYPLAN_API const char* copyplan_plan_json(const copyplan_plan* plan);
+
+/* A request prepared for every size, for hot loops. It follows re-probes by itself. */
+typedef struct copyplan_question copyplan_question;
+
+typedef struct copyplan_answer {
+  size_t struct_size;
+  const char* strategy; /* It lives as long as the process. */
+  copyplan_allocation allocation;
+  copyplan_transfer transfer;
+  int32_t threads;
+  int32_t extrapolated;
+  uint64_t chunk_bytes;
+  double seconds;
+  double warmup_seconds;
+} copyplan_answer;
+
+/* The request's bytes are ignored. NULL asks with every default. */
+COPYPLAN_API copyplan_status copyplan_question_create(copyplan_client* client,
+                                                      const copyplan_request* request,
+                                                      copyplan_question** question);
+COPYPLAN_API copyplan_status copyplan_question_create_from_json(copyplan_client* client, const char* request,
+                                                                copyplan_question** question);
+COPYPLAN_API void copyplan_question_free(copyplan_question* question);
+
+/* The best candidate for this size, with no allocation, lock or system call. The one exception is the first
+ * call in a forked child, which starts that process's watching thread. */
+COPYPLAN_API copyplan_status copyplan_question_ask(const copyplan_question* question, uint64_t bytes,
+                                                   copyplan_answer* answer);
+
+/* ---- Doing. ---- */
+
+/* Carries out plans on one device. It needs no profile: without one it makes the vendor's plain calls. It
+ * leaves the thread's current CUDA device and context as they were. Make one per device and keep it. */
+typedef struct copyplan_mover copyplan_mover;
+
+/* Takes the caller's own ordinal. It works in the thread's current context if that is on this device, else in
+ * the device's primary context, which is the CUDA runtime's. */
+COPYPLAN_API copyplan_status copyplan_mover_create_cuda(copyplan_client* client, int ordinal,
+                                                        copyplan_mover** mover);
+/* For every queue on this context and device. */
+COPYPLAN_API copyplan_status copyplan_mover_create_opencl(copyplan_client* client, void* cl_context,
+                                                          void* cl_device, copyplan_mover** mover);
+/* The same, for the context and device of a cl_command_queue. */
+COPYPLAN_API copyplan_status copyplan_mover_create_for_queue(copyplan_client* client, void* cl_queue,
+                                                             copyplan_mover** mover);
+/* The ring and its threads go once the mover's tickets have been freed too. */
+COPYPLAN_API void copyplan_mover_free(copyplan_mover* mover);
+
+/* The caller's ordinal of the device that owns a CUDA device pointer. */
+COPYPLAN_API copyplan_status copyplan_cuda_ordinal_of(const void* device_pointer, int* ordinal);
+
+/* For copyplan_request's device. It lives as long as the mover. */
+COPYPLAN_API const char* copyplan_mover_device_id(const copyplan_mover* mover);
+
+/* Sets up the staging ring and its threads now, not once they would have paid for themselves. */
+COPYPLAN_API copyplan_status copyplan_mover_prepare(copyplan_mover* mover);
+
+/* A fallback's cause in words, such as why there is no profile or what the driver said. Valid until this
+ * thread's next call of this function. Never NULL. */
+COPYPLAN_API const char* copyplan_mover_explain(const copyplan_mover* mover, copyplan_fallback fallback);
+
+/* How a copy was made. */
+typedef struct copyplan_outcome {
+  size_t struct_size;
+  const char* strategy; /* It lives as long as the process. */
+  copyplan_allocation allocation;
+  copyplan_transfer transfer;
+  int32_t threads;
+  copyplan_fallback fallback;
+  uint64_t chunk_bytes;
+} copyplan_outcome;
+
+/* In every copy below:
+ *  - device is a CUDA device pointer or a cl_mem, and device_offset counts bytes from it.
+ *  - stream is a cudaStream_t (NULL for the legacy default stream) or a cl_command_queue. The copy is ordered
+ *    after the work already in it, and later work in it sees the data.
+ *  - outcome may be NULL.
+ *  - The library sees for itself whether the host memory is pinned, and never leaves it registered.
+ *
+ * When one of the blocking forms returns, the host memory may be reused or freed, and a download may be read.
+ * The end of an upload may still be on its way: another stream must wait for this one before it reads it. */
+COPYPLAN_API copyplan_status copyplan_upload(copyplan_mover* mover, void* device, size_t device_offset,
+                                             const void* host, size_t bytes, void* stream,
+                                             copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_download(copyplan_mover* mover, void* host, const void* device,
+                                               size_t device_offset, size_t bytes, void* stream,
+                                               copyplan_outcome* outcome);
+
+/* `count` rows of `width` bytes. A pitch is the distance between the starts of rows; zero means the width. */
+typedef struct copyplan_rows {
+  size_t struct_size;
+  size_t width;
+  size_t count;
+  size_t host_pitch;
+  size_t device_pitch;
+} copyplan_rows;
+
+COPYPLAN_API copyplan_status copyplan_upload_rows(copyplan_mover* mover, void* device, size_t device_offset,
+                                                  const void* host, const copyplan_rows* rows, void* stream,
+                                                  copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_download_rows(copyplan_mover* mover, void* host, const void* device,
+                                                    size_t device_offset, const copyplan_rows* rows,
+                                                    void* stream, copyplan_outcome* outcome);
+
+/* Pieces may differ in size. Their destinations must overlap neither each other nor the list, which is read
+ * until the call returns. This struct will never grow. */
+typedef struct copyplan_piece {
+  void* host; /* An upload only reads through it. */
+  size_t device_offset;
+  size_t bytes;
+} copyplan_piece;
+
+/* With CUDA, device may be NULL, and then each device_offset is a whole device address. */
+COPYPLAN_API copyplan_status copyplan_upload_pieces(copyplan_mover* mover, void* device,
+                                                    const copyplan_piece* pieces, size_t count, void* stream,
+                                                    copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_download_pieces(copyplan_mover* mover, const void* device,
+                                                      const copyplan_piece* pieces, size_t count,
+                                                      void* stream, copyplan_outcome* outcome);
+
+/* An asynchronous copy. Its host memory is in use until copyplan_ticket_poll has reported it done, or
+ * copyplan_ticket_wait or copyplan_ticket_free has returned. An upload's source must hold its final bytes at
+ * the call. Use a ticket from one thread at a time. */
+typedef struct copyplan_ticket copyplan_ticket;
+
+COPYPLAN_API copyplan_status copyplan_upload_async(copyplan_mover* mover, void* device, size_t device_offset,
+                                                   const void* host, size_t bytes, void* stream,
+                                                   copyplan_ticket** ticket);
+COPYPLAN_API copyplan_status copyplan_download_async(copyplan_mover* mover, void* host, const void* device,
+                                                     size_t device_offset, size_t bytes, void* stream,
+                                                     copyplan_ticket** ticket);
+COPYPLAN_API copyplan_status copyplan_ticket_poll(copyplan_ticket* ticket, int* done);
+COPYPLAN_API copyplan_status copyplan_ticket_wait(copyplan_ticket* ticket, copyplan_outcome* outcome);
+/* Waits first, and drops any failure. */
+COPYPLAN_API void copyplan_ticket_free(copyplan_ticket* ticket);
+
+/* Host memory that the library allocated, or the registration of the caller's own. */
+typedef struct copyplan_buffer copyplan_buffer;
+
+/* Ordinary or pinned memory, whichever is cheaper over `reuse` transfers in this direction. */
+COPYPLAN_API copyplan_status copyplan_buffer_allocate(copyplan_mover* mover, size_t bytes,
+                                                      copyplan_direction direction, uint64_t reuse,
+                                                      copyplan_buffer** buffer);
+/* Pinned memory, from the vendor's call or from huge pages, whichever is faster at this size. */
+COPYPLAN_API copyplan_status copyplan_buffer_allocate_pinned(copyplan_mover* mover, size_t bytes,
+                                                             copyplan_buffer** buffer);
+/* Keeps the caller's memory pinned until the buffer is freed. Free the buffer before the memory. */
+COPYPLAN_API copyplan_status copyplan_buffer_register(copyplan_mover* mover, void* host, size_t bytes,
+                                                      copyplan_buffer** buffer);
+COPYPLAN_API void copyplan_buffer_free(copyplan_buffer* buffer);
+
+COPYPLAN_API void* copyplan_buffer_data(const copyplan_buffer* buffer);
+COPYPLAN_API size_t copyplan_buffer_size(const copyplan_buffer* buffer);
+COPYPLAN_API copyplan_allocation copyplan_buffer_allocation(const copyplan_buffer* buffer);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
