@@ -1,4 +1,4 @@
 copyplan_library(explain
   SOURCES
-    calls.cpp causes.cpp diagnosis.cpp instructions.cpp vendor_calls.cpp
+    calls.cpp causes.cpp cuda_recipes.cpp diagnosis.cpp instructions.cpp opencl_recipes.cpp
   PUBLIC copyplan_planner)

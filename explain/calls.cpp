@@ -1,82 +1,71 @@
 #include "explain/calls.hpp"
 
-#include <algorithm>
+#include <sstream>
 
 #include <fmt/core.h>
 
-#include "explain/vendor_calls.hpp"
-#include "planner/cost/strategy_set.hpp"
+#include "explain/recipes.hpp"
 
 namespace copyplan {
 namespace {
 
-bool runs_in_library(Strategy strategy) {
-  return uses_staging(strategy) || strategy.transfer == Transfer::kernel;
-}
-
-std::string library_copy(const PlanRequest& request, Strategy strategy, Direction direction,
-                         std::string_view stream) {
-  std::string_view suffix;
-  std::string_view what = "bytes";
-  if (strategy.transfer != Transfer::staged) {
-    suffix = request.rows ? "_rows" : "_pieces";
-    what = "&rows";
+TransferRecipe library_recipe(Strategy strategy, const PlanRequest& request) {
+  if (!traits(strategy).shaped()) {
+    return {.upload = "copyplan_upload(mover, device, 0, host, bytes, {stream}, NULL);",
+            .download = "copyplan_download(mover, host, device, 0, bytes, {stream}, NULL);"};
   }
-  const bool up = direction == Direction::h2d;
-  const std::string arguments = suffix == "_pieces"
-                                    ? "device, pieces, count"
-                                    : fmt::format("{}, {}", up ? "device, 0, host" : "host, device, 0", what);
-  return fmt::format("copyplan_{}{}(mover, {}, {}, NULL);", up ? "upload" : "download", suffix, arguments,
-                     stream);
+  if (request.rows) {
+    return {.upload = "copyplan_upload_rows(mover, device, 0, host, &rows, {stream}, NULL);",
+            .download = "copyplan_download_rows(mover, host, device, 0, &rows, {stream}, NULL);"};
+  }
+  return {.upload = "copyplan_upload_pieces(mover, device, pieces, count, {stream}, NULL);",
+          .download = "copyplan_download_pieces(mover, device, pieces, count, {stream}, NULL);"};
 }
 
-void append_lines(std::vector<std::string>& lines, const std::vector<std::string>& more) {
-  lines.insert(lines.end(), more.begin(), more.end());
-}
+constexpr BufferRecipe library_buffer{
+    .once = "copyplan_buffer_allocate_pinned(mover, {span}, &buffer);\nhost = copyplan_buffer_data(buffer);",
+    .finally = "copyplan_buffer_free(buffer);"};
 
 }  // namespace
 
 Calls calls_for(Api api, const Choice& choice, const PlanRequest& request) {
-  const Strategy strategy = choice.strategy;
-  const bool cuda = api == Api::cuda;
-  const bool library_buffer = choice.allocator == Allocator::huge_pages;
+  const auto add = [&](std::vector<std::string>& lines, std::string_view text, bool up = true) {
+    std::istringstream filled{fmt::format(
+        fmt::runtime(text), fmt::arg("stream", traits(api).stream_word),
+        fmt::arg("Verb", up ? "Write" : "Read"),
+        fmt::arg("span", request.rows && request.pitch ? "(height - 1) * pitch + width" : "bytes"),
+        fmt::arg("from", up ? "host" : "device"), fmt::arg("to", up ? "device" : "host"),
+        fmt::arg("From", up ? "Host" : "Device"), fmt::arg("To", up ? "Device" : "Host"))};
+    // No line comes twice, so that a round trip in place launches its kernel once.
+    for (std::string line; std::getline(filled, line);) {
+      if (std::ranges::count(lines, line) == 0) lines.push_back(line);
+    }
+  };
+  const CatalogueEntry& entry = traits(choice.strategy);
+  const ApiRecipes recipes = recipes_for(api);
+  const TransferRecipe* vendors =
+      entry.runs_in_library ? nullptr : row_for(recipes.transfers, entry.strategy);
+  const bool huge_pages = choice.allocator == Allocator::huge_pages;
+  const bool mallocs = request.memory == Memory::any && !entry.own_buffer;
+
   Calls calls;
-  if (runs_in_library(strategy) || library_buffer) {
-    calls.once = {"copyplan_client_open(NULL, &client);  // once per process, as is the mover",
-                  cuda ? "copyplan_mover_create_cuda(client, ordinal, &mover);"
-                       : "copyplan_mover_create_for_queue(client, queue, &mover);"};
-    if (uses_staging(strategy)) calls.once.emplace_back("copyplan_mover_prepare(mover);");
+  if (mallocs) add(calls.once, "host = malloc({span});");
+  if (vendors == nullptr || huge_pages) {
+    add(calls.once, "copyplan_client_open(NULL, &client);  // once per process, as is the mover");
+    add(calls.once, recipes.create_mover);
+    if (entry.uses_ring) add(calls.once, "copyplan_mover_prepare(mover);");
   }
+  const BufferRecipe* buffer = huge_pages ? &library_buffer : row_for(recipes.buffers, entry.strategy);
+  if (buffer != nullptr && request.memory != Memory::pinned) {
+    add(calls.once, entry.needs_kernel ? buffer->once_for_kernel : buffer->once);
+    add(calls.finally, buffer->finally);
+  }
+  if (mallocs) add(calls.finally, "free(host);");
 
-  const std::string_view span = request.rows && request.pitch ? "(height - 1) * pitch + width" : "bytes";
-  if (library_buffer) {
-    calls.once.push_back(fmt::format("copyplan_buffer_allocate_pinned(mover, {}, &buffer);", span));
-    calls.once.emplace_back("host = copyplan_buffer_data(buffer);");
-    calls.finally = {"copyplan_buffer_free(buffer);"};
-  } else if (request.memory != Memory::pinned) {
-    const Calls life = cuda ? cuda_buffer_calls(strategy, span) : opencl_buffer_calls(strategy, span);
-    append_lines(calls.once, life.once);
-    calls.finally = life.finally;
-    if (request.memory == Memory::any &&
-        (strategy.allocation == Allocation::pageable || strategy.allocation == Allocation::registered)) {
-      calls.once.insert(calls.once.begin(), fmt::format("host = malloc({});", span));
-      calls.finally.emplace_back("free(host);");
-    }
-  }
-
-  for (const Direction direction : legs_of(request.direction)) {
-    if (runs_in_library(strategy)) {
-      calls.each.push_back(library_copy(request, strategy, direction, cuda ? "stream" : "queue"));
-      continue;
-    }
-    // A round trip in place launches its kernel once.
-    for (std::string& line :
-         cuda ? cuda_transfer_calls(strategy, direction) : opencl_transfer_calls(strategy, direction)) {
-      if (std::find(calls.each.begin(), calls.each.end(), line) == calls.each.end())
-        calls.each.push_back(std::move(line));
-    }
-  }
-  if (!runs_in_library(strategy)) append_lines(calls.each, wait_calls(api, choice.wait));
+  const TransferRecipe transfer = vendors != nullptr ? *vendors : library_recipe(entry.strategy, request);
+  if (request.direction != Direction::d2h) add(calls.each, transfer.upload);
+  if (request.direction != Direction::h2d) add(calls.each, transfer.download, false);
+  if (vendors != nullptr) add(calls.each, choice.wait == Wait::spin ? recipes.spin : recipes.block);
   return calls;
 }
 

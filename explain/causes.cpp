@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "explain/calls.hpp"
 #include "planner/cost/usual_cost.hpp"
 #include "planner/plan_notes.hpp"
 
@@ -14,10 +13,6 @@ namespace {
 
 // From PCIe 5 x16 down to PCIe 1 x4.
 constexpr double widest_link_range = 64;
-
-Bytes bytes_moved(const PlanRequest& request) {
-  return request.bytes * (request.direction == Direction::roundtrip ? 2 : 1);
-}
 
 std::string time_and_rate(const PlanRequest& request, Seconds time) {
   return fmt::format("{} ({})", format_time(time), format_rate(bytes_moved(request), time));
@@ -28,8 +23,6 @@ std::uint64_t to_two_digits(double count) {
   const double step = std::pow(10, std::max(0.0, std::floor(std::log10(count)) - 1));
   return static_cast<std::uint64_t>(std::round(count / step) * step);
 }
-
-std::string_view finish_call(Api api) { return api == Api::cuda ? "cudaStreamSynchronize" : "clFinish"; }
 
 // Of one use of a buffer in that memory.
 std::optional<Seconds> time_from(const Profile& profile, PlanRequest request, Memory memory,
@@ -130,7 +123,7 @@ std::vector<Cause> unmeasured_causes(const Profile& profile, const Diagnosis& di
                     .evidence = fmt::format("It took {} as long as in the probe.",
                                             format_ratio(diagnosis.observed / expected)),
                     .remedy = fmt::format("Call {} before starting the timer, and time it on an idle host.",
-                                          finish_call(profile.device.api))});
+                                          traits(profile.device.api).finish_call)});
   // A slower link hardly shows in a copy that is mostly overhead, be it of one call or of many.
   const Readings& readings = profile.readings;
   const Seconds on_link = readings.upload * (static_cast<double>(bytes_moved(request)) /
@@ -163,7 +156,7 @@ std::vector<Cause> unmeasured_causes(const Profile& profile, const Diagnosis& di
 }
 
 std::vector<Cause> causes_outside_the_copy(const Profile& profile, const Diagnosis& diagnosis) {
-  const Api api = profile.device.api;
+  const ApiTraits& api = traits(profile.device.api);
   const Seconds expected = diagnosis.expected.timing.seconds;
   std::vector<Cause> causes;
   causes.push_back({.id = "queued_work",
@@ -174,7 +167,7 @@ std::vector<Cause> causes_outside_the_copy(const Profile& profile, const Diagnos
                         format_time(expected), format_time(diagnosis.observed - expected)),
                     .remedy = fmt::format(
                         "Finish the {} ({}) before starting the timer, and time the kernels on their own.",
-                        api == Api::cuda ? "stream" : "queue", finish_call(api))});
+                        api.stream_word, api.finish_call)});
   causes.push_back({.id = "first_use",
                     .summary = "A first run also compiles kernels and sets up the context",
                     .evidence = "That is paid once per process, by whichever call first waits.",
@@ -183,20 +176,20 @@ std::vector<Cause> causes_outside_the_copy(const Profile& profile, const Diagnos
   return causes;
 }
 
-std::vector<Cause> causes_of_haste(const Diagnosis& diagnosis, Seconds fastest) {
+std::vector<Cause> too_fast_causes(const Diagnosis& diagnosis, Seconds fastest) {
   const PlanRequest& request = diagnosis.plan.request;
   const std::string evidence =
       fmt::format("Yours would be {}; the fastest measured way takes {}.",
                   format_rate(bytes_moved(request), diagnosis.observed), time_and_rate(request, fastest));
-  return {
-      {.id = "only_enqueued",
-       .summary = "Only the enqueue was timed",
-       .evidence = evidence,
-       .remedy = fmt::format("Call {} before stopping the timer.", finish_call(diagnosis.plan.device.api))},
-      {.id = "nothing_moved",
-       .summary = "Fewer bytes moved than the size says",
-       .evidence = "A map, or a copy that failed, may move nothing until a kernel needs the data.",
-       .remedy = "Check the call's status, its size in bytes, and the data at the far end."}};
+  return {{.id = "only_enqueued",
+           .summary = "Only the enqueue was timed",
+           .evidence = evidence,
+           .remedy = fmt::format("Call {} before stopping the timer.",
+                                 traits(diagnosis.plan.device.api).finish_call)},
+          {.id = "nothing_moved",
+           .summary = "Fewer bytes moved than the size says",
+           .evidence = "A map, or a copy that failed, may move nothing until a kernel needs the data.",
+           .remedy = "Check the call's status, its size in bytes, and the data at the far end."}};
 }
 
 }  // namespace copyplan

@@ -19,6 +19,6 @@ std::vector<Cause> unmeasured_causes(const Profile& profile, const Diagnosis& di
 std::vector<Cause> causes_outside_the_copy(const Profile& profile, const Diagnosis& diagnosis);
 
 // `fastest` is the least that any strategy takes.
-std::vector<Cause> causes_of_haste(const Diagnosis& diagnosis, Seconds fastest);
+std::vector<Cause> too_fast_causes(const Diagnosis& diagnosis, Seconds fastest);
 
 }  // namespace copyplan

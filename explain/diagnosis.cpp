@@ -10,7 +10,6 @@
 #include "explain/calls.hpp"
 #include "explain/causes.hpp"
 #include "planner/advisor.hpp"
-#include "planner/cost/batching.hpp"
 #include "planner/cost/usual_cost.hpp"
 
 namespace copyplan {
@@ -21,8 +20,8 @@ constexpr double ordinary_scatter = 1.5;
 
 // Nothing outruns a link. Memory that the device shares with the host is several times faster from the CPU's
 // cache.
-constexpr double haste_over_link = 0.75;
-constexpr double haste_in_shared_memory = 0.25;
+constexpr double too_fast_over_link = 0.75;
+constexpr double too_fast_in_shared_memory = 0.25;
 
 // A link that fell from its top speed to its lowest is about this much slower.
 constexpr double worst_link_factor = 16;
@@ -47,7 +46,7 @@ CostedChoice expected_for(const Profile& profile, PlanRequest request) {
 // By any strategy, from any memory that is ready.
 Seconds fastest_transfer(const Profile& profile, const Diagnosis& diagnosis) {
   const ServedProfile unlimited{.profile = profile};
-  PlanRequest request = as_practised(diagnosis.plan.request);
+  PlanRequest request = without_limits(diagnosis.plan.request);
   Seconds fastest = diagnosis.expected.transfer;
   for (const Memory memory : {Memory::pageable, Memory::pinned}) {
     request.memory = memory;
@@ -66,8 +65,7 @@ std::vector<Cause> fitting_causes(std::vector<Cause> causes, const Diagnosis& di
   std::erase_if(causes, [&](const Cause& cause) {
     return *cause.predicted < expected * close_fit || misfit(cause) > loose_fit;
   });
-  std::stable_sort(causes.begin(), causes.end(),
-                   [&](const Cause& a, const Cause& b) { return misfit(a) < misfit(b); });
+  std::ranges::stable_sort(causes, {}, misfit);
   return causes;
 }
 
@@ -86,20 +84,17 @@ void judge_too_fast(Diagnosis& diagnosis, Seconds fastest) {
   diagnosis.verdict = Verdict::too_fast;
   diagnosis.summary = fmt::format("Too fast: the data cannot have moved in {}; {}.",
                                   format_time(diagnosis.observed), expectation(diagnosis));
-  diagnosis.causes = causes_of_haste(diagnosis, fastest);
+  diagnosis.causes = too_fast_causes(diagnosis, fastest);
   diagnosis.most_saved = saving_from(diagnosis.expected.timing.seconds, diagnosis.plan);
 }
 
 void judge_as_expected(Diagnosis& diagnosis) {
   const TransferPlan& plan = diagnosis.plan;
   diagnosis.verdict = Verdict::as_expected;
-  diagnosis.summary = fmt::format("As expected: {}, and yours took {}.", expectation(diagnosis),
-                                  format_time(diagnosis.observed));
-  if (diagnosis.observed * ordinary_scatter < diagnosis.expected.timing.seconds) {
-    diagnosis.summary = fmt::format("Fast, yet possible: {}, and yours took {}.", expectation(diagnosis),
-                                    format_time(diagnosis.observed));
-    diagnosis.notes.emplace_back("The data may be in the CPU's cache, or pinned or staged already.");
-  }
+  const bool fast = diagnosis.observed * ordinary_scatter < diagnosis.expected.timing.seconds;
+  diagnosis.summary = fmt::format("{}: {}, and yours took {}.", fast ? "Fast, yet possible" : "As expected",
+                                  expectation(diagnosis), format_time(diagnosis.observed));
+  if (fast) diagnosis.notes.emplace_back("The data may be in the CPU's cache, or pinned or staged already.");
   if (plan.best.choice.strategy != diagnosis.expected.choice.strategy)
     diagnosis.most_saved = saving_from(diagnosis.observed, plan);
   diagnosis.next_step =
@@ -148,7 +143,8 @@ Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const Pla
   const Timing& expected = diagnosis.expected.timing;
   const Seconds fastest = fastest_transfer(profile, diagnosis);
 
-  if (took < fastest * (profile.device.kind == DeviceKind::gpu ? haste_over_link : haste_in_shared_memory)) {
+  if (took <
+      fastest * (profile.device.kind == DeviceKind::gpu ? too_fast_over_link : too_fast_in_shared_memory)) {
     judge_too_fast(diagnosis, fastest);
   } else if (took <= std::max(expected.high, expected.seconds * ordinary_scatter)) {
     judge_as_expected(diagnosis);

@@ -20,8 +20,7 @@ struct Cause {
   std::string summary;
   std::string evidence;
   std::string remedy;
-  std::optional<Seconds>
-      predicted;  // What the copy would take if this were the cause, where that is measured.
+  std::optional<Seconds> predicted;  // What the copy would take with this cause, where that is measured.
 };
 
 struct Diagnosis {

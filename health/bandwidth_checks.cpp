@@ -18,9 +18,7 @@ struct Comparison {
 };
 
 Finding grade_rates(Check check, const Device& device, const std::vector<Comparison>& comparisons) {
-  const Comparison& worst =
-      *std::min_element(comparisons.begin(), comparisons.end(),
-                        [](const auto& a, const auto& b) { return a.share() < b.share(); });
+  const Comparison& worst = *std::ranges::min_element(comparisons, {}, &Comparison::share);
   Finding finding{check, Grade::pass, fmt::format("at {:.0f}% of {}", 100 * worst.share(), worst.whose)};
   for (const Comparison& each : comparisons) {
     finding.evidence.push_back(fmt::format("{}: {} against {}",
@@ -38,8 +36,7 @@ Finding grade_rates(Check check, const Device& device, const std::vector<Compari
   finding.grade = worst.share() < fail_below_share ? Grade::fail : Grade::warn;
   finding.fix =
       "If the link passes, look at what lies behind it: the PCIe switch's uplink (lspci -tv), traffic from "
-      "other "
-      "devices on that switch, the IOMMU's mode, and missing memory channels.";
+      "other devices on that switch, the IOMMU's mode, and missing memory channels.";
   return finding;
 }
 
@@ -55,12 +52,12 @@ Finding check_bandwidth_history(const CheckedDevice& subject) {
   const Readings* readings = subject.readings();
   if (!readings) return {Check::bandwidth_history, Grade::unknown, "it has not been measured"};
 
-  // Stored readings are the history's newest entry, which is no witness for itself.
+  // Stored readings are the history's newest entry, which must not be compared with itself.
   std::span<const HistoryEntry> past = subject.record->history;
   if (!subject.fresh() && !past.empty()) past = past.subspan(1);
 
   std::vector<Comparison> comparisons;
-  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+  for (const Direction direction : both_directions) {
     const auto past_best = best_rate(subject.device(), past, *readings, direction);
     if (!past_best || rate_of(*readings, direction) == 0) continue;
     comparisons.push_back({direction, rate_of(*readings, direction), past_best->bytes_per_second,
@@ -80,7 +77,7 @@ Finding check_bandwidth_siblings(const CheckedDevice& subject, std::span<const C
 
   // The fastest is the yardstick, so that a host on which most links have degraded does not pass.
   std::vector<Comparison> comparisons;
-  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+  for (const Direction direction : both_directions) {
     Comparison fastest{direction, rate_of(*readings, direction)};
     for (const CheckedDevice& other : all) {
       const Readings* theirs = other.readings();

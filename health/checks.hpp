@@ -51,7 +51,7 @@ Finding check_bandwidth_siblings(const CheckedDevice& subject, std::span<const C
                                  const HostFacts& host);
 Finding check_numa(const CheckedDevice& subject, const HostFacts& host);
 Finding check_overlap(const CheckedDevice& subject);
-Finding check_implicit_transfers(const CheckedDevice& subject);  // For OpenCL devices.
+Finding check_implicit_transfers(const CheckedDevice& subject);  // Where the API has them.
 Finding check_profile(const CheckedDevice& subject);
 Finding check_strategies(const CheckedDevice& subject);
 

@@ -10,7 +10,8 @@ std::vector<Finding> run_device_checks(const CheckedDevice& subject, std::span<c
   std::vector findings{check_device(subject, host),      check_link(subject, host),
                        check_bandwidth_history(subject), check_bandwidth_siblings(subject, all, host),
                        check_numa(subject, host),        check_overlap(subject)};
-  if (subject.device().api == Api::opencl) findings.push_back(check_implicit_transfers(subject));
+  if (traits(subject.device().api).has_implicit_transfers)
+    findings.push_back(check_implicit_transfers(subject));
   findings.push_back(check_profile(subject));
   findings.push_back(check_strategies(subject));
   return findings;
@@ -22,7 +23,7 @@ bool rests_on_spot_check(const Finding& finding, const CheckedDevice& subject) {
   return subject.fresh() && finding.check != Check::implicit_transfers;
 }
 
-void weigh_second_opinion(Finding& first, const Finding& second, const CheckedDevice& again) {
+void confirm_or_downgrade(Finding& first, const Finding& second, const CheckedDevice& again) {
   if (!rests_on_spot_check(second, again)) {
     first.evidence.push_back("Not confirmed, as it could not be measured again: " + again.spot.reason);
   } else if (second.grade == Grade::fail) {
@@ -35,17 +36,17 @@ void weigh_second_opinion(Finding& first, const Finding& second, const CheckedDe
 }
 
 std::vector<Finding> examine_device(const CheckedDevice& subject, std::span<const CheckedDevice> all,
-                                    const HostFacts& host, const DoctorInput& examination) {
+                                    const HostFacts& host, const DoctorInput& input) {
   std::vector<Finding> findings = run_device_checks(subject, all, host);
   const auto suspect = [&](const Finding& finding) {
     return finding.grade == Grade::fail && rests_on_spot_check(finding, subject);
   };
   if (std::any_of(findings.begin(), findings.end(), suspect)) {
-    const HostFacts host_again = examination.read_host();
-    const CheckedDevice again{subject.record, examination.measure(*subject.record)};
+    const HostFacts host_again = input.read_host();
+    const CheckedDevice again{subject.record, input.measure(*subject.record)};
     const std::vector<Finding> second = run_device_checks(again, all, host_again);
     for (std::size_t i = 0; i < findings.size(); ++i) {
-      if (suspect(findings[i])) weigh_second_opinion(findings[i], second[i], again);
+      if (suspect(findings[i])) confirm_or_downgrade(findings[i], second[i], again);
     }
   }
   for (Finding& finding : findings) finding.device_id = subject.device().id;
@@ -54,24 +55,24 @@ std::vector<Finding> examine_device(const CheckedDevice& subject, std::span<cons
 
 }  // namespace
 
-std::vector<Finding> examine(const DoctorInput& examination) {
+std::vector<Finding> examine(const DoctorInput& input) {
   const auto wanted = [&](const DeviceRecord& record) {
-    return examination.only_device_id.empty() || examination.only_device_id == record.status.device.id;
+    return input.only_device_id.empty() || input.only_device_id == record.status.device.id;
   };
   // Before any load, so that it shows the links as they idle.
-  const HostFacts host = examination.read_host();
+  const HostFacts host = input.read_host();
 
   std::vector<CheckedDevice> subjects;
-  for (const DeviceRecord& record : examination.records) {
-    const bool measuring = examination.measure && wanted(record);
+  for (const DeviceRecord& record : input.records) {
+    const bool measuring = input.measure && wanted(record);
     subjects.push_back(
-        {&record, measuring ? examination.measure(record) : SpotCheck{.reason = "measuring was turned off"}});
+        {&record, measuring ? input.measure(record) : SpotCheck{.reason = "measuring was turned off"}});
   }
 
   std::vector<Finding> findings;
   for (const CheckedDevice& subject : subjects) {
     if (!wanted(*subject.record)) continue;
-    const std::vector<Finding> own = examine_device(subject, subjects, host, examination);
+    const std::vector<Finding> own = examine_device(subject, subjects, host, input);
     findings.insert(findings.end(), own.begin(), own.end());
   }
   if (subjects.empty()) findings.push_back({Check::device, Grade::unknown, "no device was found"});

@@ -18,6 +18,6 @@ struct DoctorInput {
 
 // Measures each device, runs every check, and measures again those that fail one. A failure that repeats is
 // confirmed; one that does not becomes a warning. The findings come device by device, and then the host's.
-std::vector<Finding> examine(const DoctorInput& examination);
+std::vector<Finding> examine(const DoctorInput& input);
 
 }  // namespace copyplan

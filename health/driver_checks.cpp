@@ -12,12 +12,8 @@ namespace {
 // Copies either take turns with a kernel or run beside it, so the measured shares lie near 0 or 1.
 constexpr double overlapping_share = 0.5;
 
-bool beside_kernel_from_pinned(const Overlap& overlap) {
-  return overlap.partner == Partner::kernel && overlap.strategy.allocation == Allocation::pinned;
-}
-
 bool is_plain_overlap(const Overlap& overlap) {
-  return beside_kernel_from_pinned(overlap) && overlap.strategy == pinned_copy && !overlap.profiling;
+  return overlap.partner == Partner::kernel && overlap.strategy == pinned_copy && !overlap.profiling;
 }
 
 // The least share that a plain pinned copy hid, in either direction.
@@ -38,8 +34,7 @@ std::string spell_overlap(const Overlap& overlap) {
 
 bool once_overlapped(const CheckedDevice& subject) {
   constexpr double clearly = 0.8;
-  const auto& history = subject.record->history;
-  return std::any_of(history.begin(), history.end(), [](const HistoryEntry& entry) {
+  return std::ranges::any_of(subject.record->history, [](const HistoryEntry& entry) {
     return !entry.imported && plain_share(entry.readings).value_or(0) >= clearly;
   });
 }
@@ -54,8 +49,7 @@ Finding without_overlap(const CheckedDevice& subject, double share) {
   }
   finding.fix =
       "Unset CUDA_LAUNCH_BLOCKING and CUDA_DEVICE_MAX_CONNECTIONS, detach any profiler, and check that the "
-      "device "
-      "or its partition has a copy engine.";
+      "device or its partition has a copy engine.";
   if (share < hardly && subject.device().kind == DeviceKind::gpu && once_overlapped(subject)) {
     finding.grade = Grade::fail;
     finding.summary += ", though they overlapped in an earlier probe";
@@ -105,7 +99,7 @@ Finding check_overlap(const CheckedDevice& subject) {
   bool profiling_serialises = false;
   bool rectangles_serialise = false;
   for (const Overlap& overlap : readings->overlaps) {
-    if (!beside_kernel_from_pinned(overlap)) continue;
+    if (overlap.partner != Partner::kernel || overlap.strategy.allocation != Allocation::pinned) continue;
     const bool exception = overlaps && overlap.hidden_share() < overlapping_share;
     if (exception || is_plain_overlap(overlap)) finding.evidence.push_back(spell_overlap(overlap));
     profiling_serialises |= exception && overlap.profiling && overlap.strategy == pinned_copy;
@@ -131,8 +125,7 @@ Finding check_implicit_transfers(const CheckedDevice& subject) {
             "Run: copyplan probe --device " + label_of(subject.device())};
   }
   const auto& lives = profile->buffer_lives;
-  const auto found = std::find_if(lives.begin(), lives.end(),
-                                  [](const BufferLife& life) { return life.flags == "CL_MEM_READ_WRITE"; });
+  const auto found = std::ranges::find(lives, "CL_MEM_READ_WRITE", &BufferLife::flags);
   const BufferLife plain = found == lives.end() ? BufferLife{} : *found;
 
   Finding finding{Check::implicit_transfers, Grade::pass,
@@ -143,18 +136,15 @@ Finding check_implicit_transfers(const CheckedDevice& subject) {
                   format_time(lives.front().one_copy))};
   finding.table = {{"Flags", "Create", "Launch 1", "Launch 2", "Release", "A transfer at"}};
   std::string quiet_flags;
-  int moving = 0;
   for (const BufferLife& life : lives) {
     const std::string when = when_data_moves(life, plain);
     finding.table.push_back({life.flags, spell_extra(life.create), spell_extra(life.first_launch),
                              spell_extra(life.later_launch), spell_extra(life.release),
                              when.empty() ? "-" : when});
-    if (when.empty()) {
-      quiet_flags += (quiet_flags.empty() ? "" : " or ") + life.flags;
-    } else {
-      ++moving;
-    }
+    if (when.empty()) quiet_flags += (quiet_flags.empty() ? "" : " or ") + life.flags;
   }
+  const auto moving =
+      std::ranges::count_if(lives, [&](auto& life) { return !when_data_moves(life, plain).empty(); });
   if (moving == 0) return finding;
 
   finding.grade = quiet_flags.empty() ? Grade::fail : Grade::warn;

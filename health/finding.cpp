@@ -2,13 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 namespace copyplan {
 
 bool has_confirmed_failure(std::span<const Finding> findings) {
-  return std::any_of(findings.begin(), findings.end(),
-                     [](const Finding& finding) { return finding.confirmed; });
+  return std::ranges::any_of(findings, &Finding::confirmed);
 }
 
 std::string tally(std::span<const Finding> findings) {

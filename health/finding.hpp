@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,9 +30,14 @@ constexpr auto names_of(Check /*tag*/) {
                  "opencl_registration");
 }
 
-// From best to worst.
 enum class Grade { pass, unknown, warn, fail };
 constexpr auto names_of(Grade /*tag*/) { return spelled("pass", "unknown", "warn", "fail"); }
+
+// From 0 for the best grade. The metrics publish it.
+constexpr int severity_of(Grade grade) {
+  constexpr std::array rising{Grade::pass, Grade::unknown, Grade::warn, Grade::fail};
+  return static_cast<int>(std::ranges::find(rising, grade) - rising.begin());
+}
 
 // Its first row holds the headings.
 using EvidenceTable = std::vector<std::vector<std::string>>;

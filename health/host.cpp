@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <fstream>
 
+#include "planner/model/readings.hpp"
+
 namespace copyplan {
 namespace {
 
@@ -36,17 +38,11 @@ std::optional<Number> leading_number(std::string_view text) {
   return number;
 }
 
-// From "16.0 GT/s PCIe".
-int generation_of(std::string_view speed) {
-  constexpr std::array whole_transfers{2, 5, 8, 16, 32, 64, 128};
-  const auto* found = std::find(whole_transfers.begin(), whole_transfers.end(), leading_number<int>(speed));
-  return found == whole_transfers.end() ? 0 : static_cast<int>(found - whole_transfers.begin()) + 1;
-}
-
 LinkSpeed read_link(const fs::path& folder, const std::string& prefix) {
-  constexpr int widest = 32;  // A device without a link reports 63 or 255.
-  const int width = leading_number<int>(read_field(folder / (prefix + "_link_width"))).value_or(0);
-  return {generation_of(read_field(folder / (prefix + "_link_speed"))), width <= widest ? width : 0};
+  const auto number = [&](const char* name) {
+    return leading_number<int>(read_field(folder / (prefix + name))).value_or(0);
+  };
+  return {pcie_generation(number("_link_speed")), pcie_lanes(number("_link_width"))};
 }
 
 PciFacts read_pci(const fs::path& root, const std::string& address) {
@@ -148,8 +144,7 @@ std::vector<std::string> find_opencl_libraries(const fs::path& root) {
 }  // namespace
 
 PciFacts HostFacts::pci_of(const Device& device) const {
-  const auto found = std::find_if(pci.begin(), pci.end(),
-                                  [&](const PciFacts& facts) { return facts.address == device.pci_address; });
+  const auto found = std::ranges::find(pci, device.pci_address, &PciFacts::address);
   return found == pci.end() ? PciFacts{} : *found;
 }
 

@@ -100,10 +100,8 @@ Finding check_opencl_registration(const HostFacts& host) {
   }
   for (const std::string& library : host.opencl_libraries) {
     const std::string_view stem = library_stem(library);
-    if (std::any_of(icds.begin(), icds.end(),
-                    [&](const IcdFile& icd) { return library_stem(icd.library) == stem; })) {
-      continue;
-    }
+    const auto names_it = [&](const IcdFile& icd) { return library_stem(icd.library) == stem; };
+    if (std::ranges::any_of(icds, names_it)) continue;
     const bool overridden = host.icd_source != "/etc/OpenCL/vendors";
     warn(library + " is installed but not registered, so its devices are hidden",
          overridden ? fmt::format("Unset OCL_ICD_VENDORS, or name {} in an .icd file there", library)

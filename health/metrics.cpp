@@ -7,7 +7,6 @@
 #include <initializer_list>
 #include <iterator>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
 #include "health/doctor.hpp"
 #include "planner/advisor.hpp"
@@ -59,8 +58,6 @@ class Family {
 };
 
 double epoch_seconds(Timestamp time) { return static_cast<double>(time.time_since_epoch().count()); }
-
-constexpr std::array both_directions{Direction::h2d, Direction::d2h};
 
 void write_readings(std::string& out, std::span<const DeviceRecord> records) {
   Family rate{"bandwidth_bytes_per_second",
@@ -116,19 +113,12 @@ void write_crossovers(std::string& out, std::span<const DeviceRecord> records) {
   for (const DeviceRecord& record : records) {
     if (!record.served) continue;
     for (const Direction direction : both_directions) {
-      try {
-        const Advisor advisor{record.served, {.direction = direction}};
-        std::vector<Strategy> seen;
-        for (const Range& range : advisor.ranges()) {
-          if (std::find(seen.begin(), seen.end(), range.strategy) != seen.end()) continue;
-          seen.push_back(range.strategy);
-          crossover.add(record.status.device, static_cast<double>(range.from_bytes),
-                        {{"direction", name_of(direction)}, {"strategy", name_of(range.strategy)}});
-        }
-      } catch (const Exception&) {
-        // Where every strategy is forbidden or unmeasured there is no crossover, and the rest must still go
-        // out.
-        continue;
+      std::vector<Strategy> seen;
+      for (const Range& range : winners(record.served, {.direction = direction})) {
+        if (std::ranges::count(seen, range.strategy) > 0) continue;
+        seen.push_back(range.strategy);
+        crossover.add(record.status.device, static_cast<double>(range.from_bytes),
+                      {{"direction", name_of(direction)}, {"strategy", name_of(range.strategy)}});
       }
     }
   }
@@ -145,7 +135,7 @@ void write_checks(std::string& out, std::span<const DeviceRecord> records, const
           finding.check == Check::profile) {
         continue;
       }
-      checks.add(record.status.device, static_cast<int>(finding.grade), {{"check", name_of(finding.check)}});
+      checks.add(record.status.device, severity_of(finding.grade), {{"check", name_of(finding.check)}});
     }
   }
   checks.write(out);

@@ -61,9 +61,7 @@ Finding link_without_load(const PciFacts& pci) {
                       spell_link(pci.now), spell_link(pci.card))};
 }
 
-bool holds_node(const std::vector<int>& nodes, int node) {
-  return std::find(nodes.begin(), nodes.end(), node) != nodes.end();
-}
+bool holds_node(const std::vector<int>& nodes, int node) { return std::ranges::count(nodes, node) > 0; }
 
 // The far node's time over the near node's. Zero if it was not measured.
 double far_penalty(const Readings* readings) {
@@ -92,8 +90,7 @@ Finding grade_far_node(const CheckedDevice& subject, const Readings& readings, c
     finding.summary += fmt::format(", and this process may not use node {}'s memory", node);
     finding.fix = fmt::format(
         "Add node {} to the job's cpuset.mems: Cores= in Slurm's gres.conf, or the single-numa-node policy "
-        "of "
-        "the kubelet's topology manager.",
+        "of the kubelet's topology manager.",
         node);
   }
   return finding;

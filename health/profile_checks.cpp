@@ -1,8 +1,6 @@
 // Whether the advice that is being served can be trusted.
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/text.hpp"
 #include "health/checks.hpp"
 
@@ -71,10 +69,9 @@ Finding check_strategies(const CheckedDevice& subject) {
   const Unavailable* pinning = profile->why_unavailable(pinned_copy);
   const bool should_pin = pinning ? pinning->failed : profile->readings.strategy == pinned_copy;
   const Policy& policy = subject.record->served->policy;
-  const bool may_pin = !policy.pin_budget && std::find(policy.forbidden.begin(), policy.forbidden.end(),
-                                                       pinned_copy) == policy.forbidden.end();
+  const bool may_pin = !policy.pin_budget && !policy.forbids(pinned_copy);
   const Readings* readings = subject.readings();
-  if (should_pin && may_pin && readings && readings->strategy.allocation == Allocation::pageable) {
+  if (should_pin && may_pin && readings && !traits(readings->strategy).page_locked) {
     finding.grade = Grade::fail;
     finding.summary = "the device should be able to use pinned memory, and cannot";
     finding.fix = "Check the memlock limit, the host's free memory, and the kernel's log for IOMMU errors.";

@@ -30,7 +30,7 @@ std::string rate_drift(const Profile& profile, const Readings& now, double toler
   constexpr double least_for_cpu = 4;
   if (profile.device.kind == DeviceKind::cpu) tolerance = std::max(tolerance, least_for_cpu);
   if (!comparable(profile.readings, now)) return {};
-  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+  for (const Direction direction : both_directions) {
     const double before = rate_of(profile.readings, direction);
     const double after = rate_of(now, direction);
     if (std::min(before, after) > 0 && std::max(before, after) > (1 + tolerance) * std::min(before, after)) {

@@ -21,11 +21,11 @@ namespace {
 std::vector<RuledOut> ruled_out_at(const CostModel& model, const Extent& extent) {
   const StrategySet& strategies = model.strategies(extent);
   std::vector<RuledOut> ruled_out = strategies.ruled_out;
-  for (const Eligible& eligible : strategies.eligible) {
-    if (model.within_budget(eligible, extent)) continue;
-    ruled_out.push_back({eligible.strategy, fmt::format("it pins {}, over the budget of {}",
-                                                        format_size(model.pinned_by(eligible, extent)),
-                                                        format_size(*model.pin_budget()))});
+  for (const EligibleStrategy& option : strategies.eligible) {
+    if (model.within_budget(option, extent)) continue;
+    ruled_out.push_back({option.strategy, fmt::format("it pins {}, over the budget of {}",
+                                                      format_size(model.pinned_by(option, extent)),
+                                                      format_size(*model.pin_budget()))});
   }
   return ruled_out;
 }
@@ -47,9 +47,8 @@ std::vector<RuledOut> ruled_out_at(const CostModel& model, const Extent& extent)
 
 void sort_best_first(std::vector<CostedChoice>& candidates, Goal goal) {
   // Strategies that cost the same keep the catalogue's order.
-  std::sort(candidates.begin(), candidates.end(), [&](const CostedChoice& a, const CostedChoice& b) {
-    const double difference = score_of(a, goal) - score_of(b, goal);
-    return difference != 0 ? difference < 0 : find_entry(a.choice.strategy) < find_entry(b.choice.strategy);
+  std::ranges::sort(candidates, {}, [&](const CostedChoice& candidate) {
+    return std::pair{score_of(candidate, goal), find_entry(candidate.choice.strategy)};
   });
 }
 
@@ -128,17 +127,17 @@ TransferPlan Advisor::plan(Bytes size) const {
   if (segment.setting == nullptr) refuse_all(model, extent, plan.device);
 
   // The table has the last word on the best and its setting, so that every way of asking agrees.
-  const std::vector<Eligible>& all = model.strategies(extent).eligible;
+  const std::vector<EligibleStrategy>& all = model.strategies(extent).eligible;
   std::vector<Cost> costs;
   costs.reserve(all.size());
   std::size_t best = 0;
-  for (const Eligible& eligible : all) {
-    if (eligible.strategy == segment.choice.strategy) {
+  for (const EligibleStrategy& option : all) {
+    if (option.strategy == segment.choice.strategy) {
       best = costs.size();
-      costs.push_back(model.cost_of(eligible, *segment.setting, extent));
+      costs.push_back(model.cost_of(option, *segment.setting, extent));
       costs.back().candidate.choice = segment.choice;
-    } else if (model.within_budget(eligible, extent)) {
-      costs.push_back(model.best_cost_of(eligible, extent));
+    } else if (model.within_budget(option, extent)) {
+      costs.push_back(model.best_cost_of(option, extent));
     }
   }
   plan.best = costs[best].candidate;
@@ -180,6 +179,15 @@ std::vector<CostedChoice> cost_candidates(const ServedProfile& served, const Pla
   for (const Cost& cost : costs) candidates.push_back(cost.candidate);
   sort_best_first(candidates, request.goal);
   return candidates;
+}
+
+std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request) {
+  try {
+    const Advisor advisor{served, request};
+    return {advisor.ranges().begin(), advisor.ranges().end()};
+  } catch (const Exception&) {
+    return {};
+  }
 }
 
 }  // namespace copyplan

@@ -33,7 +33,7 @@ class Advisor {
   QuickAnswer choose(Bytes size) const noexcept;
 
   // From 1 byte up, without gaps; they stop short only where the request leaves no strategy. For rows they
-  // hold for widths that are a whole number of words, and Plan::range tells of any other width.
+  // hold for widths that are a whole number of words, and TransferPlan::range tells of any other width.
   std::span<const Range> ranges() const;
 
  private:
@@ -44,5 +44,8 @@ class Advisor {
 // Every strategy that applies to the request, each at its best setting, cheapest first, with no regard to
 // ties. Far cheaper than an Advisor for one size. Empty if none applies. Throws bad_input if it is invalid.
 std::vector<CostedChoice> cost_candidates(const ServedProfile& served, const PlanRequest& request);
+
+// An Advisor's ranges. Empty where the profile or the policy leaves no strategy.
+std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request);
 
 }  // namespace copyplan

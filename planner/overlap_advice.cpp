@@ -16,12 +16,6 @@ constexpr double useful_share = 0.25;
 // By then the first and last chunks, which nothing hides, are under 2% of the whole.
 constexpr double most_chunks = 64;
 
-bool needs_own_kernel(Strategy strategy) {
-  return strategy.transfer == Transfer::kernel || find_entry(strategy)->role == Role::in_place;
-}
-
-bool is_shaped(Strategy strategy) { return find_entry(strategy)->role != Role::contiguous; }
-
 // To the copy engine all page-locked memory is alike, and the staging engine treats all memory alike.
 bool reads_locked_memory(Strategy strategy) {
   return strategy.allocation != Allocation::pageable && !uses_staging(strategy);
@@ -29,7 +23,7 @@ bool reads_locked_memory(Strategy strategy) {
 
 std::string obstacle_for(const Cost& best) {
   const Strategy strategy = best.candidate.choice.strategy;
-  if (needs_own_kernel(strategy)) {
+  if (traits(strategy).needs_kernel) {
     return fmt::format("{} moves the data inside a kernel, so there is no copy to run beside one",
                        name_of(strategy));
   }
@@ -57,7 +51,7 @@ const Overlap* measured_overlap(const Readings& readings, const Overlap& like) {
 }  // namespace
 
 const Overlap* overlap_for(const Readings& readings, Strategy strategy, Direction direction) {
-  if (needs_own_kernel(strategy)) return nullptr;
+  if (traits(strategy).needs_kernel) return nullptr;
   const Overlap* nearest = nullptr;
   int best_likeness = -1;
   for (const Overlap& overlap : readings.overlaps) {
@@ -69,7 +63,7 @@ const Overlap* overlap_for(const Readings& readings, Strategy strategy, Directio
     }
     // The staging engine sends contiguous chunks, whatever the payload's shape.
     const bool same_shape =
-        (other.transfer == Transfer::rect) == (is_shaped(strategy) && !uses_staging(strategy));
+        (other.transfer == Transfer::rect) == (traits(strategy).shaped() && !uses_staging(strategy));
     const int likeness = (other == strategy ? 8 : 0) + (uses_staging(other) ? 4 : 0) + (same_shape ? 2 : 0) +
                          (other.allocation == strategy.allocation ? 1 : 0);
     if (likeness > best_likeness) {

@@ -27,8 +27,7 @@ std::string kind_note(const Device& device, const PlanRequest& request) {
   if (request.gpu_passes)
     return "This GPU is integrated: it shares the host's memory, and its speed depends on the power mode.";
   return "This GPU is integrated and shares the host's memory, so mapped or managed memory may need no copy "
-         "at all: "
-         "ask with --gpu-passes 1 --memory any.";
+         "at all: ask with --gpu-passes 1 --memory any.";
 }
 
 std::string unmeasured_note(const StrategySet& strategies) {
@@ -96,9 +95,9 @@ void add_size_notes(TransferPlan& plan, const Extent& extent) {
   }
   if (plan.best.extrapolated) {
     const bool passes = request.gpu_passes > many_passes || request.cpu_passes > many_passes;
-    plan.notes.emplace_back(
-        passes ? "The time is extrapolated: the request goes beyond the measured sizes or passes."
-               : "The time is extrapolated: the request goes beyond the measured sizes.");
+    plan.notes.push_back(
+        fmt::format("The time is extrapolated: the request goes beyond the measured sizes{}.",
+                    passes ? " or passes" : ""));
   }
   if (plan.best.choice.strategy.allocation == Allocation::pageable && request.memory != Memory::any) {
     if (plan.best.hidden > Seconds{}) {

@@ -26,8 +26,8 @@ struct ProbeSettings {
 };
 
 constexpr Seconds time_budget_of(const ProbeSettings& settings) {
-  constexpr auto by_effort = std::to_array({Seconds{10}, Seconds{60}, Seconds{300}});
-  return settings.time_budget.value_or(by_effort[static_cast<std::size_t>(settings.effort)]);
+  const Seconds unless_quick{settings.effort == Effort::thorough ? 300 : 60};
+  return settings.time_budget.value_or(settings.effort == Effort::quick ? Seconds{10} : unless_quick);
 }
 
 struct VerifySettings {

@@ -20,15 +20,6 @@ namespace {
 // driver takes seconds for each GPU.
 constexpr Seconds job_deadline{120};
 
-Seconds probe_deadline(const ProbeSettings& settings) { return 3 * time_budget_of(settings) + Seconds{60}; }
-
-struct WorkerJob {
-  Json job;
-  Seconds deadline;
-  ProgressSink progress;
-  bool progress_renews_deadline = false;
-};
-
 std::filesystem::path locate_worker() {
   if (const char* named = secure_getenv("COPYPLAN_WORKER"); named != nullptr && *named != '\0') return named;
   std::error_code ignored;
@@ -59,72 +50,67 @@ Exception error_from_json(const Json& json) {
   return {failure, json.at("message").get<std::string>()};
 }
 
-Json run_errand(const std::filesystem::path& worker, const WorkerJob& task, std::stop_token stop) {
-  using Clock = std::chrono::steady_clock;
-  const auto allowed = std::chrono::duration_cast<Clock::duration>(task.deadline);
-  auto deadline = Clock::now() + allowed;
-  WorkerProcess process{worker, dump_json(task.job), std::move(stop)};
-  while (const auto line = process.next_line(deadline)) {
-    Json message = read_answer([&] { return parse_json(*line); });
-    if (message.contains("result")) return std::move(message["result"]);
-    if (message.contains("error")) throw read_answer([&] { return error_from_json(message["error"]); });
-    const Progress progress = read_answer([&] { return progress_from_json(message.at("progress")); });
-    if (task.progress) task.progress(progress);
-    if (task.progress_renews_deadline) deadline = Clock::now() + allowed;
-  }
-  throw Exception{Failure::failed, fmt::format("the worker hung, and was killed at its deadline of {}",
-                                               format_time(task.deadline))};
-}
-
-template <class Result>
-Result run_for(Result (*reader)(const Json&), const std::filesystem::path& worker, const WorkerJob& task,
-               std::stop_token stop) {
-  const Json result = run_errand(worker, task, std::move(stop));
-  return read_answer([&] { return reader(result); });
-}
-
 Json measuring_job(const char* name, const Device& device, const ProbeSettings& settings) {
   return {{"job", name}, {"device", device_to_json(device)}, {"settings", probe_settings_to_json(settings)}};
 }
 
 }  // namespace
 
+struct Prober::Job {
+  Json description;
+  ProgressSink progress;
+  Seconds deadline = job_deadline;
+  bool progress_renews_deadline = false;
+};
+
+template <class Reader>
+auto Prober::run(const Job& job, Reader read_result, std::stop_token stop) const {
+  using Clock = std::chrono::steady_clock;
+  const Seconds limit = deadline_.value_or(job.deadline);
+  const auto allowed = std::chrono::duration_cast<Clock::duration>(limit);
+  auto deadline = Clock::now() + allowed;
+  WorkerProcess process{worker_, dump_json(job.description), std::move(stop)};
+  while (const auto line = process.next_line(deadline)) {
+    Json message = read_answer([&] { return parse_json(*line); });
+    if (message.contains("result")) return read_answer([&] { return read_result(message["result"]); });
+    if (message.contains("error")) throw read_answer([&] { return error_from_json(message["error"]); });
+    const Progress progress = read_answer([&] { return progress_from_json(message.at("progress")); });
+    if (job.progress) job.progress(progress);
+    if (job.progress_renews_deadline) deadline = Clock::now() + allowed;
+  }
+  throw Exception{Failure::failed,
+                  "the worker hung, and was killed at its deadline of " + format_time(limit)};
+}
+
 Prober::Prober() : worker_{locate_worker()} {}
-Prober::Prober(std::filesystem::path worker) : worker_{std::move(worker)} {}
 
 Discovery Prober::discover(std::stop_token stop) const {
-  const WorkerJob task{{{"job", "discover"}}, deadline_.value_or(job_deadline)};
-  return run_for(discovery_from_json, worker_, task, std::move(stop));
+  return run({{{"job", "discover"}}}, discovery_from_json, std::move(stop));
 }
 
 Occupancy Prober::occupancy(const Device& device, std::stop_token stop) const {
-  const WorkerJob task{{{"job", "occupancy"}, {"device", device_to_json(device)}},
-                       deadline_.value_or(job_deadline)};
-  return run_for(occupancy_from_json, worker_, task, std::move(stop));
+  return run({{{"job", "occupancy"}, {"device", device_to_json(device)}}}, occupancy_from_json,
+             std::move(stop));
 }
 
 Profile Prober::probe(const Device& device, const ProbeSettings& settings, const ProgressSink& progress,
                       std::stop_token stop) const {
-  const WorkerJob task{measuring_job("probe", device, settings), deadline_.value_or(probe_deadline(settings)),
-                       progress};
-  return run_for(profile_from_json, worker_, task, std::move(stop));
+  const Seconds deadline = 3 * time_budget_of(settings) + Seconds{60};
+  return run({measuring_job("probe", device, settings), progress, deadline}, profile_from_json,
+             std::move(stop));
 }
 
 Readings Prober::spot_check(const Device& device, const ProbeSettings& settings, std::stop_token stop) const {
-  const WorkerJob task{measuring_job("spot_check", device, settings), deadline_.value_or(job_deadline)};
-  return run_for(readings_from_json, worker_, task, std::move(stop));
+  return run({measuring_job("spot_check", device, settings)}, readings_from_json, std::move(stop));
 }
 
 Verification Prober::verify(const ServedProfile& served, const VerifySettings& settings,
                             const ProgressSink& progress, std::stop_token stop) const {
-  const WorkerJob task{{{"job", "verify"},
-                        {"served", served_to_json(served)},
-                        {"seed", settings.seed},
-                        {"cases", settings.cases}},
-                       deadline_.value_or(job_deadline),
-                       progress,
-                       true};
-  return run_for(verification_from_json, worker_, task, std::move(stop));
+  const Json job{{"job", "verify"},
+                 {"served", served_to_json(served)},
+                 {"seed", settings.seed},
+                 {"cases", settings.cases}};
+  return run({job, progress, job_deadline, true}, verification_from_json, std::move(stop));
 }
 
 }  // namespace copyplan

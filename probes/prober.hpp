@@ -8,12 +8,12 @@
 namespace copyplan {
 
 // Runs each job in a new copyplan-worker process, under a deadline, and blocks until it ends. A worker that
-// fails, crashes, hangs or is stopped becomes an Error, and is gone by then.
+// fails, crashes, hangs or is stopped becomes an Exception, and is gone by then.
 class Prober {
  public:
   // Takes COPYPLAN_WORKER, else looks beside this program and in the libexec folder of its prefix.
   Prober();
-  explicit Prober(std::filesystem::path worker);
+  explicit Prober(std::filesystem::path worker) : worker_{std::move(worker)} {}
 
   const std::filesystem::path& worker() const { return worker_; }
 
@@ -29,6 +29,10 @@ class Prober {
                       const ProgressSink& progress, std::stop_token stop = {}) const;
 
  private:
+  struct Job;
+  template <class Reader>
+  auto run(const Job& job, Reader read_result, std::stop_token stop) const;
+
   std::filesystem::path worker_;
   std::optional<Seconds> deadline_;
 };

@@ -25,43 +25,39 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t max_line_bytes = 32 * MiB;
-constexpr std::size_t kept_chatter_bytes = 400;
-
-[[noreturn]] void throw_unstartable(const std::string& program, int code) {
-  throw Exception{Failure::failed,
-                  fmt::format("cannot start the worker {}: {}", printable(program), std::strerror(code))};
-}
+constexpr std::size_t kept_output_bytes = 400;
 
 }  // namespace
 
 WorkerProcess::WorkerProcess(const std::string& program, std::string job, std::stop_token stop)
     : stop_{std::move(stop)}, unsent_{std::move(job) + '\n'} {
   std::array channel{-1, -1};
-  std::array chatter{-1, -1};
+  std::array output{-1, -1};
   const bool opened = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel.data()) == 0 &&
-                      pipe2(chatter.data(), O_CLOEXEC) == 0;
-  const int code = opened ? spawn(program, channel[1], chatter[1]) : errno;
+                      pipe2(output.data(), O_CLOEXEC) == 0;
+  const int code = opened ? spawn(program, channel[1], output[1]) : errno;
   channel_ = channel[0];
-  chatter_ = chatter[0];
-  for (const int theirs : {channel[1], chatter[1]}) {
+  output_ = output[0];
+  for (const int theirs : {channel[1], output[1]}) {
     if (theirs >= 0) close(theirs);
   }
   if (code != 0) {
     release();
-    throw_unstartable(program, code);
+    throw Exception{Failure::failed,
+                    fmt::format("cannot start the worker {}: {}", printable(program), std::strerror(code))};
   }
-  fcntl(chatter_, F_SETFL, O_NONBLOCK);
+  fcntl(output_, F_SETFL, O_NONBLOCK);
 }
 
 WorkerProcess::~WorkerProcess() { release(); }
 
-int WorkerProcess::spawn(const std::string& program, int channel, int chatter) {
+int WorkerProcess::spawn(const std::string& program, int channel, int output) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   // By way of a higher number, in case this process has closed a standard stream and `channel` is one.
-  const int parked = std::max({channel, chatter, job_descriptor}) + 1;
+  const int parked = std::max({channel, output, job_descriptor}) + 1;
   posix_spawn_file_actions_adddup2(&files, channel, parked);
-  posix_spawn_file_actions_adddup2(&files, chatter, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&files, output, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
   posix_spawn_file_actions_adddup2(&files, parked, job_descriptor);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -98,7 +94,7 @@ void WorkerProcess::release() {
       std::this_thread::sleep_for(1ms);
     }
   }
-  for (const int descriptor : {channel_, chatter_}) {
+  for (const int descriptor : {channel_, output_}) {
     if (descriptor >= 0) close(descriptor);
   }
 }
@@ -119,11 +115,11 @@ std::optional<std::string> WorkerProcess::next_line(std::chrono::steady_clock::t
     // Asked before reading, so that an answer which was sent just before the end is not missed.
     const auto ended = ending();
     if (exchange() || !ended) continue;
-    read_chatter();
-    while (last_words_.ends_with('\n')) last_words_.pop_back();
+    read_output();
+    while (last_output_.ends_with('\n')) last_output_.pop_back();
     throw Exception{Failure::failed,
                     fmt::format("the worker {}{}{}", *ended,
-                                last_words_.empty() ? "" : "; it printed: ", printable(last_words_))};
+                                last_output_.empty() ? "" : "; it printed: ", printable(last_output_))};
   }
 }
 
@@ -131,9 +127,9 @@ std::optional<std::string> WorkerProcess::next_line(std::chrono::steady_clock::t
 bool WorkerProcess::exchange() {
   const auto wanted = static_cast<short>(unsent_.empty() ? POLLIN : POLLIN | POLLOUT);
   std::array watched{pollfd{channel_ended_ ? -1 : channel_, wanted, 0},
-                     pollfd{chatter_ended_ ? -1 : chatter_, POLLIN, 0}};
+                     pollfd{output_ended_ ? -1 : output_, POLLIN, 0}};
   poll(watched.data(), watched.size(), channel_ended_ ? 5 : 100);
-  if (watched[1].revents != 0) read_chatter();
+  if (watched[1].revents != 0) read_output();
   if ((watched[0].revents & POLLOUT) != 0) {
     const ssize_t sent = send(channel_, unsent_.data(), unsent_.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent > 0) unsent_.erase(0, sent);
@@ -146,13 +142,13 @@ bool WorkerProcess::exchange() {
   return got > 0;
 }
 
-void WorkerProcess::read_chatter() {
+void WorkerProcess::read_output() {
   std::array<char, 65536> buffer{};
-  const ssize_t got = read(chatter_, buffer.data(), buffer.size());
-  if (got == 0) chatter_ended_ = true;
+  const ssize_t got = read(output_, buffer.data(), buffer.size());
+  if (got == 0) output_ended_ = true;
   if (got <= 0) return;
-  last_words_.append(buffer.data(), got);
-  if (last_words_.size() > kept_chatter_bytes) last_words_.erase(0, last_words_.size() - kept_chatter_bytes);
+  last_output_.append(buffer.data(), got);
+  if (last_output_.size() > kept_output_bytes) last_output_.erase(0, last_output_.size() - kept_output_bytes);
 }
 
 // How it ended, if it has. It is left unreaped, so that its number still names its group.

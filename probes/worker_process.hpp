@@ -22,21 +22,21 @@ class WorkerProcess {
   std::optional<std::string> next_line(std::chrono::steady_clock::time_point deadline);
 
  private:
-  int spawn(const std::string& program, int channel, int chatter);
+  int spawn(const std::string& program, int channel, int output);
   bool exchange();
-  void read_chatter();
+  void read_output();
   std::optional<std::string> ending() const;
   void release();
 
   std::stop_token stop_;
   pid_t pid_ = -1;
   int channel_ = -1;
-  int chatter_ = -1;  // Its standard output and error.
+  int output_ = -1;  // Its standard output and error.
   bool channel_ended_ = false;
-  bool chatter_ended_ = false;
+  bool output_ended_ = false;
   std::string unsent_;
   std::string received_;
-  std::string last_words_;
+  std::string last_output_;
 };
 
 }  // namespace copyplan

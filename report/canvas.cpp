@@ -7,18 +7,15 @@
 
 namespace copyplan::report {
 
-int look_of(Strategy strategy) {
-  constexpr std::array<Strategy, look_count - 1> known{pageable_copy,
-                                                       pageable_staged,
-                                                       registered_copy,
-                                                       pinned_copy,
-                                                       Strategy{Allocation::write_combined, Transfer::copy},
-                                                       Strategy{Allocation::pageable, Transfer::map}};
-  return static_cast<int>(std::find(known.begin(), known.end(), strategy) - known.begin());
+int style_of(Strategy strategy) {
+  constexpr std::array<std::string_view, style_count - 1> known{"pageable/copy",       "pageable/staged",
+                                                                "registered/copy",     "pinned/copy",
+                                                                "write_combined/copy", "pageable/map"};
+  return static_cast<int>(std::ranges::find(known, name_of(strategy)) - known.begin());
 }
 
-void draw_marker(Markup& svg, int look, double x, double y) {
-  constexpr std::array<std::string_view, look_count> shapes{
+void draw_marker(Markup& svg, int style, double x, double y) {
+  constexpr std::array<std::string_view, style_count> shapes{
       "m-2.6-2.6h5.2v5.2h-5.2z",                            // Square.
       "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",                  // Circle.
       "m0-3.8l3.5 6.3h-7z",                                 // Triangle.
@@ -26,33 +23,30 @@ void draw_marker(Markup& svg, int look, double x, double y) {
       "m-1-3.4h2v2.4h2.4v2h-2.4v2.4h-2v-2.4h-2.4v-2h2.4z",  // Cross.
       "m0 3.8l3.5-6.3h-7z",                                 // Triangle, point down.
       "m-1-4h2v8h-2z"};                                     // Bar.
-  svg.add(R"(<path class="marker" d="M{} {}{}"/>)", x, y, shapes[look]);
+  svg.add(R"(<path class="marker" d="M{} {}{}"/>)", x, y, shapes[style]);
 }
 
-Markup swatch(int look) {
-  Markup svg;
-  svg.add(
-      R"(<svg class="swatch s{}" width="36" height="12" aria-hidden="true"><path class="line" d="M0 6h36"/>)",
-      look);
-  draw_marker(svg, look, 18, 6);
+Markup swatch(int style) {
+  Markup svg{R"(<svg class="swatch s{}" width="36" height="12" aria-hidden="true">)", style};
+  svg.add(R"(<path class="line" d="M0 6h36"/>)");
+  draw_marker(svg, style, 18, 6);
   svg.add("</svg>");
   return svg;
 }
 
 Markup hatch_patterns() {
-  constexpr std::array<std::string_view, look_count> strokes{"M-2 2l4-4M0 8l8-8M6 10l4-4",
-                                                             "M3 4h2",
-                                                             "M-2 6l4 4M0 0l8 8M6-2l4 4",
-                                                             "M0 0",
-                                                             "M4 0v8",
-                                                             "M0 4h8",
-                                                             "M0 4h8M4 0v8"};
-  Markup svg;
-  svg.add(R"(<svg class="definitions" width="0" height="0" aria-hidden="true"><defs>)");
-  for (int look = 0; look < look_count; ++look) {
+  constexpr std::array<std::string_view, style_count> strokes{"M-2 2l4-4M0 8l8-8M6 10l4-4",
+                                                              "M3 4h2",
+                                                              "M-2 6l4 4M0 0l8 8M6-2l4 4",
+                                                              "M0 0",
+                                                              "M4 0v8",
+                                                              "M0 4h8",
+                                                              "M0 4h8M4 0v8"};
+  Markup svg{R"(<svg class="definitions" width="0" height="0" aria-hidden="true"><defs>)"};
+  for (int style = 0; style < style_count; ++style) {
     svg.add(R"(<pattern id="hatch{0}" class="hatch s{0}" width="8" height="8" patternUnits="userSpaceOnUse">)"
             R"(<rect width="8" height="8"/><path d="{1}"/></pattern>)",
-            look, strokes[look]);
+            style, strokes[style]);
   }
   svg.add("</defs></svg>");
   return svg;
@@ -86,11 +80,6 @@ void draw_margin_name(Markup& svg, const Frame& frame, double x, double y, std::
 }
 
 double label_width(std::string_view text) { return 6.4 * static_cast<double>(text.size()); }
-
-void open_chart(Markup& svg, const Frame& frame, std::string_view description) {
-  svg.add(R"(<svg class="chart" viewBox="0 0 {} {}" tabindex="0" role="img" aria-label="{}">)", frame.width,
-          frame.height, description);
-}
 
 void draw_spot(Markup& svg, const Markup& tip, double left, double top, double right, double bottom,
                const Markup& highlight) {

@@ -7,7 +7,7 @@
 #include "planner/model/strategy.hpp"
 #include "report/markup.hpp"
 
-// What the charts share: scales, axes, and the look of each strategy.
+// What the charts share: scales, axes, and the style of each strategy.
 namespace copyplan::report {
 
 struct LogScale {
@@ -34,13 +34,13 @@ struct Frame {
 
 // Each has a colour (the class "sN"), a dash, a marker and a hatching, so that any one tells it from the
 // rest.
-inline constexpr int look_count = 7;
-int look_of(Strategy strategy);
+inline constexpr int style_count = 7;
+int style_of(Strategy strategy);
 
-void draw_marker(Markup& svg, int look, double x, double y);
+void draw_marker(Markup& svg, int style, double x, double y);
 
 // An <svg> with a piece of the line.
-Markup swatch(int look);
+Markup swatch(int style);
 
 // The patterns "hatch0" and so on, once for a whole page.
 Markup hatch_patterns();
@@ -55,8 +55,9 @@ void draw_margin_name(Markup& svg, const Frame& frame, double x, double y, std::
 // An estimate on the generous side, since the reader's font is not known.
 double label_width(std::string_view text);
 
-// Opens an <svg> that takes the keyboard's focus.
-void open_chart(Markup& svg, const Frame& frame, std::string_view description);
+inline std::string_view heading_of(Direction direction) {
+  return direction == Direction::h2d ? "Host to device" : "Device to host";
+}
 
 // An area with values to show on hover and focus. In `tip`, lines are rows and tabs part their cells.
 void draw_spot(Markup& svg, const Markup& tip, double left, double top, double right, double bottom,

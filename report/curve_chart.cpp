@@ -125,19 +125,18 @@ class CurveChart {
 
   void draw_spread(const Line& line) {
     Markup outline;
-    for (std::size_t i = 0; i < curves_.sizes.size(); ++i) {
-      if (visible(line, i)) outline.add("{},{} ", x_(curves_.sizes[i]), y_at(i, line.samples[i]->timing.low));
-    }
-    for (std::size_t i = curves_.sizes.size(); i-- > 0;) {
+    const auto add = [&](std::size_t i, Seconds Timing::*edge) {
       if (visible(line, i))
-        outline.add("{},{} ", x_(curves_.sizes[i]), y_at(i, line.samples[i]->timing.high));
-    }
-    svg_.add(R"(<polygon class="spread s{}" points="{}"/>)", look_of(line.strategy), outline);
+        outline.add("{},{} ", x_(curves_.sizes[i]), y_at(i, line.samples[i]->timing.*edge));
+    };
+    for (std::size_t i = 0; i < curves_.sizes.size(); ++i) add(i, &Timing::low);
+    for (std::size_t i = curves_.sizes.size(); i-- > 0;) add(i, &Timing::high);
+    svg_.add(R"(<polygon class="spread s{}" points="{}"/>)", style_of(line.strategy), outline);
   }
 
   void draw_line(const Line& line) {
     constexpr double marker_gap = 20;
-    const int look = look_of(line.strategy);
+    const int style = style_of(line.strategy);
     Markup points;
     Markup markers;
     double last_marker = -marker_gap;
@@ -147,10 +146,10 @@ class CurveChart {
       const double y = y_at(i, line.samples[i]->timing.seconds);
       points.add("{},{} ", x, y);
       if (!line.samples[i]->measured || x - last_marker < marker_gap) continue;
-      draw_marker(markers, look, x, y);
+      draw_marker(markers, style, x, y);
       last_marker = x;
     }
-    svg_.add(R"(<g class="s{}"><polyline class="line" points="{}"/>{}</g>)", look, points, markers);
+    svg_.add(R"(<g class="s{}"><polyline class="line" points="{}"/>{}</g>)", style, points, markers);
   }
 
   double x_within(Bytes size) const { return std::clamp(x_(size), frame_.left, frame_.right); }
@@ -162,12 +161,12 @@ class CurveChart {
       const double right = range.to_bytes ? x_within(*range.to_bytes + 1) : frame_.right;
       if (right <= left) continue;
       svg_.add(R"(<g class="s{}"><rect class="band" x="{}" y="{}" width="{}" height="18"/>)",
-               look_of(range.strategy), left, frame_.top - 24, right - left);
+               style_of(range.strategy), left, frame_.top - 24, right - left);
       if (const std::string_view name = name_within(range.strategy, right - left); !name.empty()) {
         svg_.add(R"(<text class="name" x="{}" y="{}" text-anchor="middle">{}</text>)", (left + right) / 2,
                  frame_.top - 11, name);
       } else if (right - left > 9) {
-        draw_marker(svg_, look_of(range.strategy), (left + right) / 2, frame_.top - 15);
+        draw_marker(svg_, style_of(range.strategy), (left + right) / 2, frame_.top - 15);
       }
       svg_.add("</g>");
     }
@@ -210,11 +209,10 @@ class CurveChart {
       labels.push_back(
           {line.strategy, x_(curves_.sizes[last]), y_at(last, line.samples[last]->timing.seconds)});
     }
-    std::stable_sort(labels.begin(), labels.end(),
-                     [](const auto& a, const auto& b) { return a.line_y < b.line_y; });
+    std::ranges::stable_sort(labels, {}, &EndLabel::line_y);
     spread_labels(labels, frame_);
     for (const EndLabel& label : labels) {
-      svg_.add(R"(<g class="s{}"><path class="leader" d="M{} {}H{}L{} {}"/>)", look_of(label.strategy),
+      svg_.add(R"(<g class="s{}"><path class="leader" d="M{} {}H{}L{} {}"/>)", style_of(label.strategy),
                label.line_x + 4, std::min(label.line_y, frame_.bottom), frame_.right + 4, frame_.right + 14,
                label.y);
       draw_margin_name(svg_, frame_, frame_.right + 17, label.y + 4, name_of(label.strategy));
@@ -224,8 +222,7 @@ class CurveChart {
 
   Markup tip_at(std::size_t i) const {
     const Bytes size = curves_.sizes[i];
-    Markup tip;
-    tip.add("{}", format_size(size));
+    Markup tip{"{}", format_size(size)};
     for (const Range& range : curves_.ranges) {
       if (range.from_bytes <= size && size <= range.to_bytes.value_or(size)) {
         tip.add(": {} is best, {}", name_of(range.strategy), span_of(range));
@@ -256,8 +253,7 @@ class CurveChart {
     }
     const auto x_of = [&](std::size_t n) { return x_(curves_.sizes[chosen[n]]); };
     for (std::size_t n = 0; n < chosen.size(); ++n) {
-      Markup cursor;
-      cursor.add(R"(<path class="cursor" d="M{} {}V{}"/>)", x_of(n), frame_.top, frame_.bottom);
+      const Markup cursor{R"(<path class="cursor" d="M{} {}V{}"/>)", x_of(n), frame_.top, frame_.bottom};
       draw_spot(svg_, tip_at(chosen[n]), n == 0 ? frame_.left - 5 : (x_of(n - 1) + x_of(n)) / 2,
                 frame_.top - 24, n + 1 == chosen.size() ? frame_.right + 5 : (x_of(n) + x_of(n + 1)) / 2,
                 frame_.bottom, cursor);

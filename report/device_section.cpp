@@ -10,14 +10,11 @@ namespace {
 
 using BothWays = std::array<SizeCurves, 2>;
 
-std::string_view heading_of(Direction direction) {
-  return direction == Direction::h2d ? "Host to device" : "Device to host";
-}
-
 void add_figure(Markup& html, std::string_view caption, std::string_view topic, const Frame& frame,
                 const Markup& chart) {
   html.add("<figure><figcaption>{}</figcaption>", caption);
-  open_chart(html, frame, fmt::format("{}: {}. The arrow keys step through the values.", caption, topic));
+  html.add(R"(<svg class="chart" viewBox="0 0 {} {}" tabindex="0" role="img" )", frame.width, frame.height);
+  html.add(R"(aria-label="{}: {}. The arrow keys step through the values.">)", caption, topic);
   html.add("{}</svg></figure>\n", chart);
 }
 
@@ -27,12 +24,8 @@ void add_tile(Markup& html, std::string_view name, std::string_view value, std::
 
 // At the largest size where both were measured.
 void add_staging_tile(Markup& html, const SizeCurves& curves) {
-  const auto line_of = [&](Strategy strategy) {
-    return std::find_if(curves.lines.begin(), curves.lines.end(),
-                        [&](const Line& line) { return line.strategy == strategy; });
-  };
-  const auto plain = line_of(pageable_copy);
-  const auto staged = line_of(pageable_staged);
+  const auto plain = std::ranges::find(curves.lines, pageable_copy, &Line::strategy);
+  const auto staged = std::ranges::find(curves.lines, pageable_staged, &Line::strategy);
   if (plain == curves.lines.end() || staged == curves.lines.end()) return;
   for (std::size_t i = curves.sizes.size(); i-- > 0;) {
     if (!plain->samples[i] || !staged->samples[i]) continue;
@@ -46,7 +39,7 @@ void add_staging_tile(Markup& html, const SizeCurves& curves) {
 void add_tiles(Markup& html, const Profile& profile, const BothWays& curves) {
   const Readings& readings = profile.readings;
   html.add(R"(<dl class="tiles">)");
-  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+  for (const Direction direction : both_directions) {
     if (rate_of(readings, direction) == 0) continue;
     add_tile(html, heading_of(direction), format_rate(rate_of(readings, direction)),
              fmt::format("{}, {}", name_of(readings.strategy), format_size(readings.bytes)));
@@ -66,12 +59,11 @@ void add_legend(Markup& html, const BothWays& curves) {
   html.add(R"(<ul class="legend">)");
   for (const CatalogueEntry& entry : catalogue()) {
     const auto drawn = [&](const SizeCurves& each) {
-      return std::any_of(each.lines.begin(), each.lines.end(),
-                         [&](const Line& line) { return line.strategy == entry.strategy; });
+      return std::ranges::count(each.lines, entry.strategy, &Line::strategy) > 0;
     };
-    if (std::none_of(curves.begin(), curves.end(), drawn)) continue;
+    if (std::ranges::none_of(curves, drawn)) continue;
     html.add(R"(<li data-strategy="{0}">{1}{0} <span class="muted">{2}</span></li>)", entry.name,
-             swatch(look_of(entry.strategy)), line_note(entry.strategy));
+             swatch(style_of(entry.strategy)), line_note(entry.strategy));
   }
   html.add("</ul>\n");
 }
@@ -79,9 +71,8 @@ void add_legend(Markup& html, const BothWays& curves) {
 void add_curves(Markup& html, const BothWays& curves) {
   html.add(
       "<h3>Bandwidth and time against size</h3><p class=\"muted\">For a buffer that is used once. Shading "
-      "shows "
-      "the spread, and markers stand on measured sizes. Upright lines mark the crossovers for ordinary "
-      "memory.</p>");
+      "shows the spread, and markers stand on measured sizes. Upright lines mark the crossovers for "
+      "ordinary memory.</p>");
   add_legend(html, curves);
   html.add(R"(<div class="pair">)");
   const Frame frame;
@@ -99,8 +90,7 @@ void add_curves(Markup& html, const BothWays& curves) {
 void add_maps(Markup& html, const std::shared_ptr<const ServedProfile>& served, const BothWays& curves) {
   html.add(
       "<h3>The winner over size and reuse</h3><p class=\"muted\">Allocating and registering are paid once "
-      "for a "
-      "buffer, so the more often it is used, the sooner pinning pays.</p><div class=\"pair\">");
+      "for a buffer, so the more often it is used, the sooner pinning pays.</p><div class=\"pair\">");
   const Frame frame{.height = 238, .top = 6, .bottom = 204};
   for (const Memory memory : {Memory::pageable, Memory::any}) {
     for (const SizeCurves& each : curves) {
@@ -156,8 +146,7 @@ void add_header(Markup& html, const DeviceRecord& record) {
 }  // namespace
 
 Markup device_section(const DeviceRecord& record, std::span<const Finding> findings, std::size_t number) {
-  Markup html;
-  html.add(R"(<section id="device-{}">)", number);
+  Markup html{R"(<section id="device-{}">)", number};
   add_header(html, record);
   if (record.served) {
     const BothWays curves{size_curves(record.served, Direction::h2d),

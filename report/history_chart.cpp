@@ -30,20 +30,20 @@ struct HistoryScale {
 void draw_rates(Markup& svg, std::span<const HistoryEntry> history, Direction direction,
                 const HistoryScale& scale) {
   const bool up = direction == Direction::h2d;
-  const int look = up ? 1 : 0;
+  const int style = up ? 1 : 0;
   Markup points;
   Markup markers;
   for (std::size_t age = 0; age < history.size(); ++age) {
     const double rate = rate_of(history[age].readings, direction);
     if (rate == 0) continue;
     points.add("{},{} ", scale.x(age), scale.y(rate));
-    draw_marker(markers, look, scale.x(age), scale.y(rate));
+    draw_marker(markers, style, scale.x(age), scale.y(rate));
   }
   const Readings& newest = history.front().readings;
   const bool above = up == (newest.upload <= newest.download);
   svg.add(
       R"(<g class="s{}"><polyline class="line" points="{}"/>{}<text class="name halo" x="{}" y="{}">{}</text></g>)",
-      look, points, markers, scale.x(0) + 10, scale.y(rate_of(newest, direction)) + (above ? -3 : 11),
+      style, points, markers, scale.x(0) + 10, scale.y(rate_of(newest, direction)) + (above ? -3 : 11),
       up ? "upload" : "download");
 }
 
@@ -72,11 +72,10 @@ Markup history_chart(std::span<const HistoryEntry> history, const Frame& frame) 
       svg.add(R"(<text class="tick" x="{}" y="{}" text-anchor="middle">{}</text>)", x, frame.bottom + 18,
               when.substr(0, when.find('T')));
     }
-    Markup tip;
-    tip.add("{}\nupload\t{}\ndownload\t{}", when, format_rate(rate_of(entry.readings, Direction::h2d)),
-            format_rate(rate_of(entry.readings, Direction::d2h)));
-    Markup cursor;
-    cursor.add(R"(<path class="cursor" d="M{} {}V{}"/>)", x, frame.top, frame.bottom);
+    const Markup tip("{}\nupload\t{}\ndownload\t{}", when,
+                     format_rate(rate_of(entry.readings, Direction::h2d)),
+                     format_rate(rate_of(entry.readings, Direction::d2h)));
+    const Markup cursor(R"(<path class="cursor" d="M{} {}V{}"/>)", x, frame.top, frame.bottom);
     draw_spot(svg, tip, x - scale.slot() / 2, frame.top, x + scale.slot() / 2, frame.bottom, cursor);
   }
   return svg;

@@ -14,6 +14,12 @@ namespace copyplan::report {
 // escaped for elements and quoted attributes alike.
 class Markup {
  public:
+  Markup() = default;
+  template <std::size_t N, class... Values>
+  explicit Markup(const char (&literal)[N], const Values&... values) {
+    add(literal, values...);
+  }
+
   template <std::size_t N, class... Values>
   void add(const char (&literal)[N], const Values&... values) {
     text_ += fmt::format(fmt::runtime(literal), prepared(values)...);

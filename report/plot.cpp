@@ -22,8 +22,7 @@ std::string svg_plot(const std::shared_ptr<const ServedProfile>& served) {
   constexpr double header = 70;
   const double width = 2 * (frame.width + margin);
   const double height = header + frame.height + 28;
-  const std::string title =
-      fmt::format("{}, through {}", device.name, device.api == Api::cuda ? "CUDA" : "OpenCL");
+  const std::string title = fmt::format("{}, through {}", device.name, traits(device.api).display_name);
 
   Markup svg;
   svg.add(
@@ -41,8 +40,7 @@ std::string svg_plot(const std::shared_ptr<const ServedProfile>& served) {
     svg.add(R"svg(<g transform="translate({} {})"><text class="caption" x="{}" y="12">{}</text>{}</g>)svg"
             "\n",
             margin + static_cast<double>(i) * frame.width, header, frame.left,
-            curves[i].direction == Direction::h2d ? "Host to device" : "Device to host",
-            curve_chart(curves[i], curves, Quantity::bandwidth, frame));
+            heading_of(curves[i].direction), curve_chart(curves[i], curves, Quantity::bandwidth, frame));
   }
   svg.add(
       R"(<text class="tick" x="24" y="{}">Registering is counted; pinned and write-combined buffers are already )"

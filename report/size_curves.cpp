@@ -3,16 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "base/error.hpp"
 #include "health/record.hpp"
 #include "planner/advisor.hpp"
 
 namespace copyplan::report {
 namespace {
-
-bool starts_from_ordinary_memory(Strategy strategy) {
-  return strategy.allocation == Allocation::pageable || strategy.allocation == Allocation::registered;
-}
 
 std::set<Bytes> measured_sizes(const Profile& profile, Strategy strategy, Direction direction) {
   std::set<Bytes> sizes;
@@ -26,7 +21,7 @@ std::set<Bytes> measured_sizes(const Profile& profile, Strategy strategy, Direct
 
 std::optional<Sample> sample_at(const Profile& profile, const SeriesKey& key, Bytes size,
                                 const std::vector<CostedChoice>& candidates) {
-  if (!starts_from_ordinary_memory(key.strategy)) {
+  if (traits(key.strategy).own_buffer) {
     const Curve* curve = profile.find(key);
     return curve ? std::optional{Sample{curve->at(size)}} : std::nullopt;
   }
@@ -70,25 +65,15 @@ SizeCurves size_curves(const std::shared_ptr<const ServedProfile>& served, Direc
     }
   }
   std::erase_if(curves.lines, [](const Line& line) {
-    return std::none_of(line.samples.begin(), line.samples.end(),
-                        [](const auto& each) { return each.has_value(); });
+    return std::ranges::none_of(line.samples, [](const auto& each) { return each.has_value(); });
   });
   return curves;
 }
 
 std::string_view line_note(Strategy strategy) {
-  if (!starts_from_ordinary_memory(strategy)) return "already allocated";
+  if (traits(strategy).own_buffer) return "already allocated";
   if (strategy.allocation == Allocation::registered) return "with registering";
   return uses_staging(strategy) ? "best thread count" : "";
-}
-
-std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request) {
-  try {
-    const Advisor advisor{served, request};
-    return {advisor.ranges().begin(), advisor.ranges().end()};
-  } catch (const Exception&) {
-    return {};
-  }
 }
 
 }  // namespace copyplan::report

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "planner/model/plan.hpp"
+#include "planner/advisor.hpp"
 
 namespace copyplan::report {
 
@@ -34,8 +34,5 @@ SizeCurves size_curves(const std::shared_ptr<const ServedProfile>& served, Direc
 
 // What a strategy's line includes.
 std::string_view line_note(Strategy strategy);
-
-// Empty where the profile or the policy leaves no strategy.
-std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request);
 
 }  // namespace copyplan::report

@@ -15,11 +15,7 @@ bool holds_figures(const EvidenceTable& rows, std::size_t column) {
 
 // A column without any content is left out.
 Markup table_of(const EvidenceTable& rows) {
-  Markup html;
-  if (rows.size() < 2) {
-    html.add(R"(<p class="muted">Nothing was measured.</p>)");
-    return html;
-  }
+  if (rows.size() < 2) return Markup{R"(<p class="muted">Nothing was measured.</p>)"};
   std::vector<Markup> lines(rows.size());
   for (std::size_t column = 0; column < rows.front().size(); ++column) {
     if (std::all_of(rows.begin() + 1, rows.end(), [&](const auto& row) { return row[column].empty(); }))
@@ -29,7 +25,7 @@ Markup table_of(const EvidenceTable& rows) {
     for (std::size_t row = 1; row < rows.size(); ++row)
       lines[row].add(R"(<td class="{}">{}</td>)", style, rows[row][column]);
   }
-  html.add(R"(<div class="scroll"><table>)");
+  Markup html{R"(<div class="scroll"><table>)"};
   for (const Markup& line : lines) html.add("<tr>{}</tr>\n", line);
   html.add("</table></div>");
   return html;
@@ -37,10 +33,8 @@ Markup table_of(const EvidenceTable& rows) {
 
 Markup badge(Grade grade, std::string_view text) {
   constexpr std::array<std::string_view, 4> signs{"✓", "?", "!", "✕"};
-  Markup html;
-  html.add(R"(<span class="badge {}"><span aria-hidden="true">{}</span> {}</span>)", name_of(grade),
-           signs[static_cast<std::size_t>(grade)], text);
-  return html;
+  return Markup{R"(<span class="badge {}"><span aria-hidden="true">{}</span> {}</span>)", name_of(grade),
+                signs[severity_of(grade)], text};
 }
 
 }  // namespace
@@ -53,19 +47,17 @@ std::vector<Finding> findings_of(std::span<const Finding> findings, std::string_
 }
 
 Markup tally_badge(std::span<const Finding> findings) {
-  Grade worst = Grade::pass;
-  for (const Finding& finding : findings) worst = std::max(worst, finding.grade);
-  return findings.empty() ? Markup{} : badge(worst, tally(findings));
+  if (findings.empty()) return {};
+  const auto severity = [](const Finding& finding) { return severity_of(finding.grade); };
+  return badge(std::ranges::max_element(findings, {}, severity)->grade, tally(findings));
 }
 
 Markup findings_list(std::span<const Finding> findings) {
-  Markup html;
-  html.add(R"(<div class="findings">)");
+  Markup html{R"(<div class="findings">)"};
   for (const Finding& finding : findings) {
     const bool unconfirmed = finding.grade == Grade::fail && !finding.confirmed;
-    Markup heading;
-    heading.add("{}<code>{}</code><span>{}{}</span>", badge(finding.grade, name_of(finding.grade)),
-                name_of(finding.check), finding.summary, unconfirmed ? " (not confirmed)" : "");
+    const Markup heading("{}<code>{}</code><span>{}{}</span>", badge(finding.grade, name_of(finding.grade)),
+                         name_of(finding.check), finding.summary, unconfirmed ? " (not confirmed)" : "");
     Markup body;
     for (const std::string& line : finding.evidence) body.add("<p>{}</p>", line);
     if (!finding.table.empty()) body.add("{}", table_of(finding.table));
@@ -74,10 +66,10 @@ Markup findings_list(std::span<const Finding> findings) {
       html.add("<div class=\"finding\"><div class=\"heading\">{}</div></div>\n", heading);
       continue;
     }
-    html.add(
-        "<details class=\"finding\"{}><summary class=\"heading\">{}</summary><div "
-        "class=\"evidence\">{}</div></details>\n",
-        finding.grade >= Grade::warn || !finding.table.empty() ? " open" : "", heading, body);
+    const bool open = severity_of(finding.grade) >= severity_of(Grade::warn) || !finding.table.empty();
+    html.add(R"(<details class="finding"{}><summary class="heading">{}</summary>)", open ? " open" : "",
+             heading);
+    html.add("<div class=\"evidence\">{}</div></details>\n", body);
   }
   html.add("</div>");
   return html;
@@ -88,7 +80,7 @@ Markup strategy_table(const Profile& profile) {
   for (const CatalogueEntry& entry : catalogue()) {
     std::vector<std::string> row{std::string{entry.name}};
     bool measured = false;
-    for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+    for (const Direction direction : both_directions) {
       const auto summary = summarise_strategy(profile, entry.strategy, direction);
       measured |= summary.has_value();
       row.push_back(summary ? format_time(summary->fixed_overhead) : "");

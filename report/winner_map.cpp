@@ -16,10 +16,10 @@ struct Cell {
 };
 
 const Cell* cell_at(const std::vector<Cell>& cells, int row, double x) {
-  const auto found = std::find_if(cells.begin(), cells.end(), [&](const Cell& cell) {
-    return cell.row == row && cell.left <= x && x < cell.right;
-  });
-  return found == cells.end() ? nullptr : &*found;
+  for (const Cell& cell : cells) {
+    if (cell.row == row && cell.left <= x && x < cell.right) return &cell;
+  }
+  return nullptr;
 }
 
 // The cell with room for the strategy's name that lies deepest in its region. Null if none has room.
@@ -71,10 +71,10 @@ void name_regions(Markup& svg, const std::vector<Cell>& cells, const Frame& fram
   for (const CatalogueEntry& entry : catalogue()) {
     const auto wins = [&](const Cell& cell) { return cell.range.strategy == entry.strategy; };
     if (std::none_of(cells.begin(), cells.end(), wins)) continue;
-    const int look = look_of(entry.strategy);
+    const int style = style_of(entry.strategy);
     svg.add(
         R"svg(<g class="s{0}"><rect class="key" x="{1}" y="{2}" width="14" height="14" fill="url(#hatch{0})"/>)svg",
-        look, frame.right + 7, key_y);
+        style, frame.right + 7, key_y);
     draw_margin_name(svg, frame, frame.right + 25, key_y + 11, entry.name);
     key_y += 20;
     if (const Cell* cell = place_for_name(cells, entry.strategy)) {
@@ -113,11 +113,11 @@ Markup winner_map(const std::shared_ptr<const ServedProfile>& served, PlanReques
     const double top = row_top(frame, cell.row);
     const double bottom = row_top(frame, cell.row - 1);
     svg.add(R"svg(<rect class="cell" x="{}" y="{}" width="{}" height="{}" fill="url(#hatch{})"/>)svg",
-            cell.left, top, cell.right - cell.left, bottom - top, look_of(cell.range.strategy));
-    Markup tip;
-    tip.add("{}\n{}\t{}",
-            cell.row == 0 ? "Used once" : "Used " + format_count(std::uint64_t{1} << cell.row) + " times",
-            name_of(cell.range.strategy), span_of(cell.range));
+            cell.left, top, cell.right - cell.left, bottom - top, style_of(cell.range.strategy));
+    const Markup tip(
+        "{}\n{}\t{}",
+        cell.row == 0 ? "Used once" : "Used " + format_count(std::uint64_t{1} << cell.row) + " times",
+        name_of(cell.range.strategy), span_of(cell.range));
     draw_spot(spots, tip, cell.left, top, cell.right, bottom);
   }
   draw_borders(svg, cells, frame);

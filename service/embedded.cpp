@@ -203,8 +203,7 @@ class EmbeddedService final : public Service {
   Prober prober_;
   Inventory inventory_;
   bool discovered_ = false;
-  std::map<std::string, ProbeFailure>
-      failures_;  // By device. One run does not try the same probe twice unasked.
+  std::map<std::string, ProbeFailure> failures_;  // By device. No probe is tried twice unasked.
 };
 
 }  // namespace

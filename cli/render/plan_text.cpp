@@ -38,8 +38,7 @@ std::string call_of(const TransferPlan& plan, const CostedChoice& candidate) {
 }
 
 bool needs_library(const CostedChoice& candidate) {
-  return uses_staging(candidate.choice.strategy) || candidate.choice.strategy.transfer == Transfer::kernel ||
-         uses_huge_pages(candidate);
+  return traits(candidate.choice.strategy).runs_in_library || uses_huge_pages(candidate);
 }
 
 // A rate would mislead where the time holds other work than the copy.
@@ -50,8 +49,7 @@ std::string describe_time(const TransferPlan& plan) {
   if (request.gpu_passes && request.cpu_passes) return time + " with the kernel and the CPU's reading";
   if (request.gpu_passes) return time + " with the kernel";
   if (request.cpu_passes) return time + " with the CPU's reading";
-  const Bytes moved = request.bytes * (request.direction == Direction::roundtrip ? 2 : 1);
-  return fmt::format("{} ({})", time, format_rate(moved, seconds));
+  return fmt::format("{} ({})", time, format_rate(bytes_moved(request), seconds));
 }
 
 std::string compare_with_usual(const TransferPlan& plan) {
@@ -96,11 +94,11 @@ std::string describe_warmup(const TransferPlan& plan) {
 }
 
 void print_overlap(const TransferPlan& plan, const OverlapAdvice& overlap) {
-  const std::string_view lane = plan.device.api == Api::cuda ? "stream" : "queue";
+  const std::string_view stream = traits(plan.device.api).stream_word;
   std::vector<std::string> sentences;
   if (overlap.hidden > Seconds{}) {
     sentences.push_back(fmt::format("On {}, {} is hidden: copy and compute together take {}.",
-                                    counted(overlap.streams, lane), format_time(overlap.hidden),
+                                    counted(overlap.streams, stream), format_time(overlap.hidden),
                                     format_time(overlap.total)));
     if (overlap.chunks > 1) {
       sentences.push_back(fmt::format("If the kernel works on this very data, pipeline it in {}.",
@@ -126,7 +124,7 @@ std::string describe_cost(const TransferPlan& plan, const CostedChoice& candidat
 
 std::string describe_reuse(const TransferPlan& plan, const CostedChoice& candidate) {
   const std::string each = format_time(candidate.transfer + candidate.kernel + candidate.cpu_read);
-  if (candidate.choice.strategy == registered_copy && plan.device.api == Api::cuda) {
+  if (candidate.choice.strategy == registered_copy && traits(plan.device.api).registered_memory_is_pinned) {
     return fmt::format("register it once ({}), then {} each", format_time(candidate.setup), each);
   }
   return fmt::format("{}, {} to set up, then {} each", call_of(plan, candidate), format_time(candidate.setup),
@@ -134,7 +132,7 @@ std::string describe_reuse(const TransferPlan& plan, const CostedChoice& candida
 }
 
 bool works_in_place(const CostedChoice& candidate) {
-  return find_entry(candidate.choice.strategy)->role == Role::in_place;
+  return traits(candidate.choice.strategy).role == Role::in_place;
 }
 
 bool is_vendors_pinned(const CostedChoice& candidate) {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "planner/cost/batching.hpp"
+#include "planner/cost/usual_cost.hpp"
 #include "planner/model/plan.hpp"
 
 namespace copyplan::cli {

@@ -19,14 +19,13 @@ void print_overlaps(const Profile& profile, std::optional<Direction> direction) 
     const char* profiling = overlap.profiling ? "on" : "off";
     table.add({fmt::format("{} {}", name_of(overlap.strategy), name_of(overlap.direction)),
                format_size(overlap.bytes), overlap.partner == Partner::kernel ? "a kernel" : "a copy back",
-               profile.device.api == Api::opencl ? profiling : "", format_time(overlap.copy_alone),
-               format_time(overlap.partner_alone), format_time(overlap.together),
-               fmt::format("{:.0f}%", overlap.hidden_share() * 100)});
+               traits(profile.device.api).has_profiling_queues ? profiling : "",
+               format_time(overlap.copy_alone), format_time(overlap.partner_alone),
+               format_time(overlap.together), fmt::format("{:.0f}%", overlap.hidden_share() * 100)});
   }
   if (!any) return;
   print_line();
-  print_line(
-      fmt::format("Overlap, as measured on two {}", profile.device.api == Api::cuda ? "streams" : "queues"));
+  print_line(fmt::format("Overlap, as measured on two {}s", traits(profile.device.api).stream_word));
   table.print("  ");
 }
 

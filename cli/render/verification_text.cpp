@@ -56,7 +56,7 @@ void print_worst(const Verification& verification, const VerificationSummary& su
       print_line("  The worst cases");
     }
     const auto cost = [&](const Timing& timing) {
-      return format_time(Seconds{stake_of(timing, verified.request.goal)});
+      return format_time(Seconds{goal_time(timing, verified.request.goal)});
     };
     const Trial& advised = verified.trials.front();
     const Trial& best = best_trial(verified);

@@ -29,16 +29,15 @@ void ChoiceTable::add_range(const CostModel& model, Widths widths, std::span<con
                             std::size_t index) {
   const Range& range = ranges_[index];
   const auto extent_at = [&](Bytes size) { return extent_of(model.request(), size, widths); };
-  const std::vector<Eligible>& all = model.strategies(extent_at(range.from_bytes)).eligible;
-  const Eligible& eligible = *std::find_if(
-      all.begin(), all.end(), [&](const Eligible& one) { return one.strategy == range.strategy; });
+  const std::vector<EligibleStrategy>& all = model.strategies(extent_at(range.from_bytes)).eligible;
+  const EligibleStrategy& option = *std::ranges::find(all, range.strategy, &EligibleStrategy::strategy);
   const Bytes last = range.to_bytes.value_or(max_bytes);
   auto next = std::upper_bound(grid.begin(), grid.end(), range.from_bytes);
   for (Bytes from = range.from_bytes; from <= last; ++next) {
     const Bytes to = next == grid.end() ? last : std::min(last, *next - 1);
-    const Cost start = model.best_cost_of(eligible, extent_at(from));
+    const Cost start = model.best_cost_of(option, extent_at(from));
     const Seconds at_from = start.candidate.timing.seconds;
-    const Seconds at_to = model.cost_of(eligible, *start.setting, extent_at(to)).candidate.timing.seconds;
+    const Seconds at_to = model.cost_of(option, *start.setting, extent_at(to)).candidate.timing.seconds;
     append({.from = from,
             .to = to,
             .at_from = at_from,

@@ -21,8 +21,8 @@ class ChoiceTable {
     Seconds warmup{};
     Choice choice;
     bool extrapolated = false;
-    const Setting* setting =
-        nullptr;  // Null, and the choice is the usual one, where everything is ruled out.
+    // Null, and the choice is the usual one, where everything is ruled out.
+    const Setting* setting = nullptr;
     std::size_t range = 0;
 
     Seconds at(Bytes size) const { return at_from + per_byte * static_cast<double>(size - from); }

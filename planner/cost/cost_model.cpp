@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "planner/cost/eligibility.hpp"
 #include "planner/cost/ranking.hpp"
 
 namespace copyplan {
@@ -17,7 +16,7 @@ constexpr double worth_more_threads = 0.02;
 double unsteadiness_of(const Timing& timing) { return timing.high / timing.seconds; }
 
 bool does_as_well(const CostedChoice& fewer, const CostedChoice& chosen, double best_score, Goal goal) {
-  const double loss = (score_of(fewer, goal) - best_score) / stake_of(fewer.timing, goal);
+  const double loss = (score_of(fewer, goal) - best_score) / goal_time(fewer.timing, goal);
   if (std::abs(loss) > worth_more_threads) return loss < 0;
   return unsteadiness_of(fewer.timing) <= unsteadiness_of(chosen.timing) + worth_more_threads;
 }
@@ -59,7 +58,7 @@ void tune(Choice& choice, const Leg& leg, const Extent& extent, bool single_use)
 }  // namespace
 
 CostModel::CostModel(const Profile& profile, const Policy& policy, const PlanRequest& request)
-    : request_{request}, pin_budget_{pin_limit(policy, request)} {
+    : request_{request}, pin_budget_{tighter(policy.pin_budget, request.pin_budget)} {
   if (!extent_of(request, 1, Widths::aligned).contiguous)
     shaped_ = strategies_for(profile, policy, request, Form::shaped);
   if (extent_of(request, max_bytes, Widths::aligned).contiguous) {
@@ -67,11 +66,11 @@ CostModel::CostModel(const Profile& profile, const Policy& policy, const PlanReq
   }
 }
 
-Bytes CostModel::pinned_by(const Eligible& eligible, const Extent& extent) const {
-  return eligible.ring_bytes + (eligible.pins_buffer ? extent.host_span : 0);
+Bytes CostModel::pinned_by(const EligibleStrategy& option, const Extent& extent) const {
+  return option.ring_bytes + (option.pins_buffer ? extent.host_span : 0);
 }
 
-Cost CostModel::cost_of(const Eligible& eligible, const Setting& setting, const Extent& extent) const {
+Cost CostModel::cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const {
   CurveReader reader;
   Timing transfer;
   Timing kernel;
@@ -99,21 +98,21 @@ Cost CostModel::cost_of(const Eligible& eligible, const Setting& setting, const 
                          .cpu_read = cpu_read.seconds,
                          .setup = setup.seconds,
                          .warmup = setting.warmup,
-                         .pinned_bytes = pinned_by(eligible, extent),
+                         .pinned_bytes = pinned_by(option, extent),
                          .extrapolated = reader.extrapolated};
   if (hideable > Seconds{}) candidate.hidden = hideable * std::min(1.0, *request_.compute / transfer.seconds);
-  if (uses_staging(eligible.strategy))
+  if (uses_staging(option.strategy))
     tune(candidate.choice, setting.legs.front(), extent, request_.reuse == 1);
   return {candidate, running, setup, &setting};
 }
 
 // Settings come by rising count of threads. Going down from the most, the last that does as well wins.
-Cost CostModel::best_cost_of(const Eligible& eligible, const Extent& extent) const {
-  Cost chosen = cost_of(eligible, eligible.settings.back(), extent);
+Cost CostModel::best_cost_of(const EligibleStrategy& option, const Extent& extent) const {
+  Cost chosen = cost_of(option, option.settings.back(), extent);
   const auto score = [&](const CostedChoice& candidate) { return score_of(candidate, request_.goal); };
   double best_score = score(chosen.candidate);
-  for (auto setting = eligible.settings.rbegin() + 1; setting != eligible.settings.rend(); ++setting) {
-    const Cost cost = cost_of(eligible, *setting, extent);
+  for (auto setting = option.settings.rbegin() + 1; setting != option.settings.rend(); ++setting) {
+    const Cost cost = cost_of(option, *setting, extent);
     const bool fewer_threads = setting->choice.threads < chosen.candidate.choice.threads;
     if (fewer_threads ? does_as_well(cost.candidate, chosen.candidate, best_score, request_.goal)
                       : score(cost.candidate) <= score(chosen.candidate)) {
@@ -125,11 +124,11 @@ Cost CostModel::best_cost_of(const Eligible& eligible, const Extent& extent) con
 }
 
 void CostModel::cost_all(const Extent& extent, std::vector<Cost>& costs) const {
-  const std::vector<Eligible>& all = strategies(extent).eligible;
+  const std::vector<EligibleStrategy>& all = strategies(extent).eligible;
   costs.clear();
   costs.reserve(all.size());
-  for (const Eligible& eligible : all) {
-    if (within_budget(eligible, extent)) costs.push_back(best_cost_of(eligible, extent));
+  for (const EligibleStrategy& option : all) {
+    if (within_budget(option, extent)) costs.push_back(best_cost_of(option, extent));
   }
 }
 
@@ -147,8 +146,6 @@ std::vector<Bytes> CostModel::knots() const {
         sizes.insert(sizes.end(), {width * count, (width + 1) * count - 1, (width + 1) * count});
     }
   }
-  std::sort(sizes.begin(), sizes.end());
-  sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
   return sizes;
 }
 

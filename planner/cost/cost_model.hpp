@@ -29,18 +29,18 @@ class CostModel {
     return extent.contiguous ? contiguous_ : shaped_;
   }
 
-  Bytes pinned_by(const Eligible& eligible, const Extent& extent) const;
-  bool within_budget(const Eligible& eligible, const Extent& extent) const {
-    return !pin_budget_ || pinned_by(eligible, extent) <= *pin_budget_;
+  Bytes pinned_by(const EligibleStrategy& option, const Extent& extent) const;
+  bool within_budget(const EligibleStrategy& option, const Extent& extent) const {
+    return !pin_budget_ || pinned_by(option, extent) <= *pin_budget_;
   }
 
-  Cost cost_of(const Eligible& eligible, const Setting& setting, const Extent& extent) const;
-  Cost best_cost_of(const Eligible& eligible, const Extent& extent) const;
+  Cost cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const;
+  Cost best_cost_of(const EligibleStrategy& option, const Extent& extent) const;
 
-  // Replaces `costs` with those of the eligible within the budget, in the catalogue's order.
+  // Replaces `costs` with those of the eligible strategies within the budget, in the catalogue's order.
   void cost_all(const Extent& extent, std::vector<Cost>& costs) const;
 
-  // The sizes at which a cost may bend or leave what was measured, in order.
+  // The sizes at which a cost may bend or leave what was measured.
   std::vector<Bytes> knots() const;
 
  private:

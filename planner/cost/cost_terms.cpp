@@ -20,9 +20,8 @@ double width_of(const Extent& extent) {
 }
 
 auto first_as_wide(const std::vector<WidthCurves::Entry>& entries, double width) {
-  return std::find_if(entries.begin(), entries.end(), [&](const WidthCurves::Entry& entry) {
-    return static_cast<double>(entry.width) >= width;
-  });
+  return std::ranges::lower_bound(entries, width, {},
+                                  [](auto entry) { return static_cast<double>(entry.width); });
 }
 
 Timing at_same_count(CurveReader& reader, const WidthCurves::Entry& entry, std::uint64_t count) {

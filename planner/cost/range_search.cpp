@@ -20,7 +20,7 @@ constexpr double widest_island = 16;
 constexpr double widest_sliver = 3;
 // An island that narrow rests on about one point, whose own spread says nothing of how far points scatter. To
 // stay, it must win by this much somewhere.
-constexpr double least_gain_of_a_speck = 0.15;
+constexpr double least_gain_of_one_point = 0.15;
 
 struct Tolerance {
   double times_noise = 1;
@@ -61,12 +61,9 @@ class RangeSearch {
     for (const Bytes size : grid_) {
       const auto winner = winner_at(size);
       while (winner != stretches_.back().winner) {
-        Bytes above = size;
-        while (above - below > 1) {
-          const Bytes middle = below + (above - below) / 2;
-          (winner_at(middle) == stretches_.back().winner ? below : above) = middle;
-        }
-        stretches_.back().to = below;
+        const Bytes above =
+            first_where(below, size, [&](Bytes at) { return winner_at(at) != stretches_.back().winner; });
+        stretches_.back().to = above - 1;
         stretches_.push_back({.from = above, .winner = winner_at(above)});
         below = above;
       }
@@ -81,7 +78,7 @@ class RangeSearch {
       if (cost.candidate.choice.strategy != strategy) return false;
       const CostedChoice& cheapest = cheapest_of(costs_, goal).candidate;
       const double loss = score_of(cost.candidate, goal) - score_of(cheapest, goal);
-      return loss <= tolerance.at_least * stake_of(cheapest.timing, goal) ||
+      return loss <= tolerance.at_least * goal_time(cheapest.timing, goal) ||
              within_noise(cost.candidate, cheapest, goal, tolerance.times_noise);
     });
   }
@@ -93,7 +90,7 @@ class RangeSearch {
            std::all_of(first, last, [&](Bytes size) { return keeps_up_at(strategy, size, tolerance); });
   }
 
-  std::optional<Strategy> heir_of(std::size_t index) {
+  std::optional<Strategy> absorbing_neighbour(std::size_t index) {
     const Stretch& stretch = stretches_[index];
     const auto before = index > 0 ? stretches_[index - 1].winner : std::nullopt;
     const auto after = index + 1 < stretches_.size() ? stretches_[index + 1].winner : std::nullopt;
@@ -101,7 +98,7 @@ class RangeSearch {
     if (!island && stretch.breadth() > widest_sliver) return std::nullopt;
     const Tolerance tolerance{
         .times_noise = stretch.breadth() <= widest_island ? 2.0 : 1.0,
-        .at_least = island && stretch.breadth() <= widest_sliver ? least_gain_of_a_speck : 0};
+        .at_least = island && stretch.breadth() <= widest_sliver ? least_gain_of_one_point : 0};
     for (const auto& neighbour : {before, after}) {
       if (neighbour && keeps_up(*neighbour, stretch, tolerance)) return neighbour;
     }
@@ -112,12 +109,10 @@ class RangeSearch {
   bool absorb_one() {
     std::vector<std::size_t> order(stretches_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
-      return stretches_[a].breadth() < stretches_[b].breadth();
-    });
+    std::ranges::stable_sort(order, {}, [&](std::size_t index) { return stretches_[index].breadth(); });
     for (const std::size_t index : order) {
-      if (const auto heir = heir_of(index)) {
-        stretches_[index].winner = heir;
+      if (const auto neighbour = absorbing_neighbour(index)) {
+        stretches_[index].winner = neighbour;
         return true;
       }
     }
@@ -152,8 +147,7 @@ std::vector<Bytes> size_grid(const CostModel& model) {
     const Bytes steps = octave >= fine_from && octave < fine_to ? steps_per_octave : 1;
     for (Bytes step = 0; step < steps; ++step) grid.push_back(octave + octave / steps * step);
   }
-  std::sort(grid.begin(), grid.end());
-  grid.erase(std::unique(grid.begin(), grid.end()), grid.end());
+  sort_without_repeats(grid);
   return grid;
 }
 

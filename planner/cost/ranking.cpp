@@ -25,21 +25,20 @@ double half_width(const Timing& timing) { return (timing.high - timing.low) / (2
 
 bool within_noise(const CostedChoice& candidate, const CostedChoice& rival, Goal goal, double times) {
   const double loss = score_of(candidate, goal) - score_of(rival, goal);
-  const double stake = times * stake_of(rival.timing, goal);
-  if (loss <= least_noise * stake) return true;
+  const double scale = times * goal_time(rival.timing, goal);
+  if (loss <= least_noise * scale) return true;
   const bool repays = loss * most_transfers_to_repay >= (rival.warmup - candidate.warmup).count();
   if (loss >
-      std::max(most_noise * times, repays ? 0 : most_noise_against_warmup) * stake_of(rival.timing, goal))
+      std::max(most_noise * times, repays ? 0 : most_noise_against_warmup) * goal_time(rival.timing, goal))
     return false;
   const double own = half_width(candidate.timing);
   const double other = half_width(rival.timing);
-  return loss <= std::sqrt(own * own + other * other) * stake;
+  return loss <= std::sqrt(own * own + other * other) * scale;
 }
 
 const Cost& cheapest_of(std::span<const Cost> costs, Goal goal) {
-  return *std::min_element(costs.begin(), costs.end(), [&](const Cost& a, const Cost& b) {
-    return score_of(a.candidate, goal) < score_of(b.candidate, goal);
-  });
+  return *std::ranges::min_element(costs, {},
+                                   [&](const Cost& cost) { return score_of(cost.candidate, goal); });
 }
 
 const Cost& winner_of(std::span<const Cost> costs, Goal goal) {
@@ -67,10 +66,7 @@ std::optional<BreakEven> break_even_of(std::span<const Cost> costs, const Costed
     below = above;
     above = std::min(above * 4, most_reuse);
   }
-  while (above - below > 1) {
-    const std::uint64_t middle = below + (above - below) / 2;
-    (dearer(winner_at(middle)) ? above : below) = middle;
-  }
+  above = first_where(below, above, [&](std::uint64_t reuse) { return dearer(winner_at(reuse)); });
   return BreakEven{above, winner_at(above).candidate};
 }
 

@@ -19,13 +19,13 @@ inline Timing amortised(const Timing& running, const Timing& setup, std::uint64_
 }
 
 // The time that the goal is about, which noise is a share of.
-inline double stake_of(const Timing& timing, Goal goal) {
+inline double goal_time(const Timing& timing, Goal goal) {
   return (goal == Goal::cpu ? timing.cpu : timing.seconds).count();
 }
 
 // Lower is better. The compute time is left out, being the same for all.
 inline double score_of(const CostedChoice& candidate, Goal goal) {
-  return stake_of(candidate.timing, goal) - (goal == Goal::cpu ? 0 : candidate.hidden.count());
+  return goal_time(candidate.timing, goal) - (goal == Goal::cpu ? 0 : candidate.hidden.count());
 }
 
 // Whether `candidate` loses to `rival` by no more than so many times their noise.

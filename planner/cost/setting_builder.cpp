@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "planner/cost/eligibility.hpp"
 #include "planner/overlap_advice.hpp"
 
 namespace copyplan {
 namespace {
 
-// OpenCL hands a host-backed buffer to a discrete GPU by moving all of it.
-bool migrates_all(Strategy strategy, const Device& device) {
-  if (strategy.transfer == Transfer::prefetch || strategy.transfer == Transfer::map) return true;
-  return device.api == Api::opencl && device.kind == DeviceKind::gpu &&
-         strategy.allocation != Allocation::pageable;
+// Implicit transfers hand a host-backed buffer to a discrete GPU by moving all of it.
+bool migrates_all(const CatalogueEntry& entry, const Device& device) {
+  return entry.migrates_all || (traits(device.api).has_implicit_transfers && device.kind == DeviceKind::gpu &&
+                                entry.strategy.allocation != Allocation::pageable);
 }
 
 // Null where staging was measured to be the faster, as it may be on a CPU.
@@ -52,14 +50,12 @@ WidthCurves SettingBuilder::widths_of(SeriesKey key, Layout layout) {
     curves_.push_back(&series.curve);
     widths_.push_back(key.piece_bytes);
   }
-  std::sort(found.entries.begin(), found.entries.end(),
-            [](const auto& a, const auto& b) { return a.width < b.width; });
+  std::ranges::sort(found.entries, {}, &WidthCurves::Entry::width);
   return found;
 }
 
 ShapeCurves SettingBuilder::need_shape(const SeriesKey& key) {
-  const Transfer transfer = key.strategy.transfer;
-  const bool as_pieces = request_.pieces || transfer == Transfer::loop || transfer == Transfer::batch;
+  const bool as_pieces = request_.pieces || traits(key.strategy).pieces_only;
   const Layout layout = as_pieces ? Layout::pieces : Layout::rows;
   ShapeCurves shape{.base = widths_of(key, layout)};
   if (shape.base.entries.empty() && !missing_) {
@@ -95,7 +91,7 @@ void SettingBuilder::add_first_use(Leg& leg, const SeriesKey& key) {
 
 Leg SettingBuilder::need_leg(Direction direction) {
   const Strategy strategy = choice_.strategy;
-  const SeriesKey key{.strategy = measured_as(strategy),
+  const SeriesKey key{.strategy = traits(strategy).measured_as,
                       .direction = direction,
                       .threads = choice_.threads,
                       .wait = choice_.wait};
@@ -103,10 +99,10 @@ Leg SettingBuilder::need_leg(Direction direction) {
   Leg leg;
   if (request_.gpu_passes) leg.passes = return_leg ? 1 : *request_.gpu_passes;
 
-  const Role role = find_entry(strategy)->role;
+  const Role role = traits(strategy).role;
   if (role == Role::in_place) {
     leg.in_place = need_passes(key, leg.passes);
-    leg.migrates_all = migrates_all(strategy, profile_.device);
+    leg.migrates_all = migrates_all(traits(strategy), profile_.device);
   } else if (role == Role::contiguous) {
     leg.contiguous = need(key);
     if (uses_staging(strategy) && leg.contiguous != nullptr)
@@ -127,7 +123,7 @@ Leg SettingBuilder::need_leg(Direction direction) {
 
 std::vector<const Curve*> SettingBuilder::need_setup() {
   std::vector<const Curve*> setup;
-  const auto add_life = [&](Allocation allocation, Memory memory) {
+  const auto add_allocation = [&](Allocation allocation, Memory memory) {
     const Strategy strategy{allocation, Transfer::copy};
     setup.push_back(need(
         {.term = Term::allocate, .strategy = strategy, .memory = memory, .allocator = choice_.allocator}));
@@ -139,13 +135,14 @@ std::vector<const Curve*> SettingBuilder::need_setup() {
   const Allocation allocation = choice_.strategy.allocation;
   const bool registers = allocation == Allocation::registered;
   if (request_.memory == Memory::any)
-    add_life(registers ? Allocation::pageable : allocation, Memory::pageable);
+    add_allocation(registers ? Allocation::pageable : allocation, Memory::pageable);
   if (!registers) return setup;
   // Registering may cost more on the heap than in a mapping. Not every profile tells the two apart.
   const bool on_heap =
       request_.memory == Memory::any &&
       profile_.find({.term = Term::allocate, .strategy = registered_copy, .memory = Memory::any});
-  add_life(allocation, on_heap || request_.memory == Memory::fresh ? request_.memory : Memory::pageable);
+  add_allocation(allocation,
+                 on_heap || request_.memory == Memory::fresh ? request_.memory : Memory::pageable);
   return setup;
 }
 
@@ -167,9 +164,9 @@ std::optional<Setting> SettingBuilder::build(StrategySet& strategies) {
   setting.setup = need_setup();
   if (const double passes = request_.cpu_passes.value_or(0); passes > 0) {
     // Registered, managed and shared memory are cached like any other.
-    const Allocation own = choice_.strategy.allocation;
+    const CatalogueEntry& entry = traits(choice_.strategy);
     const Allocation read =
-        own == Allocation::pinned || own == Allocation::write_combined ? own : Allocation::pageable;
+        entry.page_locked && entry.own_buffer ? entry.strategy.allocation : Allocation::pageable;
     setting.cpu_read = need_passes({.term = Term::cpu_read, .strategy = {read, Transfer::copy}}, passes);
   }
   if (uses_staging(choice_.strategy)) setting.warmup = need_warmup();

@@ -12,7 +12,7 @@ class SettingBuilder {
   SettingBuilder(const Profile& profile, const PlanRequest& request, const Choice& choice)
       : profile_{profile}, request_{request}, choice_{choice} {}
 
-  // Unset if a series is missing. Otherwise its curves and widths are added to the strategies's.
+  // Unset if a series is missing. Otherwise its curves and widths are added to the set's.
   std::optional<Setting> build(StrategySet& strategies);
 
   // The first series that build lacked.

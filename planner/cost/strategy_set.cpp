@@ -4,17 +4,50 @@
 
 #include <fmt/core.h>
 
-#include "planner/cost/eligibility.hpp"
+#include "base/text.hpp"
 #include "planner/cost/setting_builder.hpp"
 #include "planner/model/curve_summary.hpp"
 
 namespace copyplan {
 namespace {
 
-template <class Value>
-void sort_without_repeats(std::vector<Value>& values) {
-  std::sort(values.begin(), values.end());
-  values.erase(std::unique(values.begin(), values.end()), values.end());
+// A strategy that does not apply to such a request is not even listed as ruled out.
+bool applies_to(const CatalogueEntry& entry, const PlanRequest& request, Form form) {
+  if (entry.role == Role::in_place && !request.gpu_passes) return false;
+  if (entry.role == Role::rows && !request.rows) return false;
+  return entry.shaped() == (form == Form::shaped);
+}
+
+std::string_view memory_objection(const CatalogueEntry& entry, const PlanRequest& request) {
+  const Allocation allocation = entry.strategy.allocation;
+  if (entry.upload_only && request.direction != Direction::h2d)
+    return "write-combined memory is for uploads only";
+  if (request.memory == Memory::any) return {};
+  if (request.memory == Memory::pinned)
+    return allocation == Allocation::pinned ? "" : "the memory is pinned already";
+  if (allocation == Allocation::registered && request.memory == Memory::file)
+    return "a mapped file is usually read-only, and registering it fails";
+  return entry.own_buffer ? "it needs a buffer of its own kind: see --memory any" : "";
+}
+
+const Unavailable* obstacle_on_device(const CatalogueEntry& entry, const Profile& profile,
+                                      const Policy& policy) {
+  if (const Unavailable* own = profile.why_unavailable(entry.strategy)) return own;
+  if (const Unavailable* shared = profile.why_unavailable(entry.measured_as)) return shared;
+  // The plain copy stands for its allocation, unless it was left out only because the admin forbids it.
+  const Strategy plain{entry.strategy.allocation, Transfer::copy};
+  return plain == pageable_copy || policy.forbids(plain) ? nullptr : profile.why_unavailable(plain);
+}
+
+// Why it may not be advised at any size, or empty.
+std::string objection_to(const CatalogueEntry& entry, const Profile& profile, const Policy& policy,
+                         const PlanRequest& request) {
+  if (std::ranges::count(request.exclude, entry.strategy) > 0) return "excluded by the request";
+  if (policy.forbids(entry.strategy)) return "forbidden by the admin's configuration";
+  if (const auto memory = memory_objection(entry, request); !memory.empty()) return std::string{memory};
+  const Unavailable* obstacle = obstacle_on_device(entry, profile, policy);
+  if (obstacle == nullptr) return {};
+  return (obstacle->failed ? "it failed in the probe: " : "unavailable: ") + printable(obstacle->reason);
 }
 
 std::vector<int> measured_threads(const Profile& profile, Strategy strategy) {
@@ -29,69 +62,57 @@ std::vector<int> measured_threads(const Profile& profile, Strategy strategy) {
   return counts;
 }
 
-std::vector<Choice> choices_for(Strategy strategy, const Profile& profile, const PlanRequest& request) {
+std::vector<Choice> choices_for(const CatalogueEntry& entry, const Profile& profile,
+                                const PlanRequest& request) {
   std::vector<Choice> choices;
-  for (const int threads :
-       uses_staging(strategy) ? measured_threads(profile, measured_as(strategy)) : std::vector{0}) {
-    const Choice plain{.strategy = strategy, .threads = threads};
-    choices.push_back(plain);
-    if (strategy.allocation == Allocation::pinned && request.memory == Memory::any) {
+  for (const Wait wait : {Wait::spin, Wait::block}) {
+    if (wait == Wait::block && (request.goal != Goal::cpu || !entry.may_block)) continue;
+    for (const int threads :
+         entry.uses_ring ? measured_threads(profile, entry.measured_as) : std::vector{0}) {
+      const Choice plain{.strategy = entry.strategy, .threads = threads, .wait = wait};
       choices.push_back(plain);
-      choices.back().allocator = Allocator::huge_pages;
-    }
-  }
-  if (request.goal == Goal::cpu && (strategy == pinned_copy || strategy == registered_copy)) {
-    for (Choice choice : std::vector<Choice>{choices}) {
-      choice.wait = Wait::block;
-      choices.push_back(choice);
+      if (entry.strategy.allocation == Allocation::pinned && request.memory == Memory::any)
+        choices.emplace_back(plain).allocator = Allocator::huge_pages;
     }
   }
   return choices;
 }
 
-// Adds the strategy as a eligible, or as ruled out.
-void enter(Strategy strategy, const Profile& profile, const Policy& policy, const PlanRequest& request,
-           StrategySet& strategies) {
-  if (std::string objection = objection_to(strategy, profile, policy, request); !objection.empty()) {
-    strategies.ruled_out.push_back({strategy, std::move(objection)});
-    return;
-  }
-  const Allocation allocation = strategy.allocation;
-  const bool locked = allocation == Allocation::registered || allocation == Allocation::pinned ||
-                      allocation == Allocation::write_combined;
-  Eligible eligible{.strategy = strategy,
-                    .pins_buffer = locked && request.memory != Memory::pinned,
-                    .ring_bytes = uses_staging(strategy) ? profile.ring_bytes : 0};
-  const auto most_threads = thread_limit(policy, request);
+// Adds the strategy to the eligible ones, or returns why it is ruled out.
+std::string try_adding(const CatalogueEntry& entry, const Profile& profile, const Policy& policy,
+                       const PlanRequest& request, StrategySet& strategies) {
+  if (std::string objection = objection_to(entry, profile, policy, request); !objection.empty())
+    return objection;
+  EligibleStrategy option{.strategy = entry.strategy,
+                          .pins_buffer = entry.page_locked && request.memory != Memory::pinned,
+                          .ring_bytes = entry.uses_ring ? profile.ring_bytes : 0};
+  const auto most_threads = tighter(policy.max_threads, request.threads);
   std::optional<SeriesKey> missing;
   bool over_limit = false;
-  for (const Choice& choice : choices_for(strategy, profile, request)) {
+  for (const Choice& choice : choices_for(entry, profile, request)) {
     if (most_threads && choice.threads > *most_threads) {
       // It is the limit that rules it out, not the profile, if more threads have all their series.
       StrategySet unused;
       over_limit =
-          over_limit || (eligible.settings.empty() && SettingBuilder{profile, request, choice}.build(unused));
+          over_limit || (option.settings.empty() && SettingBuilder{profile, request, choice}.build(unused));
       continue;
     }
     SettingBuilder builder{profile, request, choice};
-    if (auto setting = builder.build(strategies)) eligible.settings.push_back(std::move(*setting));
+    if (auto setting = builder.build(strategies)) option.settings.push_back(std::move(*setting));
     if (!missing) missing = builder.missing();
   }
 
-  if (!eligible.settings.empty()) {
-    strategies.eligible.push_back(std::move(eligible));
-  } else if (over_limit || !missing) {
-    strategies.ruled_out.push_back(
-        {strategy, fmt::format("it was measured only with more threads than the limit of {}",
-                               most_threads.value_or(0))});
-  } else if (const Unavailable* source = profile.why_unavailable(missing->strategy)) {
-    strategies.ruled_out.push_back({strategy, fmt::format("its cost is taken from {}, which is unavailable",
-                                                          name_of(source->strategy))});
-  } else {
-    strategies.ruled_out.push_back(
-        {strategy, fmt::format("the profile lacks the curve \"{}\": re-probe", describe(*missing))});
-    strategies.unmeasured.push_back(strategy);
+  if (!option.settings.empty()) {
+    strategies.eligible.push_back(std::move(option));
+    return {};
   }
+  if (over_limit || !missing)
+    return fmt::format("it was measured only with more threads than the limit of {}",
+                       most_threads.value_or(0));
+  if (profile.why_unavailable(missing->strategy) != nullptr)
+    return fmt::format("its cost is taken from {}, which is unavailable", name_of(missing->strategy));
+  strategies.unmeasured.push_back(entry.strategy);
+  return fmt::format("the profile lacks the curve \"{}\": re-probe", describe(*missing));
 }
 
 }  // namespace
@@ -100,17 +121,13 @@ StrategySet strategies_for(const Profile& profile, const Policy& policy, const P
                            Form form) {
   StrategySet strategies;
   for (const CatalogueEntry& entry : catalogue()) {
-    if (bears_on(entry, profile.device.api, request, form))
-      enter(entry.strategy, profile, policy, request, strategies);
+    if (!entry.exists_on(profile.device.api) || !applies_to(entry, request, form)) continue;
+    std::string objection = try_adding(entry, profile, policy, request, strategies);
+    if (!objection.empty()) strategies.ruled_out.push_back({entry.strategy, std::move(objection)});
   }
   sort_without_repeats(strategies.curves);
   sort_without_repeats(strategies.widths);
   return strategies;
-}
-
-std::vector<Direction> legs_of(Direction direction) {
-  if (direction == Direction::roundtrip) return {Direction::h2d, Direction::d2h};
-  return {direction};
 }
 
 }  // namespace copyplan

@@ -39,7 +39,7 @@ struct Setting {
   Seconds warmup{};
 };
 
-struct Eligible {
+struct EligibleStrategy {
   Strategy strategy;
   std::vector<Setting> settings;  // Never empty.
   bool pins_buffer = false;
@@ -47,10 +47,10 @@ struct Eligible {
 };
 
 struct StrategySet {
-  std::vector<Eligible> eligible;  // In the catalogue's order.
+  std::vector<EligibleStrategy> eligible;  // In the catalogue's order.
   std::vector<RuledOut> ruled_out;
   std::vector<Strategy> unmeasured;  // Those of ruled_out that a new probe would bring in.
-  std::vector<const Curve*> curves;  // All that the eligible read.
+  std::vector<const Curve*> curves;  // All that the eligible strategies read.
   std::vector<Bytes> widths;         // Of their rows or pieces.
 };
 
@@ -60,6 +60,16 @@ enum class Form { contiguous, shaped };
 StrategySet strategies_for(const Profile& profile, const Policy& policy, const PlanRequest& request,
                            Form form);
 
-std::vector<Direction> legs_of(Direction direction);
+// Of the admin's limit and the request's.
+template <class Limit>
+std::optional<Limit> tighter(std::optional<Limit> a, std::optional<Limit> b) {
+  return a && b ? std::min(a, b) : a ? a : b;
+}
+
+template <class Value>
+void sort_without_repeats(std::vector<Value>& values) {
+  std::sort(values.begin(), values.end());
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
 
 }  // namespace copyplan

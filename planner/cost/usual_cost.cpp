@@ -10,7 +10,7 @@ Strategy usual_strategy(const PlanRequest& request) {
   return {allocation, request.rows ? Transfer::rect : Transfer::loop};
 }
 
-PlanRequest as_practised(PlanRequest request) {
+PlanRequest without_limits(PlanRequest request) {
   request.compute.reset();
   request.threads.reset();
   request.pin_budget.reset();
@@ -20,13 +20,13 @@ PlanRequest as_practised(PlanRequest request) {
 }
 
 std::optional<CostedChoice> cost_as(const Profile& profile, const PlanRequest& request, Strategy strategy) {
-  const CostModel model{profile, Policy{}, as_practised(request)};
+  const CostModel model{profile, Policy{}, without_limits(request)};
   const Extent extent = extent_of(request, request.bytes, widths_at(request, request.bytes));
-  for (const Eligible& eligible : model.strategies(extent).eligible) {
-    if (eligible.strategy != strategy) continue;
+  for (const EligibleStrategy& option : model.strategies(extent).eligible) {
+    if (option.strategy != strategy) continue;
     // The first setting is the vendor's own allocator and wait.
-    return (uses_staging(strategy) ? model.best_cost_of(eligible, extent)
-                                   : model.cost_of(eligible, eligible.settings.front(), extent))
+    return (uses_staging(strategy) ? model.best_cost_of(option, extent)
+                                   : model.cost_of(option, option.settings.front(), extent))
         .candidate;
   }
   return std::nullopt;
@@ -34,6 +34,16 @@ std::optional<CostedChoice> cost_as(const Profile& profile, const PlanRequest& r
 
 std::optional<CostedChoice> usual_cost(const Profile& profile, const PlanRequest& request) {
   return cost_as(profile, request, usual_strategy(request));
+}
+
+std::optional<Batching> batching_of(const ServedProfile& served, const PlanRequest& request) {
+  if (request.pieces.value_or(1) == 1) return std::nullopt;
+  PlanRequest whole = request;
+  whole.pieces.reset();
+  const auto each = usual_cost(served.profile, request);
+  const auto once = usual_cost(served.profile, whole);
+  if (!each || !once) return std::nullopt;
+  return Batching{*request.pieces, each->transfer, once->transfer};
 }
 
 }  // namespace copyplan

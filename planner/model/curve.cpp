@@ -5,10 +5,8 @@
 namespace copyplan {
 namespace {
 
-template <class Points>
-auto first_not_below(Points& points, Bytes size) {
-  return std::lower_bound(points.begin(), points.end(), size,
-                          [](const Point& point, Bytes bytes) { return point.bytes < bytes; });
+auto first_not_below(auto& points, Bytes size) {
+  return std::ranges::lower_bound(points, size, {}, &Point::bytes);
 }
 
 double ratio(Bytes a, Bytes b) { return static_cast<double>(a) / static_cast<double>(b); }

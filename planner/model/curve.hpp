@@ -55,4 +55,14 @@ class Curve {
   std::vector<Point> points_;
 };
 
+// By bisection, where the test is taken to fail at `below` and to hold at `above`.
+template <class Test>
+std::uint64_t first_where(std::uint64_t below, std::uint64_t above, Test holds) {
+  while (above - below > 1) {
+    const std::uint64_t middle = below + (above - below) / 2;
+    (holds(middle) ? above : below) = middle;
+  }
+  return above;
+}
+
 }  // namespace copyplan

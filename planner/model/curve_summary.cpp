@@ -49,11 +49,7 @@ CurveSummary summarise(const Curve& curve) {
     if (reaches_half(above)) break;
     below = above;
   }
-  while (above - below > 1) {
-    const Bytes middle = below + (above - below) / 2;
-    (reaches_half(middle) ? above : below) = middle;
-  }
-  summary.half_peak_bytes = above;
+  summary.half_peak_bytes = first_where(below, above, reaches_half);
   return summary;
 }
 

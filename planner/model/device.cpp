@@ -1,6 +1,5 @@
 #include "planner/model/device.hpp"
 
-#include <algorithm>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -56,7 +55,7 @@ bool answers_to(const Device& device, std::string_view word) {
 std::size_t select_device(std::span<const Device> devices, std::string_view selector) {
   const std::string word = normalise_word(selector);
   const auto rank = [](const Device& device) {
-    return std::tuple{device.kind == DeviceKind::cpu, device.api, device.ordinal};
+    return std::tuple{device.kind == DeviceKind::cpu, &traits(device.api), device.ordinal};
   };
   const Device* chosen = nullptr;
   for (const Device& device : devices) {

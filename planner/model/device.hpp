@@ -46,8 +46,8 @@ inline std::string label_of(const Device& device) {
   return std::string{name_of(device.api)} + ':' + std::to_string(device.ordinal);
 }
 
-// The index of the device that a label, id, UUID or PCI address names. An empty selector picks the first CUDA
-// GPU, else the first OpenCL GPU, else any. Throws bad_input or no_such_device.
+// The index of the device that a label, id, UUID or PCI address names. An empty selector picks the first GPU
+// of the most preferred API, else any device. Throws bad_input or no_such_device.
 std::size_t select_device(std::span<const Device> devices, std::string_view selector);
 
 // What changed, such as "the driver changed from 570.86 to 580.65". Empty if nothing did.

@@ -94,6 +94,8 @@ struct Policy {
   std::optional<int> max_threads;
   std::optional<Bytes> pin_budget;
   std::vector<Strategy> forbidden;
+
+  bool forbids(Strategy strategy) const { return std::ranges::count(forbidden, strategy) > 0; }
   bool operator==(const Policy&) const = default;
 };
 

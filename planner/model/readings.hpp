@@ -17,6 +17,16 @@ struct LinkState {
   bool operator==(const LinkState&) const = default;
 };
 
+// From sysfs' figures, such as the 16 of "16.0 GT/s PCIe". Zero if it is no generation's.
+constexpr int pcie_generation(int whole_gigatransfers) {
+  constexpr std::array rates{2, 5, 8, 16, 32, 64, 128};
+  const auto* found = std::ranges::find(rates, whole_gigatransfers);
+  return found == rates.end() ? 0 : static_cast<int>(found - rates.begin()) + 1;
+}
+
+// A link that is down, or hidden by a hypervisor, shows 0, 63 or 255 lanes.
+constexpr int pcie_lanes(int shown) { return shown > 32 ? 0 : shown; }
+
 // What runs beside a copy, on a second stream or queue.
 enum class Partner { kernel, opposite_copy };
 constexpr auto names_of(Partner /*tag*/) { return spelled("kernel", "opposite_copy"); }

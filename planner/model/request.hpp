@@ -35,6 +35,10 @@ struct PlanRequest {
   bool operator==(const PlanRequest&) const = default;
 };
 
+inline Bytes bytes_moved(const PlanRequest& request) {
+  return request.bytes * legs_of(request.direction).size();
+}
+
 // Throw bad_input, naming the options that are out of range or contradict each other.
 void validate(const PlanRequest& request);
 void validate_without_size(const PlanRequest& request);

@@ -14,6 +14,12 @@ namespace copyplan {
 enum class Direction { h2d, d2h, roundtrip };
 constexpr auto names_of(Direction /*tag*/) { return spelled("h2d", "d2h", "roundtrip"); }
 
+inline constexpr std::array both_directions{Direction::h2d, Direction::d2h};
+constexpr std::span<const Direction> legs_of(Direction direction) {
+  if (direction == Direction::roundtrip) return both_directions;
+  return {std::ranges::find(both_directions, direction), 1};
+}
+
 // Where the host bytes live.
 enum class Allocation { pageable, registered, pinned, write_combined, managed, svm };
 constexpr auto names_of(Allocation /*tag*/) {

@@ -15,7 +15,7 @@ double extra_cost_of(Strategy strategy, const TransferPlan& plan) {
   const Goal goal = plan.request.goal;
   for (const CostedChoice& other : plan.alternatives) {
     if (other.choice.strategy != strategy) continue;
-    return (score_of(other, goal) - score_of(plan.best, goal)) / stake_of(plan.best.timing, goal);
+    return (score_of(other, goal) - score_of(plan.best, goal)) / goal_time(plan.best.timing, goal);
   }
   return std::numeric_limits<double>::infinity();
 }
@@ -40,8 +40,7 @@ Agreement compare_advice(const ServedProfile& first, const ServedProfile& second
       agreement.disagreements.push_back({request, advised, plan.best.choice.strategy, extra});
     }
   }
-  std::stable_sort(agreement.disagreements.begin(), agreement.disagreements.end(),
-                   [](const Disagreement& a, const Disagreement& b) { return a.extra_cost > b.extra_cost; });
+  std::ranges::stable_sort(agreement.disagreements, std::greater{}, &Disagreement::extra_cost);
   return agreement;
 }
 

@@ -41,7 +41,7 @@ constexpr auto fixed_rules = std::to_array<FixedRule>({
 
 double goal_cost(const Trial& trial, const PlanRequest& request) {
   // The floor stands for the clock's resolution, and keeps every ratio finite.
-  return std::max(stake_of(trial.measured, request.goal), 1e-9);
+  return std::max(goal_time(trial.measured, request.goal), 1e-9);
 }
 
 double regret_of_trial(const Trial& trial, const VerifiedCase& verified) {
@@ -49,12 +49,13 @@ double regret_of_trial(const Trial& trial, const VerifiedCase& verified) {
 }
 
 const Trial* trial_of(const VerifiedCase& verified, Strategy strategy) {
-  const auto found = std::find_if(verified.trials.begin(), verified.trials.end(),
-                                  [&](const Trial& trial) { return trial.choice.strategy == strategy; });
-  return found == verified.trials.end() ? nullptr : &*found;
+  for (const Trial& trial : verified.trials) {
+    if (trial.choice.strategy == strategy) return &trial;
+  }
+  return nullptr;
 }
 
-// Where there is nothing to register, or no way to, the rule's listener makes the plain call.
+// Where there is nothing to register, or no way to, whoever follows the rule makes the plain call.
 const Trial* trial_under(const FixedRule& rule, const VerifiedCase& verified) {
   const Strategy usual = usual_strategy(verified.request);
   const Trial* registered = trial_of(verified, {Allocation::registered, usual.transfer});
@@ -149,10 +150,8 @@ Timing predicted_for(const CostedChoice& candidate, const PlanRequest& request) 
 }
 
 const Trial& best_trial(const VerifiedCase& verified) {
-  return *std::min_element(verified.trials.begin(), verified.trials.end(),
-                           [&](const Trial& a, const Trial& b) {
-                             return goal_cost(a, verified.request) < goal_cost(b, verified.request);
-                           });
+  return *std::ranges::min_element(verified.trials, {},
+                                   [&](const Trial& trial) { return goal_cost(trial, verified.request); });
 }
 
 double regret_of(const VerifiedCase& verified) { return regret_of_trial(verified.trials.front(), verified); }
@@ -175,9 +174,8 @@ VerificationSummary summarise(const Verification& verification) {
   }
   summary.all = score(all);
   summary.contiguous = score(contiguous);
-  std::stable_sort(summary.worst.begin(), summary.worst.end(), [&](std::size_t a, std::size_t b) {
-    return regret_of(verification.cases[a]) > regret_of(verification.cases[b]);
-  });
+  std::ranges::stable_sort(summary.worst, std::greater{},
+                           [&](std::size_t i) { return regret_of(verification.cases[i]); });
   summary.worst.resize(std::min(summary.worst.size(), worst_shown));
 
   const std::string objection =

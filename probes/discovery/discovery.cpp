@@ -32,9 +32,9 @@ Device fingerprinted(Device device) {
 
 Discovery discover_devices() {
   Discovery found;
-  for (const Api api : {Api::cuda, Api::opencl}) {
+  for (const ApiTraits& row : apis) {
     try {
-      for (const Device& device : list_devices(api)) found.devices.push_back(fingerprinted(device));
+      for (const Device& device : list_devices(row.api)) found.devices.push_back(fingerprinted(device));
     } catch (const Exception& error) {
       found.problems.emplace_back(error.what());
     }

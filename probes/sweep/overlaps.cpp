@@ -22,7 +22,7 @@ class OverlapBench {
         flushed_{backend_.make_fence()} {}
 
   Overlap measure(Strategy strategy, Direction direction, Partner partner) {
-    const Layout layout = strategy.transfer == Transfer::rect ? Layout::rows : Layout::contiguous;
+    const Layout layout = traits(strategy).shaped() ? Layout::rows : Layout::contiguous;
     TimedTransfer transfer{{strategy}, direction, Shape::of(layout, 4 * KiB, size_)};
     if (uses_staging(strategy)) {
       transfer.choice.threads = std::min(harness_.threads(), 8);
@@ -76,7 +76,7 @@ class OverlapBench {
 
 void add_overlaps(std::vector<Overlap>& overlaps, OverlapBench& bench, Strategy strategy) {
   try {
-    for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+    for (const Direction direction : both_directions) {
       overlaps.push_back(bench.measure(strategy, direction, Partner::kernel));
     }
     if (strategy.transfer == Transfer::copy) {
@@ -94,7 +94,7 @@ std::vector<Overlap> measure_overlaps(Harness& harness, const ProbePlan& probe_p
   if (harness.largest(Allocation::pinned) < MiB) return overlaps;
   try {
     for (const bool profiling : {false, true}) {
-      if (profiling && harness.backend().device().api != Api::opencl) break;
+      if (profiling && !traits(harness.backend().device().api).has_profiling_queues) break;
       OverlapBench bench{harness, profiling};
       for (const Strategy strategy :
            {pageable_copy, pinned_copy, registered_copy, pageable_staged,

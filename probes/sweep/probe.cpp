@@ -57,7 +57,7 @@ std::vector<Unavailable> list_unavailable(ProbeBackend& backend, const Sweep& sw
       list.push_back({entry.strategy, *reason, false});
       continue;
     }
-    const bool measured = std::any_of(series.begin(), series.end(), [&](const Series& one) {
+    const bool measured = std::ranges::any_of(series, [&](const Series& one) {
       return one.key.term == Term::transfer && one.key.strategy == entry.strategy;
     });
     for (const Sweep::Failed& failed : sweep.failures()) {

@@ -39,6 +39,29 @@ Sample first_use_penalty(Harness& harness, const Choice& choice, std::byte* pinn
   return {extra, extra};
 }
 
+// For a series that has nothing to prepare for a point. `observe` takes the point, and whether to check.
+template <class Observe>
+auto unprepared(Observe observe) {
+  return [observe](const Point& point) -> Runner { return std::bind_front(observe, point); };
+}
+
+// From getting a buffer for the choice to releasing it.
+Observation time_allocation(Harness& harness, const Choice& choice, Memory has, bool registers_heap,
+                            Bytes size) {
+  // The largest allocations are mappings, as the pool is.
+  const bool mapped = registers_heap && size >= always_mapped;
+  std::unique_ptr<HostBuffer> heap;  // Has series of its own, so it is got and freed untimed.
+  BufferMemory memory = harness.source(mapped ? Memory::pageable : has, Direction::h2d, size);
+  if (registers_heap) {
+    harness.prepare(memory, {pageable_copy}, Direction::h2d, size);
+    heap = std::move(memory.allocation);
+  }
+  Sample getting = timed([&] { harness.prepare(memory, choice, Direction::h2d, size); });
+  if (choice.strategy.transfer == Transfer::copy && traits(choice.strategy).page_locked)
+    getting = getting + first_use_penalty(harness, choice, memory.data, size);
+  return {getting, timed([&] { memory.release(); })};
+}
+
 // In-place buffers are made anew for each visit, and managed memory must stay small.
 constexpr Bytes largest_in_place = 64 * MiB;
 constexpr Bytes largest_shaped = 64 * MiB;
@@ -47,14 +70,9 @@ constexpr Bytes most_pieces = 64 * KiB;
 
 }  // namespace
 
-ProbePlan::ProbePlan(Harness& harness, const EffortSettings& effort, const Policy& policy)
-    : harness_{harness}, effort_{effort}, policy_{policy} {}
-
 bool ProbePlan::runs(Strategy strategy) const {
-  return find_entry(strategy)->exists_on(harness_.backend().device().api) &&
-         !harness_.backend().lacks(strategy) &&
-         std::find(policy_.forbidden.begin(), policy_.forbidden.end(), strategy) == policy_.forbidden.end() &&
-         (harness_.ring_bytes() > 0 || !uses_staging(strategy));
+  return traits(strategy).exists_on(harness_.backend().device().api) && !harness_.backend().lacks(strategy) &&
+         !policy_.forbids(strategy) && (harness_.ring_bytes() > 0 || !uses_staging(strategy));
 }
 
 std::vector<int> ProbePlan::thread_counts(Strategy strategy, const std::vector<int>& wanted) const {
@@ -92,7 +110,7 @@ Experiment ProbePlan::in_place(const SeriesKey& key, std::vector<Bytes> sizes) c
             // Pages that a device has seen may stay marked for it, so they are not taken from the pool.
             auto memory =
                 std::make_shared<BufferMemory>(harness.source(Memory::fresh, key.direction, point.bytes));
-            if (key.strategy.allocation <= Allocation::registered) touch({memory->data, point.bytes});
+            if (!traits(key.strategy).own_buffer) touch({memory->data, point.bytes});
             harness.prepare(*memory, copy.choice, key.direction, point.bytes);
             harness.work_in_place(copy, *memory->shared, false);
             return [&harness, copy, memory](bool check) -> Observation {
@@ -101,7 +119,7 @@ Experiment ProbePlan::in_place(const SeriesKey& key, std::vector<Bytes> sizes) c
           }};
 }
 
-Experiment ProbePlan::lives(const SeriesKey& key, Strategy prepared_for, Bytes largest) const {
+Experiment ProbePlan::allocation_times(const SeriesKey& key, Strategy prepared_for, Bytes largest) const {
   const Memory has = key.strategy.allocation == Allocation::registered ? key.memory : Memory::any;
   const Choice choice{.strategy = prepared_for, .allocator = key.allocator};
   const bool registers_heap = key.memory == Memory::any;
@@ -113,25 +131,10 @@ Experiment ProbePlan::lives(const SeriesKey& key, Strategy prepared_for, Bytes l
     sizes.insert(std::lower_bound(sizes.begin(), sizes.end(), always_mapped),
                  {always_mapped - 128 * KiB, always_mapped});
   }
-  return {key, std::move(sizes), effort_.plain, choice.strategy.allocation < Allocation::managed,
-          [&harness = harness_, has, registers_heap, choice](const Point& point) -> Runner {
-            return
-                [&harness, has, registers_heap, choice, size = point.bytes](bool /*check*/) -> Observation {
-                  // The largest allocations are mappings, as the pool is.
-                  const bool mapped = registers_heap && size >= always_mapped;
-                  std::unique_ptr<HostBuffer> heap;  // Has series of its own, so it is got and freed untimed.
-                  BufferMemory memory = harness.source(mapped ? Memory::pageable : has, Direction::h2d, size);
-                  if (registers_heap) {
-                    harness.prepare(memory, {pageable_copy}, Direction::h2d, size);
-                    heap = std::move(memory.allocation);
-                  }
-                  Sample getting = timed([&] { harness.prepare(memory, choice, Direction::h2d, size); });
-                  if (choice.strategy.transfer == Transfer::copy && choice.strategy != pageable_copy) {
-                    getting = getting + first_use_penalty(harness, choice, memory.data, size);
-                  }
-                  return {getting, timed([&] { memory.release(); })};
-                };
-          }};
+  return {key, std::move(sizes), effort_.plain, !traits(choice.strategy.allocation).in_place_only,
+          unprepared([&harness = harness_, has, registers_heap, choice](const Point& point, bool /*check*/) {
+            return time_allocation(harness, choice, has, registers_heap, point.bytes);
+          })};
 }
 
 Experiment ProbePlan::shaped(const SeriesKey& key) const {
@@ -149,13 +152,13 @@ void ProbePlan::add_copies(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
     if (entry.role != Role::contiguous || !runs(strategy)) continue;
-    if (strategy.allocation == Allocation::write_combined && direction == Direction::d2h) continue;
+    if (entry.upload_only && direction == Direction::d2h) continue;
     const Bytes largest = harness_.largest(strategy.allocation);
     for (const int threads : thread_counts(strategy, effort_.threads)) {
       list.push_back(transfers({.strategy = strategy, .direction = direction, .threads = threads},
                                from_one_byte(effort_.size_step, largest), effort_.plain));
     }
-    if (strategy == pinned_copy || strategy == registered_copy) {
+    if (entry.may_block) {
       list.push_back(transfers({.strategy = strategy, .direction = direction, .wait = Wait::block},
                                from_one_byte(4, largest), effort_.plain));
     }
@@ -195,14 +198,10 @@ void ProbePlan::add_kernels(List& list, Direction direction) const {
 void ProbePlan::add_shapes(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
-    // Registered memory behaves as pinned, and packing does not care what it packs from.
-    const bool borrows = strategy.allocation == Allocation::registered ||
-                         strategy == Strategy{Allocation::pinned, Transfer::packed};
-    if (entry.role < Role::rows || borrows || !runs(strategy)) continue;
+    if (!entry.shaped() || entry.measured_as != strategy || !runs(strategy)) continue;
     for (const Layout layout :
          {Layout::rows, Layout::wide_rows, Layout::odd_rows, Layout::pitched_rows, Layout::pieces}) {
-      const bool by_pieces_only = strategy.transfer == Transfer::loop || strategy.transfer == Transfer::batch;
-      if (layout == Layout::pieces ? entry.role == Role::rows : by_pieces_only) continue;
+      if (layout == Layout::pieces ? entry.role == Role::rows : entry.pieces_only) continue;
       const Bytes widest = layout == Layout::wide_rows ? wide_row_gap : MiB;
       for (const int threads : thread_counts(strategy, {1, 8})) {
         for (const Bytes width : ladder(4, effort_.width_step, widest)) {
@@ -217,28 +216,27 @@ void ProbePlan::add_shapes(List& list, Direction direction) const {
   }
 }
 
-void ProbePlan::add_lives(List& list) const {
-  for (const Allocation allocation : {Allocation::pageable, Allocation::registered, Allocation::pinned,
-                                      Allocation::write_combined, Allocation::managed, Allocation::svm}) {
-    const auto all = catalogue();
-    const auto user = std::find_if(all.begin(), all.end(), [&](const CatalogueEntry& entry) {
+void ProbePlan::add_allocations(List& list) const {
+  for (const AllocationTraits& kind : allocations) {
+    const Allocation allocation = kind.allocation;
+    const auto user = std::ranges::find_if(catalogue(), [&](const CatalogueEntry& entry) {
       return entry.strategy.allocation == allocation && runs(entry.strategy);
     });
-    if (user == all.end()) continue;
+    if (user == catalogue().end()) continue;
     SeriesKey key{.term = Term::allocate, .strategy = {allocation, Transfer::copy}};
-    const bool in_place_only = allocation >= Allocation::managed;
-    list.push_back(lives(key, user->strategy,
-                         std::min(harness_.largest(allocation), in_place_only ? largest_in_place : GiB)));
+    const auto add = [&](Bytes limit) {
+      list.push_back(allocation_times(key, user->strategy, std::min(harness_.largest(allocation), limit)));
+    };
+    add(kind.in_place_only ? largest_in_place : GiB);
     if (allocation == Allocation::registered) {
       key.memory = Memory::any;
-      list.push_back(lives(key, user->strategy, harness_.largest(allocation)));
+      add(max_bytes);
       key.memory = Memory::fresh;
-      list.push_back(
-          lives(key, user->strategy, std::min(harness_.largest(allocation), harness_.largest_special())));
+      add(harness_.largest_special());
     }
     if (allocation == Allocation::pinned && !harness_.backend().lacks(registered_copy)) {
       key.allocator = Allocator::huge_pages;
-      list.push_back(lives(key, user->strategy, harness_.largest(allocation)));
+      add(max_bytes);
     }
   }
 }
@@ -248,42 +246,37 @@ void ProbePlan::add_cpu_work(List& list) const {
     const Strategy strategy{allocation, Transfer::copy};
     if (allocation != Allocation::pageable && !runs(strategy)) continue;
     for (const int passes : {1, many_passes}) {
-      list.push_back({{.term = Term::cpu_read, .strategy = strategy, .passes = passes},
-                      ladder(KiB, 4, std::min(harness_.largest(allocation), harness_.largest_special())),
-                      effort_.special,
-                      false,
-                      [&harness = harness_, allocation, passes](const Point& point) -> Runner {
-                        return [&harness, allocation, passes,
-                                size = point.bytes](bool /*check*/) -> Observation {
-                          return {read_on_cpu({harness.pooled(allocation, size), size}, passes)};
-                        };
-                      }});
+      const auto read = [&harness = harness_, allocation, passes](const Point& point, bool /*check*/) {
+        return Observation{read_on_cpu({harness.pooled(allocation, point.bytes), point.bytes}, passes)};
+      };
+      const Bytes largest = std::min(harness_.largest(allocation), harness_.largest_special());
+      const SeriesKey key{.term = Term::cpu_read, .strategy = strategy, .passes = passes};
+      list.push_back({key, ladder(KiB, 4, largest), effort_.special, false, unprepared(read)});
     }
   }
-  if (!runs(pageable_staged) && !runs({Allocation::pageable, Transfer::packed})) return;
+  const auto needs_warmup = [&](const CatalogueEntry& entry) {
+    return entry.uses_ring && runs(entry.measured_as);
+  };
+  if (std::ranges::none_of(catalogue(), needs_warmup)) return;
   for (const int threads : thread_counts(pageable_staged, effort_.threads)) {
-    list.push_back({{.term = Term::warmup, .strategy = pageable_staged, .threads = threads},
-                    {harness_.ring_bytes()},
-                    effort_.special,
-                    true,
-                    [&harness = harness_, threads](const Point& point) -> Runner {
-                      return [&harness, threads, size = point.bytes](bool /*check*/) -> Observation {
-                        std::optional<StagingEngine> engine;
-                        return {timed([&] { engine.emplace(harness.backend(), size, threads); })};
-                      };
-                    }});
+    const auto start = [&harness = harness_, threads](const Point& point, bool /*check*/) {
+      std::optional<StagingEngine> engine;
+      return Observation{timed([&] { engine.emplace(harness.backend(), point.bytes, threads); })};
+    };
+    const SeriesKey key{.term = Term::warmup, .strategy = pageable_staged, .threads = threads};
+    list.push_back({key, {harness_.ring_bytes()}, effort_.special, true, unprepared(start)});
   }
 }
 
 std::vector<Experiment> ProbePlan::experiments() const {
   List list;
-  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+  for (const Direction direction : both_directions) {
     add_copies(list, direction);
     add_first_touches(list, direction);
     add_kernels(list, direction);
     add_shapes(list, direction);
   }
-  add_lives(list);
+  add_allocations(list);
   add_cpu_work(list);
   return list;
 }

@@ -8,7 +8,8 @@ namespace copyplan {
 // Which series a probe measures, and how. docs/measuring.md lists them.
 class ProbePlan {
  public:
-  ProbePlan(Harness& harness, const EffortSettings& effort, const Policy& policy);
+  ProbePlan(Harness& harness, const EffortSettings& effort, const Policy& policy)
+      : harness_{harness}, effort_{effort}, policy_{policy} {}
 
   // In the catalogue for this API, offered by the device, and not forbidden.
   bool runs(Strategy strategy) const;
@@ -23,12 +24,12 @@ class ProbePlan {
   void add_first_touches(List& list, Direction direction) const;
   void add_kernels(List& list, Direction direction) const;
   void add_shapes(List& list, Direction direction) const;
-  void add_lives(List& list) const;
+  void add_allocations(List& list) const;
   void add_cpu_work(List& list) const;
 
   Experiment transfers(const SeriesKey& key, std::vector<Bytes> sizes, TimeLimits limits) const;
   Experiment in_place(const SeriesKey& key, std::vector<Bytes> sizes) const;
-  Experiment lives(const SeriesKey& key, Strategy prepared_for, Bytes largest) const;
+  Experiment allocation_times(const SeriesKey& key, Strategy prepared_for, Bytes largest) const;
   std::vector<int> thread_counts(Strategy strategy, const std::vector<int>& wanted) const;
 
   Harness& harness_;

@@ -63,16 +63,16 @@ void read_far_node(Harness& harness, Readings& readings) {
   }
 }
 
-struct LifeSamples {
+struct LifetimeSamples {
   std::vector<Sample> create;
   std::vector<Sample> first_launch;
   std::vector<Sample> later_launch;
   std::vector<Sample> release;
 };
 
-LifeSamples sample_lives(Harness& harness, std::string_view way, Bytes size) {
-  LifeSamples samples;
-  for (int life = 0; life < 3; ++life) {
+LifetimeSamples sample_lifetimes(Harness& harness, std::string_view way, Bytes size) {
+  LifetimeSamples samples;
+  for (int i = 0; i < 3; ++i) {
     std::byte* const host = harness.pooled(Allocation::pageable, size);
     DeviceMemory buffer;
     const auto launch = [&] {
@@ -103,7 +103,7 @@ std::vector<BufferLife> measure_buffer_lives(Harness& harness, const Readings& r
   const Seconds one_copy = median_copy(harness, {{readings.strategy}, Direction::h2d, {size}});
   for (const std::string_view way : harness.backend().buffer_ways()) {
     try {
-      const LifeSamples samples = sample_lives(harness, way, size);
+      const LifetimeSamples samples = sample_lifetimes(harness, way, size);
       const Seconds later = summarise(samples.later_launch).seconds;
       const Seconds kernel = lives.empty() ? later : lives.front().kernel;
       const auto beyond = [&](Seconds launch) { return std::max(launch - kernel, Seconds{}); };

@@ -13,7 +13,7 @@ Readings take_readings(Harness& harness, const ProbePlan& probe_plan);
 // A combination that cannot run is left out.
 std::vector<Overlap> measure_overlaps(Harness& harness, const ProbePlan& probe_plan);
 
-// Empty unless the device is an OpenCL one.
+// Empty unless the API has implicit transfers.
 std::vector<BufferLife> measure_buffer_lives(Harness& harness, const Readings& readings);
 
 }  // namespace copyplan

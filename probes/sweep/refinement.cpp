@@ -10,7 +10,7 @@ namespace {
 
 std::vector<PlanRequest> common_questions() {
   std::vector<PlanRequest> questions;
-  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+  for (const Direction direction : both_directions) {
     for (const std::uint64_t reuse : {1, 4, 100}) {
       questions.push_back({.direction = direction, .reuse = reuse});
     }
@@ -63,14 +63,9 @@ bool is_step(const Series& low, const Series& middle, const Series& high, double
 void add_points_at_crossovers(Sweep& sweep, const Profile& so_far) {
   const auto served = std::make_shared<const ServedProfile>(ServedProfile{so_far});
   for (const PlanRequest& question : common_questions()) {
-    try {
-      const Advisor advisor{served, question};
-      const auto ranges = advisor.ranges();
-      for (std::size_t i = 1; i < ranges.size(); ++i) {
-        add_points_of_rivals(sweep, *served, question, ranges[i - 1], ranges[i]);
-      }
-    } catch (const Exception&) {
-      // No strategy answers this question on this device, so it has no crossovers.
+    const auto ranges = winners(served, question);
+    for (std::size_t i = 1; i < ranges.size(); ++i) {
+      add_points_of_rivals(sweep, *served, question, ranges[i - 1], ranges[i]);
     }
   }
 }
@@ -78,15 +73,12 @@ void add_points_at_crossovers(Sweep& sweep, const Profile& so_far) {
 std::vector<SeriesKey> series_at_steps(const std::vector<Series>& so_far, double tolerance) {
   std::vector<const Series*> listed;
   for (const Series& one : so_far) {
-    const Transfer transfer = one.key.strategy.transfer;
-    if (transfer == Transfer::loop || transfer == Transfer::batch) listed.push_back(&one);
+    if (traits(one.key.strategy).pieces_only) listed.push_back(&one);
   }
-  const auto order = [](const Series* one) {
-    return std::tuple{one->key.strategy.allocation, one->key.strategy.transfer, one->key.direction,
+  std::ranges::sort(listed, {}, [](const Series* one) {
+    return std::tuple{find_entry(one->key.strategy), one->key.direction == Direction::d2h,
                       one->key.piece_bytes};
-  };
-  std::sort(listed.begin(), listed.end(),
-            [&](const Series* a, const Series* b) { return order(a) < order(b); });
+  });
 
   std::vector<SeriesKey> added;
   for (std::size_t i = 1; i + 1 < listed.size(); ++i) {
@@ -98,9 +90,8 @@ std::vector<SeriesKey> series_at_steps(const std::vector<Series>& so_far, double
           static_cast<Bytes>(std::sqrt(static_cast<double>(other * key.piece_bytes))) / 16 * 16;
       const bool inside =
           width > std::min(other, key.piece_bytes) && width < std::max(other, key.piece_bytes);
-      if (inside && std::find(added.begin(), added.end(), with_width(key, width)) == added.end()) {
+      if (inside && std::ranges::count(added, with_width(key, width)) == 0)
         added.push_back(with_width(key, width));
-      }
     }
   }
   return added;

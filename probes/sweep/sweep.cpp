@@ -14,8 +14,8 @@ constexpr Seconds very_quick{100e-6};
 // A visit takes samples until it has this many, or has lasted so long.
 constexpr int burst_samples = 3;
 constexpr Seconds burst_time{300e-6};
-constexpr Seconds longest_lapped{200e-6};
-constexpr Seconds shortest_lap_interval{0.5};
+constexpr Seconds longest_resampled{200e-6};
+constexpr Seconds shortest_resampling_interval{0.5};
 
 double as_number(Bytes size) { return static_cast<double>(size); }
 
@@ -68,177 +68,176 @@ Curve with_honest_spread(const Curve& curve) {
 }  // namespace
 
 void Sweep::add(Experiment experiment) {
-  Track& track = tracks_.emplace_back(Track{std::move(experiment)});
-  for (const Bytes size : track.experiment.sizes) track.cells[size].point.bytes = size;
+  SeriesState& series = series_.emplace_back(SeriesState{std::move(experiment)});
+  for (const Bytes size : series.experiment.sizes) series.points[size].point.bytes = size;
 }
 
-bool Sweep::has_room_for(const Track& track, Bytes size) {
-  const auto above = track.cells.lower_bound(size);
-  if (track.ended || above == track.cells.begin() || above == track.cells.end()) return false;
+bool Sweep::has_room_for(const SeriesState& series, Bytes size) {
+  const auto above = series.points.lower_bound(size);
+  if (above == series.points.begin() || above == series.points.end()) return false;
   // Closer points would tell apart only noise.
   constexpr double least_step = 1.04;
   return as_number(above->first) >= as_number(size) * least_step &&
          as_number(size) >= as_number(std::prev(above)->first) * least_step;
 }
 
-void Sweep::add_point(Track& track, Bytes size) {
-  if (has_room_for(track, size)) track.cells[size].point.bytes = size;
+void Sweep::add_point(SeriesState& series, Bytes size) {
+  if (has_room_for(series, size)) series.points[size].point.bytes = size;
 }
 
 void Sweep::add_point(const SeriesKey& key, Bytes size) {
-  for (Track& track : tracks_) {
-    if (track.experiment.key == key) add_point(track, size);
+  for (SeriesState& series : series_) {
+    if (series.experiment.key == key) add_point(series, size);
   }
 }
 
 void Sweep::add_points_at_bends(double tolerance) {
-  for (Track& track : tracks_) {
-    if (track.experiment.key.layout != Layout::contiguous) continue;
-    std::vector<const Cell*> cells;
-    for (const auto& [size, cell] : track.cells) {
-      if (cell.visits >= 2) cells.push_back(&cell);
+  for (SeriesState& series : series_) {
+    if (series.experiment.key.layout != Layout::contiguous) continue;
+    std::vector<const PointState*> points;
+    for (const auto& [size, state] : series.points) {
+      if (state.visits >= 2) points.push_back(&state);
     }
-    for (std::size_t i = 1; i + 1 < cells.size(); ++i) {
-      const Point& below = cells[i - 1]->point;
-      const Point& middle = cells[i]->point;
-      const Point& above = cells[i + 1]->point;
+    for (std::size_t i = 1; i + 1 < points.size(); ++i) {
+      const Point& below = points[i - 1]->point;
+      const Point& middle = points[i]->point;
+      const Point& above = points[i + 1]->point;
       // A point between slow ones would cost more than it tells.
-      if (above.timing.seconds > track.experiment.limits.allowance) continue;
-      const int visits = std::min({cells[i - 1]->visits, cells[i]->visits, cells[i + 1]->visits});
-      if (!is_bend(below, middle, above, track.experiment.core && visits >= 3 ? tolerance : plain_step))
+      if (above.timing.seconds > series.experiment.limits.allowance) continue;
+      const int visits = std::min({points[i - 1]->visits, points[i]->visits, points[i + 1]->visits});
+      if (!is_bend(below, middle, above, series.experiment.core && visits >= 3 ? tolerance : plain_step))
         continue;
-      add_point(track, between(below.bytes, middle.bytes));
-      add_point(track, between(middle.bytes, above.bytes));
+      add_point(series, between(below.bytes, middle.bytes));
+      add_point(series, between(middle.bytes, above.bytes));
     }
   }
 }
 
-std::optional<Bytes> Sweep::inside_leap(const Track& track) {
-  const auto found = std::adjacent_find(track.cells.begin(), track.cells.end(), [&](auto& low, auto& high) {
-    const Point& above = high.second.point;
-    return std::min(low.second.visits, high.second.visits) >= 2 && is_leap(low.second.point, above) &&
-           above.timing.seconds <= track.experiment.limits.allowance &&
-           has_room_for(track, between(low.first, high.first));
-  });
-  if (found == track.cells.end()) return std::nullopt;
+std::optional<Bytes> Sweep::inside_leap(const SeriesState& series) {
+  const auto found =
+      std::adjacent_find(series.points.begin(), series.points.end(), [&](auto& low, auto& high) {
+        const Point& above = high.second.point;
+        return std::min(low.second.visits, high.second.visits) >= 2 && is_leap(low.second.point, above) &&
+               above.timing.seconds <= series.experiment.limits.allowance &&
+               has_room_for(series, between(low.first, high.first));
+      });
+  if (found == series.points.end()) return std::nullopt;
   return between(found->first, std::next(found)->first);
 }
 
 void Sweep::close_in_on_leaps(Seconds deadline) {
-  for (Track& track : tracks_) {
-    if (track.experiment.key.layout != Layout::contiguous) continue;
-    for (auto size = inside_leap(track); size && now() < deadline; size = inside_leap(track)) {
-      add_point(track, *size);
-      for (int i = 0; i < 2 && track.cells.contains(*size); ++i) try_visit(track, *size, false);
+  for (SeriesState& series : series_) {
+    if (series.experiment.key.layout != Layout::contiguous) continue;
+    for (auto size = inside_leap(series); size && now() < deadline; size = inside_leap(series)) {
+      add_point(series, *size);
+      for (int i = 0; i < 2 && series.points.contains(*size); ++i) try_visit(series, *size, false);
     }
   }
 }
 
-bool Sweep::needs_visit(const Track& track, const Cell& cell) const {
+bool Sweep::needs_visit(const SeriesState& series, const PointState& state) const {
   StoppingRule rule = rules_.stopping;
-  rule.allowance = track.experiment.limits.allowance;
-  return cell.visits < 2 || !rule.settled(cell.samples);
+  rule.allowance = series.experiment.limits.allowance;
+  return state.visits < 2 || !rule.settled(state.samples);
 }
 
 // A late second point has only to give a slope, so a large one is moved towards the first, and ends the
 // series.
-Bytes Sweep::bring_nearer(Track& track, Bytes size) {
-  const Bytes nearer = 4 * track.cells.begin()->first;
-  const auto rest = std::next(track.cells.begin());
+Bytes Sweep::bring_nearer(SeriesState& series, Bytes size) {
+  const Bytes nearer = 4 * series.points.begin()->first;
+  const auto rest = std::next(series.points.begin());
   if (size <= std::max(nearer, MiB) ||
-      std::any_of(rest, track.cells.end(), [](const auto& one) { return one.second.visits > 0; })) {
+      std::any_of(rest, series.points.end(), [](const auto& one) { return one.second.visits > 0; })) {
     return size;
   }
-  track.cells.erase(rest, track.cells.end());
-  track.cells[nearer].point.bytes = nearer;
+  series.points.erase(rest, series.points.end());
+  series.points[nearer].point.bytes = nearer;
   return nearer;
 }
 
 bool Sweep::round(Seconds deadline) {
-  struct Stop {
+  struct Visit {
     int visits;
     Bytes size;
-    Track* track;
+    SeriesState* series;
   };
-  std::vector<Stop> stops;
-  for (Track& track : tracks_) {
-    for (const auto& [size, cell] : track.cells) {
-      if (!track.ended && needs_visit(track, cell)) stops.push_back({cell.visits, size, &track});
+  std::vector<Visit> due;
+  for (SeriesState& series : series_) {
+    for (const auto& [size, state] : series.points) {
+      if (needs_visit(series, state)) due.push_back({state.visits, size, &series});
     }
   }
   // A deadline should cut off what matters least.
-  std::stable_sort(stops.begin(), stops.end(), [](const Stop& a, const Stop& b) {
-    return std::tuple{a.visits > 0, !a.track->experiment.core, a.size} <
-           std::tuple{b.visits > 0, !b.track->experiment.core, b.size};
+  std::ranges::stable_sort(due, {}, [](const Visit& next) {
+    return std::tuple{next.visits > 0, !next.series->experiment.core, next.size};
   });
 
-  for (const Stop& stop : stops) {
-    Track& track = *stop.track;
-    if (track.ended || !track.cells.contains(stop.size)) continue;
+  for (const Visit& next : due) {
+    SeriesState& series = *next.series;
+    if (!series.points.contains(next.size)) continue;
     const bool late = now() > deadline;
-    try_visit(track, late ? bring_nearer(track, stop.size) : stop.size, late);
-    if (rules_.lap_share > 0 && !late && now() >= next_lap_) lap();
+    try_visit(series, late ? bring_nearer(series, next.size) : next.size, late);
+    if (rules_.resampling_share > 0 && !late && now() >= next_resampling_) resample();
   }
-  return !stops.empty();
+  return !due.empty();
 }
 
-void Sweep::try_visit(Track& track, Bytes size, bool late) {
+void Sweep::try_visit(SeriesState& series, Bytes size, bool late) {
   try {
-    visit(track, size, late);
+    visit(series, size, late);
   } catch (const Exception& error) {
     // What was measured below this size still holds, unless the bytes were wrong.
     const bool wrong_bytes = dynamic_cast<const WrongBytes*>(&error) != nullptr;
-    track.cells.erase(wrong_bytes ? track.cells.begin() : track.cells.find(size), track.cells.end());
-    track.ended = track.cells.empty();
-    report(track, error, wrong_bytes);
+    series.points.erase(wrong_bytes ? series.points.begin() : series.points.find(size), series.points.end());
+    report(series, error, wrong_bytes);
   }
 }
 
-void Sweep::report(const Track& track, const Exception& error, bool wrong_bytes) {
-  failures_.push_back({track.experiment.key, error.what(), wrong_bytes});
+void Sweep::report(const SeriesState& series, const Exception& error, bool wrong_bytes) {
+  failures_.push_back({series.experiment.key, error.what(), wrong_bytes});
   observer_.failed(failures_.back());
 }
 
-void Sweep::Cell::record(const Observation& seen) {
+void Sweep::PointState::record(const Observation& seen) {
   samples.push_back(seen.sample);
   releases.push_back(seen.release);
   point.timing = summarise(samples);
   point.samples = static_cast<int>(samples.size());
 }
 
-void Sweep::lap() {
+void Sweep::resample() {
   const Seconds start = now();
-  std::vector<std::pair<Bytes, Track*>> stops;
-  for (Track& track : tracks_) {
-    for (const auto& [size, cell] : track.cells) {
-      if (track.laps && cell.visits > 0 && cell.point.timing.seconds < longest_lapped)
-        stops.emplace_back(size, &track);
+  std::vector<std::pair<Bytes, SeriesState*>> due;
+  for (SeriesState& series : series_) {
+    for (const auto& [size, state] : series.points) {
+      if (series.resamples && state.visits > 0 && state.point.timing.seconds < longest_resampled)
+        due.emplace_back(size, &series);
     }
   }
-  // Rivals side by side, so that they meet the same moments.
-  std::stable_sort(stops.begin(), stops.end(),
-                   [](const auto& a, const auto& b) { return a.first < b.first; });
-  for (const auto& [size, track] : stops) {
-    if (!track->laps) continue;
+  // Competing strategies side by side, so that they meet the same moments.
+  std::ranges::stable_sort(due, {}, [](const auto& next) { return next.first; });
+  for (const auto& [size, series] : due) {
+    if (!series->resamples) continue;
     try {
-      Cell& cell = track->cells.at(size);
-      const Runner run = track->experiment.open(cell.point);
-      for (int i = 1 + further_warm_ups(cell.point.timing.seconds); i > 0; --i) run(false);
-      cell.record(run(false));
-      cell.lapped = true;
-      ++cell.visits;
+      PointState& state = series->points.at(size);
+      const Runner run = series->experiment.open(state.point);
+      for (int i = 1 + further_warm_ups(state.point.timing.seconds); i > 0; --i) run(false);
+      state.record(run(false));
+      state.resampled = true;
+      ++state.visits;
     } catch (const Exception& error) {
       // The point has been measured and checked, so it stands.
-      track->laps = false;
-      report(*track, error, false);
+      series->resamples = false;
+      report(*series, error, false);
     }
   }
-  next_lap_ = start + std::max((now() - start) / rules_.lap_share, shortest_lap_interval);
+  next_resampling_ =
+      start + std::max((now() - start) / rules_.resampling_share, shortest_resampling_interval);
 }
 
-void Sweep::choose_setting(const Experiment& experiment, Cell& cell, const Cell* below, Seconds expected,
-                           bool late) const {
-  Point& point = cell.point;
+void Sweep::choose_setting(const Experiment& experiment, PointState& state, const PointState* below,
+                           Seconds expected, bool late) const {
+  Point& point = state.point;
   // A point that is put between two others is to describe their curve, not to start another.
   const bool added = !std::binary_search(experiment.sizes.begin(), experiment.sizes.end(), point.bytes);
   const bool inherits =
@@ -246,7 +245,7 @@ void Sweep::choose_setting(const Experiment& experiment, Cell& cell, const Cell*
   point.chunk_bytes = inherits && experiment.core ? below->point.chunk_bytes
                                                   : first_guess_at_chunk(point.bytes, experiment.key.threads);
   if (point.bytes < least_size_tuned) return;
-  // The first race starts from streaming, which is never far off.
+  // The first tuning starts from streaming, which is never far off.
   const Routine safe = cpu_has(Routine::streaming) ? Routine::streaming : Routine::memcpy;
   point.routine = below && below->point.bytes >= least_size_tuned ? below->point.routine : safe;
   if (inherits) return;
@@ -256,8 +255,8 @@ void Sweep::choose_setting(const Experiment& experiment, Cell& cell, const Cell*
   point = tune(experiment, point, experiment.core && expected < needs_warming ? rules_.tuning_samples : 2);
 }
 
-Seconds Sweep::expected_of_new(const Track& track, Place place) {
-  const auto known = std::distance(track.cells.begin(), place);
+Seconds Sweep::expected_of_new(const SeriesState& series, Place place) {
+  const auto known = std::distance(series.points.begin(), place);
   if (known == 0) return {};
   const Point& below = std::prev(place)->second.point;
   // Once time has begun to grow with size, it is taken to grow in proportion.
@@ -266,56 +265,56 @@ Seconds Sweep::expected_of_new(const Track& track, Place place) {
   return below.timing.seconds * (growing ? as_number(place->first) / as_number(below.bytes) : 1);
 }
 
-void Sweep::visit(Track& track, Bytes size, bool late) {
-  const Experiment& experiment = track.experiment;
-  const auto place = track.cells.find(size);
-  Cell& cell = place->second;
-  const bool first = cell.visits == 0;
+void Sweep::visit(SeriesState& series, Bytes size, bool late) {
+  const Experiment& experiment = series.experiment;
+  const auto place = series.points.find(size);
+  PointState& state = place->second;
+  const bool first = state.visits == 0;
   if (late && !first) return;
 
-  const Seconds expected = first ? expected_of_new(track, place) : cell.point.timing.seconds;
-  if (first && std::distance(track.cells.begin(), place) >= 2) {
+  const Seconds expected = first ? expected_of_new(series, place) : state.point.timing.seconds;
+  if (first && std::distance(series.points.begin(), place) >= 2) {
     const bool extends =
-        std::none_of(place, track.cells.end(), [](const auto& one) { return one.second.visits > 0; });
+        std::none_of(place, series.points.end(), [](const auto& one) { return one.second.visits > 0; });
     if (extends ? expected > (late ? very_quick : experiment.limits.longest) : late) {
-      track.cells.erase(place, extends ? track.cells.end() : std::next(place));
+      series.points.erase(place, extends ? series.points.end() : std::next(place));
       return;
     }
   }
 
   observer_.visiting(experiment.key, size);
   if (first && experiment.key.term == Term::transfer && uses_staging(experiment.key.strategy)) {
-    choose_setting(experiment, cell, place == track.cells.begin() ? nullptr : &std::prev(place)->second,
+    choose_setting(experiment, state, place == series.points.begin() ? nullptr : &std::prev(place)->second,
                    expected, late);
   }
-  const Runner run = experiment.open(cell.point);
+  const Runner run = experiment.open(state.point);
   // The first run of each point checks the bytes.
   const bool warms = expected < needs_warming;
   if (warms) run(first);
   for (int i = further_warm_ups(expected); i > 0; --i) run(false);
   const Seconds end = now() + burst_time;
-  // A burst would give its moment more weight than a lap's.
-  const int wanted = cell.lapped ? 1 : burst_samples;
-  for (int i = 0; i < wanted && (i == 0 || now() < end); ++i) cell.record(run(first && !warms && i == 0));
-  ++cell.visits;
+  // A burst would give its moment more weight than a resampling's.
+  const int wanted = state.resampled ? 1 : burst_samples;
+  for (int i = 0; i < wanted && (i == 0 || now() < end); ++i) state.record(run(first && !warms && i == 0));
+  ++state.visits;
 }
 
 std::vector<Series> Sweep::series() const {
   std::vector<Series> all;
-  for (const Track& track : tracks_) {
-    Series main{track.experiment.key};
-    Series release{track.experiment.key};
+  for (const SeriesState& series : series_) {
+    Series main{series.experiment.key};
+    Series release{series.experiment.key};
     release.key.term = Term::release;
-    for (const auto& [size, cell] : track.cells) {
-      if (cell.samples.empty()) continue;
-      main.curve.insert(cell.point);
-      release.curve.insert({size, summarise(cell.releases), cell.point.samples});
+    for (const auto& [size, state] : series.points) {
+      if (state.samples.empty()) continue;
+      main.curve.insert(state.point);
+      release.curve.insert({size, summarise(state.releases), state.point.samples});
     }
     if (main.curve.empty()) continue;
     main.curve = with_honest_spread(main.curve);
     release.curve = with_honest_spread(release.curve);
     all.push_back(std::move(main));
-    if (track.experiment.key.term == Term::allocate) all.push_back(std::move(release));
+    if (series.experiment.key.term == Term::allocate) all.push_back(std::move(release));
   }
   return all;
 }

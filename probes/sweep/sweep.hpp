@@ -12,14 +12,14 @@ namespace copyplan {
 // round until each is settled: drift then hits all alike, and shows in the spread.
 //
 // A host's pace changes from moment to moment, and the rounds see only a dozen moments. So the quick points
-// that every answer rests on are also sampled in laps, at even times throughout.
+// that every answer rests on are also resampled at even intervals throughout.
 class Sweep {
  public:
   struct Rules {
     StoppingRule stopping;    // Each experiment sets the allowance.
     Seconds longest_tuned{};  // Slower points keep the setting of the one before.
     int tuning_samples = 1;
-    double lap_share = 0;  // Of the time, for laps of the quick core points.
+    double resampling_share = 0;  // Of the time, for resampling the quick core points.
   };
 
   struct Failed {
@@ -53,42 +53,41 @@ class Sweep {
   const std::vector<Failed>& failures() const { return failures_; }
 
  private:
-  struct Cell {
+  struct PointState {
     Point point;
     std::vector<Sample> samples;
     std::vector<Sample> releases;
     int visits = 0;
-    bool lapped = false;
+    bool resampled = false;
 
     void record(const Observation& seen);
   };
-  struct Track {
+  struct SeriesState {
     Experiment experiment;
-    bool laps = experiment.core;
-    std::map<Bytes, Cell> cells;
-    bool ended = false;
+    bool resamples = experiment.core;
+    std::map<Bytes, PointState> points;  // Empty once the series has failed altogether.
   };
 
-  using Place = std::map<Bytes, Cell>::const_iterator;
+  using Place = std::map<Bytes, PointState>::const_iterator;
 
-  bool needs_visit(const Track& track, const Cell& cell) const;
-  static Bytes bring_nearer(Track& track, Bytes size);
-  static Seconds expected_of_new(const Track& track, Place place);
-  void choose_setting(const Experiment& experiment, Cell& cell, const Cell* below, Seconds expected,
-                      bool late) const;
-  void visit(Track& track, Bytes size, bool late);
-  void try_visit(Track& track, Bytes size, bool late);
-  void report(const Track& track, const Exception& error, bool wrong_bytes);
-  void lap();
-  static bool has_room_for(const Track& track, Bytes size);
-  static void add_point(Track& track, Bytes size);
-  static std::optional<Bytes> inside_leap(const Track& track);
+  bool needs_visit(const SeriesState& series, const PointState& state) const;
+  static Bytes bring_nearer(SeriesState& series, Bytes size);
+  static Seconds expected_of_new(const SeriesState& series, Place place);
+  void choose_setting(const Experiment& experiment, PointState& state, const PointState* below,
+                      Seconds expected, bool late) const;
+  void visit(SeriesState& series, Bytes size, bool late);
+  void try_visit(SeriesState& series, Bytes size, bool late);
+  void report(const SeriesState& series, const Exception& error, bool wrong_bytes);
+  void resample();
+  static bool has_room_for(const SeriesState& series, Bytes size);
+  static void add_point(SeriesState& series, Bytes size);
+  static std::optional<Bytes> inside_leap(const SeriesState& series);
 
   Rules rules_;
   Observer observer_;
-  std::deque<Track> tracks_;
+  std::deque<SeriesState> series_;
   std::vector<Failed> failures_;
-  Seconds next_lap_{};
+  Seconds next_resampling_{};
 };
 
 }  // namespace copyplan

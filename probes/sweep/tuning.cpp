@@ -24,20 +24,19 @@ std::vector<Point> untried_neighbours(const Experiment& experiment, const Point&
     const bool in_range = chunk >= smallest_chunk && chunk <= largest_chunk && chunk / 2 < centre.bytes;
     if (experiment.core && in_range) neighbours.emplace_back(centre).chunk_bytes = chunk;
   }
-  std::erase_if(neighbours, [&](const Point& point) {
-    return std::find(tried.begin(), tried.end(), point) != tried.end();
-  });
+  std::erase_if(neighbours, [&](const Point& point) { return std::ranges::count(tried, point) > 0; });
   return neighbours;
 }
 
-std::vector<Seconds> trial(const Experiment& experiment, const std::vector<Point>& field, int samples_each) {
-  std::vector<std::vector<Sample>> samples(field.size());
-  for (int lap = 0; lap < samples_each; ++lap) {
-    for (std::size_t i = 0; i < field.size(); ++i)
-      samples[i].push_back(experiment.open(field[i])(false).sample);
+std::vector<Seconds> trial(const Experiment& experiment, const std::vector<Point>& settings,
+                           int samples_each) {
+  std::vector<std::vector<Sample>> samples(settings.size());
+  for (int round = 0; round < samples_each; ++round) {
+    for (std::size_t i = 0; i < settings.size(); ++i)
+      samples[i].push_back(experiment.open(settings[i])(false).sample);
   }
-  std::vector<Seconds> times(field.size());
-  for (std::size_t i = 0; i < field.size(); ++i) times[i] = summarise(samples[i]).seconds;
+  std::vector<Seconds> times(settings.size());
+  for (std::size_t i = 0; i < settings.size(); ++i) times[i] = summarise(samples[i]).seconds;
   return times;
 }
 
@@ -54,16 +53,16 @@ Point tune(const Experiment& experiment, Point start, int samples_each) {
   constexpr double worthwhile = 0.97;
   std::vector<Point> tried{start};
   for (;;) {
-    std::vector<Point> field = untried_neighbours(experiment, start, tried);
-    if (field.empty()) return start;
-    tried.insert(tried.end(), field.begin(), field.end());
-    field.push_back(start);
-    const auto times = trial(experiment, field, samples_each);
+    std::vector<Point> settings = untried_neighbours(experiment, start, tried);
+    if (settings.empty()) return start;
+    tried.insert(tried.end(), settings.begin(), settings.end());
+    settings.push_back(start);
+    const auto times = trial(experiment, settings, samples_each);
     const auto fastest = std::min_element(times.begin(), times.end());
     if (*fastest >= times.back() * worthwhile) return start;
     // The fastest of several is often just lucky, so it must win once more.
-    const Point& challenger = field[fastest - times.begin()];
-    if (const auto rematch = trial(experiment, {challenger, start}, samples_each); rematch[0] >= rematch[1])
+    const Point& challenger = settings[fastest - times.begin()];
+    if (const auto again = trial(experiment, {challenger, start}, samples_each); again[0] >= again[1])
       return start;
     start = challenger;
   }

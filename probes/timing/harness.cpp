@@ -78,9 +78,7 @@ Harness::Harness(std::shared_ptr<ProbeBackend> backend, const ProbeSettings& set
 }
 
 Bytes Harness::largest(Allocation allocation) const {
-  const bool pins = allocation == Allocation::registered || allocation == Allocation::pinned ||
-                    allocation == Allocation::write_combined;
-  return pins ? std::min(largest_, sizes_.pinned) : largest_;
+  return traits(allocation).page_locked ? std::min(largest_, sizes_.pinned) : largest_;
 }
 
 StagingEngine& Harness::engine() {
@@ -114,7 +112,7 @@ BufferMemory Harness::source(Memory memory, Direction direction, Bytes span) {
 
 void Harness::prepare(BufferMemory& held, const Choice& choice, Direction direction, Bytes span) {
   const Allocation allocation = choice.strategy.allocation;
-  const bool ordinary = allocation == Allocation::pageable || allocation == Allocation::registered;
+  const bool ordinary = !traits(allocation).own_buffer;
   if (ordinary && !held.data) {
     held.allocation = allocate_pageable(span);
     held.data = held.allocation->data();
@@ -123,7 +121,7 @@ void Harness::prepare(BufferMemory& held, const Choice& choice, Direction direct
   const bool by_huge_pages = allocation == Allocation::pinned && choice.allocator == Allocator::huge_pages;
   const bool pages_come_late = !pinning_brings_pages(backend_->device());
   if (pages_come_late && held.fresh && allocation == Allocation::registered) touch({held.data, span});
-  if (find_entry(choice.strategy)->role == Role::in_place) {
+  if (traits(choice.strategy).role == Role::in_place) {
     Strategy shared_as = choice.strategy;
     if (by_huge_pages) {
       held.allocation = allocate_huge_pages(backend_->device().numa_node, span, threads_);
@@ -133,7 +131,7 @@ void Harness::prepare(BufferMemory& held, const Choice& choice, Direction direct
     held.shared =
         backend_->share(shared_as, direction, ordinary || by_huge_pages ? held.data : nullptr, span);
     held.data = held.shared->data();
-    if (allocation >= Allocation::managed || (pages_come_late && shared_as.allocation == Allocation::pinned))
+    if (traits(allocation).in_place_only || (pages_come_late && shared_as.allocation == Allocation::pinned))
       touch({held.data, span});
   } else if (allocation == Allocation::registered) {
     held.registration = backend_->register_host(held.data, span);

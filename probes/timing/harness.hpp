@@ -9,7 +9,7 @@
 
 namespace copyplan {
 
-// The host memory of one buffer, over its life.
+// The host memory of one buffer, from its allocation to its release.
 struct BufferMemory {
   std::optional<Mapping> mapping;
   std::unique_ptr<HostBuffer> allocation;
@@ -49,7 +49,7 @@ class Harness {
   Bytes largest_special() const { return std::min(largest_ / 2, 256 * MiB); }
   StagingEngine& engine();
   // A failure that leaves the driver unusable would make every strategy after it look broken. What this then
-  // throws is no Error, so it ends the job.
+  // throws is no Exception, so it ends the job.
   void require_alive_after(Strategy failed, std::string_view reason);
 
   // What the caller has: nothing for Memory::any. Pageable and pinned memory come from the pools.

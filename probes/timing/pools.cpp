@@ -61,8 +61,8 @@ bool has_clflushopt() {
 
 Pools::Pool Pools::make_pool(Allocation allocation) const {
   Pool pool;
-  pool.size = allocation == Allocation::pageable ? sizes_.pageable : sizes_.pinned;
-  if (allocation == Allocation::pageable || allocation == Allocation::registered) {
+  pool.size = traits(allocation).page_locked ? sizes_.pinned : sizes_.pageable;
+  if (!traits(allocation).own_buffer) {
     pool.data = pool.mapping.emplace(Mapping::anonymous(pool.size)).data();
   } else {
     pool.pinned = backend_.allocate_host(allocation, pool.size);

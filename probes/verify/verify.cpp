@@ -20,26 +20,25 @@ using namespace std::chrono_literals;
 
 constexpr StoppingRule verify_rule{
     .tolerance = 0.015, .least_samples = 9, .most_samples = 41, .allowance = Seconds::max()};
-// For all lives of one candidate, which still gets three unless one alone takes several times as long.
-constexpr Seconds life_allowance = 30ms;
+// For all runs of one candidate, which still gets three unless one alone takes several times as long.
+constexpr Seconds run_allowance = 30ms;
 // A candidate this many times slower than the best cannot be the best after all, so it is sampled no further.
 constexpr double hopeless = 2;
 
 // Runs one candidate as an application would, from getting the buffer to giving it up.
-class Life {
+class CandidateRunner {
  public:
-  Life(Harness& harness, const Profile& profile, const PlanRequest& request, const Choice& choice,
-       ConcurrentWork compute)
+  CandidateRunner(Harness& harness, const Profile& profile, const PlanRequest& request, const Choice& choice,
+                  ConcurrentWork compute)
       : harness_{harness},
         compute_{std::move(compute)},
         profile_{profile},
         request_{request},
-        choice_{choice},
-        shape_{Shape::of(request)} {}
+        choice_{choice} {}
 
   // Per transfer. Of the transfers after the first, one is run and stands for all.
   Sample run(bool check) {
-    const bool in_place = find_entry(choice_.strategy)->role == Role::in_place;
+    const bool in_place = traits(choice_.strategy).role == Role::in_place;
     // A buffer that is lent to kernels is mapped for one direction, so a round trip uses one each way.
     const bool two_buffers = in_place && request_.direction == Direction::roundtrip;
     BufferMemory memory = harness_.source(request_.memory, request_.direction, shape_.host_span());
@@ -52,14 +51,14 @@ class Life {
     if (request_.memory == Memory::any && !in_place && shape_.host_span() <= cached_up_to) {
       evict({memory.data, shape_.host_span()});
     }
-    Sample first;
-    Sample later;
-    for (const Direction leg : legs()) {
-      first = first + use(two_buffers && leg == Direction::d2h ? back : memory, leg, true, check);
-    }
-    for (const Direction leg : request_.reuse > 1 ? legs() : std::vector<Direction>{}) {
-      later = later + use(two_buffers && leg == Direction::d2h ? back : memory, leg, false, false);
-    }
+    const auto use_each_way = [&](bool first) {
+      Sample sum;
+      for (const Direction leg : legs())
+        sum = sum + use(two_buffers && leg == Direction::d2h ? back : memory, leg, first, first && check);
+      return sum;
+    };
+    const Sample first = use_each_way(true);
+    const Sample later = request_.reuse > 1 ? use_each_way(false) : Sample{};
     const bool nothing_to_set_up = !memory.allocation && !memory.registration && !memory.shared;
     setup = setup + timed([&] { memory.release(); });
     // The caller's pinned memory stands ready, though a kernel's view of it had to be made here.
@@ -69,10 +68,7 @@ class Life {
   }
 
  private:
-  std::vector<Direction> legs() const {
-    if (request_.direction != Direction::roundtrip) return {request_.direction};
-    return {Direction::h2d, Direction::d2h};
-  }
+  std::span<const Direction> legs() const { return legs_of(request_.direction); }
 
   void prepare(BufferMemory& memory, Direction direction) {
     harness_.prepare(memory, choice_, direction, shape_.host_span());
@@ -110,63 +106,63 @@ class Life {
   const Profile& profile_;
   PlanRequest request_;
   Choice choice_;
-  Shape shape_;
+  Shape shape_ = Shape::of(request_);
 };
 
 struct Attempt {
   CostedChoice candidate;
-  Life life;
+  CandidateRunner runner;
   std::vector<Sample> samples;
   Seconds spent{};
-  Seconds shortest_life = Seconds::max();
+  Seconds shortest_run = Seconds::max();
   bool failed = false;
 
-  // A short life is warmed up, as the probe warms a point of its length. A cold one may take fifty times as
+  // A short run is warmed up, as the probe warms a point of its length. A cold one may take fifty times as
   // long, while a driver gets the block that it allocates from, so any sign of shortness is enough.
   void take_sample() {
     const Seconds start = now();
     const bool first = samples.empty();
     const bool expected_short = candidate.setup + candidate.timing.seconds < needs_warming;
-    Sample sample = live(first);
-    if (expected_short || shortest_life < (first ? 10ms : 2ms)) sample = live(false);
+    Sample sample = run_once(first);
+    if (expected_short || shortest_run < (first ? 10ms : 2ms)) sample = run_once(false);
     // Not by the sample in hand: drawing again only after a quick one would bias the median.
     for (int i = expected_short ? further_warm_ups(candidate.timing.seconds) : 0; i > 0; --i)
-      sample = live(false);
+      sample = run_once(false);
     samples.push_back(sample);
     spent += now() - start;
   }
 
-  Sample live(bool check) {
+  Sample run_once(bool check) {
     const Seconds start = now();
-    const Sample sample = life.run(check);
-    shortest_life = std::min(shortest_life, now() - start);
+    const Sample sample = runner.run(check);
+    shortest_run = std::min(shortest_run, now() - start);
     return sample;
   }
 
   bool settled() const {
-    const std::size_t least = spent > 10 * life_allowance ? 2 : 3;
-    return verify_rule.settled(samples) || (spent > life_allowance && samples.size() >= least);
+    const std::size_t least = spent > 10 * run_allowance ? 2 : 3;
+    return verify_rule.settled(samples) || (spent > run_allowance && samples.size() >= least);
   }
 };
 
-// A first life may pay for what is set up once, so it counts alone only if it is dear and was expected to
+// A first run may pay for what is set up once, so it counts alone only if it is dear and was expected to
 // lose.
 bool is_beaten(const Attempt& attempt, Seconds best, Goal goal) {
   const bool one_is_enough =
-      attempt.spent > 10ms && Seconds{stake_of(attempt.candidate.timing, goal)} > best * hopeless;
+      attempt.spent > 10ms && Seconds{goal_time(attempt.candidate.timing, goal)} > best * hopeless;
   return attempt.samples.size() >= (one_is_enough ? 1U : 2U) &&
          std::all_of(attempt.samples.begin(), attempt.samples.end(), [&](const Sample& sample) {
            return (goal == Goal::cpu ? sample.cpu : sample.wall) > best * hopeless;
          });
 }
 
-// One life of each attempt that needs another; false if none did.
-bool run_lap(Harness& harness, std::vector<Attempt>& attempts, const PlanRequest& request,
-             std::vector<std::string>& failures) {
+// One run of each attempt that needs another; false if none did.
+bool run_round(Harness& harness, std::vector<Attempt>& attempts, const PlanRequest& request,
+               std::vector<std::string>& failures) {
   Seconds best = Seconds::max();
   for (const Attempt& attempt : attempts) {
     if (!attempt.samples.empty())
-      best = std::min(best, Seconds{stake_of(summarise(attempt.samples), request.goal)});
+      best = std::min(best, Seconds{goal_time(summarise(attempt.samples), request.goal)});
   }
   bool ran = false;
   for (Attempt& attempt : attempts) {
@@ -191,7 +187,7 @@ struct VerifyCase {
   std::vector<Attempt> attempts;
 };
 
-VerifyCase race_of(Harness& harness, const Profile& profile, const TransferPlan& plan,
+VerifyCase case_of(Harness& harness, const Profile& profile, const TransferPlan& plan,
                    std::optional<BusyKernel>& kernel) {
   const PlanRequest& request = plan.request;
   ConcurrentWork compute;
@@ -216,20 +212,20 @@ VerifiedCase result_of(const VerifyCase& trial) {
   return verified;
 }
 
-// Every lap goes through all races. A race that ran alone would take milliseconds, and tell only how busy the
-// host was just then.
-void run_races(Harness& harness, std::vector<VerifyCase>& races, std::vector<std::string>& failures,
+// Every round goes through all cases. A case that ran alone would take milliseconds, and tell only how busy
+// the host was just then.
+void run_cases(Harness& harness, std::vector<VerifyCase>& cases, std::vector<std::string>& failures,
                const ProgressSink& progress) {
-  // Each lap has fewer and quicker entrants than the last.
-  constexpr double left_after_lap = 0.75;
-  const auto count = static_cast<double>(races.size());
-  for (int lap = 0;; ++lap) {
+  // Each round has fewer and quicker candidates than the last.
+  constexpr double left_after_round = 0.75;
+  const auto count = static_cast<double>(cases.size());
+  for (int round = 0;; ++round) {
     bool ran = false;
-    for (std::size_t i = 0; i < races.size(); ++i) {
-      if (!run_lap(harness, races[i].attempts, races[i].request, failures)) continue;
+    for (std::size_t i = 0; i < cases.size(); ++i) {
+      if (!run_round(harness, cases[i].attempts, cases[i].request, failures)) continue;
       ran = true;
-      progress({1 - std::pow(left_after_lap, lap + static_cast<double>(i + 1) / count),
-                fmt::format("lap {}, case {} of {}", lap + 1, i + 1, races.size())});
+      progress({1 - std::pow(left_after_round, round + static_cast<double>(i + 1) / count),
+                fmt::format("lap {}, case {} of {}", round + 1, i + 1, cases.size())});
     }
     if (!ran) return;
   }
@@ -250,12 +246,12 @@ Verification verify_advice(const ServedProfile& served, const VerifySettings& se
   const auto requests =
       random_requests(served, settings.seed, settings.cases, harness.largest(Allocation::pageable) / 2);
   std::optional<BusyKernel> kernel;
-  std::vector<VerifyCase> races;
-  races.reserve(requests.size());
+  std::vector<VerifyCase> cases;
+  cases.reserve(requests.size());
   for (const PlanRequest& request : requests)
-    races.push_back(race_of(harness, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
-  run_races(harness, races, verification.failures, progress);
-  for (const VerifyCase& trial : races) {
+    cases.push_back(case_of(harness, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
+  run_cases(harness, cases, verification.failures, progress);
+  for (const VerifyCase& trial : cases) {
     if (!trial.attempts.front().failed) verification.cases.push_back(result_of(trial));
   }
   return verification;

@@ -5,7 +5,7 @@
 #include "explain/diagnosis.hpp"
 #include "formats/profile_json.hpp"
 #include "made_up/checks.hpp"
-#include "planner/cost/batching.hpp"
+#include "planner/cost/usual_cost.hpp"
 #include "planner/model/curve_summary.hpp"
 
 namespace copyplan {

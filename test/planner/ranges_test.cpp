@@ -41,7 +41,7 @@ void check_agreement_at(const Advisor& advisor, const PlanRequest& request, Byte
   // The most that a dropped island may gain, and the slack of the thread count.
   for (const CostedChoice& other : plan.alternatives) {
     REQUIRE(score_of(plan.best, request.goal) - score_of(other, request.goal) <=
-            0.18 * stake_of(other.timing, request.goal));
+            0.18 * goal_time(other.timing, request.goal));
   }
 }
 

@@ -80,9 +80,10 @@ TEST_CASE("a leap is found in one go, and only before the deadline") {
 }
 
 TEST_CASE("laps give further samples to the quick core points alone") {
-  const auto curve_of = [](double lap_share, bool core) {
-    Sweep sweep{{{.tolerance = 0.01, .least_samples = 5, .most_samples = 20}, Seconds{1}, 1, lap_share},
-                {[](const SeriesKey&, Bytes) {}, [](const Sweep::Failed&) {}}};
+  const auto curve_of = [](double resampling_share, bool core) {
+    Sweep sweep{
+        {{.tolerance = 0.01, .least_samples = 5, .most_samples = 20}, Seconds{1}, 1, resampling_share},
+        {[](const SeriesKey&, Bytes) {}, [](const Sweep::Failed&) {}}};
     Experiment experiment = made_up({}, steady);
     experiment.core = core;
     sweep.add(experiment);
