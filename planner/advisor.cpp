@@ -22,10 +22,14 @@ std::vector<RuledOut> ruled_out_at(const CostModel& model, const Extent& extent)
   const StrategySet& strategies = model.strategies(extent);
   std::vector<RuledOut> ruled_out = strategies.ruled_out;
   for (const EligibleStrategy& option : strategies.eligible) {
-    if (model.within_budget(option, extent)) continue;
-    ruled_out.push_back({option.strategy, fmt::format("it pins {}, over the budget of {}",
-                                                      format_size(model.pinned_by(option, extent)),
-                                                      format_size(*model.pin_budget()))});
+    if (extent.bytes > option.largest_bytes) {
+      ruled_out.push_back(
+          {option.strategy, "it is for copies of up to " + format_size(option.largest_bytes)});
+    } else if (!model.within_budget(option, extent)) {
+      ruled_out.push_back({option.strategy, fmt::format("it pins {}, over the budget of {}",
+                                                        format_size(model.pinned_by(option, extent)),
+                                                        format_size(*model.pin_budget()))});
+    }
   }
   return ruled_out;
 }
@@ -136,7 +140,7 @@ TransferPlan Advisor::plan(Bytes size) const {
       best = costs.size();
       costs.push_back(model.cost_of(option, *segment.setting, extent));
       costs.back().candidate.choice = segment.choice;
-    } else if (model.within_budget(option, extent)) {
+    } else if (model.admits(option, extent)) {
       costs.push_back(model.best_cost_of(option, extent));
     }
   }

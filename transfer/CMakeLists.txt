@@ -5,8 +5,8 @@ copyplan_library(transfer
           host/allocation.cpp host/pages.cpp host/topology.cpp
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/deferred_copy.cpp staging/engine.cpp
           staging/host_side.cpp staging/routines.cpp
-          strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp strategies/staged.cpp
-          strategies/strategies.cpp
+          strategies/bounce.cpp strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp
+          strategies/staged.cpp strategies/strategies.cpp
           mover/completion.cpp mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp
           mover/plan_cache.cpp mover/payload_checks.cpp
           opencl/backend.cpp opencl/devices.cpp opencl/loader.cpp opencl/memory.cpp

@@ -67,7 +67,7 @@ CostModel::CostModel(const Profile& profile, const Policy& policy, const PlanReq
 }
 
 Bytes CostModel::pinned_by(const EligibleStrategy& option, const Extent& extent) const {
-  return option.ring_bytes + (option.pins_buffer ? extent.host_span : 0);
+  return option.own_pinned_bytes + (option.pins_buffer ? extent.host_span : 0);
 }
 
 Cost CostModel::cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const {
@@ -128,7 +128,7 @@ void CostModel::cost_all(const Extent& extent, std::vector<Cost>& costs) const {
   costs.clear();
   costs.reserve(all.size());
   for (const EligibleStrategy& option : all) {
-    if (within_budget(option, extent)) costs.push_back(best_cost_of(option, extent));
+    if (admits(option, extent)) costs.push_back(best_cost_of(option, extent));
   }
 }
 

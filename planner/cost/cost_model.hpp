@@ -33,11 +33,14 @@ class CostModel {
   bool within_budget(const EligibleStrategy& option, const Extent& extent) const {
     return !pin_budget_ || pinned_by(option, extent) <= *pin_budget_;
   }
+  bool admits(const EligibleStrategy& option, const Extent& extent) const {
+    return extent.bytes <= option.largest_bytes && within_budget(option, extent);
+  }
 
   Cost cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const;
   Cost best_cost_of(const EligibleStrategy& option, const Extent& extent) const;
 
-  // Replaces `costs` with those of the eligible strategies within the budget, in the catalogue's order.
+  // Replaces `costs` with those of the eligible strategies that it admits, in the catalogue's order.
   void cost_all(const Extent& extent, std::vector<Cost>& costs) const;
 
   // The sizes at which a cost may bend or leave what was measured.

@@ -21,6 +21,12 @@ const Curve* link_behind(const Curve& staged, const Profile& profile, Direction 
   return link != nullptr && link->at(last.bytes).seconds <= last.timing.seconds ? link : nullptr;
 }
 
+// A slot is pinned once per process.
+Seconds time_to_pin(Bytes slot_bytes, const Profile& profile) {
+  const Curve* pinning = profile.find({.term = Term::allocate, .strategy = pinned_copy});
+  return slot_bytes > 0 && pinning != nullptr ? pinning->at(slot_bytes).seconds : Seconds{};
+}
+
 }  // namespace
 
 const Curve* SettingBuilder::need(const SeriesKey& key) {
@@ -90,7 +96,7 @@ void SettingBuilder::add_first_use(Leg& leg, const SeriesKey& key) {
 }
 
 Leg SettingBuilder::need_leg(Direction direction) {
-  const Strategy strategy = choice_.strategy;
+  const Strategy strategy = strategy_for_leg(choice_.strategy, direction);
   const SeriesKey key{.strategy = traits(strategy).measured_as,
                       .direction = direction,
                       .threads = choice_.threads,
@@ -169,7 +175,9 @@ std::optional<Setting> SettingBuilder::build(StrategySet& strategies) {
         entry.page_locked && entry.own_buffer ? entry.strategy.allocation : Allocation::pageable;
     setting.cpu_read = need_passes({.term = Term::cpu_read, .strategy = {read, Transfer::copy}}, passes);
   }
-  if (uses_staging(choice_.strategy)) setting.warmup = need_warmup();
+  setting.warmup = uses_staging(choice_.strategy)
+                       ? need_warmup()
+                       : time_to_pin(traits(choice_.strategy).slot_bytes, profile_);
   if (missing_) return std::nullopt;
   strategies.curves.insert(strategies.curves.end(), curves_.begin(), curves_.end());
   strategies.widths.insert(strategies.widths.end(), widths_.begin(), widths_.end());

@@ -15,7 +15,13 @@ namespace {
 bool applies_to(const CatalogueEntry& entry, const PlanRequest& request, Form form) {
   if (entry.role == Role::in_place && !request.gpu_passes) return false;
   if (entry.role == Role::rows && !request.rows) return false;
+  if (entry.download_only && request.direction == Direction::h2d) return false;
   return entry.shaped() == (form == Form::shaped);
+}
+
+bool was_probed(Strategy strategy, const Profile& profile) {
+  return profile.why_unavailable(strategy) != nullptr ||
+         std::ranges::any_of(profile.series, [&](const Series& one) { return one.key.strategy == strategy; });
 }
 
 std::string_view memory_objection(const CatalogueEntry& entry, const PlanRequest& request) {
@@ -85,7 +91,8 @@ std::string try_adding(const CatalogueEntry& entry, const Profile& profile, cons
     return objection;
   EligibleStrategy option{.strategy = entry.strategy,
                           .pins_buffer = entry.page_locked && request.memory != Memory::pinned,
-                          .ring_bytes = entry.uses_ring ? profile.ring_bytes : 0};
+                          .own_pinned_bytes = entry.uses_ring ? profile.ring_bytes : entry.slot_bytes,
+                          .largest_bytes = entry.largest_bytes};
   const auto most_threads = tighter(policy.max_threads, request.threads);
   std::optional<SeriesKey> missing;
   bool over_limit = false;
@@ -122,6 +129,7 @@ StrategySet strategies_for(const Profile& profile, const Policy& policy, const P
   StrategySet strategies;
   for (const CatalogueEntry& entry : catalogue()) {
     if (!entry.exists_on(profile.device.api) || !applies_to(entry, request, form)) continue;
+    if (entry.optional && !was_probed(entry.strategy, profile)) continue;
     std::string objection = try_adding(entry, profile, policy, request, strategies);
     if (!objection.empty()) strategies.ruled_out.push_back({entry.strategy, std::move(objection)});
   }

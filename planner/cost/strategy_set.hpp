@@ -43,7 +43,8 @@ struct EligibleStrategy {
   Strategy strategy;
   std::vector<Setting> settings;  // Never empty.
   bool pins_buffer = false;
-  Bytes ring_bytes = 0;
+  Bytes own_pinned_bytes = 0;  // Its ring or its slot.
+  Bytes largest_bytes = max_bytes;
 };
 
 struct StrategySet {

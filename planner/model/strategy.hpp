@@ -49,10 +49,23 @@ constexpr const AllocationTraits& traits(Allocation allocation) {
 }
 
 // How they cross.
-enum class Transfer { copy, map, staged, zero_copy, on_demand, prefetch, rect, loop, batch, packed, kernel };
+enum class Transfer {
+  copy,
+  map,
+  staged,
+  zero_copy,
+  on_demand,
+  prefetch,
+  rect,
+  loop,
+  batch,
+  packed,
+  kernel,
+  bounce
+};
 constexpr auto names_of(Transfer /*tag*/) {
   return spelled("copy", "map", "staged", "zero_copy", "on_demand", "prefetch", "rect", "loop", "batch",
-                 "packed", "kernel");
+                 "packed", "kernel", "bounce");
 }
 
 struct Strategy {
@@ -108,18 +121,25 @@ struct CatalogueEntry {
   Role role = Role::contiguous;
   unsigned apis = ~0U;     // A device may still lack it.
   bool uses_ring = false;  // It runs on the staging engine, with its threads and its pinned ring.
+  Bytes slot_bytes = 0;    // The pinned slot that it copies through, on the calling thread alone.
   bool needs_kernel = role == Role::in_place;  // A kernel moves the data, not the copy engine.
   // An application needs this project's library for it, as opposed to a few of the vendor's calls.
-  bool runs_in_library = uses_ring || (needs_kernel && role != Role::in_place);
-  bool pieces_only = false;   // It takes rows as a list of pieces.
-  bool migrates_all = false;  // In place, yet the whole buffer crosses, however little the kernel reads.
-  bool may_block = false;     // It is measured with Wait::block too.
+  bool runs_in_library = uses_ring || slot_bytes > 0 || (needs_kernel && role != Role::in_place);
+  bool pieces_only = false;    // It takes rows as a list of pieces.
+  bool migrates_all = false;   // In place, yet the whole buffer crosses, however little the kernel reads.
+  bool may_block = false;      // It is measured with Wait::block too.
+  bool download_only = false;  // A round trip then goes up by the plain copy.
+  Bytes largest_bytes = max_bytes;  // It cannot win beyond this, so it is neither probed nor advised there.
+  // It gains too little to be worth a new probe, so a profile without its curves answers as if it did not
+  // exist.
+  bool optional = false;
   Strategy measured_as = strategy;  // Another, where the two differ only in their set-up.
   bool page_locked = traits(strategy.allocation).page_locked;
   bool own_buffer = traits(strategy.allocation).own_buffer;
   bool upload_only = traits(strategy.allocation).upload_only;
 
   constexpr bool exists_on(Api api) const { return (apis & on(api)) != 0; }
+  constexpr bool goes(Direction leg) const { return leg == Direction::h2d ? !download_only : !upload_only; }
   constexpr bool shaped() const { return role == Role::rows || role == Role::scattered; }
 };
 
@@ -129,6 +149,11 @@ inline constexpr auto catalogue_rows = std::to_array<CatalogueEntry>({
     {.name = "pageable/map", .apis = on(Api::opencl)},
     {.name = "pinned/copy", .may_block = true},
     {.name = "registered/copy", .may_block = true},
+    {.name = "pageable/bounce",
+     .slot_bytes = 64 * KiB,
+     .download_only = true,
+     .largest_bytes = 256 * KiB,
+     .optional = true},
     {.name = "pageable/staged", .uses_ring = true},
     {.name = "write_combined/copy", .apis = on(Api::cuda)},
     {.name = "pageable/zero_copy", .role = Role::in_place},
@@ -176,7 +201,13 @@ Strategy parse_strategy(std::string_view text);
 
 inline constexpr Strategy pageable_copy{Allocation::pageable, Transfer::copy};
 inline constexpr Strategy pageable_staged{Allocation::pageable, Transfer::staged};
+inline constexpr Strategy pageable_bounce{Allocation::pageable, Transfer::bounce};
 inline constexpr Strategy registered_copy{Allocation::registered, Transfer::copy};
 inline constexpr Strategy pinned_copy{Allocation::pinned, Transfer::copy};
+
+// What makes one leg of a strategy's round trip.
+inline Strategy strategy_for_leg(Strategy strategy, Direction leg) {
+  return traits(strategy).goes(leg) ? strategy : Strategy{strategy.allocation, Transfer::copy};
+}
 
 }  // namespace copyplan

@@ -72,7 +72,8 @@ constexpr Bytes most_pieces = 64 * KiB;
 
 bool ProbePlan::runs(Strategy strategy) const {
   return traits(strategy).exists_on(harness_.backend().device().api) && !harness_.backend().lacks(strategy) &&
-         !policy_.forbids(strategy) && (harness_.ring_bytes() > 0 || !uses_staging(strategy));
+         !policy_.forbids(strategy) && (harness_.ring_bytes() > 0 || !uses_staging(strategy)) &&
+         traits(strategy).slot_bytes <= policy_.pin_budget.value_or(max_bytes);
 }
 
 std::vector<int> ProbePlan::thread_counts(Strategy strategy, const std::vector<int>& wanted) const {
@@ -152,8 +153,8 @@ void ProbePlan::add_copies(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
     if (entry.role != Role::contiguous || !runs(strategy)) continue;
-    if (entry.upload_only && direction == Direction::d2h) continue;
-    const Bytes largest = harness_.largest(strategy.allocation);
+    if (!entry.goes(direction)) continue;
+    const Bytes largest = std::min(harness_.largest(strategy.allocation), entry.largest_bytes);
     for (const int threads : thread_counts(strategy, effort_.threads)) {
       list.push_back(transfers({.strategy = strategy, .direction = direction, .threads = threads},
                                from_one_byte(effort_.size_step, largest), effort_.plain));
@@ -170,11 +171,13 @@ void ProbePlan::add_first_touches(List& list, Direction direction) const {
     const Strategy strategy = entry.strategy;
     if (entry.role != Role::contiguous || strategy.allocation != Allocation::pageable || !runs(strategy))
       continue;
+    if (!entry.goes(direction)) continue;
+    const Bytes largest = std::min(harness_.largest_special(), entry.largest_bytes);
     for (const Memory memory : {Memory::fresh, Memory::file}) {
       for (const int threads : thread_counts(strategy, {1, 4, 12})) {
         list.push_back(
             transfers({.strategy = strategy, .direction = direction, .memory = memory, .threads = threads},
-                      from_one_byte(effort_.size_step, harness_.largest_special()), effort_.special));
+                      from_one_byte(effort_.size_step, largest), effort_.special));
       }
     }
   }

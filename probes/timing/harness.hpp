@@ -69,6 +69,7 @@ class Harness {
  private:
   void run_kernel(const TimedTransfer& copy, Operand data);
   std::uint32_t read_device_word();
+  std::span<std::byte> slot_for(Strategy strategy);
 
   std::shared_ptr<ProbeBackend> backend_;
   DeviceScope scope_;
@@ -81,6 +82,7 @@ class Harness {
   DeviceMemory device_memory_;
   DeviceMemory device_word_;
   std::optional<StagingEngine> engine_;
+  std::unique_ptr<HostBuffer> slot_;
   std::vector<CopyPiece> pieces_;
   std::uint8_t value_ = 1;
 };

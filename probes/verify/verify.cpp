@@ -77,6 +77,7 @@ class CandidateRunner {
   // A plan states the setting of its first transfer. The library looks up that of each, and so does this.
   Choice choice_for(Direction leg, bool first) const {
     Choice choice = choice_;
+    choice.strategy = strategy_for_leg(choice.strategy, leg);
     const Curve* curve =
         profile_.find({.strategy = choice.strategy, .direction = leg, .threads = choice.threads});
     if (choice.strategy == pageable_staged && curve && (!first || leg != legs().front())) {

@@ -74,6 +74,7 @@ class Inventor {
 
   void add(const SeriesKey& key, const TimeOf& time, Bytes largest = GiB) {
     if (!offers(key.strategy)) return;
+    largest = std::min(largest, traits(key.strategy).largest_bytes);
     Curve curve;
     const double spread = std::max(0.01, traits_.noise);
     for (Bytes size = std::max<Bytes>(key.piece_bytes, 1); size <= largest;
@@ -158,6 +159,8 @@ class Inventor {
       add({.strategy = strategy, .direction = direction, .wait = Wait::block},
           [&](Bytes size) { return traits_.link(size) + Seconds{40e-6}; });
     }
+    if (traits_.bounce && direction == Direction::d2h)
+      add_with_first_uses({.strategy = pageable_bounce, .direction = direction}, *traits_.bounce);
     if (direction == Direction::h2d) add({.strategy = {A::write_combined, T::copy}}, traits_.link);
   }
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "planner/model/profile.hpp"
@@ -30,8 +31,9 @@ struct Traits {
   Line link{7e-6, 50e9};
   Line registering{60e-6, 25e9};
   Line unregistering{20e-6, 100e9};
-  Line in_place{9e-6, 48e9};  // One pass of a kernel over host memory.
-  Line kernel{6e-6, 2e12};    // One pass over device memory.
+  Line in_place{9e-6, 48e9};   // One pass of a kernel over host memory.
+  Line kernel{6e-6, 2e12};     // One pass over device memory.
+  std::optional<Line> bounce;  // Unset, as in a profile of version 1.
 
   bool refuses_registration = false;
   bool profiling_loses_overlap = false;

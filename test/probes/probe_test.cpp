@@ -36,6 +36,10 @@ TEST_CASE("strategies that fail or move nothing are recorded, and the rest go on
 
   CHECK(profile.find({.strategy = pinned_copy, .direction = Direction::d2h}));
   CHECK(profile.find({.strategy = pageable_staged, .threads = 1}));
+  const Curve* bounce = profile.find({.strategy = pageable_bounce, .direction = Direction::d2h});
+  REQUIRE(bounce);
+  CHECK(bounce->points().back().bytes <= traits(pageable_bounce).largest_bytes);
+  CHECK_FALSE(profile.find({.strategy = pageable_bounce, .direction = Direction::h2d}));
   CHECK(std::none_of(profile.series.begin(), profile.series.end(), [&](const Series& one) {
     const bool over_cap = one.key.term != Term::warmup && one.curve.points().back().bytes > 8 * MiB;
     return one.key.strategy == forbidden || one.key.strategy.transfer == Transfer::rect ||

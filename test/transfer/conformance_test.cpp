@@ -9,6 +9,7 @@
 
 #include "test/transfer/backends.hpp"
 #include "transfer/host/allocation.hpp"
+#include "transfer/host/pages.hpp"
 #include "transfer/strategies/strategies.hpp"
 
 namespace copyplan::test {
@@ -178,6 +179,7 @@ TEST_CASE("every strategy moves exactly its bytes" * doctest::test_suite("device
     const StreamOwner stream = backend->make_stream(false);
     // Small, so that it wraps many times.
     StagingEngine engine{*backend, MiB, 4};
+    const auto slot = backend->allocate_host(Allocation::pinned, bounce_slot_bytes);
     for (const CatalogueEntry& entry : catalogue()) {
       if (!entry.exists_on(backend->device().api) || backend->lacks(entry.strategy)) continue;
       INFO(backend->device().name, ", ", entry.name);
@@ -187,16 +189,48 @@ TEST_CASE("every strategy moves exactly its bytes" * doctest::test_suite("device
         continue;
       }
       for (const Direction direction : {Direction::h2d, Direction::d2h}) {
-        if (entry.strategy.allocation == Allocation::write_combined && direction == Direction::d2h) continue;
+        if (!entry.goes(direction)) continue;
         INFO(name_of(direction));
         for (const Arrangement& arrangement : arrangements_for(entry)) {
           for (const Choice& choice : settings_of(entry.strategy)) {
-            check_arrangement({*backend, {stream.get()}, direction, choice, &engine}, arrangement);
+            check_arrangement(
+                {*backend, {stream.get()}, direction, choice, &engine, {slot->data(), slot->size()}},
+                arrangement);
           }
         }
       }
     }
   }
+}
+
+TEST_CASE("a bounce waits once for each slotful, and refuses what it cannot do" *
+          doctest::test_suite("device")) {
+  FaultyBackend backend{backends_under_test().front()};
+  const DeviceScope scope{backend};
+  const StreamOwner stream = backend.make_stream(false);
+  const auto slot = backend.allocate_host(Allocation::pinned, bounce_slot_bytes);
+  std::vector<std::byte> host(3 * bounce_slot_bytes);
+  const DeviceMemory device = backend.allocate_device(host.size());
+  Route route{backend,           {stream.get()}, Direction::d2h,
+              {pageable_bounce}, nullptr,        {slot->data(), slot->size()}};
+  const auto bounce = [&](Bytes size) {
+    return run_strategy(route, CopyBlock{host.data(), {device.get()}, size});
+  };
+
+  Bytes waits = 0;
+  backend.before_finish = [&] { ++waits; };
+  for (const Bytes size : {Bytes{1}, bounce_slot_bytes, bounce_slot_bytes + 1, 3 * bounce_slot_bytes}) {
+    waits = 0;
+    CHECK(bounce(size));
+    CHECK(waits == divide_up(size, bounce_slot_bytes));
+  }
+  backend.before_finish = [] {};
+
+  route.direction = Direction::h2d;
+  CHECK_THROWS_WITH(bounce(1), doctest::Contains("downloads only"));
+  route.direction = Direction::d2h;
+  route.slot = {};
+  CHECK_THROWS_WITH(bounce(1), doctest::Contains("no pinned slot"));
 }
 
 TEST_CASE("a list of pieces that comes again moves what it holds now" * doctest::test_suite("device")) {

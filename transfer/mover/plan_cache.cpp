@@ -45,7 +45,7 @@ PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, int threads)
       fresh_download_{prepare(Direction::d2h, Memory::fresh)} {}
 
 PlanRequest PlanCache::request_for(Direction direction, Memory memory) const {
-  return {.direction = direction, .memory = memory, .threads = threads_};
+  return {.direction = direction, .memory = memory, .threads = threads_, .exclude = {pageable_bounce}};
 }
 
 PlanCache::Advisors PlanCache::prepare(Direction direction, Memory memory) const {

@@ -34,6 +34,7 @@ constexpr auto implementations = std::to_array<Implementation>({
     {.transfer = Transfer::copy, .block = run_copy},
     {.transfer = Transfer::map, .block = run_map},
     {.transfer = Transfer::staged, .block = run_staged},
+    {.transfer = Transfer::bounce, .block = run_bounce},
     {.transfer = Transfer::rect, .rows = run_rect},
     {.transfer = Transfer::loop, .pieces = run_loop},
     {.transfer = Transfer::batch, .pieces = run_batch},
@@ -69,6 +70,11 @@ bool run_strategy(const Route& route, const Payload& payload) {
   const auto* block = std::get_if<CopyBlock>(&payload);
   if (block && route.choice.strategy == pageable_copy) {
     return route.backend.copy_plainly(route.stream, route.direction, *block);
+  }
+  // It has waited already, and the device never sees the caller's memory. A second wait would cost its gain.
+  if (block && block->size > 0 && route.choice.strategy == pageable_bounce) {
+    run_bounce(route, *block);
+    return true;
   }
   std::exception_ptr failure;
   try {

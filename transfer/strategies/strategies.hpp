@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "transfer/backend.hpp"
@@ -8,6 +9,9 @@
 // The one implementation of each strategy: the probes time it, and applications call it.
 namespace copyplan {
 
+inline constexpr Bytes bounce_slot_bytes =
+    std::ranges::find(catalogue_rows, pageable_bounce, &CatalogueEntry::strategy)->slot_bytes;
+
 // What a strategy works with. The host memory is already of the strategy's allocation.
 struct Route {
   Backend& backend;
@@ -15,6 +19,7 @@ struct Route {
   Direction direction;
   Choice choice;
   StagingEngine* engine = nullptr;  // Needed where needs_engine says so.
+  std::span<std::byte> slot;        // Pinned memory to bounce through, which no other copy uses meanwhile.
 };
 
 bool needs_engine(Strategy strategy, const Payload& payload);
@@ -32,6 +37,9 @@ void run_packed(const Route& route, const CopyRows& rows);
 void run_packed(const Route& route, const CopyPieces& pieces);
 void run_kernel(const Route& route, const CopyRows& rows);
 void run_kernel(const Route& route, const CopyPieces& pieces);
+
+// Unlike the others, it returns with the bytes in place and the stream drained.
+void run_bounce(const Route& route, const CopyBlock& block);
 
 std::vector<CopyPiece> pieces_of(const CopyRows& rows);
 
