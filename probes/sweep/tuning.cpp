@@ -42,12 +42,6 @@ std::vector<Seconds> trial(const Experiment& experiment, const std::vector<Point
 
 }  // namespace
 
-Bytes first_guess_at_chunk(Bytes size, int threads) {
-  // A thread that works alone must also issue a copy for each chunk, so it takes larger ones.
-  if (threads == 1) return std::clamp(std::bit_floor(size / 4), 128 * KiB, MiB);
-  return std::clamp(std::bit_floor(size / 8 / threads), 64 * KiB, 256 * KiB);
-}
-
 Point tune(const Experiment& experiment, Point start, int samples_each) {
   // A smaller gain is as likely to be noise.
   constexpr double worthwhile = 0.97;

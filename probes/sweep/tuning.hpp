@@ -1,11 +1,9 @@
 #pragma once
 
 #include "probes/sweep/experiment.hpp"
+#include "transfer/staging/engine.hpp"
 
 namespace copyplan {
-
-// Where the search starts: small enough that each thread gets several chunks.
-Bytes first_guess_at_chunk(Bytes size, int threads);
 
 // Climbs from `start` to the chunk size and copy routine that are fastest at its size; outside the core
 // series only the routine varies. The samples are thrown away: the winner's are likely to be lucky ones.

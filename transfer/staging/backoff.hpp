@@ -1,35 +1,43 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <thread>
 
 namespace copyplan {
 
-// For waits that should last microseconds. It spins, then yields in case the thread that it waits for needs
-// this core, then sleeps in case the device is held up.
+using SteadyClock = std::chrono::steady_clock;
+
+inline void relax_cpu() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// For waits that should last microseconds. It spins first, because a thread that yields on a busy host is
+// gone for a time slice. Then it yields in case what it waits for needs this core, and at last it sleeps.
 class Backoff {
  public:
-  void pause() {
-    if (++tries_ < 64) {
-      relax();
-    } else if (tries_ < 8192) {
+  explicit Backoff(SteadyClock::duration spin) : spin_{spin} {}
+
+  void pause(SteadyClock::time_point now = SteadyClock::now()) {
+    using namespace std::chrono_literals;
+    if (!since_) since_ = now;
+    if (now - *since_ <= spin_) {
+      relax_cpu();
+    } else if (now - *since_ < spin_ + 2ms) {
       std::this_thread::yield();
     } else {
-      std::this_thread::sleep_for(std::chrono::microseconds{50});
+      std::this_thread::sleep_for(50us);
     }
   }
-  void reset() { tries_ = 0; }
+  void reset() { since_.reset(); }
 
  private:
-  static void relax() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
-  }
-
-  unsigned long tries_ = 0;
+  SteadyClock::duration spin_;
+  std::optional<SteadyClock::time_point> since_;
 };
 
 }  // namespace copyplan

@@ -1,69 +1,175 @@
 #include "transfer/staging/chunk_queue.hpp"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "transfer/host/pages.hpp"
-#include "transfer/staging/backoff.hpp"
+#include "transfer/staging/revocable_copy.hpp"
 
 namespace copyplan {
 
-ChunkQueue::ChunkQueue(Direction direction, const ChunkSource& host, Bytes offset, Bytes size,
-                       std::span<std::byte> ring, Bytes chunk_bytes, Routine routine)
-    : direction_{direction},
-      host_{host},
-      offset_{offset},
-      size_{size},
-      ring_{ring},
-      chunk_bytes_{chunk_bytes},
-      chunks_{divide_up(size, chunk_bytes)},
-      slots_{std::min(max_slots, ring.size() / chunk_bytes)},
-      routine_{routine} {}
+ChunkQueue::ChunkQueue(const ChunkSource& source, const ChunkLayout& layout, SteadyClock::duration spin)
+    : source_{source},
+      layout_{layout},
+      revocable_{revocation_enabled() ? source.contiguous_memory() : nullptr},
+      spin_{spin},
+      slots_(std::min(layout.slots, layout.chunks)) {}
 
-std::span<std::byte> ChunkQueue::slots_of(Bytes first, Bytes end) const {
-  return ring_.subspan(first % slots_ * chunk_bytes_,
-                       std::min(end * chunk_bytes_, size_) - first * chunk_bytes_);
+void ChunkQueue::allow(Bytes end) {
+  // Helpers keep reading this line, so it is written only for a change.
+  if (end != allowed_.load(std::memory_order_relaxed)) allowed_.store(end, std::memory_order_release);
 }
 
 Bytes ChunkQueue::copied() {
   if (failed_.load(std::memory_order_acquire)) std::rethrow_exception(failure_);
-  while (last_copied_[copied_ % slots_].load(std::memory_order_acquire) == copied_ + 1) ++copied_;
+  while (copied_ < layout_.chunks &&
+         slot_of(copied_).state.load(std::memory_order_acquire) == state_of(copied_, done)) {
+    ++copied_;
+  }
   return copied_;
 }
 
+Bytes ChunkQueue::taken_by_helpers() const {
+  return next_.load(std::memory_order_relaxed) + touched_.load(std::memory_order_relaxed) / huge_page_bytes -
+         taken_by_caller_;
+}
+
+// A chunk is taken only once it can be copied, so that a thread which loses its core while it waits holds
+// nobody up.
+std::optional<Bytes> ChunkQueue::take_chunk() {
+  Bytes chunk = next_.load(std::memory_order_relaxed);
+  do {
+    if (chunk >= std::min(layout_.chunks, allowed_.load(std::memory_order_acquire))) return std::nullopt;
+  } while (!next_.compare_exchange_weak(chunk, chunk + 1, std::memory_order_relaxed));
+  return chunk;
+}
+
 bool ChunkQueue::touch_one() {
-  if (next_to_touch_.load(std::memory_order_relaxed) >= untouched_.size()) return false;
   const Bytes offset = next_to_touch_.fetch_add(huge_page_bytes, std::memory_order_relaxed);
-  if (offset >= untouched_.size()) return false;
-  touch(untouched_.subspan(offset, huge_page_bytes));
+  if (offset >= layout_.untouched.size()) return false;
+  touch(layout_.untouched.subspan(offset, huge_page_bytes));
   touched_.fetch_add(huge_page_bytes, std::memory_order_release);
   return true;
 }
 
+void ChunkQueue::exchange(Bytes chunk) {
+  source_.exchange(layout_.direction, layout_.offset + chunk * layout_.chunk_bytes,
+                   layout_.slots_of(chunk, chunk + 1), layout_.routine);
+  slot_of(chunk).state.store(state_of(chunk, done), std::memory_order_release);
+}
+
 bool ChunkQueue::step() {
   // A copy that ran ahead would fault on a page that another thread is clearing.
-  if (touched_.load(std::memory_order_acquire) < untouched_.size()) return touch_one();
-  // A chunk is claimed only once it can be copied, so that a thread which loses its core while it waits holds
-  // nobody up.
-  Bytes chunk = next_.load(std::memory_order_relaxed);
-  do {
-    if (chunk >= std::min(chunks_, allowed_.load(std::memory_order_acquire))) return false;
-  } while (!next_.compare_exchange_weak(chunk, chunk + 1, std::memory_order_relaxed));
-  try {
-    host_.exchange(direction_, offset_ + chunk * chunk_bytes_, slots_of(chunk, chunk + 1), routine_);
-  } catch (const std::exception&) {
-    std::call_once(first_failure_, [this] { failure_ = std::current_exception(); });
-    failed_.store(true, std::memory_order_release);
-    abandon();
+  if (!all_touched()) {
+    if (!touch_one()) return false;
+  } else if (const auto chunk = take_chunk()) {
+    exchange(*chunk);
+  } else {
     return false;
   }
-  last_copied_[chunk % slots_].store(chunk + 1, std::memory_order_release);
+  ++taken_by_caller_;
   return true;
 }
 
-void ChunkQueue::help() noexcept {
-  for (Backoff backoff; next_.load(std::memory_order_relaxed) < chunks_;) {
-    step() ? backoff.reset() : backoff.pause();
+template <class Work>
+bool ChunkQueue::holding(ThreadPool::Helper& helper, Work work) {
+  helper.hold();
+  ++holders_;
+  bool worked = false;
+  try {
+    worked = !closed_ && work();
+  } catch (const std::exception&) {
+    std::call_once(first_failure_, [this] { failure_ = std::current_exception(); });
+    failed_.store(true, std::memory_order_release);
   }
+  --holders_;
+  helper.release();
+  return worked;
+}
+
+void ChunkQueue::copy_as_helper(Bytes chunk) {
+  Slot& slot = slot_of(chunk);
+  std::uint64_t held = state_of(chunk, with_helper);
+  // The caller may have taken the chunk over even before this.
+  std::uint64_t before = slot.state.load();
+  if (before > held || !slot.state.compare_exchange_strong(before, held)) return;
+
+  std::byte* const host = revocable_ + layout_.offset + chunk * layout_.chunk_bytes;
+  const auto ring = layout_.slots_of(chunk, chunk + 1);
+  const bool up = layout_.direction == Direction::h2d;
+  copy_revocably(layout_.routine, up ? ring.data() : host, up ? host : ring.data(), ring.size(),
+                 {slot.state, held, slot.progress});
+  drain_streaming_stores();
+  if (!slot.state.compare_exchange_strong(held, state_of(chunk, done))) --unstopped_;
+}
+
+bool ChunkQueue::step_as_helper(ThreadPool::Helper& helper) {
+  if (!all_touched()) {
+    return next_to_touch_.load(std::memory_order_relaxed) < layout_.untouched.size() &&
+           holding(helper, [&] { return touch_one(); });
+  }
+  if (revocable_) {
+    const auto chunk = take_chunk();
+    if (chunk) copy_as_helper(*chunk);
+    return chunk.has_value();
+  }
+  return next_.load(std::memory_order_relaxed) < allowed_.load(std::memory_order_relaxed) &&
+         holding(helper, [&] {
+           const auto chunk = take_chunk();
+           if (chunk) exchange(*chunk);
+           return chunk.has_value();
+         });
+}
+
+void ChunkQueue::help(ThreadPool::Helper& helper) noexcept {
+  ++helpers_;
+  const auto open = [&] {
+    return next_.load(std::memory_order_relaxed) < layout_.chunks && !closed_.load(std::memory_order_relaxed);
+  };
+  for (Backoff backoff{spin_}; open() && helper.still_wanted();) {
+    step_as_helper(helper) ? backoff.reset() : backoff.pause();
+  }
+  --helpers_;
+}
+
+bool ChunkQueue::take_over_stalled() {
+  if (!revocable_) return false;
+  const Bytes watched = std::exchange(seen_taken_, next_.load(std::memory_order_relaxed));
+  std::array<Bytes, 32> stalled{};
+  std::size_t count = 0;
+  int revoked = 0;
+  for (Bytes chunk = copied(); chunk < seen_taken_ && count < stalled.size(); ++chunk) {
+    Slot& slot = slot_of(chunk);
+    std::uint64_t state = slot.state.load();
+    if (state == state_of(chunk, done)) continue;
+    const std::uint32_t progress = slot.progress.load(std::memory_order_relaxed);
+    const bool same_state = std::exchange(slot.seen_state, state) == state;
+    const bool same_progress = std::exchange(slot.seen_progress, progress) == progress;
+    if (chunk < watched && same_state && same_progress &&
+        slot.state.compare_exchange_strong(state, state_of(chunk, with_caller))) {
+      stalled[count++] = chunk;
+      revoked += state == state_of(chunk, with_helper);
+    }
+  }
+  stop(revoked);
+  for (const Bytes chunk : std::span{stalled}.first(count)) exchange(chunk);
+  return count > 0;
+}
+
+// Where the kernel will not stop them, the helpers must be waited for.
+void ChunkQueue::stop(int revoked) {
+  unstopped_ += revoked;
+  if (revoked == 0 || stop_revoked_copies()) return;
+  for (Backoff backoff{spin_}; unstopped_ > 0;) backoff.pause();
+}
+
+void ChunkQueue::close() {
+  closed_ = true;
+  if (!revocable_) return;
+  int revoked = 0;
+  for (Slot& slot : slots_) revoked += slot.state.exchange(UINT64_MAX) % 4 == with_helper;
+  stop(revoked);
 }
 
 }  // namespace copyplan

@@ -27,19 +27,24 @@ CopyBlock DeferredCopy::ring_block(Bytes batch) const {
 void DeferredCopy::start(Bytes batch) {
   if (batch == batches_) return;
   const CopyBlock part = ring_block(batch);
-  const Bytes chunk = std::max(engine_.chunk_bytes_for(choice_), divide_up(part.size, ChunkQueue::max_slots));
+  const Bytes chunk =
+      std::max(engine_.chunk_bytes_for(choice_), divide_up(part.size, ChunkLayout::max_slots));
   // Every chunk has a slot of its own, and the last is cut to the batch's end, so the span may overshoot.
-  flow_.emplace(direction_, host_, batch * batch_bytes_, part.size,
-                std::span{part.host, round_up(part.size, chunk)}, chunk, choice_.routine);
-  flow_->allow(flow_->chunks());
-  engine_.threads().start(*flow_, choice_.threads - 1);
+  const ChunkLayout layout{direction_, batch * batch_bytes_,
+                           part.size,  {part.host, round_up(part.size, chunk)},
+                           chunk,      choice_.routine};
+  try {
+    cpu_.emplace(engine_.threads(), host_, layout, choice_.threads, layout.chunks, engine_.shares_cpu());
+  } catch (const std::bad_alloc&) {
+    // A step has nobody to report to, and needs no memory to copy alone.
+    host_.exchange(direction_, layout.offset, {part.host, part.size}, choice_.routine);
+  }
 }
 
 void DeferredCopy::join() {
-  if (!flow_) return;
-  flow_->help();
-  engine_.threads().join();
-  flow_.reset();
+  if (!cpu_) return;
+  cpu_->finish();
+  cpu_.reset();
 }
 
 void DeferredCopy::enqueue(Stream stream) {

@@ -33,7 +33,7 @@ class DeferredCopy {
   HostSide host_;
   Bytes batch_bytes_;
   Bytes batches_;
-  std::optional<ChunkQueue> flow_;
+  std::optional<ParallelCopy> cpu_;
 };
 
 }  // namespace copyplan

@@ -7,7 +7,6 @@
 #include "base/error.hpp"
 #include "transfer/host/allocation.hpp"
 #include "transfer/host/pages.hpp"
-#include "transfer/staging/backoff.hpp"
 
 namespace copyplan {
 namespace {
@@ -48,20 +47,21 @@ int staging_threads_for(const Device& device, std::optional<int> cap) {
   return std::min({Topology{}.threads_near(device.numa_node), most, cap.value_or(most)});
 }
 
+Bytes first_guess_at_chunk(Bytes size, int threads) {
+  // A thread that works alone must also issue a copy for each chunk, so it takes larger ones.
+  if (threads == 1) return std::clamp(std::bit_floor(size / 4), 128 * KiB, MiB);
+  return std::clamp(std::bit_floor(size / 8 / threads), 64 * KiB, 256 * KiB);
+}
+
 // The device's half of one transfer: the copies in the stream, each of one or more chunks.
 class StagingEngine::Run {
  public:
-  Run(StagingEngine& engine, Stream stream, Direction direction, DevicePlace device, ChunkQueue& flow,
-      int threads)
-      : engine_{engine}, stream_{stream}, direction_{direction}, device_{device}, flow_{flow} {
-    engine_.threads_.start(flow_, static_cast<int>(std::min<Bytes>(threads, flow_.chunks())) - 1);
-  }
+  Run(StagingEngine& engine, Stream stream, DevicePlace device, const ChunkLayout& layout)
+      : engine_{engine}, stream_{stream}, device_{device}, layout_{layout} {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
 
   ~Run() {
-    flow_.abandon();
-    engine_.threads_.join();
     if (std::uncaught_exceptions() == exceptions_) return;
     try {
       engine_.backend_.finish(stream_, Wait::spin);  // The next transfer must find the ring at rest.
@@ -75,17 +75,13 @@ class StagingEngine::Run {
 
   // Enqueues the chunks up to `end`, or to the ring's end if that comes first.
   void issue(Bytes end) {
-    end = std::min(end, round_up(issued_ + 1, flow_.slots()));
-    const auto slots = flow_.slots_of(issued_, end);
-    const CopyBlock block{slots.data(), device_ + issued_ * flow_.chunk_bytes(), slots.size()};
-    engine_.backend_.copy(stream_, direction_, block, engine_.fences_[newest_ % max_in_flight].get());
+    end = std::min(end, round_up(issued_ + 1, layout_.slots));
+    const auto slots = layout_.slots_of(issued_, end);
+    const CopyBlock block{slots.data(), device_ + issued_ * layout_.chunk_bytes, slots.size()};
+    engine_.backend_.copy(stream_, layout_.direction, block, engine_.fences_[newest_ % max_in_flight].get());
     ends_[newest_++ % max_in_flight] = end;
     issued_ = end;
   }
-
-  // Copies a chunk on the calling thread, unless enough helpers are at it: then that gains less than the link
-  // loses while nobody feeds it.
-  bool lend_a_hand() { return engine_.threads_.helping() < 5 && flow_.step(); }
 
   // How many chunks the device has copied.
   Bytes landed() {
@@ -98,9 +94,8 @@ class StagingEngine::Run {
  private:
   StagingEngine& engine_;
   Stream stream_;
-  Direction direction_;
   DevicePlace device_;
-  ChunkQueue& flow_;
+  const ChunkLayout& layout_;
   int exceptions_ = std::uncaught_exceptions();
   Bytes issued_ = 0;
   Bytes landed_ = 0;
@@ -122,57 +117,53 @@ Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_
 void StagingEngine::upload(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice) {
   const auto used =
       choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
-  ChunkQueue flow{Direction::h2d, host, 0, host.size(), used, chunk_bytes_in(used, choice), choice.routine};
-  flow.allow(flow.slots());
-  Run run{*this, stream, Direction::h2d, device, flow, choice.threads};
+  const ChunkLayout layout{Direction::h2d, 0, host.size(), used, chunk_bytes_in(used, choice),
+                           choice.routine};
+  Run run{*this, stream, device, layout};
+  ParallelCopy cpu{threads_, host, layout, choice.threads, layout.slots, shares_cpu()};
 
   // Whatever is ready goes at once while the link would run dry. Otherwise it gathers, so copies start small
   // and grow until their fixed cost is lost in them.
-  const Bytes full_batch = flow.slots() / 4;
-  for (Backoff backoff; run.issued() < flow.chunks();) {
-    flow.allow(run.landed() + flow.slots());
-    const Bytes ready = flow.copied() - run.issued();
-    const bool worth_it = run.in_flight() < 2 || ready >= full_batch || run.issued() + ready == flow.chunks();
+  const Bytes full_batch = layout.slots / 4;
+  while (run.issued() < layout.chunks) {
+    cpu.allow(run.landed() + layout.slots);
+    const Bytes ready = cpu.copied() - run.issued();
+    const bool worth_it = run.in_flight() < 2 || ready >= full_batch || run.issued() + ready == layout.chunks;
     if (ready > 0 && worth_it && run.in_flight() < max_in_flight) {
       run.issue(run.issued() + std::min(ready, full_batch));
-    } else if (!run.lend_a_hand()) {
-      backoff.pause();
-      continue;
+    } else {
+      cpu.help_or_wait();
     }
-    backoff.reset();
   }
 }
 
 void StagingEngine::download(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice,
                              std::span<std::byte> untouched) {
-  ChunkQueue flow{Direction::d2h, host, 0, host.size(), ring(), chunk_bytes_for(choice), choice.routine};
-  flow.touch_first(untouched);
-  Run run{*this, stream, Direction::d2h, device, flow, choice.threads};
-
+  const ChunkLayout layout{Direction::d2h, 0,        host.size(), ring(), chunk_bytes_for(choice),
+                           choice.routine, untouched};
   // A chunk for each thread per copy, so that the last copy is drained in the time of one chunk.
   const Bytes batch =
-      std::clamp<Bytes>(std::min<Bytes>(choice.threads, flow.chunks() / 4), 1, flow.slots() / 4);
-  for (Backoff backoff; flow.copied() < flow.chunks();) {
-    flow.allow(run.landed());
-    const Bytes end = std::min(run.issued() + batch, flow.chunks());
-    if (end > run.issued() && end <= flow.copied() + flow.slots() && run.in_flight() < max_in_flight) {
+      std::clamp<Bytes>(std::min<Bytes>(choice.threads, layout.chunks / 4), 1, layout.slots / 4);
+  Run run{*this, stream, device, layout};
+  // The link starts before the helpers are woken.
+  run.issue(std::min(batch, layout.chunks));
+  ParallelCopy cpu{threads_, host, layout, choice.threads, 0, shares_cpu()};
+
+  while (cpu.copied() < layout.chunks) {
+    cpu.allow(run.landed());
+    const Bytes end = std::min(run.issued() + batch, layout.chunks);
+    if (end > run.issued() && end <= cpu.copied() + layout.slots && run.in_flight() < max_in_flight) {
       run.issue(end);
-    } else if (!run.lend_a_hand()) {
-      backoff.pause();
-      continue;
+    } else {
+      cpu.help_or_wait();
     }
-    backoff.reset();
   }
 }
 
 void StagingEngine::exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice) {
-  const Bytes chunk_bytes = std::max(chunk_bytes_for(choice), divide_up(host.size(), ChunkQueue::max_slots));
-  ChunkQueue flow{direction, host, 0, host.size(), ring(), chunk_bytes, choice.routine};
-  flow.allow(flow.chunks());
-  threads_.start(flow, static_cast<int>(std::min<Bytes>(choice.threads, flow.chunks())) - 1);
-  flow.help();
-  threads_.join();
-  flow.copied();
+  const Bytes chunk_bytes = std::max(chunk_bytes_for(choice), divide_up(host.size(), ChunkLayout::max_slots));
+  const ChunkLayout layout{direction, 0, host.size(), ring(), chunk_bytes, choice.routine};
+  ParallelCopy{threads_, host, layout, choice.threads, layout.chunks, shares_cpu()}.finish();
 }
 
 StagingEngine::Scratch& StagingEngine::scratch() {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "transfer/backend.hpp"
-#include "transfer/staging/chunk_queue.hpp"
+#include "transfer/staging/parallel_copy.hpp"
 
 namespace copyplan {
 
@@ -21,6 +21,9 @@ inline constexpr const char* no_room_for_a_ring = "the pin budget leaves no room
 
 // How many threads may stage for a device, under the process's affinity and quota and the admin's cap.
 int staging_threads_for(const Device& device, std::optional<int> cap);
+
+// Small enough that each thread gets several chunks. The probes start their search from it.
+Bytes first_guess_at_chunk(Bytes size, int threads);
 
 // Moves ordinary memory at the rate of pinned memory: threads copy chunks to or from a pinned ring while the
 // device copies the chunks before or after them. Only the calling thread talks to the driver, and it uses the
@@ -43,6 +46,8 @@ class StagingEngine {
 
   Backend& backend() const { return backend_; }
   ThreadPool& threads() { return threads_; }
+  // Whether the device's own work needs the cores that the threads would spin on.
+  bool shares_cpu() const { return backend_.device().kind == DeviceKind::cpu; }
   std::span<std::byte> ring() const { return {ring_->data(), ring_->size()}; }
   Bytes chunk_bytes_for(const Choice& choice) const;
 

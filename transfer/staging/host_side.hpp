@@ -12,6 +12,8 @@ namespace copyplan {
 class ChunkSource {
  public:
   virtual Bytes size() const = 0;
+  // Null unless the run is one block of memory.
+  virtual std::byte* contiguous_memory() const { return nullptr; }
   // Copies the part of the run that starts at `offset` into the slot (h2d), or out of it (d2h). What it
   // throws ends the transfer, and reaches its caller.
   virtual void exchange(Direction direction, Bytes offset, std::span<std::byte> slot,
@@ -32,6 +34,7 @@ class HostSide final : public ChunkSource {
       : size_{starts.back()}, pieces_{pieces}, starts_{starts} {}
 
   Bytes size() const override { return size_; }
+  std::byte* contiguous_memory() const override { return width_ == 0 ? base_ : nullptr; }
   void exchange(Direction direction, Bytes offset, std::span<std::byte> slot, Routine routine) const override;
 
  private:

@@ -1,16 +1,19 @@
 #pragma once
 
+#include <sched.h>
+
+#include <array>
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 
 #include "planner/model/device.hpp"
-#include "transfer/host/topology.hpp"
 
 namespace copyplan {
 
-// The threads and the pinned memory that all of a process's movers share.
+// The CPUs and the pinned memory that all of a process's movers share.
 class ProcessBudget {
  public:
   static ProcessBudget& instance() {
@@ -31,22 +34,26 @@ class ProcessBudget {
             }};
   }
 
-  // Up to `wanted` helpers, so that all copies together use no more threads than the process has CPUs.
-  int take_helpers(int wanted) {
-    const std::lock_guard lock{mutex_};
-    const int granted = std::clamp(wanted, 0, free_helpers_);
-    free_helpers_ -= granted;
-    return granted;
+  // How many threads the process's affinity and quota let run at once.
+  void set_threads(int threads) { threads_ = threads; }
+
+  // The copies that want helpers have equal shares, their callers included.
+  void begin_copy() { ++copies_; }
+  void end_copy() { --copies_; }
+  int threads_per_copy() const { return threads_ / std::max(copies_.load(), 1); }
+
+  // Keeps the helpers of two copies off each other's CPUs.
+  bool take_cpu(int cpu) {
+    return !taken_[cpu].load(std::memory_order_relaxed) && !taken_[cpu].exchange(true);
   }
-  void return_helpers(int count) {
-    const std::lock_guard lock{mutex_};
-    free_helpers_ += count;
-  }
+  void return_cpu(int cpu) { taken_[cpu].store(false, std::memory_order_release); }
 
  private:
   std::mutex mutex_;
   std::map<std::string, Bytes> pinned_;
-  int free_helpers_ = Topology{}.threads_near(-1) - 1;
+  std::atomic<int> threads_{1};
+  std::atomic<int> copies_{0};
+  std::array<std::atomic<bool>, CPU_SETSIZE> taken_{};
 };
 
 }  // namespace copyplan

@@ -7,109 +7,184 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <climits>
-#include <csignal>
 #include <system_error>
 #include <utility>
 
-#include "transfer/staging/backoff.hpp"
+#include "transfer/host/signals.hpp"
 #include "transfer/staging/process_budget.hpp"
+#include "transfer/staging/revocable_copy.hpp"
 
 namespace copyplan {
 namespace {
+
+// A job that starts this soon after the last is part of a run, in which helpers stay awake for as long. That
+// is a few times what waking them takes.
+constexpr std::chrono::microseconds run_gap{300};
 
 // std::atomic::notify cannot choose whom it wakes.
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value, std::uint32_t mask) {
   syscall(SYS_futex, &word, operation, value, nullptr, nullptr, mask);
 }
 
-// Signals are for the application's threads, except those that a bad pointer raises.
-void block_outside_signals() {
-  sigset_t signals;
-  sigfillset(&signals);
-  sigdelset(&signals, SIGSEGV);
-  sigdelset(&signals, SIGBUS);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+// From Linux 6.12 on, a thread with a shorter time slice than the running one gets the core as it wakes. Its
+// share of the CPU stays the same.
+void ask_for_short_slices() {
+  struct {
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t slice_nanoseconds, deadline, period;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+      attributes.policy != SCHED_OTHER)
+    return;
+  attributes.slice_nanoseconds = 1'000'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads, CpuList cpus)
-    : cpus_{std::move(cpus)}, shares_{threads > 1 ? std::min<std::size_t>(threads, 32) : 0} {
-  threads_.reserve(shares_);
+void ThreadPool::Helper::release() {
+  holds_.store(false, std::memory_order_relaxed);
+  if (moved_.load(std::memory_order_relaxed) && moved_.exchange(false)) run_this_thread_on(cpus_);
+}
+
+ThreadPool::ThreadPool(int threads, CpuList cpus) : cpus_{std::move(cpus)} {
+  if (threads <= 1) return;
+  ProcessBudget::instance().set_threads(std::max(threads, Topology{}.threads_near(-1)));
+  const std::size_t count = std::min<std::size_t>(threads, sizeof(Mask) * CHAR_BIT);
+  const SignalsBlocked blocked;
   try {
-    for (std::size_t share = 0; share < shares_; ++share) {
-      threads_.emplace_back([this, share] {
-        block_outside_signals();
-        pthread_setname_np(pthread_self(), "copyplan-stage");
-        CpuList own;
-        for (std::size_t i = share; i < cpus_.size(); i += shares_) own.push_back(cpus_[i]);
-        run_this_thread_on(own.empty() ? cpus_ : own);
-        serve(Mask{1} << share);
-      });
+    while (helpers_.size() < count) {
+      const std::size_t index = helpers_.size();
+      Helper& helper = helpers_.emplace_back();
+      for (std::size_t i = index; i < cpus_.size(); i += count) helper.cpus_.push_back(cpus_[i]);
+      helper.thread_ = std::thread{[this, &helper, index] { serve(helper, Mask{1} << index); }};
     }
-  } catch (const std::system_error&) {
+    if (!revocation_enabled()) revocation_ = std::jthread{enable_revocation};
+  } catch (const std::exception&) {
     // Fewer helpers are slower, but every job still ends.
+    if (!helpers_.empty() && !helpers_.back().thread_.joinable()) helpers_.pop_back();
   }
 }
 
 ThreadPool::~ThreadPool() {
-  dismissed_ = true;
+  stopping_ = true;
   ++calls_;
   futex(calls_, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, FUTEX_BITSET_MATCH_ANY);
-  for (std::thread& thread : threads_) thread.join();
+  for (Helper& helper : helpers_) {
+    helper.thread_.join();
+    delete helper.mail_.load();
+  }
 }
 
-void ThreadPool::start(Job& job, int helpers) {
-  helpers = taken_ = ProcessBudget::instance().take_helpers(std::min(helpers, static_cast<int>(shares_) - 1));
-  if (helpers <= 0) return;
-  // Counting on from the caller's CPU also keeps the crews of different processes apart.
-  const std::size_t callers = std::lower_bound(cpus_.begin(), cpus_.end(), sched_getcpu()) - cpus_.begin();
-  Mask wanted = 0;
-  for (int i = 1; i <= helpers; ++i) wanted |= Mask{1} << (callers + i) % shares_;
+void ThreadPool::start(std::shared_ptr<Job> job, int helpers) {
+  wanted_ = std::min(helpers, static_cast<int>(helpers_.size()) - 1);
+  if (wanted_ <= 0) return;
+  job_ = std::move(job);
+  in_a_run_.store(SteadyClock::now() - last_end_ < run_gap, std::memory_order_relaxed);
+  ProcessBudget::instance().begin_copy();
+  rebalance();
+}
 
-  job_ = &job;
-  to_wake_ = wanted;
-  seats_ = helpers;
-  ++calls_;
+bool ThreadPool::take_cpu_for(Helper& helper) const {
+  const auto taken =
+      std::ranges::find_if(helper.cpus_, [](int cpu) { return ProcessBudget::instance().take_cpu(cpu); });
+  helper.taken_cpu_ = taken == helper.cpus_.end() ? -1 : *taken;
+  // With more helpers than CPUs, the last have none of their own.
+  return helper.taken_cpu_ >= 0 || helper.cpus_.empty();
+}
+
+void ThreadPool::send_away(std::size_t index) {
+  if (const int cpu = helpers_[index].taken_cpu_; cpu >= 0) ProcessBudget::instance().return_cpu(cpu);
+  members_ &= ~(Mask{1} << index);
+}
+
+void ThreadPool::rebalance() {
+  if (!job_) return;
+  // Mail that cannot be allocated only costs a helper.
+  const auto post = [&](std::size_t index, const std::shared_ptr<Job>& job) {
+    delete helpers_[index].mail_.exchange(new (std::nothrow) std::shared_ptr<Job>{job});
+  };
+  const int share = std::clamp(ProcessBudget::instance().threads_per_copy() - 1, 0, wanted_);
+  // Counting on from the caller's CPU also keeps the helpers of different processes apart.
+  const std::size_t callers = std::ranges::lower_bound(cpus_, sched_getcpu()) - cpus_.begin();
+  Mask added = 0;
+  for (std::size_t step = 0; step < helpers_.size(); ++step) {
+    const std::size_t index = (callers + step) % helpers_.size();
+    const Mask bit = Mask{1} << index;
+    if ((members_ & bit) != 0) {
+      if (step > 0 && std::popcount(members_) <= share) continue;
+      send_away(index);
+      post(index, nullptr);
+    } else if (step > 0 && std::popcount(members_) < share && take_cpu_for(helpers_[index])) {
+      members_ |= bit;
+      added |= bit;
+      post(index, job_);
+    }
+  }
+  if (added != 0) {
+    ++calls_;
+    to_wake_ |= added & asleep_;
+  }
   // Each wake-up costs the waker microseconds, so the caller wakes a few and leaves the rest to them.
   wake_some(3);
 }
 
 void ThreadPool::wake_some(int count) {
-  Mask waiting = to_wake_;
+  Mask waiting = to_wake_.load(std::memory_order_relaxed);
   Mask left = 0;
   do {
+    if (waiting == 0) return;
     left = waiting;
     for (int i = 0; i < count; ++i) left &= left - 1;
   } while (!to_wake_.compare_exchange_weak(waiting, left));
-  if (waiting != left) futex(calls_, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, waiting ^ left);
+  futex(calls_, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, waiting ^ left);
 }
 
-void ThreadPool::join() {
-  seats_ = 0;
-  for (Backoff backoff; inside_ > 0;) backoff.pause();
-  ProcessBudget::instance().return_helpers(std::exchange(taken_, 0));
-}
-
-bool ThreadPool::take_seat() {
-  int seats = seats_;
-  while (seats > 0 && !seats_.compare_exchange_weak(seats, seats - 1)) {
+void ThreadPool::pull_holders() {
+  for (Helper& helper : helpers_) {
+    if (!helper.holds_.load(std::memory_order_relaxed) || helper.moved_) continue;
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(helper.id_, sizeof here, &here);
+    helper.moved_ = true;
   }
-  return seats > 0;
 }
 
-void ThreadPool::serve(Mask own) {
-  for (;;) {
-    const std::uint32_t seen = calls_;
-    if (dismissed_) return;
-    ++inside_;
-    if (take_seat()) {
+void ThreadPool::end() {
+  if (!std::exchange(job_, nullptr)) return;
+  to_wake_ = 0;
+  while (members_ != 0) send_away(std::countr_zero(members_));
+  ProcessBudget::instance().end_copy();
+  last_end_ = SteadyClock::now();
+}
+
+void ThreadPool::serve(Helper& helper, Mask own) {
+  pthread_setname_np(pthread_self(), "copyplan-stage");
+  helper.id_ = gettid();
+  run_this_thread_on(helper.cpus_.empty() ? cpus_ : helper.cpus_);
+  ask_for_short_slices();
+  for (SteadyClock::time_point awake_until; !stopping_.load(std::memory_order_relaxed);) {
+    if (!helper.still_wanted()) {
+      const std::unique_ptr<std::shared_ptr<Job>> job{helper.mail_.exchange(nullptr)};
+      if (!job || !*job) continue;
       wake_some(4);
-      job_->help();
+      (*job)->help(helper);
+      helper.release();
+      if (in_a_run_.load(std::memory_order_relaxed)) awake_until = SteadyClock::now() + run_gap;
+    } else if (SteadyClock::now() < awake_until) {
+      relax_cpu();
+    } else {
+      const std::uint32_t seen = calls_;
+      asleep_ |= own;
+      if (helper.mail_ == nullptr && !stopping_) futex(calls_, FUTEX_WAIT_BITSET_PRIVATE, seen, own);
+      asleep_ &= ~own;
     }
-    --inside_;
-    futex(calls_, FUTEX_WAIT_BITSET_PRIVATE, seen, own);
   }
 }
 

@@ -2,27 +2,50 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
+#include <memory>
 #include <thread>
-#include <vector>
 
 #include "transfer/host/topology.hpp"
+#include "transfer/staging/backoff.hpp"
 
 namespace copyplan {
 
-// Threads that sleep until they are asked to help with a job. One job runs at a time.
+// Threads that sleep until they are asked to help with a job. One job runs at a time, and nothing here ever
+// waits for a helper: on a busy host any of them may be away for a time slice.
 //
 // The CPUs are dealt out among them, so that no two share one, and the helper that has the caller's CPU is
 // left asleep. Left to itself, a virtual machine's scheduler takes idle CPUs for busy ones, and stacks the
 // helpers on the thread that woke them.
 class ThreadPool {
  public:
-  // Helpers may come late or not at all, so whoever starts a job must be able to finish it alone.
+  class Helper;
+
+  // Helpers may come late, even after its end, or not at all. So whoever starts a job must be able to finish
+  // it alone, and they share its ownership.
   class Job {
    public:
-    virtual void help() noexcept = 0;
+    virtual ~Job() = default;
+    virtual void help(Helper& helper) noexcept = 0;
+  };
 
-   protected:
-    ~Job() = default;
+  class alignas(64) Helper {
+   public:
+    // False once it has been given another job, or has been sent away.
+    bool still_wanted() const { return mail_.load(std::memory_order_relaxed) == nullptr; }
+    // Around work that the caller cannot do in its place.
+    void hold() { holds_.store(true, std::memory_order_relaxed); }
+    void release();
+
+   private:
+    friend class ThreadPool;
+    std::atomic<std::shared_ptr<Job>*> mail_{nullptr};  // Owned by whoever takes it out.
+    std::atomic<bool> holds_{false};
+    std::atomic<bool> moved_{false};
+    std::atomic<pid_t> id_{0};
+    CpuList cpus_;
+    std::thread thread_;
+    alignas(64) int taken_cpu_ = -1;  // From the process's budget. Only the caller uses it.
   };
 
   // For jobs of up to `threads` threads, the caller's included. It starts as many as the system allows.
@@ -31,28 +54,36 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  void start(Job& job, int helpers);
-  // Lets no more helpers in, and waits for those that came.
-  void join();
-  int helping() const { return inside_.load(std::memory_order_relaxed); }
+  void start(std::shared_ptr<Job> job, int helpers);
+  // Now and then during a job: follows its share of the process's threads, and wakes whom others have not.
+  void rebalance();
+  // Moves the helpers that hold work to the caller's CPU, which the caller should then yield.
+  void pull_holders();
+  void end();
 
  private:
   using Mask = std::uint32_t;  // A bit for each helper.
 
-  void serve(Mask own);
-  bool take_seat();
+  void serve(Helper& helper, Mask own);
   void wake_some(int count);
+  bool take_cpu_for(Helper& helper) const;
+  void send_away(std::size_t index);
 
   CpuList cpus_;
-  std::size_t shares_;
-  std::atomic<std::uint32_t> calls_{0};  // The futex that idle helpers sleep on.
-  std::atomic<int> seats_{0};
+  std::deque<Helper> helpers_;
+  std::jthread revocation_;
+
+  // Only the caller uses these.
+  std::shared_ptr<Job> job_;
+  int wanted_ = 0;
+  Mask members_ = 0;
+  SteadyClock::time_point last_end_;
+
+  alignas(64) std::atomic<std::uint32_t> calls_{0};  // The futex that idle helpers sleep on.
+  std::atomic<Mask> asleep_{0};
   std::atomic<Mask> to_wake_{0};
-  std::atomic<int> inside_{0};
-  std::atomic<bool> dismissed_{false};
-  Job* job_ = nullptr;
-  int taken_ = 0;  // From the process's budget.
-  std::vector<std::thread> threads_;
+  alignas(64) std::atomic<bool> in_a_run_{false};
+  std::atomic<bool> stopping_{false};
 };
 
 }  // namespace copyplan

@@ -1,0 +1,81 @@
+#include "transfer/staging/parallel_copy.hpp"
+
+#include <utility>
+
+namespace copyplan {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A running helper shows progress every 3 to 10 µs, page faults included.
+constexpr SteadyClock::duration check_period = 40us;
+
+// Longer than a slow link takes for a batch. The caller spins for longer still, as the vendor's call does.
+constexpr SteadyClock::duration helpers_spin = 200us;
+constexpr SteadyClock::duration caller_spins = 2ms;
+
+// With this many helpers, the caller's copying gains less than the link loses while nobody feeds it.
+constexpr int enough_helpers = 5;
+
+}  // namespace
+
+ParallelCopy::ParallelCopy(ThreadPool& pool, const ChunkSource& source, const ChunkLayout& layout,
+                           int threads, Bytes allowed, bool shares_cpu)
+    : pool_{pool},
+      queue_{std::make_shared<ChunkQueue>(source, layout, shares_cpu ? 2us : helpers_spin)},
+      chunks_{layout.chunks},
+      alone_{threads <= 1 || layout.chunks <= 1},
+      backoff_{shares_cpu ? 2us : caller_spins},
+      // A nanosecond a byte, and the time to clear a huge page.
+      longest_chunk_{std::chrono::nanoseconds{layout.chunk_bytes} +
+                     (layout.untouched.empty() ? 100us : 1ms)} {
+  queue_->allow(allowed);
+  if (alone_) return;
+  pool_.start(queue_, static_cast<int>(std::min<Bytes>(threads, chunks_)) - 1);
+  last_progress_ = SteadyClock::now();
+  next_check_ = last_progress_ + check_period;
+}
+
+ParallelCopy::~ParallelCopy() {
+  if (copied_ < chunks_) {
+    queue_->close();
+    for (Backoff backoff{longest_chunk_}; !queue_->at_rest();) backoff.pause();
+  }
+  pool_.end();
+}
+
+Bytes ParallelCopy::copied() {
+  const Bytes before = std::exchange(copied_, queue_->copied());
+  if (copied_ != before) backoff_.reset();
+  return copied_;
+}
+
+void ParallelCopy::help_or_wait() {
+  const auto now = SteadyClock::now();
+  if (!alone_ && now >= next_check_) return check_on_helpers(now);
+  if ((helpers_absent_ || queue_->helpers() < enough_helpers) && queue_->step()) return;
+  backoff_.pause(now);
+}
+
+void ParallelCopy::check_on_helpers(SteadyClock::time_point now) {
+  pool_.rebalance();
+  const Bytes taken = queue_->taken_by_helpers();
+  helpers_absent_ = std::exchange(taken_by_helpers_, taken) == taken;
+  next_check_ = now + check_period;
+  if (queue_->take_over_stalled() || !helpers_absent_) {
+    last_progress_ = now;
+  } else if (now - last_progress_ > longest_chunk_ && !queue_->at_rest()) {
+    // What cannot be taken over is finished on the caller's core.
+    pool_.pull_holders();
+    std::this_thread::yield();
+  }
+}
+
+void ParallelCopy::finish() {
+  // With no link to feed, the caller copies like any other.
+  while (queue_->step()) {
+  }
+  while (copied() < chunks_) help_or_wait();
+}
+
+}  // namespace copyplan

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "transfer/staging/chunk_queue.hpp"
+
+namespace copyplan {
+
+// A queue of chunks and the helpers at work on it, as their caller sees them. It sees to it that a helper
+// which loses its core does not hold up the copy.
+class ParallelCopy {
+ public:
+  // `threads` includes the caller. The first `allowed` chunks may be copied at once. If the device
+  // `shares_cpu`, a thread that waits gives up its core.
+  ParallelCopy(ThreadPool& pool, const ChunkSource& source, const ChunkLayout& layout, int threads,
+               Bytes allowed, bool shares_cpu);
+  ParallelCopy(const ParallelCopy&) = delete;
+  ParallelCopy& operator=(const ParallelCopy&) = delete;
+  // After this, no helper touches the source or the ring.
+  ~ParallelCopy();
+
+  // As in ChunkQueue.
+  void allow(Bytes end) { queue_->allow(end); }
+  Bytes copied();
+
+  // For the caller's spare moments: it must keep calling this until all is copied.
+  void help_or_wait();
+  // If all chunks are allowed.
+  void finish();
+
+ private:
+  void check_on_helpers(SteadyClock::time_point now);
+
+  ThreadPool& pool_;
+  std::shared_ptr<ChunkQueue> queue_;
+  Bytes chunks_;
+  bool alone_;
+  Backoff backoff_;
+  Bytes copied_ = 0;
+  Bytes taken_by_helpers_ = 0;
+  bool helpers_absent_ = false;
+  SteadyClock::duration longest_chunk_;
+  SteadyClock::time_point next_check_;
+  SteadyClock::time_point last_progress_;
+};
+
+}  // namespace copyplan
