@@ -51,7 +51,14 @@ std::string copyplan_mover::explain(Fallback fallback) const {
     case Fallback::ring_busy:
       return "other copies were using the staging rings, or were in the way of registering";
     case Fallback::pinning_failed:
+    case Fallback::strategy_failed:
       return get()->last_pinning_error();
+    case Fallback::plain_is_faster:
+      return "copies like this one have lately been slower as planned than by the plain call, as on a busy "
+             "host or "
+             "with data in the cache; the plan will be tried again";
+    case Fallback::comparing:
+      return "now and then the plain call is timed, to see that the plan still beats it";
   }
   return "";
 }

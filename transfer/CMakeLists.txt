@@ -4,11 +4,11 @@ copyplan_library(transfer
   SOURCES apis.cpp identity.cpp shared_library.cpp
           host/allocation.cpp host/pages.cpp host/topology.cpp
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/deferred_copy.cpp staging/engine.cpp
-          staging/host_side.cpp staging/routines.cpp
+          staging/host_side.cpp staging/parallel_copy.cpp staging/revocable_copy.cpp staging/routines.cpp
           strategies/bounce.cpp strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp
           strategies/staged.cpp strategies/strategies.cpp
           mover/completion.cpp mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp
-          mover/plan_cache.cpp mover/payload_checks.cpp
+          mover/plan_cache.cpp mover/payload_checks.cpp mover/speed_monitor.cpp
           opencl/backend.cpp opencl/devices.cpp opencl/loader.cpp opencl/memory.cpp
           opencl/program.cpp opencl/step_runner.cpp
   PUBLIC copyplan_planner Threads::Threads

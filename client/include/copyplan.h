@@ -102,7 +102,10 @@ enum {
   COPYPLAN_FALLBACK_NO_PROFILE = 1,
   COPYPLAN_FALLBACK_NOT_YET_REPAID = 2, /* The ring would have cost more than it has saved so far. */
   COPYPLAN_FALLBACK_RING_BUSY = 3,
-  COPYPLAN_FALLBACK_PINNING_FAILED = 4
+  COPYPLAN_FALLBACK_PINNING_FAILED = 4,
+  COPYPLAN_FALLBACK_STRATEGY_FAILED = 5, /* As when its kernel cannot be loaded. */
+  COPYPLAN_FALLBACK_PLAIN_IS_FASTER = 6, /* The plan has lately lost to it, and will be tried again. */
+  COPYPLAN_FALLBACK_COMPARING = 7        /* Now and then it is timed, to see that the plan still wins. */
 };
 
 /* Such as "no_profile". NULL for a value that this version does not know. */
@@ -247,7 +250,7 @@ COPYPLAN_API copyplan_status copyplan_question_ask(const copyplan_question* ques
 
 /* ---- Doing. ---- */
 
-/* Carries out plans on one device. It needs no profile: without one it makes the vendor's plain calls. It
+/* Carries out plans on one device. It needs no profile: without one it stages large copies on trial. It
  * leaves the thread's current CUDA device and context as they were. Make one per device and keep it. */
 typedef struct copyplan_mover copyplan_mover;
 

@@ -1,52 +1,101 @@
+#include <bit>
+
 #include "transfer/mover/mover.hpp"
 
 namespace copyplan {
+namespace {
 
-Decision DeviceMover::decide(const Copy& copy) const noexcept {
-  // The plain call suits pinned memory too, so a small copy is spared all questions about its memory.
-  const bool block = std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred;
-  const Bytes small = copy.direction == Direction::h2d ? plain_uploads_below_ : plain_downloads_below_;
-  if (block && copy.footprint.bytes < small) return {{}, Fallback::none};
-  const auto plans = current_plans();
-  if (block && !plans) return {{}, Fallback::no_profile};
-  try {
-    // What another copy has registered for its own length must not be taken for pinned.
-    if (const auto pass = gate_.try_enter(copy.footprint.host)) return plan_for(copy, plans.get());
-  } catch (const std::exception&) {
-    return {plain_plan(copy.payload, Pinning::none), Fallback::none};  // That call reports what is wrong.
-  }
-  return {plain_plan(copy.payload, Pinning::none), Fallback::ring_busy};
+Decision declining(const Copy& copy, Fallback reason, Pinning pinning = Pinning::none) {
+  return {.plan = plain_plan(copy.payload, pinning), .declined = reason};
 }
 
-Decision DeviceMover::plan_for(const Copy& copy, const PlanCache* plans) const {
-  const Pinning pinning = pinning_of(backend_, copy.payload);
-  if (pinning == Pinning::partly) return {partly_pinned_plan(copy.payload)};
-  const CopyPlan plain = plain_plan(copy.payload, pinning);
-  if (!plans) return {plain, Fallback::no_profile};
+}  // namespace
 
-  if (const auto* block = std::get_if<CopyBlock>(&copy.payload)) {
-    if (pinning != Pinning::none) return {plain, Fallback::none};
-    const CopyPlan plan = plans->for_block(copy.direction, *block);
-    // Registering or mapping could not be undone in the stream's own time.
-    if (copy.deferred && !uses_staging(plan.best.strategy)) return {plain, Fallback::none};
-    return {plan};
+Decision DeviceMover::decide(const Copy& copy) noexcept {
+  // The plain call suits pinned memory too, so a small copy is spared all questions about its memory.
+  const bool up = copy.direction == Direction::h2d;
+  const Bytes small = (up ? plain_uploads_below_ : plain_downloads_below_).load(std::memory_order_relaxed);
+  if (std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred && copy.footprint.bytes < small) {
+    return {.declined = has_profile_ ? Fallback::none : Fallback::no_profile};
   }
-  if (copy.deferred) return {plain, Fallback::none};
-  CopyPlan plan = plans->for_shape(copy.direction, copy.payload, copy.footprint.bytes, pinning);
+  try {
+    const auto plans = current_plans();
+    const auto* block = std::get_if<CopyBlock>(&copy.payload);
+    return block ? decide_block(copy, *block, *plans) : decide_shape(copy, *plans);
+  } catch (const std::exception&) {
+    return declining(copy, Fallback::none);  // That call reports what is wrong.
+  }
+}
+
+Decision DeviceMover::decide_block(const Copy& copy, const CopyBlock& block, const PlanCache& plans) {
+  Decision decision = watched(copy, plans.for_block(copy.direction, block));
+  if (decision.declined && !decision.monitor && !copy.deferred) return decision;
+  const auto pinning = lasting_pinning_of(copy);
+  if (!pinning) return declining(copy, Fallback::ring_busy);
+  if (wholly_pinned(*pinning)) return declining(copy, Fallback::none, *pinning);
+  // Registering or mapping could not be undone in the stream's own time.
+  if (copy.deferred && !decision.declined && !uses_staging(decision.plan.best.strategy))
+    return declining(copy, Fallback::none);
+  return decision;
+}
+
+Decision DeviceMover::decide_shape(const Copy& copy, const PlanCache& plans) {
+  const auto pinning = lasting_pinning_of(copy);
+  if (!pinning) return declining(copy, Fallback::ring_busy);
+  if (copy.deferred) return declining(copy, Fallback::none, *pinning);
+  CopyPlan plan = plans.for_shape(copy.direction, copy.payload, copy.footprint.bytes, *pinning);
   if (has_device_gaps(copy.payload) &&
       !backend_.admits_kernels(copy.footprint.device_end.memory, copy.direction)) {
-    plan.best = plan.plain;
+    plan.best = plan.without_ring;
   }
-  return {plan};
+  return watched(copy, plan);
 }
 
-// Only the CPU can copy such memory in one go. It is rare, so this is not tuned.
-CopyPlan DeviceMover::partly_pinned_plan(const Payload& payload) const {
-  const Transfer transfer = std::holds_alternative<CopyBlock>(payload) ? Transfer::staged : Transfer::packed;
-  CopyPlan plan = plain_plan(payload, Pinning::none);
-  plan.best = {{Allocation::pageable, transfer}, threads_, 256 * KiB};
-  plan.plain_time = Seconds{10};
-  return plan;
+// Unset while another copy has the memory registered for its own length: that must not be taken for pinned.
+std::optional<Pinning> DeviceMover::lasting_pinning_of(const Copy& copy) const {
+  const auto pass = gate_.try_enter(copy.footprint.host);
+  return pass ? std::optional{pinning_of(backend_, copy.payload)} : std::nullopt;
+}
+
+Decision DeviceMover::watched(const Copy& copy, const CopyPlan& plan) {
+  Decision decision{plan};
+  if (plan.best.strategy == plan.plain.strategy) {
+    decision.declined = plan.measured ? Fallback::none : Fallback::no_profile;
+    return decision;
+  }
+  if (plan.plain_time <= Seconds{}) return decision;
+
+  const MonitorKey key{copy.direction, copy.payload.index(), plan.plain.strategy.allocation, plan.fresh,
+                       std::bit_width(copy.footprint.bytes)};
+  const std::lock_guard lock{mutex_};
+  SpeedMonitor& monitor = monitors_.try_emplace(key, plan.measured).first->second;
+  if (copy.deferred) {
+    // It cannot be timed, so it goes by what the blocking copies have shown.
+    if (monitor.backed_off(seconds_now())) decision.declined = Fallback::plain_is_faster;
+    return decision;
+  }
+  const SpeedMonitor::Next next = monitor.next(seconds_now());
+  if (next != SpeedMonitor::Next::plan) {
+    decision.declined = next == SpeedMonitor::Next::compare ? Fallback::comparing : Fallback::plain_is_faster;
+  }
+  if (next != SpeedMonitor::Next::plain) decision.monitor = key;
+  decision.samples_plain = !decision.declined && !monitor.knows_plain();
+  return decision;
+}
+
+void DeviceMover::observe(const Decision& decision, const CopyReport& report) {
+  if (observer_) observer_(report);
+  if (!decision.monitor || report.measured <= Seconds{}) return;
+  const double pace = report.measured / report.promised_plain;
+  const std::lock_guard lock{mutex_};
+  const auto found = monitors_.find(*decision.monitor);
+  if (found == monitors_.end()) return;  // A new profile has come meanwhile.
+  // A plan that fails, and leaves the copy to the plain call, has lost.
+  if (report.outcome.fallback == Fallback::none || report.outcome.fallback == Fallback::strategy_failed) {
+    found->second.record_plan(pace, report.measured, seconds_now());
+  } else if (decision.declined || !decision.plan.measured) {
+    found->second.record_plain(pace);
+  }
 }
 
 }  // namespace copyplan

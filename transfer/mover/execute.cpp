@@ -2,75 +2,129 @@
 #include "transfer/mover/mover.hpp"
 
 namespace copyplan {
+namespace {
 
-Completion DeviceMover::execute(const Copy& copy, const Decision& decision, Seconds* took) {
+// Without a profile, the first copy of at least this size times the plain call on a small part of itself.
+constexpr Bytes least_to_sample = 32 * MiB;
+constexpr Bytes sample_bytes = 2 * MiB;
+
+}  // namespace
+
+Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
   if (copy.deferred) return enqueue(copy, decision);
+  const bool timed = decision.monitor || observer_;
+  if (decision.declined && !timed) {
+    run_plainly(copy, decision.plan.plain);
+    return Completion{{decision.plan.plain, *decision.declined}};
+  }
   // Waiting here, with nothing held, keeps one caller's long kernel from holding up the others.
-  const bool plain_block = decision.declined && std::holds_alternative<CopyBlock>(copy.payload) &&
-                           decision.plan.plain.strategy == pageable_copy;
-  if (!plain_block || took) wait_for_earlier_work(backend_, copy.stream);
-  const auto start = took ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point{};
-  const CopyOutcome outcome =
-      decision.declined ? run_declined(copy, decision) : run_planned(copy, decision.plan);
-  if (took) *took = std::chrono::steady_clock::now() - start;
+  wait_for_earlier_work(backend_, copy.stream);
+  if (decision.samples_plain && copy.footprint.bytes >= least_to_sample) sample_plain(copy, decision);
+
+  Seconds start = seconds_now();
+  CopyOutcome outcome = decision.declined ? CopyOutcome{decision.plan.plain, *decision.declined}
+                                          : run_planned(copy, decision.plan, start);
+  if (outcome.choice == decision.plan.plain && !run_plainly(copy, outcome.choice))
+    backend_.finish(copy.stream, Wait::spin);
+  if (!decision.plan.measured && outcome.fallback == Fallback::not_yet_repaid)
+    outcome.fallback = Fallback::no_profile;
+  observe(decision, {copy.direction, copy.footprint.bytes, outcome, decision.plan.time,
+                     decision.plan.plain_time, seconds_now() - start});
   return Completion{outcome};
 }
 
 Completion DeviceMover::enqueue(const Copy& copy, const Decision& decision) {
   const CopyPlan& plan = decision.plan;
   const auto pass = gate_.enter(copy.footprint.host);
-  auto grant = decision.declined || !std::holds_alternative<CopyBlock>(copy.payload)
-                   ? EnginePool::Grant{{}, decision.declined.value_or(Fallback::none)}
-                   : state_->engines.acquire({plan.saving(), plan.warmup, backend_.identity_of(copy.stream)});
-  const CopyOutcome outcome{grant.lease.engine() ? plan.best : plain_plan(copy.payload, plan.pinning).plain,
-                            current_plans() ? grant.refusal : Fallback::no_profile};
-  return {state_, std::move(grant.lease), outcome, copy.direction, copy.payload, copy.stream};
-}
-
-CopyOutcome DeviceMover::run_declined(const Copy& copy, const Decision& decision) {
-  try {
-    const auto pass = gate_.enter(copy.footprint.host);
-    run_strategy({backend_, copy.stream, copy.direction, decision.plan.plain}, copy.payload);
-    return {decision.plan.plain, decision.declined.value_or(Fallback::none)};
-  } catch (const Exception&) {
-    if (pinning_of(backend_, copy.payload) != Pinning::partly) throw;
-  }
-  wait_for_earlier_work(backend_, copy.stream);
-  return run_planned(copy, partly_pinned_plan(copy.payload));
-}
-
-CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan) {
-  auto pass = gate_.enter(copy.footprint.host);
-  CopyOutcome outcome{plan.best, current_plans() ? Fallback::none : Fallback::no_profile};
-  if (needs_engine(plan.best.strategy, copy.payload)) {
-    const auto grant = state_->engines.acquire({plan.saving(), plan.warmup});
-    StagingEngine* const engine = grant.lease.engine();
-    if (engine && (!has_device_gaps(copy.payload) || equip(*engine))) {
-      run_strategy({backend_, copy.stream, copy.direction, plan.best, engine}, copy.payload);
-      return outcome;
+  Fallback fallback = decision.declined.value_or(Fallback::none);
+  if (!decision.declined) {
+    auto grant = state_->engines.acquire({plan.saving(), plan.warmup, backend_.identity_of(copy.stream)});
+    fallback =
+        grant.refusal == Fallback::not_yet_repaid && !plan.measured ? Fallback::no_profile : grant.refusal;
+    try {
+      if (grant.lease.engine())
+        return {state_, std::move(grant.lease), {plan.best}, copy.direction, copy.payload, copy.stream};
+    } catch (const std::exception& error) {
+      state_->engines.note_failure(error.what());
+      fallback = Fallback::strategy_failed;
     }
-    outcome = {plan.plain, engine ? Fallback::pinning_failed : grant.refusal};
   }
-  if (outcome.choice.strategy == registered_copy) {
-    pass.unlock();
-    const Fallback refusal = run_registered({backend_, copy.stream, copy.direction, outcome.choice},
-                                            std::get<CopyBlock>(copy.payload));
-    if (refusal == Fallback::none) return outcome;
-    outcome = {{pageable_copy}, refusal};
-    pass = gate_.enter(copy.footprint.host);
+  try {
+    return {state_, {}, {plan.plain, fallback}, copy.direction, copy.payload, copy.stream};
+  } catch (const Exception&) {
+    const auto parts = split_at_pinned_ranges(backend_, copy.payload);
+    if (parts.empty()) throw;
+    return {state_,
+            {},
+            {{pageable_loop}, fallback},
+            copy.direction,
+            CopyPieces{copy.footprint.device_end.memory, parts},
+            copy.stream};
   }
-  run_strategy({backend_, copy.stream, copy.direction, outcome.choice}, copy.payload);
-  return outcome;
 }
 
-// Gets the scratch memory before any byte moves, so that a full device costs speed and not the copy.
-bool DeviceMover::equip(StagingEngine& engine) {
-  try {
-    engine.scratch();
-    return true;
-  } catch (const Exception& error) {
-    state_->engines.note_failure(error.what());
+// Says whether the stream has drained.
+bool DeviceMover::run_plainly(const Copy& copy, const Choice& plain) {
+  const auto pass = gate_.enter(copy.footprint.host);
+  if (copy.own_call) {
+    (*copy.own_call)();
     return false;
+  }
+  if (plain.strategy != pageable_copy) wait_for_earlier_work(backend_, copy.stream);
+  try {
+    return run_strategy({backend_, copy.stream, copy.direction, plain}, copy.payload);
+  } catch (const Exception&) {
+    const auto parts = split_at_pinned_ranges(backend_, copy.payload);
+    if (parts.empty()) throw;
+    wait_for_earlier_work(backend_, copy.stream);
+    return run_strategy({backend_, copy.stream, copy.direction, {pageable_loop}},
+                        CopyPieces{copy.footprint.device_end.memory, parts});
+  }
+}
+
+// The part is copied again with the rest, which is simpler than leaving it out and costs little.
+void DeviceMover::sample_plain(const Copy& copy, const Decision& decision) {
+  Copy part{copy.direction, copy.payload, copy.footprint, copy.stream};
+  std::get<CopyBlock>(part.payload).size = sample_bytes;
+  const Seconds start = seconds_now();
+  if (!run_plainly(part, decision.plan.plain)) backend_.finish(copy.stream, Wait::spin);
+  const Seconds promised = decision.plan.plain_time * sample_bytes / copy.footprint.bytes;
+  const double pace = (seconds_now() - start) / promised;
+  const std::lock_guard lock{mutex_};
+  if (const auto found = monitors_.find(decision.monitor.value()); found != monitors_.end())
+    found->second.record_plain(pace);
+}
+
+// If the outcome is the plain call, that is yet to be made. `start` moves past any set-up.
+CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start) {
+  CopyOutcome outcome{plan.best};
+  try {
+    if (needs_engine(plan.best.strategy, copy.payload)) {
+      const auto grant = state_->engines.acquire({plan.saving(), plan.warmup});
+      if (StagingEngine* const engine = grant.lease.engine()) {
+        // Got before any byte moves, so that a full device wastes no time.
+        if (has_device_gaps(copy.payload)) engine->scratch();
+        start = seconds_now();
+        run_strategy({backend_, copy.stream, copy.direction, plan.best, engine}, copy.payload);
+        return outcome;
+      }
+      outcome = {plan.without_ring, grant.refusal};
+      start = seconds_now();
+    }
+    if (outcome.choice == plan.plain) return outcome;
+    const Route route{backend_, copy.stream, copy.direction, outcome.choice};
+    if (outcome.choice.strategy == registered_copy) {
+      const Fallback refusal = run_registered(route, std::get<CopyBlock>(copy.payload));
+      return refusal == Fallback::none ? outcome : CopyOutcome{plan.plain, refusal};
+    }
+    const auto pass = gate_.enter(copy.footprint.host);
+    run_strategy(route, copy.payload);
+    return outcome;
+  } catch (const std::exception& error) {
+    // Copying the same bytes again does no harm. If the fault is the caller's or the device's, the plain call
+    // will say so.
+    state_->engines.note_failure(error.what());
+    return {plan.plain, Fallback::strategy_failed};
   }
 }
 

@@ -12,18 +12,23 @@ DeviceMover::DeviceMover(std::shared_ptr<Backend> backend, Observer observer)
       backend_{*state_->backend},
       observer_{std::move(observer)},
       threads_{Topology{}.threads_near(device().numa_node)} {
-  state_->engines.limit({});
+  follow(nullptr);
 }
 
 void DeviceMover::follow(std::shared_ptr<const ServedProfile> served) {
   const Policy policy = served ? served->policy : Policy{};
   state_->engines.limit(policy);
   const int threads = std::min(threads_, policy.max_threads.value_or(threads_));
-  auto plans = served ? std::make_shared<const PlanCache>(std::move(served), threads) : nullptr;
+  const bool has_profile = served != nullptr;
+  auto plans = std::make_shared<const PlanCache>(std::move(served), device(), threads);
+  const Bytes uploads = plans->plain_below(Direction::h2d);
+  const Bytes downloads = plans->plain_below(Direction::d2h);
   const std::lock_guard lock{mutex_};
-  plain_uploads_below_ = plans ? plans->plain_below(Direction::h2d) : 0;
-  plain_downloads_below_ = plans ? plans->plain_below(Direction::d2h) : 0;
+  has_profile_ = has_profile;
+  plain_uploads_below_ = uploads;
+  plain_downloads_below_ = downloads;
   plans_.swap(plans);
+  monitors_.clear();
 }
 
 std::shared_ptr<const PlanCache> DeviceMover::current_plans() const {
@@ -51,18 +56,16 @@ Copy DeviceMover::checked(Direction direction, const Payload& given, void* strea
   return copy;
 }
 
-CopyOutcome DeviceMover::move(Direction direction, const Payload& payload, void* stream) {
+CopyOutcome DeviceMover::move(Direction direction, const Payload& payload, void* stream,
+                              const std::function<void()>* own_call) {
   std::vector<CopyPiece> storage;
-  const Copy copy = checked(direction, payload, stream, storage);
+  Copy copy = checked(direction, payload, stream, storage);
   if (copy.footprint.bytes == 0) return {};
+  copy.own_call = own_call;
   const DeviceScope scope{backend_};
-  const Decision decision = decide(copy);
-  CopyReport report{direction, copy.footprint.bytes, {}, decision.plan.time, decision.plan.plain_time};
-  Completion completion = execute(copy, decision, observer_ ? &report.measured : nullptr);
+  Completion completion = execute(copy, decide(copy));
   completion.wait();
-  report.outcome = completion.outcome();
-  if (observer_) observer_(report);
-  return report.outcome;
+  return completion.outcome();
 }
 
 std::unique_ptr<Completion> DeviceMover::start(Direction direction, const Payload& payload, void* stream) {
@@ -77,7 +80,7 @@ std::unique_ptr<Completion> DeviceMover::start(Direction direction, const Payloa
 
 std::unique_ptr<HostBuffer> DeviceMover::allocate(Bytes size, Direction direction, std::uint64_t reuse) {
   const auto plans = current_plans();
-  const auto choice = plans ? plans->for_allocation(size, direction, reuse, false) : std::nullopt;
+  const auto choice = plans->for_allocation(size, direction, reuse, false);
   if (choice && choice->strategy == pinned_copy) {
     try {
       const DeviceScope scope{backend_};
@@ -92,10 +95,10 @@ std::unique_ptr<HostBuffer> DeviceMover::allocate(Bytes size, Direction directio
 std::unique_ptr<HostBuffer> DeviceMover::allocate_pinned(Bytes size) {
   require_may_pin(size);
   const auto plans = current_plans();
-  const auto choice = plans ? plans->for_allocation(size, Direction::h2d, 1, true) : std::nullopt;
+  const auto choice = plans->for_allocation(size, Direction::h2d, 1, true);
   const DeviceScope scope{backend_};
   return copyplan::allocate_pinned(backend_, choice ? choice->allocator : Allocator::driver, size,
-                                   plans ? plans->threads() : 1);
+                                   plans->threads());
 }
 
 std::unique_ptr<HostBuffer> DeviceMover::register_memory(std::byte* data, Bytes size) {
@@ -107,8 +110,7 @@ std::unique_ptr<HostBuffer> DeviceMover::register_memory(std::byte* data, Bytes 
 
 // The admin's cap holds for each buffer.
 void DeviceMover::require_may_pin(Bytes size) const {
-  const auto plans = current_plans();
-  if (const Bytes budget = plans ? plans->policy().pin_budget.value_or(size) : size; size > budget) {
+  if (const Bytes budget = current_plans()->pin_budget().value_or(size); size > budget) {
     throw Exception{Failure::not_permitted,
                     fmt::format("cannot pin {} bytes: this device's pin_budget is {} bytes", size, budget)};
   }

@@ -2,12 +2,14 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 
 #include "transfer/mover/completion.hpp"
 #include "transfer/mover/plan_cache.hpp"
 #include "transfer/mover/registration_gate.hpp"
+#include "transfer/mover/speed_monitor.hpp"
 
 namespace copyplan {
 
@@ -17,13 +19,19 @@ struct Copy {
   Payload payload;
   Footprint footprint;
   Stream stream;
-  bool deferred = false;  // The stream carries it out, while the caller goes on.
+  bool deferred = false;                            // The stream carries it out, while the caller goes on.
+  const std::function<void()>* own_call = nullptr;  // Takes the place of the vendor's plain call.
 };
+
+// Copies that are judged together: a direction, a shape, a kind of memory, untouched or not, and an octave.
+using MonitorKey = std::tuple<Direction, std::size_t, Allocation, bool, int>;
 
 struct Decision {
   CopyPlan plan;
   // Set if the copy is left to the vendor's plain call; to `none` if that is simply the best.
   std::optional<Fallback> declined;
+  std::optional<MonitorKey> monitor;  // Set if the copy is to be timed.
+  bool samples_plain = false;         // Nothing is known yet of the plain call.
 };
 
 // Carries out plans on one device: it decides on each copy, executes it, and observes how it went. Any number
@@ -39,15 +47,17 @@ class DeviceMover {
 
   const Device& device() const { return backend_.device(); }
 
-  // Plans from this profile from now on. Null means none.
+  // Plans from this profile from now on. With none, large copies are staged on trial.
   void follow(std::shared_ptr<const ServedProfile> served);
 
   // Sets up the ring and its threads now, not once they would have paid for themselves.
   void prepare();
 
   // On return the host memory may be reused or, after a download, read; later work in the stream sees an
-  // upload.
-  CopyOutcome move(Direction direction, const Payload& payload, void* stream);
+  // upload. A caller that stands in for a program passes that program's call as `own_call`: it is then made
+  // wherever the vendor's plain call would be.
+  CopyOutcome move(Direction direction, const Payload& payload, void* stream,
+                   const std::function<void()>* own_call = nullptr);
 
   // Later work in the stream runs after the copy. The host memory is in use until the completion is done.
   std::unique_ptr<Completion> start(Direction direction, const Payload& payload, void* stream);
@@ -64,18 +74,22 @@ class DeviceMover {
   Copy checked(Direction direction, const Payload& given, void* stream, std::vector<CopyPiece>& storage);
 
   // In decide.cpp. It never waits, and declines whatever it cannot tell.
-  Decision decide(const Copy& copy) const noexcept;
-  Decision plan_for(const Copy& copy, const PlanCache* plans) const;
-  CopyPlan partly_pinned_plan(const Payload& payload) const;
+  Decision decide(const Copy& copy) noexcept;
+  Decision decide_block(const Copy& copy, const CopyBlock& block, const PlanCache& plans);
+  Decision decide_shape(const Copy& copy, const PlanCache& plans);
+  std::optional<Pinning> lasting_pinning_of(const Copy& copy) const;
+  Decision watched(const Copy& copy, const CopyPlan& plan);
+  void observe(const Decision& decision, const CopyReport& report);
 
   // In execute.cpp. What is not to be had after all costs speed, not the copy.
-  Completion execute(const Copy& copy, const Decision& decision, Seconds* took = nullptr);
+  Completion execute(const Copy& copy, const Decision& decision);
   Completion enqueue(const Copy& copy, const Decision& decision);
-  CopyOutcome run_declined(const Copy& copy, const Decision& decision);
-  CopyOutcome run_planned(const Copy& copy, const CopyPlan& plan);
+  bool run_plainly(const Copy& copy, const Choice& plain);
+  void sample_plain(const Copy& copy, const Decision& decision);
+  CopyOutcome run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start);
   Fallback run_registered(const Route& route, const CopyBlock& block);
-  bool equip(StagingEngine& engine);
 
+  static Seconds seconds_now() { return SteadyClock::now().time_since_epoch(); }
   void require_may_pin(Bytes size) const;
   std::shared_ptr<const PlanCache> current_plans() const;
 
@@ -86,7 +100,9 @@ class DeviceMover {
   int threads_;
   mutable std::mutex mutex_;
   std::shared_ptr<const PlanCache> plans_;
-  // The plans' thresholds, to be read without the lock.
+  std::map<MonitorKey, SpeedMonitor> monitors_;
+  // From the plans, to be read without the lock.
+  std::atomic<bool> has_profile_{false};
   std::atomic<Bytes> plain_uploads_below_{0};
   std::atomic<Bytes> plain_downloads_below_{0};
 };

@@ -8,12 +8,16 @@ namespace copyplan {
 enum class Fallback {
   none,
   no_profile,
-  not_yet_repaid,  // Setting up the ring would have cost more than it has saved so far.
-  ring_busy,       // Other copies hold the rings, or are in the way of registering.
-  pinning_failed,  // DeviceMover::last_pinning_error has the driver's words.
+  not_yet_repaid,   // Setting up the ring would have cost more than it has saved so far.
+  ring_busy,        // Other copies hold the rings, or are in the way of registering.
+  pinning_failed,   // DeviceMover::last_pinning_error has the driver's words.
+  strategy_failed,  // As when its kernel cannot be loaded. The words are in the same place.
+  plain_is_faster,  // The plan has lately lost to it, and will be tried again.
+  comparing,        // Now and then it is timed, to see that the plan still wins.
 };
 constexpr auto names_of(Fallback /*tag*/) {
-  return spelled("none", "no_profile", "not_yet_repaid", "ring_busy", "pinning_failed");
+  return spelled("none", "no_profile", "not_yet_repaid", "ring_busy", "pinning_failed", "strategy_failed",
+                 "plain_is_faster", "comparing");
 }
 
 struct CopyOutcome {

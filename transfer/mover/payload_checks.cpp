@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "transfer/strategies/strategies.hpp"
 
 namespace copyplan {
 namespace {
@@ -95,6 +96,20 @@ Pinning pinning_of_pieces(Backend& backend, const CopyPieces& pieces) {
   return all;
 }
 
+void append_split(Backend& backend, CopyPiece piece, std::vector<CopyPiece>& parts) {
+  while (!is_empty(piece)) {
+    Bytes size = piece.size;
+    if (const PinnedRange first = backend.pinned_range_of(piece.host); first.pinned()) {
+      size = std::min<Bytes>(size, first.end - piece.host);
+    } else {
+      for (PinnedRange last; (last = backend.pinned_range_of(piece.host + size - 1)).pinned();)
+        size = last.begin - piece.host;
+    }
+    parts.push_back({piece.host, piece.device_offset, size});
+    piece = {piece.host + size, piece.device_offset + size, piece.size - size};
+  }
+}
+
 }  // namespace
 
 Footprint measure_payload(const Payload& payload) {
@@ -121,6 +136,23 @@ Pinning pinning_of(Backend& backend, const Payload& payload) {
   const CopyBlock span = rows ? CopyBlock{rows->host, {}, span_of(*rows, rows->host_pitch, "host")}
                               : std::get<CopyBlock>(payload);
   return pinning_in(backend, backend.pinned_range_of(span.host), span.host, span.size);
+}
+
+std::vector<CopyPiece> split_at_pinned_ranges(Backend& backend, const Payload& payload) {
+  std::vector<CopyPiece> whole;
+  if (const auto* pieces = std::get_if<CopyPieces>(&payload)) {
+    whole.assign(pieces->list.begin(), pieces->list.end());
+  } else if (pinning_of(backend, payload) != Pinning::partly) {
+    return {};
+  } else if (const auto* block = std::get_if<CopyBlock>(&payload)) {
+    whole = {{block->host, block->device.offset, block->size}};
+  } else {
+    whole = pieces_of(std::get<CopyRows>(payload));
+  }
+  std::vector<CopyPiece> parts;
+  for (const CopyPiece& piece : whole) append_split(backend, piece, parts);
+  if (std::holds_alternative<CopyPieces>(payload) && parts.size() == whole.size()) return {};
+  return parts;
 }
 
 }  // namespace copyplan

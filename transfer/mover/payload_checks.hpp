@@ -41,4 +41,8 @@ inline bool wholly_pinned(Pinning pinning) {
 }
 Pinning pinning_of(Backend& backend, const Payload& payload);
 
+// The payload as pieces that each lie within one pinned range or outside all. Empty if it crosses no range's
+// end.
+std::vector<CopyPiece> split_at_pinned_ranges(Backend& backend, const Payload& payload);
+
 }  // namespace copyplan

@@ -14,6 +14,9 @@ namespace {
 // Below this, asking the kernel about the pages would be a noticeable part of a plain copy.
 constexpr Bytes least_size_to_inspect = MiB;
 
+// Without a profile, smaller copies have too little to gain for the risk.
+constexpr Bytes least_staged_on_trial = 2 * MiB;
+
 // Keeps the top four bits, so that shapes within an eighth of each other share one answer.
 Bytes roughly(Bytes value) {
   const int dropped = std::max(static_cast<int>(std::bit_width(value)) - 4, 0);
@@ -34,12 +37,13 @@ CopyPlan plain_plan(const Payload& payload, Pinning pinning) {
   const Transfer shaped = std::holds_alternative<CopyRows>(payload) ? Transfer::rect : Transfer::loop;
   const Choice choice{{wholly_pinned(pinning) ? Allocation::pinned : Allocation::pageable,
                        std::holds_alternative<CopyBlock>(payload) ? Transfer::copy : shaped}};
-  return {.best = choice, .plain = choice, .pinning = pinning};
+  return {choice, choice, choice};
 }
 
-PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, int threads)
+PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, const Device& device, int threads)
     : served_{std::move(served)},
       threads_{threads},
+      kind_{device.kind},
       upload_{prepare(Direction::h2d, Memory::pageable)},
       download_{prepare(Direction::d2h, Memory::pageable)},
       fresh_download_{prepare(Direction::d2h, Memory::fresh)} {}
@@ -50,6 +54,7 @@ PlanRequest PlanCache::request_for(Direction direction, Memory memory) const {
 
 PlanCache::Advisors PlanCache::prepare(Direction direction, Memory memory) const {
   Advisors advisors;
+  if (!served_) return advisors;
   PlanRequest request = request_for(direction, memory);
   try {
     advisors.any.emplace(served_, request);
@@ -58,25 +63,52 @@ PlanCache::Advisors PlanCache::prepare(Direction direction, Memory memory) const
     request.exclude.clear();
     exclude_where(request, [](Strategy strategy) { return strategy != pageable_copy; });
     advisors.only_plain.emplace(served_, request);
-  } catch (const Exception&) {
-    // The profile lacks these curves, or the policy forbids all that is left. The plain call always works.
+  } catch (const Exception& error) {
+    // Or else the policy forbids all that is left. The plain call always works.
+    advisors.lacks_curves = !advisors.any && error.failure() == Failure::not_ready;
   }
   return advisors;
 }
 
 CopyPlan PlanCache::Advisors::plan(Bytes size) const {
-  if (!any) return {};
+  if (!any) return {.measured = !lacks_curves};
   const QuickAnswer best = any->choose(size);
-  if (!uses_staging(best.choice.strategy)) return {best.choice, best.choice, best.seconds, best.seconds};
-  if (!unstaged) return {best.choice};
-  const QuickAnswer plain = unstaged->choose(size);
-  return {best.choice, plain.choice, best.seconds, plain.seconds, best.warmup};
+  const QuickAnswer other = !uses_staging(best.choice.strategy) ? best
+                            : unstaged                          ? unstaged->choose(size)
+                                                                : QuickAnswer{};
+  return {.best = best.choice,
+          .without_ring = other.choice,
+          .time = best.seconds,
+          .time_without_ring = other.seconds,
+          .plain_time = only_plain ? only_plain->choose(size).seconds : Seconds{},
+          .warmup = best.warmup,
+          .measured = true};
+}
+
+// One thread stages no faster than the driver does, and a download needs one more. A device that works in the
+// host's memory has no link to keep busy.
+bool PlanCache::stages_on_trial(Direction direction) const {
+  return kind_ == DeviceKind::gpu && threads_ >= (direction == Direction::h2d ? 2 : 3);
+}
+
+// Settings that are safe on any host. The times are no prediction: they only say when setting up is worth
+// trying, and give the mover's own measurements a unit.
+CopyPlan PlanCache::trial_plan(Direction direction, Bytes size) const {
+  if (!stages_on_trial(direction) || size < least_staged_on_trial) return {};
+  const int threads =
+      static_cast<int>(std::min<Bytes>({size / (256 * KiB), 12, static_cast<Bytes>(threads_)}));
+  const Seconds plain{static_cast<double>(size) / 10e9};
+  return {.best = {pageable_staged, threads, first_guess_at_chunk(size, threads), Routine::streaming},
+          .time = plain / 2,
+          .time_without_ring = plain,
+          .plain_time = plain,
+          .warmup = Seconds{3e-3}};
 }
 
 // Choosing any other way takes a wait for the stream and questions about the memory, even if the plain call
 // is then made. They take less than a 1-byte copy, so that is what it must gain.
 Bytes PlanCache::Advisors::first_gain() const {
-  if (!any) return max_bytes;
+  if (!any) return lacks_curves ? 0 : max_bytes;
   if (!only_plain) return 0;
   const Seconds least_gain = only_plain->choose(1).seconds;
   Bytes size = 1;
@@ -87,19 +119,24 @@ Bytes PlanCache::Advisors::first_gain() const {
 }
 
 Bytes PlanCache::plain_below(Direction direction) const {
+  if (!served_) return stages_on_trial(direction) ? least_staged_on_trial : max_bytes;
   if (direction == Direction::h2d) return upload_.first_gain();
+  if (!fresh_download_.any) return download_.first_gain();
   return std::min(download_.first_gain(), std::max(fresh_download_.first_gain(), least_size_to_inspect));
 }
 
 CopyPlan PlanCache::for_block(Direction direction, const CopyBlock& block) const {
-  if (direction == Direction::h2d) return upload_.plan(block.size);
-  const bool fresh =
-      fresh_download_.any && block.size >= least_size_to_inspect && looks_untouched({block.host, block.size});
-  return (fresh ? fresh_download_ : download_).plan(block.size);
+  const bool up = direction == Direction::h2d;
+  const bool fresh = !up && block.size >= least_size_to_inspect && looks_untouched({block.host, block.size});
+  const Advisors& advisors = up ? upload_ : fresh && fresh_download_.any ? fresh_download_ : download_;
+  CopyPlan plan = served_ ? advisors.plan(block.size) : trial_plan(direction, block.size);
+  plan.fresh = fresh;
+  return plan;
 }
 
 CopyPlan PlanCache::for_shape(Direction direction, const Payload& payload, Bytes size,
                               Pinning pinning) const {
+  if (!served_) return plain_plan(payload, pinning);
   ShapeKey key{static_cast<Bytes>(direction), static_cast<Bytes>(pinning), roughly(size)};
   if (const auto* rows = std::get_if<CopyRows>(&payload)) {
     key[3] = roughly(rows->count);
@@ -136,22 +173,25 @@ CopyPlan PlanCache::plan_shape(Direction direction, const Payload& payload, Byte
   }
 
   const auto candidates = cost_candidates(*served_, request);
-  const auto plain = std::find_if(candidates.begin(), candidates.end(), [&](const CostedChoice& candidate) {
-    return !needs_engine(candidate.choice.strategy, payload);
-  });
-  if (candidates.empty()) return plain_plan(payload, pinning);
-  const CostedChoice& best = candidates.front();
-  if (plain == candidates.end()) return {best.choice, plain_plan(payload, pinning).plain};
-
-  const auto staged = std::find_if(candidates.begin(), candidates.end(), [](const CostedChoice& candidate) {
-    return candidate.warmup > Seconds{};
-  });
-  return {best.choice, plain->choice, best.timing.seconds, plain->timing.seconds,
-          staged == candidates.end() ? Seconds{} : staged->warmup};
+  CopyPlan plan = plain_plan(payload, pinning);
+  if (candidates.empty()) return plan;
+  plan.measured = true;
+  plan.best = candidates.front().choice;
+  plan.time = candidates.front().timing.seconds;
+  // The dearest first, so that the cheapest of each kind stays.
+  for (auto candidate = candidates.rbegin(); candidate != candidates.rend(); ++candidate) {
+    if (candidate->choice.strategy == plan.plain.strategy) plan.plain_time = candidate->timing.seconds;
+    if (candidate->warmup > Seconds{}) plan.warmup = candidate->warmup;
+    if (needs_engine(candidate->choice.strategy, payload)) continue;
+    plan.without_ring = candidate->choice;
+    plan.time_without_ring = candidate->timing.seconds;
+  }
+  return plan;
 }
 
 std::optional<Choice> PlanCache::for_allocation(Bytes size, Direction direction, std::uint64_t reuse,
                                                 bool must_pin) const {
+  if (!served_) return std::nullopt;
   PlanRequest request = request_for(direction, Memory::any);
   request.bytes = size;
   request.reuse = reuse;

@@ -9,16 +9,21 @@
 
 namespace copyplan {
 
+inline constexpr Strategy pageable_loop{Allocation::pageable, Transfer::loop};
+
 // The planner's answer for one copy.
 struct CopyPlan {
   Choice best;
-  Choice plain;  // What to do if no engine is to be had.
+  Choice without_ring;  // What to do if no engine is to be had.
+  Choice plain;         // The vendor's call.
   Seconds time{};
-  Seconds plain_time{};
+  Seconds time_without_ring{};
+  Seconds plain_time{};  // Zero if it is unknown.
   Seconds warmup{};
-  Pinning pinning = Pinning::none;
+  bool measured = false;  // The times come from a profile.
+  bool fresh = false;     // The memory's pages are untouched.
 
-  Seconds saving() const { return std::max(plain_time - time, Seconds{}); }
+  Seconds saving() const { return std::max(time_without_ring - time, Seconds{}); }
 };
 
 // The vendor's own call for a payload, which needs no profile.
@@ -28,7 +33,8 @@ CopyPlan plain_plan(const Payload& payload, Pinning pinning);
 // nothing.
 class PlanCache {
  public:
-  PlanCache(std::shared_ptr<const ServedProfile> served, int threads);
+  // `served` may be null.
+  PlanCache(std::shared_ptr<const ServedProfile> served, const Device& device, int threads);
 
   // For ordinary memory.
   CopyPlan for_block(Direction direction, const CopyBlock& block) const;
@@ -40,7 +46,7 @@ class PlanCache {
   std::optional<Choice> for_allocation(Bytes size, Direction direction, std::uint64_t reuse,
                                        bool must_pin) const;
 
-  const Policy& policy() const { return served_->policy; }
+  std::optional<Bytes> pin_budget() const { return served_ ? served_->policy.pin_budget : std::nullopt; }
   int threads() const { return threads_; }
 
  private:
@@ -48,18 +54,22 @@ class PlanCache {
     std::optional<Advisor> any;
     std::optional<Advisor> unstaged;
     std::optional<Advisor> only_plain;
+    bool lacks_curves = false;
 
     CopyPlan plan(Bytes size) const;
     Bytes first_gain() const;
   };
   using ShapeKey = std::array<Bytes, 8>;
 
+  bool stages_on_trial(Direction direction) const;
+  CopyPlan trial_plan(Direction direction, Bytes size) const;
   PlanRequest request_for(Direction direction, Memory memory) const;
   Advisors prepare(Direction direction, Memory memory) const;
   CopyPlan plan_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const;
 
   std::shared_ptr<const ServedProfile> served_;
   int threads_;
+  DeviceKind kind_;
   Advisors upload_;
   Advisors download_;
   Advisors fresh_download_;

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <limits>
+
+#include "base/units.hpp"
+
+namespace copyplan {
+
+// Decides, for copies of one kind and about one size, between the plan and the vendor's call, by how each has
+// been doing. It reads no clock. A pace is a copy's time over the time that was promised for the vendor's
+// call.
+class SpeedMonitor {
+ public:
+  enum class Next {
+    plan,
+    compare,      // The plan is doing well, but the vendor's call may have become faster still.
+    timed_plain,  // The plan has lost.
+    plain,
+  };
+
+  // Without a profile the promise is only a unit, and says nothing of the vendor's call.
+  explicit SpeedMonitor(bool promise_is_measured);
+
+  Next next(Seconds now);
+  void record_plan(double pace, Seconds took, Seconds now);
+  void record_plain(double pace);
+
+  bool backed_off(Seconds now) const { return plain_left_ > 0 && now < retry_at_; }
+  bool knows_plain() const { return plain_.least() < unknown; }
+
+ private:
+  static constexpr double unknown = std::numeric_limits<double>::infinity();
+
+  // Whatever disturbs a copy slows it, so the least of the last few stands for a way's own pace.
+  struct Recent {
+    std::array<double, 3> paces{unknown, unknown, unknown};
+    std::size_t count = 0;
+
+    void add(double pace) { paces[count++ % paces.size()] = pace; }
+    double least() const;
+  };
+
+  bool comparison_due() const;
+  void back_off(Seconds lost, Seconds now);
+  void resume();
+
+  Recent plan_;
+  Recent plain_;
+  double plan_when_compared_ = unknown;
+  int since_compared_ = 0;
+
+  // What the plan has lately gained, in copies by the vendor's call. It counts every delay in full.
+  double balance_ = 0;
+  int losses_ = 0;  // Since the balance was last full.
+  int losses_in_a_row_ = 0;
+
+  int back_offs_ = 0;  // Since the balance was last full.
+  int plain_left_ = 0;
+  int plain_made_ = 0;
+  double lost_at_pace_ = 0;
+  Seconds retry_at_{};
+};
+
+}  // namespace copyplan
