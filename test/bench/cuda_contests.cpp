@@ -1,4 +1,3 @@
-#include <cuda_runtime_api.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
@@ -9,29 +8,10 @@
 #include <stdexcept>
 
 #include "base/text.hpp"
-#include "contest.hpp"
-#include "planner/model/strategy.hpp"
+#include "cuda_calls.hpp"
 
 namespace copyplan::bench {
 namespace {
-
-using Work = std::function<void(std::byte*)>;
-
-void require_cuda(cudaError_t status) {
-  if (status != cudaSuccess) throw std::runtime_error{cudaGetErrorString(status)};
-}
-
-void finish() { require_cuda(cudaStreamSynchronize(nullptr)); }
-
-std::byte* allocated_by(cudaError_t (*allocate)(void**, std::size_t), Bytes size) {
-  void* memory = nullptr;
-  require_cuda(allocate(&memory, size));
-  return static_cast<std::byte*>(memory);
-}
-
-std::string named(Bytes size, Direction direction) {
-  return format_size(size) + (direction == Direction::h2d ? " up" : " down");
-}
 
 // A new mapping for each run, which lasts until the next.
 std::function<std::byte*()> new_mappings(Bytes size, int protection, int flags, int file) {
@@ -47,10 +27,7 @@ std::function<std::byte*()> new_mappings(Bytes size, int protection, int flags, 
 class CudaContests {
  public:
   explicit CudaContests(Rotation& ordinary) : ordinary_{ordinary} {
-    copyplan_mover* made = nullptr;
-    require(copyplan_mover_create_cuda(nullptr, 0, &made));
-    mover_.reset(made);
-    require(copyplan_mover_prepare(made));
+    require(copyplan_mover_prepare(mover_.get()));
   }
 
   void against_the_link() {
@@ -86,6 +63,26 @@ class CudaContests {
     block("256 MiB up from a cached file", size, Direction::h2d,
           new_mappings(size, PROT_READ, MAP_SHARED, file), 7, 4);
     close(file);
+  }
+
+  // As the tensors of a model go up.
+  void separate_buffers(Bytes size, double target) {
+    constexpr int count = 200;
+    const auto each = [&](Rotation& from, auto upload) -> Side {
+      return {[] { return nullptr; },
+              [=, next = from.of(size), device = device_](std::byte* /*host*/) {
+                for (int i = 0; i < count; ++i) upload(device + i % 64 * size, next());
+                finish();
+              }};
+    };
+    const Side link = each(pinned_, [=](std::byte* to, std::byte* from) {
+      require_cuda(cudaMemcpyAsync(to, from, size, cudaMemcpyHostToDevice));
+    });
+    const Side library = each(ordinary_, [=, this](std::byte* to, std::byte* from) {
+      require(copyplan_upload(mover_.get(), to, 0, from, size, nullptr, nullptr));
+    });
+    print_row(fmt::format("{} buffers of {}, a call each", count, named(size, Direction::h2d)), "pinned rate",
+              race(link, library, 7), target);
   }
 
   void pieces() {
@@ -187,13 +184,9 @@ class CudaContests {
     Bytes device_pitch = 0;
   };
 
-  Work plain(Bytes size, Direction direction) const {
-    return [=, this](std::byte* host) {
-      const bool up = direction == Direction::h2d;
-      require_cuda(cudaMemcpy(up ? device_ : host, up ? host : device_, size,
-                              up ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost));
-      if (up) finish();
-    };
+  Work plain(Bytes size, Direction direction) const { return plain_copy(device_, size, direction); }
+  Work ours(Bytes size, Direction direction) const {
+    return our_copy(mover_.get(), device_, size, direction);
   }
 
   Side bare(Bytes size, Direction direction) {
@@ -203,16 +196,6 @@ class CudaContests {
           require_cuda(cudaMemcpyAsync(up ? device_ : host, up ? host : device_, size, cudaMemcpyDefault));
           finish();
         }};
-  }
-
-  Work ours(Bytes size, Direction direction) const {
-    return [=, this](std::byte* host) {
-      if (direction == Direction::d2h) {
-        return require(copyplan_download(mover_.get(), host, device_, 0, size, nullptr, nullptr));
-      }
-      require(copyplan_upload(mover_.get(), device_, 0, host, size, nullptr, nullptr));
-      finish();
-    };
   }
 
   // The device first gets other bytes than the host has, so the two agree only if all crossed.
@@ -248,7 +231,7 @@ class CudaContests {
   std::byte* device_ = allocated_by(cudaMalloc, GiB);
   std::byte* check_ = allocated_by(cudaMallocHost, GiB);
   Rotation pinned_{{allocated_by(cudaMallocHost, GiB), GiB}};
-  MoverOwner mover_{nullptr, copyplan_mover_free};
+  MoverOwner mover_ = make_mover();
   std::uint64_t state_ = 1;
 };
 
@@ -258,6 +241,8 @@ void run_cuda_contests(Rotation& ordinary) {
   CudaContests contests{ordinary};
   contests.against_the_link();
   contests.against_cuda_memcpy();
+  contests.separate_buffers(11'000'000, 0.7);
+  contests.separate_buffers(1'000'000, 0);
   contests.pieces();
   contests.rows();
   contests.allocation();
