@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
-from . import _native
+from . import _forks, _native
 from ._errors import BadInputError
 from ._frameworks import is_a, is_queue, optional_module
 from ._view import View
@@ -83,6 +83,7 @@ def host_like(source: Any, view: View) -> Any:
 
 def device_like(source: Any, view: View, stream: object) -> Any:
     if is_queue(stream):
+        _forks.check_opencl(stream)
         dtype = view.dtype if is_a(source, "torch", "Tensor") else _dtype_for(source, view)
         return optional_module("pyopencl.array").empty(stream, view.shape, _numpy_dtype(dtype))
     if stream is not None:
@@ -90,6 +91,7 @@ def device_like(source: Any, view: View, stream: object) -> Any:
         raise BadInputError(
             "a new CUDA array belongs to the current stream: make `stream` current, or give `out`"
         )
+    _forks.check_cuda()
     if is_a(source, "torch", "Tensor"):
         return sys.modules["torch"].empty(view.shape, dtype=source.dtype, device="cuda")
     cupy = optional_module("cupy")

@@ -3,6 +3,7 @@
 import array
 import ctypes
 import itertools
+import os
 import threading
 import weakref
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace, TracebackType
 from typing import Any, Generic, TypeVar
 
-from . import _native
+from . import _forks, _native
 from ._frameworks import optional_module
 from ._layout import Axis, Layout
 from ._view import dense_strides
@@ -54,29 +55,40 @@ def last_outcome() -> Outcome | None:
 
 
 class Ticket(Generic[T]):
-    """An asynchronous copy. It keeps both arrays alive. Leaving its `with` block, or dropping it, waits."""
+    """An asynchronous copy. It keeps both arrays' memory until it is done.
 
-    def __init__(self, copy: tuple[_native.Handle, _native.Handle] | None, out: T, arrays: object) -> None:
+    Leaving its `with` block, or dropping it, waits.
+    """
+
+    def __init__(self, copy: tuple[_native.Handle, _native.Handle] | None, out: T) -> None:
         self._copy = copy  # The library's ticket and its mover, unless the arrays are empty.
         self._out = out
-        self._arrays = arrays
+        self._finished: _native.Outcome | None = None
         self._lock = threading.Lock()
+        self._process = os.getpid()
 
     def done(self) -> bool:
         if self._copy is None:
             return True
-        if not self._lock.acquire(blocking=False):
-            return False  # Another thread is still waiting for it.
+        self._refuse_child()
+        taken: list[bool] = []
         try:
-            done = ctypes.c_int()
-            _native.ticket_poll(self._copy[0], ctypes.byref(done))
-            return bool(done.value)
+            # In one call, so that no interrupt comes between taking the lock and noting it.
+            taken.extend(map(self._lock.acquire, [False]))
+            if taken == [True] and self._finished is None:  # Without the lock, another thread is waiting.
+                done = ctypes.c_int()
+                _native.ticket_poll(self._copy[0], ctypes.byref(done))
+                if done.value:
+                    self._finish(self._copy[0])
+            return self._finished is not None
         finally:
-            self._lock.release()
+            if taken == [True]:
+                self._lock.release()
 
     def wait(self) -> T:
         """Returns the destination."""
-        self.outcome()
+        if self._copy is not None:
+            self._wait(self._copy[0])
         return self._out
 
     def outcome(self) -> Outcome | None:
@@ -84,10 +96,25 @@ class Ticket(Generic[T]):
         if self._copy is None:
             return None
         ticket, mover = self._copy
-        raw = _native.Outcome()
+        return _outcome_from(self._wait(ticket), mover)
+
+    def _wait(self, ticket: _native.Handle) -> _native.Outcome:
+        self._refuse_child()
         with self._lock:
-            _native.ticket_wait(ticket, ctypes.byref(raw))
-        return _outcome_from(raw, mover)
+            return self._finish(ticket)
+
+    def _finish(self, ticket: _native.Handle) -> _native.Outcome:
+        if self._finished is None:
+            outcome = _native.Outcome()
+            _native.ticket_wait(ticket, ctypes.byref(outcome))
+            self._finished = outcome
+        ticket.free()  # An offloaded tensor's memory should not have to wait for the ticket to go.
+        return self._finished
+
+    def _refuse_child(self) -> None:
+        """Comes before the lock, which a thread of the parent may have held at the fork."""
+        if self._process != os.getpid():
+            raise _forks.refusal()
 
     def __enter__(self) -> "Ticket[T]":
         return self
@@ -96,10 +123,6 @@ class Ticket(Generic[T]):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.wait()
-
-    def __del__(self) -> None:
-        if self._copy is not None:
-            self._copy[0].free()  # Before the arrays go.
 
 
 @dataclass(slots=True)
@@ -110,6 +133,8 @@ class Channel:
     memory: int
     stream: int
     uploads: bool
+    queue: Any = None  # PyOpenCL's object for the stream.
+    seen_by_array: bool = True  # Whether the device array's later work is sure to come after the copy.
 
     def copy(self, layout: Layout) -> None:
         axes = layout.axes
@@ -120,10 +145,12 @@ class Channel:
         elif not self._copy_through_dense(layout):
             self._copy_scattered(layout)
 
-    def start(self, layout: Layout) -> _native.Handle:
+    def start(self, layout: Layout, uses: object) -> _native.Handle:
         create = _native.upload_async if self.uploads else _native.download_async
         ends = self._ends(layout.host, layout.device_offset)
-        return _native.Handle(create, _native.ticket_free, self.mover, *ends, layout.width, self.stream)
+        return _native.Handle(
+            create, _native.ticket_free, self.mover, *ends, layout.width, self.stream, uses=uses
+        )
 
     def block(self, host: int, offset: int, size: int) -> None:
         self._call(_native.upload if self.uploads else _native.download, *self._ends(host, offset), size)
@@ -136,8 +163,11 @@ class Channel:
             self._call(function, self.memory, table.buffer_info()[0], len(table) // 3)
 
     def settle(self, offset: int) -> None:
-        """Returns once all that is in the stream has run: a download must wait for it."""
-        byte = ctypes.c_char()
+        """Returns once all that is in the stream has run."""
+        if self.queue is not None:
+            self.queue.finish()
+            return
+        byte = ctypes.c_char()  # A download must wait for it.
         _native.download(self.mover, ctypes.byref(byte), self.memory, offset, 1, self.stream, None)
 
     def _rows(self, host: int, offset: int, width: int, axis: Axis) -> None:
@@ -164,6 +194,8 @@ class Channel:
             "typestr": typestr,
         }
         strided = numpy.asarray(SimpleNamespace(__array_interface__=interface))
+        if self.uploads:
+            self.settle(layout.device_offset)  # Earlier work in the stream may have yet to write the source.
         dense = strided.copy() if self.uploads else numpy.empty(lengths, strided.dtype)
         axes = [axis._replace(host_step=step) for axis, step in zip(layout.axes, dense_steps, strict=True)]
         self.copy(Layout(dense.ctypes.data, layout.device_offset, layout.width, axes).merged())

@@ -8,14 +8,15 @@ import operator
 import sys
 from typing import Any
 
-from . import _protocols
+from . import _forks, _protocols, _records, _tensors
 from ._errors import BadInputError
 from ._view import View
 
 
 def optional_module(name: str) -> Any:
     try:
-        return importlib.import_module(name)
+        # Even for a loaded module, importlib takes a lock whose clean-up swallows a KeyboardInterrupt.
+        return sys.modules.get(name) or importlib.import_module(name)
     except ImportError:
         return None
 
@@ -57,13 +58,9 @@ def cuda_stream(stream: Any) -> int:
 def view_of(array: Any, role: str, stream: object = None) -> View:
     """`role` names the argument in errors. `stream` is the one that the caller gave, if any."""
     if is_a(array, "torch", "Tensor"):
-        return _tensor_view(array, role)
+        return _tensors.tensor_view(array, role)
     if is_a(array, "cupy", "ndarray"):
-        with array.device:  # CuPy reports the current stream of the current device, not of the array's.
-            view = _protocols.from_interface(array, array.__cuda_array_interface__, "cuda", role)
-            view.stream = sys.modules["cupy"].cuda.get_current_stream().ptr
-        view.ordinal = array.device.id
-        return view
+        return _cupy_view(array, role)
     if is_a(array, "pyopencl.array", "Array"):
         return _opencl_array_view(array, role)
     if is_a(array, "pyopencl", "MemoryObjectHolder"):
@@ -74,6 +71,7 @@ def view_of(array: Any, role: str, stream: object = None) -> View:
 def _standard_view(array: Any, role: str, stream: object) -> View:
     interface = getattr(array, "__cuda_array_interface__", None)
     if interface is not None:
+        _forks.check_cuda()
         # Without a stream in the interface, only DLPack can order the copy after the producer's work.
         if interface.get("stream") is None and hasattr(array, "__dlpack__"):
             view = _protocols.from_dlpack(array, None if stream is None else cuda_stream(stream), role)
@@ -96,31 +94,13 @@ def _standard_view(array: Any, role: str, stream: object) -> View:
     return _protocols.from_buffer(memory, role)
 
 
-def _tensor_view(tensor: Any, role: str) -> View:
-    torch = sys.modules["torch"]
-    place = tensor.device
-    on_cuda = place.type == "cuda" and not torch.version.hip
-    if not on_cuda and place.type != "cpu":
-        raise BadInputError(f"{role} is on {place}, neither the host nor an NVIDIA GPU")
-    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
-        raise BadInputError(f"{role} is sparse, quantized or nested, not a plain tensor")
-    if tensor.is_conj() or tensor.is_neg():
-        raise BadInputError(f"{role} is a lazy view: call resolve_conj() and resolve_neg() first")
-    itemsize = tensor.element_size()
-    view = View(
-        "cuda" if on_cuda else "host",
-        tensor.data_ptr(),
-        tuple(tensor.shape),
-        tuple(step * itemsize for step in tensor.stride()),
-        itemsize,
-        dtype_name(tensor.dtype),
-        tensor,
-    )
-    if tensor.requires_grad and torch.is_grad_enabled():
-        view.unwritable = "requires grad: write to it under torch.no_grad()"
-    if on_cuda:
-        view.ordinal = place.index
-        view.stream = torch.cuda.current_stream(place).cuda_stream
+def _cupy_view(array: Any, role: str) -> View:
+    _forks.check_cuda()
+    with array.device:  # CuPy reports the current stream of the current device, not of the array's.
+        view = _protocols.from_interface(array, array.__cuda_array_interface__, "cuda", role)
+        stream = sys.modules["cupy"].cuda.get_current_stream()
+    view.owner = (array.data, stream)  # CuPy destroys a stream with its last reference.
+    view.array, view.stream, view.ordinal = array, stream.ptr, array.device.id
     return view
 
 
@@ -138,9 +118,11 @@ def _opencl_array_view(array: Any, role: str) -> View:
         tuple(map(int, array.strides)),
         array.dtype.itemsize,
         _opencl_dtype(array.dtype),
-        array,
+        (array.base_data, array.queue),
         offset=int(array.offset),
         stream=array.queue,
+        array=array,
+        spans=_records.own_spans(array),
     )
 
 
@@ -148,20 +130,36 @@ def _opencl_dtype(dtype: Any) -> str:
     return f"big-endian {dtype.name}" if dtype.byteorder == ">" and dtype.kind in "iufc" else str(dtype)
 
 
-def before_copy(view: View, queue: Any) -> None:
+def follow_own_stream(view: View, stream: int) -> bool:
+    """Has the device make `stream` wait for the array's own. False if its framework cannot arrange that."""
+    if is_a(view.array, "torch", "Tensor"):
+        return _tensors.follow_current_stream(view.array, stream)
+    if not is_a(view.array, "cupy", "ndarray"):
+        return False
+    cuda = sys.modules["cupy"].cuda
+    with view.array.device:
+        current = cuda.get_current_stream()
+        if current.ptr and current.is_capturing():
+            return False
+        event = current.record()
+        cuda.runtime.streamWaitEvent(stream, event.ptr)
+    return True
+
+
+def follow_events(view: View, queue: Any) -> None:
     """A PyOpenCL array lists the unfinished work on it, which may be in other queues."""
-    if is_a(view.owner, "pyopencl.array", "Array") and (events := list(view.owner.events)):
+    if is_a(view.array, "pyopencl.array", "Array") and (events := list(view.array.events)):
+        for event in events:
+            other = event.command_queue
+            if other is not None and other != queue:
+                other.flush()  # Or its work might never start.
         sys.modules["pyopencl"].enqueue_barrier(queue, wait_for=events)
 
 
 def after_write(view: View, queue: Any) -> None:
     """Tells the array's framework that it has changed."""
-    owner = view.owner
-    if is_a(owner, "pyopencl.array", "Array"):
-        owner.add_event(sys.modules["pyopencl"].enqueue_marker(queue))
+    if is_a(view.array, "pyopencl.array", "Array"):
+        view.array.add_event(sys.modules["pyopencl"].enqueue_marker(queue))
         queue.flush()  # Another queue may wait for that event.
-    elif is_a(owner, "torch", "Tensor"):
-        # Autograd can then refuse to use values that it saved before.
-        increment = getattr(sys.modules["torch"].autograd.graph, "increment_version", None)
-        if increment is not None and not owner.is_inference():
-            increment(owner)
+    elif is_a(view.array, "torch", "Tensor"):
+        _tensors.note_write(view.array)

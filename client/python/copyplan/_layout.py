@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ._errors import BadInputError
-from ._view import View, dense_strides
+from ._view import Span, View, dense_strides
 
 
 class Axis(NamedTuple):
@@ -75,6 +75,13 @@ def matched(source: View, out: View) -> tuple[View, View]:
 def dense_like(model: View, memory: View) -> View:
     strides = dense_strides(model.shape, model.itemsize)
     return replace(memory, shape=model.shape, strides=strides, itemsize=model.itemsize)
+
+
+def layout_of_span(host: View, device: View, span: Span) -> Layout:
+    return layout_of(
+        replace(host, memory=host.memory + span.offset, itemsize=span.size),
+        replace(device, offset=device.offset + span.offset, itemsize=span.size),
+    )
 
 
 def layout_of(host: View, device: View) -> Layout:

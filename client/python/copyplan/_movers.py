@@ -1,12 +1,12 @@
 """A client's movers, one per device, and the way from an array or a `device` argument to the right one."""
 
 import ctypes
-import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from . import _frameworks, _native
+from . import _forks, _frameworks, _native
 from ._copies import Channel
 from ._errors import BadInputError
 from ._frameworks import is_a, is_queue
@@ -46,7 +46,7 @@ def selector_of(device: Any) -> str | None:
 class Movers:
     def __init__(self, client: Callable[[], _native.Handle]) -> None:
         self._client = client
-        # By process too: a forked child cannot use its parent's. Beside each is what its key points to.
+        # Beside each is what its key points to.
         self._made: dict[tuple[int, ...], tuple[_native.Handle, object]] = {}
 
     def clear(self) -> None:
@@ -55,32 +55,47 @@ class Movers:
     def for_device(self, device: Any) -> _native.Handle:
         context = device.context if is_queue(device) else None
         if context is None:
+            _forks.check_cuda()
             create, argument = _native.mover_create_cuda, cuda_ordinal(device)
-            key: tuple[int, ...] = (os.getpid(), argument)
+            key: tuple[int, ...] = (argument,)
         else:
+            _forks.check_opencl(device)
             create, argument = _native.mover_create_for_queue, device.int_ptr
-            key = (os.getpid(), context.int_ptr, device.device.int_ptr)
+            key = (context.int_ptr, device.device.int_ptr)
         made = self._made.get(key)
         if made is None:
             # A thread that loses a race here drops its mover. A lock could be left held by a fork.
             mover = _native.Handle(create, _native.mover_free, self._client(), argument)
+            _forks.note_started("cuda" if context is None else "opencl")
             made = self._made.setdefault(key, (mover, context))
         return made[0]
 
-    def channel(self, device: View, stream: Any, *, uploads: bool) -> tuple[Channel, Any]:
-        """Also returns the PyOpenCL queue, if it is one. Makes the stream wait for work on the array."""
+    def channel(self, device: View, stream: Any, *, uploads: bool) -> Channel:
+        """Makes the stream wait for the work on the array."""
         stream = device.stream if stream is None else stream
         if device.side == "opencl":
-            if not is_queue(stream):
-                raise BadInputError(
-                    "an OpenCL buffer, or an array with no queue, needs a pyopencl.CommandQueue as `stream`"
-                )
-            _frameworks.before_copy(device, stream)
-            return Channel(self.for_device(stream), device.memory, stream.int_ptr, uploads), stream
+            return self._opencl_channel(device, stream, uploads)
+        return self._cuda_channel(device, stream, uploads)
+
+    def _opencl_channel(self, device: View, queue: Any, uploads: bool) -> Channel:
+        if not is_queue(queue):
+            raise BadInputError(
+                "an OpenCL buffer, or an array with no queue, needs a pyopencl.CommandQueue as `stream`"
+            )
+        channel = Channel(self.for_device(queue), device.memory, queue.int_ptr, uploads, queue)
+        _frameworks.follow_events(device, queue)
+        return channel
+
+    def _cuda_channel(self, device: View, stream: Any, uploads: bool) -> Channel:
         ordinal = device.ordinal
         if ordinal is None:
             found = ctypes.c_int()
             _native.cuda_ordinal_of(device.memory, ctypes.byref(found))
             ordinal = found.value
         handle = 0 if stream is None else _frameworks.cuda_stream(stream)
-        return Channel(self.for_device(ordinal), device.memory, handle, uploads), None
+        channel = Channel(self.for_device(ordinal), device.memory, handle, uploads)
+        own = None if device.stream is None else _frameworks.cuda_stream(device.stream)
+        channel.seen_by_array = own == handle
+        if own is not None and own != handle and not _frameworks.follow_own_stream(device, handle):
+            replace(channel, stream=own).settle(device.offset)
+        return channel

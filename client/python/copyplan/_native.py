@@ -6,7 +6,8 @@ from ctypes import c_char_p, c_double, c_int, c_int32, c_size_t, c_uint64, c_voi
 from typing import Any
 
 from . import _bundle
-from ._errors import BadInputError, Error, error_for
+from ._errors import BadInputError, error_for
+from ._handle import Handle as Handle
 
 H2D, D2H, ROUNDTRIP = range(3)
 DEVICE_ID_SIZE = 64
@@ -92,33 +93,6 @@ def as_size(value: int, name: str) -> int:
     if not 0 <= value < 2**63:
         raise BadInputError(f"{name} is {value}, which is out of range")
     return value
-
-
-class Handle:
-    """Owns a handle of the C interface, and stands for it as an argument."""
-
-    def __init__(self, create: Callable[..., None], free: Callable[[int], None], *arguments: object) -> None:
-        self._free = free
-        self._address: int | None = None
-        made = c_void_p()
-        create(*arguments, ctypes.byref(made))
-        self._address = made.value
-
-    @property
-    def _as_parameter_(self) -> int:
-        if self._address is None:
-            raise Error("this handle has been freed")
-        return self._address
-
-    def free(self) -> None:
-        address, self._address = self._address, None
-        if address is not None:
-            self._free(address)
-
-    __del__ = free
-
-    def __reduce__(self) -> Any:
-        raise TypeError("a handle of copyplan's cannot be copied or pickled")
 
 
 _P, _N = c_void_p, c_size_t

@@ -18,6 +18,7 @@ from ctypes import (
 )
 from typing import Any, Literal
 
+from . import _forks, _records
 from ._errors import BadInputError
 from ._view import View, dense_strides
 
@@ -43,12 +44,11 @@ def from_interface(
     itemsize = int(typestr[2:].partition("[")[0]) * (4 if kind == "U" else 1)
     shape = tuple(map(int, interface["shape"]))
     address, read_only = interface["data"]
-    stream = interface.get("stream")
-    return View(
+    view = View(
         side,
-        address or 0,
+        int(address or 0),
         shape,
-        tuple(interface.get("strides") or dense_strides(shape, itemsize)),
+        tuple(map(int, interface.get("strides") or dense_strides(shape, itemsize))),
         itemsize,
         # bfloat16 and its like have a name only in the dtype.
         _number_name(kind, itemsize, typestr[0] == ">")
@@ -57,7 +57,20 @@ def from_interface(
         owner=(array, interface),
         # A NumPy scalar describes a temporary copy of itself, under __ref.
         unwritable=READ_ONLY if read_only or "__ref" in interface else "",
-        stream=stream,
+        stream=interface.get("stream"),
+    )
+    if kind == "V" and dtype is not None:
+        view.spans = _records.own_spans(array)
+    elif kind == "V" and _has_gaps(interface.get("descr") or []):
+        view.unwritable = "has gaps between its fields, and no dtype that tells what they are"
+    return view
+
+
+def _has_gaps(description: list[Any]) -> bool:
+    """A gap is an entry with no name. A lone one stands for the whole element."""
+    return any(
+        (not name and len(description) > 1) or (isinstance(kind, list) and _has_gaps(kind))
+        for name, kind, *_ in description
     )
 
 
@@ -103,20 +116,27 @@ def from_buffer(memory: memoryview, role: str) -> View:
         dtype = None
     elif code in _FORMAT_KINDS:
         dtype = _number_name(_FORMAT_KINDS[code], memory.itemsize, memory.format[0] in ">!")
-    buffer = _Buffer()
-    _get_buffer(memory, ctypes.byref(buffer), _STRIDES_AND_FORMAT)
-    address = buffer.buf or 0
-    _release_buffer(ctypes.byref(buffer))
     return View(
         "host",
-        address,
+        _address_of(memory),
         memory.shape or (),
         memory.strides or (),
         memory.itemsize,
         dtype,
         memory,
         READ_ONLY if memory.readonly else "",
+        spans=_records.own_spans(memory.obj) if code.startswith("T{") else None,
     )
+
+
+def _address_of(memory: memoryview) -> int:
+    buffer = _Buffer()
+    reference = ctypes.byref(buffer)
+    try:
+        _get_buffer(memory, reference, _STRIDES_AND_FORMAT)
+        return buffer.buf or 0
+    finally:
+        _release_buffer(reference)  # It ignores one that was never filled.
 
 
 class _Tensor(ctypes.Structure):
@@ -169,6 +189,8 @@ def from_dlpack(array: Any, stream: int | None, role: str) -> View:
     on_cuda = device_type in _CUDA_DEVICES
     if not on_cuda and device_type not in _HOST_DEVICES:
         raise BadInputError(f"{role} is on DLPack device type {int(device_type)}, neither the host nor CUDA")
+    if on_cuda:
+        _forks.check_cuda()
     # The producer makes this stream wait for its own work.
     options = {"stream": stream or LEGACY_STREAM} if on_cuda else {}
     try:
@@ -198,7 +220,7 @@ def from_dlpack(array: Any, stream: int | None, role: str) -> View:
     )
     return View(
         "cuda" if on_cuda else "host",
-        (tensor.data or 0) + tensor.byte_offset,
+        tensor.data + tensor.byte_offset if tensor.data else 0,
         shape,
         strides,
         itemsize,

@@ -8,7 +8,7 @@ from typing import Any
 from . import _allocation, _frameworks
 from ._copies import Channel, Ticket
 from ._errors import BadInputError
-from ._layout import Layout, check_writable, layout_of, matched
+from ._layout import Layout, check_writable, layout_of, layout_of_span, matched
 from ._movers import Movers
 from ._view import View
 
@@ -18,6 +18,8 @@ def view_on(on_host: bool, array: object, role: str, stream: object = None) -> V
     if (view.side == "host") != on_host:
         found, wanted = ("a device", "the host") if on_host else ("the host", "a device")
         raise BadInputError(f"{role} is on {found}, and must be on {wanted}")
+    if not view.memory and view.nbytes:
+        raise BadInputError(f"{role} has no memory: its address is null")
     if view.side == "cuda":
         # Offsets are unsigned, so count them from the lowest address that a negative stride reaches.
         view.offset = sum(
@@ -39,11 +41,14 @@ class ArrayCopy:
 
     def __init__(self, source: object, out: Any, stream: object, *, uploads: bool) -> None:
         source_view = view_on(uploads, source, "source", stream)
+        is_new = out is None
         if out is None and uploads:
             out = _allocation.device_like(source, source_view, stream)
         elif out is None:
             out = _allocation.host_like(source, source_view)
         source_view, self._out_view = matched(source_view, view_on(not uploads, out, "out", stream))
+        if is_new:
+            self._out_view.spans = None  # Nothing lies in its gaps.
         self._host, self._device = (source_view, self._out_view) if uploads else (self._out_view, source_view)
         self._out = out
         self._stream = stream
@@ -51,13 +56,17 @@ class ArrayCopy:
 
     def run(self, movers: Movers) -> Any:
         if self._host.nbytes:
-            channel, queue = movers.channel(self._device, self._stream, uploads=self._uploads)
-            channel.copy(layout_of(self._host, self._device))
-            _finish(channel, self._device, self._stream)
-            _frameworks.after_write(self._out_view, queue)
+            channel = movers.channel(self._device, self._stream, uploads=self._uploads)
+            if self._out_view.spans is None:
+                channel.copy(layout_of(self._host, self._device))
+            for span in self._out_view.spans or ():
+                channel.copy(layout_of_span(self._host, self._device, span))
+            _finish(channel, self._device)
+            _frameworks.after_write(self._out_view, channel.queue)
         return self._out
 
     def start(self, movers: Movers) -> Ticket[Any]:
+        _refuse_gaps(self._out_view, "out")
         layout = layout_of(self._host, self._device) if self._host.nbytes else Layout(0, 0, 0, [])
         if layout.axes:
             raise BadInputError(
@@ -65,20 +74,26 @@ class ArrayCopy:
                 f"not strides {self._host.strides} on the host and {self._device.strides} on the device"
             )
         if not layout.width:
-            return Ticket(None, self._out, None)
-        channel, queue = movers.channel(self._device, self._stream, uploads=self._uploads)
-        ticket = Ticket(
-            (channel.start(layout), channel.mover), self._out, (self._host, self._device, self._stream)
-        )
-        _finish(channel, self._device, self._stream)
-        _frameworks.after_write(self._out_view, queue)
-        return ticket
+            return Ticket(None, self._out)
+        channel = movers.channel(self._device, self._stream, uploads=self._uploads)
+        handle = channel.start(layout, uses=(self._host.owner, self._device.owner, self._stream))
+        if self._stream is None:  # A caller who names a stream knows to wait for it, or for the ticket.
+            _finish(channel, self._device)
+        _frameworks.after_write(self._out_view, channel.queue)
+        return Ticket((handle, channel.mover), self._out)
 
 
-def _finish(channel: Channel, device: View, stream: object) -> None:
-    """Where nobody said which stream will use an upload, it must have arrived whole."""
-    if channel.uploads and stream is None and device.stream is None:
+def _finish(channel: Channel, device: View) -> None:
+    """An upload must have arrived whole if its array may next be used, or freed, in another stream."""
+    if channel.uploads and not channel.seen_by_array:
         channel.settle(device.offset)
+
+
+def _refuse_gaps(view: View, role: str) -> None:
+    if view.spans is not None and view.nbytes:
+        raise BadInputError(
+            f"{role} has gaps between its fields, which this copy would overwrite: use upload or download"
+        )
 
 
 def copy_pieces(
@@ -111,16 +126,17 @@ def copy_pieces(
     written = {whole_role: device} if uploads else {f"{list_role}[{i}]": host for i, host in enumerate(hosts)}
     for role, view in written.items():
         check_writable(view, role)
+        _refuse_gaps(view, role)
     _refuse_overlap(starts if uploads else [host.memory for host in hosts], sizes, list_role)
     if not any(sizes):
         return
-    channel, queue = movers.channel(device, stream, uploads=uploads)
+    channel = movers.channel(device, stream, uploads=uploads)
     channel.pieces(
         (host.memory, device.offset + start, host.nbytes) for host, start in zip(hosts, starts, strict=True)
     )
-    _finish(channel, device, stream)
+    _finish(channel, device)
     for view in written.values():
-        _frameworks.after_write(view, queue)
+        _frameworks.after_write(view, channel.queue)
 
 
 def _refuse_overlap(starts: list[int], sizes: list[int], role: str) -> None:

@@ -3,7 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+
+class Span(NamedTuple):
+    """Some bytes of each element."""
+
+    offset: int
+    size: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
 
 
 @dataclass(slots=True)
@@ -14,11 +25,13 @@ class View:
     strides: tuple[int, ...]  # In bytes.
     itemsize: int
     dtype: str | None  # None for plain bytes, which match any array of their size.
-    owner: Any  # Keeps the memory in place.
+    owner: Any  # Keeps the memory in place, whatever becomes of the array.
     unwritable: str = ""  # Why it cannot be a destination.
     offset: int = 0  # Of the first element, in a cl_mem.
     ordinal: int | None = None  # Of the CUDA device, where the framework tells.
     stream: Any = None  # The CUDA stream or PyOpenCL queue that its framework works in, if known.
+    array: Any = None  # The caller's own object, where its framework has a part in the copy.
+    spans: tuple[Span, ...] | None = None  # All that may be written, if the elements have gaps.
 
     @property
     def nbytes(self) -> int:

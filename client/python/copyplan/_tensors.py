@@ -1,0 +1,91 @@
+"""Views of PyTorch's tensors, many kinds of which have a shape and no bytes to go with it."""
+
+import sys
+from typing import Any
+
+from . import _forks
+from ._errors import BadInputError
+from ._view import View
+
+
+def tensor_view(tensor: Any, role: str) -> View:
+    torch = sys.modules["torch"]
+    place = tensor.device
+    on_cuda = place.type == "cuda" and not torch.version.hip
+    if not on_cuda and place.type != "cpu":
+        raise BadInputError(f"{role} is on {place}, neither the host nor an NVIDIA GPU")
+    if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+        raise BadInputError(f"{role} is sparse, quantized or nested, not a plain tensor")
+    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin):
+        raise BadInputError(f"{role} has no memory: it belongs to a lazy module that has not run yet")
+    if tensor.is_conj() or tensor.is_neg():
+        raise BadInputError(f"{role} is a lazy view: call resolve_conj() and resolve_neg() first")
+    itemsize = tensor.element_size()
+    view = View(
+        "cuda" if on_cuda else "host",
+        0,
+        tuple(tensor.shape),
+        tuple([step * itemsize for step in tensor.stride()]),
+        itemsize,
+        str(tensor.dtype).removeprefix("torch."),
+        owner=None,
+        array=tensor,
+    )
+    if 0 not in view.shape:
+        # Not the tensor: `tensor.data = other` and set_() make that let go of its memory.
+        view.owner, view.memory = _memory_of(tensor, view, role)
+    if tensor.requires_grad and torch.is_grad_enabled():
+        view.unwritable = "requires grad: write to it under torch.no_grad()"
+    if on_cuda:
+        _forks.check_cuda()
+        view.ordinal = place.index
+        view.stream = torch.cuda.current_stream(place).cuda_stream
+    return view
+
+
+def _memory_of(tensor: Any, view: View, role: str) -> tuple[object, int]:
+    """The storage, and the address of the first element."""
+    try:
+        storage = tensor.untyped_storage()
+        # A fake tensor names a real device, and warns when it is asked for its address.
+        start = 0 if storage.device.type == "meta" else storage.data_ptr()
+    except RuntimeError as error:
+        raise _no_memory(tensor, role) from error
+    offset = tensor.storage_offset() * view.itemsize
+    end = offset + view.itemsize
+    for length, step in zip(view.shape, view.strides, strict=True):
+        end += (length - 1) * step
+    if end > storage.nbytes():
+        raise BadInputError(
+            f"{role} has no memory for its elements: they need {end:,} bytes, "
+            f"and its storage has {storage.nbytes():,}"
+        )
+    if not start:
+        raise _no_memory(tensor, role)
+    return storage, start + offset
+
+
+def _no_memory(tensor: Any, role: str) -> BadInputError:
+    return BadInputError(
+        f"{role} is a {type(tensor).__name__} that has no memory of its own, "
+        "such as a wrapper subclass, a fake tensor or one inside torch.func"
+    )
+
+
+def follow_current_stream(tensor: Any, stream: int) -> bool:
+    """Makes `stream` wait for the current one. False if that would draw it into a graph's capture."""
+    cuda = sys.modules["torch"].cuda
+    with cuda.device(tensor.device):
+        if cuda.is_current_stream_capturing():
+            return False
+        # Given a null handle, ExternalStream may take some stream from the pool.
+        follower = cuda.ExternalStream(stream) if stream else cuda.default_stream()
+        follower.wait_stream(cuda.current_stream())
+    return True
+
+
+def note_write(tensor: Any) -> None:
+    """Autograd can then refuse to use values that it saved before."""
+    increment = getattr(sys.modules["torch"].autograd.graph, "increment_version", None)
+    if increment is not None and not tensor.is_inference():
+        increment(tensor)
