@@ -4,8 +4,10 @@ import os
 import sys
 from pathlib import Path
 
+import devices
 import pytest
-from exports import command
+import simulated
+from exports import command, renamed, slowed
 
 sys.path.append(str(Path(__file__).parent.parent / "system"))
 
@@ -16,7 +18,7 @@ def _isolated_session(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("session")
     with pytest.MonkeyPatch.context() as patch:
         # Only the GPU's tests, run alone, may be given a profile.
-        if any(item.path.name != "test_gpu.py" for item in request.session.items):
+        if any(not item.path.name.startswith("test_gpu") for item in request.session.items):
             for name in ("COPYPLAN_SOCKET", "COPYPLAN_DB", "COPYPLAN_PROFILE"):
                 patch.delenv(name, raising=False)
         patch.setenv("COPYPLAN_SYSTEM_SOCKET", str(root / "absent.sock"))
@@ -46,3 +48,28 @@ def exported(probed, tmp_path_factory):
     path = tmp_path_factory.mktemp("export") / "profile.json"
     path.write_text(command("export"))
     return path
+
+
+@pytest.fixture
+def gpu(request):
+    """The simulated CUDA driver where that is loaded, else OpenCL."""
+    if simulated.PRESENT:
+        return devices.SimulatedCuda()
+    return devices.OpenCl(request.getfixturevalue("queue").context)
+
+
+@pytest.fixture
+def staging(request, gpu, tmp_path):
+    """A client that sends all it can through the ring."""
+    import copyplan
+
+    if simulated.PRESENT:
+        name = simulated.device_name()
+        profile = renamed(
+            Path(__file__).parent.parent / "profiles" / "nvidia.json", tmp_path / "own.json", name
+        )
+    else:
+        profile = request.getfixturevalue("exported")
+    with copyplan.Client(profile=slowed(profile, tmp_path / "staged.json", but="pageable/staged")) as client:
+        client.prepare(gpu.device)
+        yield client

@@ -12,6 +12,15 @@ def command(*arguments):
     return finished.stdout
 
 
+def renamed(exported, path, name):
+    """As if its devices were of another model."""
+    document = json.loads(exported.read_text())
+    for profile in document["profiles"]:
+        profile["device"]["name"] = name
+    path.write_text(json.dumps(document))
+    return path
+
+
 def slowed(exported, path, but=None):
     """As if a later probe had found everything, but for one strategy, 100 times slower."""
     document = json.loads(exported.read_text())

@@ -25,16 +25,8 @@ class OnlyDlpack:
         self.__dlpack_device__ = data.__dlpack_device__
 
 
-def device_view(whole, model, view):
-    """The part of the device array `whole` that `view` is of `model`."""
-    offset = view.ctypes.data - model.ctypes.data
-    return cla.Array(
-        whole.queue, view.shape, view.dtype, data=whole.base_data, offset=offset, strides=view.strides
-    )
-
-
 @pytest.mark.parametrize("with_numpy", [True, False])
-def test_any_strides_copy_exactly_and_touch_nothing_else(queue, monkeypatch, with_numpy):
+def test_any_strides_copy_exactly_and_touch_nothing_else(gpu, monkeypatch, with_numpy):
     if not with_numpy:
         monkeypatch.setattr("copyplan._copies.optional_module", lambda name: None)
     random = np.random.default_rng(1)
@@ -43,8 +35,8 @@ def test_any_strides_copy_exactly_and_touch_nothing_else(queue, monkeypatch, wit
         dtype = random.choice(["uint8", "int16", "int64", "S3"])
         host, select_host = random_view(random, shape, dtype)
         model, select_device = random_view(random, shape, dtype)
-        whole = cla.to_device(queue, model)
-        part = device_view(whole, model, select_device(model))
+        whole = gpu.array(model)
+        part = gpu.part(whole, model, select_device(model))
 
         copyplan.upload(select_host(host), part)
         select_device(model)[...] = select_host(host)
