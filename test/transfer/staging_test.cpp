@@ -99,9 +99,9 @@ TEST_CASE("a source that fails on any thread ends the transfer with its error" *
     StagingEngine engine{*backend, MiB, 4};
     const DeviceMemory device = backend->allocate_device(6 * MiB);
     const Choice choice{pageable_staged, 4, 32 * KiB};
-    CHECK_THROWS_WITH(engine.upload({stream.get()}, Failing{}, {device.get()}, choice),
+    CHECK_THROWS_WITH(engine.upload({stream.get()}, Failing{}, DevicePlace{device.get()}, choice),
                       "the file has shrunk");
-    CHECK_THROWS_WITH(engine.download({stream.get()}, Failing{}, {device.get()}, choice),
+    CHECK_THROWS_WITH(engine.download({stream.get()}, Failing{}, DevicePlace{device.get()}, choice),
                       "the file has shrunk");
   }
 }

@@ -13,8 +13,7 @@ Decision declining(const Copy& copy, Fallback reason, Pinning pinning = Pinning:
 
 Decision DeviceMover::decide(const Copy& copy) noexcept {
   // The plain call suits pinned memory too, so a small copy is spared all questions about its memory.
-  const bool up = copy.direction == Direction::h2d;
-  const Bytes small = (up ? plain_uploads_below_ : plain_downloads_below_).load(std::memory_order_relaxed);
+  const Bytes small = plain_below(copy.direction);
   if (std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred && copy.footprint.bytes < small) {
     return {.declined = has_profile_ ? Fallback::none : Fallback::no_profile};
   }
@@ -44,8 +43,8 @@ Decision DeviceMover::decide_shape(const Copy& copy, const PlanCache& plans) {
   if (!pinning) return declining(copy, Fallback::ring_busy);
   if (copy.deferred) return declining(copy, Fallback::none, *pinning);
   CopyPlan plan = plans.for_shape(copy.direction, copy.payload, copy.footprint.bytes, *pinning);
-  if (has_device_gaps(copy.payload) &&
-      !backend_.admits_kernels(copy.footprint.device_end.memory, copy.direction)) {
+  if (unpacks_by_kernel(plan.best.strategy, copy.payload) &&
+      (options_.guest || !backend_.admits_kernels(copy.footprint.device_end.memory, copy.direction))) {
     plan.best = plan.without_ring;
   }
   return watched(copy, plan);
@@ -83,8 +82,19 @@ Decision DeviceMover::watched(const Copy& copy, const CopyPlan& plan) {
   return decision;
 }
 
-void DeviceMover::observe(const Decision& decision, const CopyReport& report) {
-  if (observer_) observer_(report);
+Seconds DeviceMover::expected_plain(const Decision& decision) const {
+  const std::lock_guard lock{mutex_};
+  const auto found = decision.monitor ? monitors_.find(*decision.monitor) : monitors_.end();
+  if (found != monitors_.end() && found->second.knows_plain())
+    return decision.plan.plain_time * found->second.plain_pace();
+  return decision.plan.measured ? decision.plan.plain_time : Seconds{};
+}
+
+void DeviceMover::observe(const Decision& decision, CopyReport report) {
+  if (observer_) {
+    report.expected_plain = expected_plain(decision);
+    observer_(report);
+  }
   if (!decision.monitor || report.measured <= Seconds{}) return;
   const double pace = report.measured / report.promised_plain;
   const std::lock_guard lock{mutex_};

@@ -19,7 +19,9 @@ Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
   }
   // Waiting here, with nothing held, keeps one caller's long kernel from holding up the others.
   wait_for_earlier_work(backend_, copy.stream);
-  if (decision.samples_plain && copy.footprint.bytes >= least_to_sample) sample_plain(copy, decision);
+  if (decision.samples_plain && std::holds_alternative<CopyBlock>(copy.payload) &&
+      copy.footprint.bytes >= least_to_sample)
+    sample_plain(copy, decision);
 
   Seconds start = seconds_now();
   CopyOutcome outcome = decision.declined ? CopyOutcome{decision.plan.plain, *decision.declined}
@@ -103,7 +105,7 @@ CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Sec
       const auto grant = state_->engines.acquire({plan.saving(), plan.warmup});
       if (StagingEngine* const engine = grant.lease.engine()) {
         // Got before any byte moves, so that a full device wastes no time.
-        if (has_device_gaps(copy.payload)) engine->scratch();
+        if (unpacks_by_kernel(plan.best.strategy, copy.payload)) engine->scratch();
         start = seconds_now();
         run_strategy({backend_, copy.stream, copy.direction, plan.best, engine}, copy.payload);
         return outcome;

@@ -7,20 +7,21 @@
 
 namespace copyplan {
 
-DeviceMover::DeviceMover(std::shared_ptr<Backend> backend, Observer observer)
+DeviceMover::DeviceMover(std::shared_ptr<Backend> backend, Observer observer, MoverOptions options)
     : state_{std::make_shared<MoverState>(std::move(backend))},
       backend_{*state_->backend},
       observer_{std::move(observer)},
+      options_{options},
       threads_{Topology{}.threads_near(device().numa_node)} {
   follow(nullptr);
 }
 
 void DeviceMover::follow(std::shared_ptr<const ServedProfile> served) {
-  const Policy policy = served ? served->policy : Policy{};
+  const Policy policy = options_.tighten(served ? served->policy : Policy{});
   state_->engines.limit(policy);
   const int threads = std::min(threads_, policy.max_threads.value_or(threads_));
   const bool has_profile = served != nullptr;
-  auto plans = std::make_shared<const PlanCache>(std::move(served), device(), threads);
+  auto plans = std::make_shared<const PlanCache>(std::move(served), device(), threads, options_);
   const Bytes uploads = plans->plain_below(Direction::h2d);
   const Bytes downloads = plans->plain_below(Direction::d2h);
   const std::lock_guard lock{mutex_};

@@ -43,12 +43,20 @@ class DeviceMover {
   using Observer = std::function<void(const CopyReport&)>;
 
   // The observer hears of each blocking copy, on the thread that made it.
-  explicit DeviceMover(std::shared_ptr<Backend> backend, Observer observer = {});
+  explicit DeviceMover(std::shared_ptr<Backend> backend, Observer observer = {}, MoverOptions options = {});
 
   const Device& device() const { return backend_.device(); }
 
   // Plans from this profile from now on. With none, large copies are staged on trial.
   void follow(std::shared_ptr<const ServedProfile> served);
+
+  // A block below this size is left to the plain call.
+  Bytes plain_below(Direction direction) const {
+    return (direction == Direction::h2d ? plain_uploads_below_ : plain_downloads_below_)
+        .load(std::memory_order_relaxed);
+  }
+  // Whether its options or a lack of CPUs may be what keeps it from staging.
+  bool is_limited() const { return options_.goal == Goal::cpu || current_plans()->threads() < 3; }
 
   // Sets up the ring and its threads now, not once they would have paid for themselves.
   void prepare();
@@ -79,7 +87,8 @@ class DeviceMover {
   Decision decide_shape(const Copy& copy, const PlanCache& plans);
   std::optional<Pinning> lasting_pinning_of(const Copy& copy) const;
   Decision watched(const Copy& copy, const CopyPlan& plan);
-  void observe(const Decision& decision, const CopyReport& report);
+  void observe(const Decision& decision, CopyReport report);
+  Seconds expected_plain(const Decision& decision) const;
 
   // In execute.cpp. What is not to be had after all costs speed, not the copy.
   Completion execute(const Copy& copy, const Decision& decision);
@@ -96,6 +105,7 @@ class DeviceMover {
   std::shared_ptr<MoverState> state_;
   Backend& backend_;
   Observer observer_;
+  MoverOptions options_;
   RegistrationGate& gate_ = RegistrationGate::instance();
   int threads_;
   mutable std::mutex mutex_;

@@ -33,6 +33,7 @@ struct CopyReport {
   Seconds promised{};
   Seconds promised_plain{};
   Seconds measured{};
+  Seconds expected_plain{};  // As the plain call was last timed, else as the profile has it, else zero.
 };
 
 }  // namespace copyplan

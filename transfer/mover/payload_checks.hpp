@@ -24,6 +24,11 @@ inline bool has_device_gaps(const Payload& payload) {
   return rows ? rows->device_pitch != rows->width : std::holds_alternative<CopyPieces>(payload);
 }
 
+// Staging places rows with the copy engine.
+inline bool unpacks_by_kernel(Strategy strategy, const Payload& payload) {
+  return strategy != pageable_staged && has_device_gaps(payload);
+}
+
 // It may still write the host's memory.
 inline void wait_for_earlier_work(Backend& backend, Stream stream) {
   backend.require_waitable(stream);

@@ -40,16 +40,25 @@ CopyPlan plain_plan(const Payload& payload, Pinning pinning) {
   return {choice, choice, choice};
 }
 
-PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, const Device& device, int threads)
+PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, const Device& device, int threads,
+                     MoverOptions options)
     : served_{std::move(served)},
       threads_{threads},
       kind_{device.kind},
+      options_{options},
       upload_{prepare(Direction::h2d, Memory::pageable)},
       download_{prepare(Direction::d2h, Memory::pageable)},
       fresh_download_{prepare(Direction::d2h, Memory::fresh)} {}
 
 PlanRequest PlanCache::request_for(Direction direction, Memory memory) const {
-  return {.direction = direction, .memory = memory, .threads = threads_, .exclude = {pageable_bounce}};
+  PlanRequest request{
+      .direction = direction, .memory = memory, .threads = threads_, .exclude = {pageable_bounce}};
+  request.goal = options_.goal;
+  if (options_.guest) {
+    exclude_where(request,
+                  [](Strategy strategy) { return is_registered(strategy) || traits(strategy).needs_kernel; });
+  }
+  return request;
 }
 
 PlanCache::Advisors PlanCache::prepare(Direction direction, Memory memory) const {
@@ -88,21 +97,32 @@ CopyPlan PlanCache::Advisors::plan(Bytes size) const {
 // One thread stages no faster than the driver does, and a download needs one more. A device that works in the
 // host's memory has no link to keep busy.
 bool PlanCache::stages_on_trial(Direction direction) const {
-  return kind_ == DeviceKind::gpu && threads_ >= (direction == Direction::h2d ? 2 : 3);
+  if (options_.forced) return may_stage();
+  return may_stage() && options_.goal == Goal::time && kind_ == DeviceKind::gpu &&
+         threads_ >= (direction == Direction::h2d ? 2 : 3);
 }
 
 // Settings that are safe on any host. The times are no prediction: they only say when setting up is worth
 // trying, and give the mover's own measurements a unit.
 CopyPlan PlanCache::trial_plan(Direction direction, Bytes size) const {
-  if (!stages_on_trial(direction) || size < least_staged_on_trial) return {};
-  const int threads =
-      static_cast<int>(std::min<Bytes>({size / (256 * KiB), 12, static_cast<Bytes>(threads_)}));
+  if (!stages_on_trial(direction) || (size < least_staged_on_trial && !options_.forced)) return {};
+  const int threads = static_cast<int>(
+      std::min<Bytes>({size / (256 * KiB) + (size < 256 * KiB ? 1 : 0), 12, static_cast<Bytes>(threads_)}));
+  const Choice staged{pageable_staged, threads, first_guess_at_chunk(size, threads), Routine::streaming};
+  if (options_.forced) return {.best = staged};  // With no times, nothing is compared or has to be repaid.
   const Seconds plain{static_cast<double>(size) / 10e9};
-  return {.best = {pageable_staged, threads, first_guess_at_chunk(size, threads), Routine::streaming},
+  return {.best = staged,
           .time = plain / 2,
           .time_without_ring = plain,
           .plain_time = plain,
           .warmup = Seconds{3e-3}};
+}
+
+CopyPlan PlanCache::trial_plan_for_rows(Direction direction, const Payload& payload, Bytes size) const {
+  CopyPlan plan = trial_plan(direction, size);
+  if (plan.best.strategy != pageable_staged) return plain_plan(payload, Pinning::none);
+  plan.plain = plan.without_ring = plain_plan(payload, Pinning::none).plain;
+  return plan;
 }
 
 // Choosing any other way takes a wait for the stream and questions about the memory, even if the plain call
@@ -119,6 +139,7 @@ Bytes PlanCache::Advisors::first_gain() const {
 }
 
 Bytes PlanCache::plain_below(Direction direction) const {
+  if (options_.forced) return 0;
   if (!served_) return stages_on_trial(direction) ? least_staged_on_trial : max_bytes;
   if (direction == Direction::h2d) return upload_.first_gain();
   if (!fresh_download_.any) return download_.first_gain();
@@ -129,13 +150,18 @@ CopyPlan PlanCache::for_block(Direction direction, const CopyBlock& block) const
   const bool up = direction == Direction::h2d;
   const bool fresh = !up && block.size >= least_size_to_inspect && looks_untouched({block.host, block.size});
   const Advisors& advisors = up ? upload_ : fresh && fresh_download_.any ? fresh_download_ : download_;
-  CopyPlan plan = served_ ? advisors.plan(block.size) : trial_plan(direction, block.size);
+  CopyPlan plan = served_ && !options_.forced ? advisors.plan(block.size) : trial_plan(direction, block.size);
   plan.fresh = fresh;
   return plan;
 }
 
 CopyPlan PlanCache::for_shape(Direction direction, const Payload& payload, Bytes size,
                               Pinning pinning) const {
+  // A profile knows only a kernel's way to fill rows with gaps, which a guest may not take.
+  if (options_.guest && std::holds_alternative<CopyRows>(payload) && pinning == Pinning::none &&
+      (!served_ || options_.forced || has_device_gaps(payload))) {
+    return trial_plan_for_rows(direction, payload, size);
+  }
   if (!served_) return plain_plan(payload, pinning);
   ShapeKey key{static_cast<Bytes>(direction), static_cast<Bytes>(pinning), roughly(size)};
   if (const auto* rows = std::get_if<CopyRows>(&payload)) {

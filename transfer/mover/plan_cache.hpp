@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "planner/advisor.hpp"
+#include "transfer/mover/options.hpp"
 #include "transfer/mover/payload_checks.hpp"
 
 namespace copyplan {
@@ -34,7 +35,8 @@ CopyPlan plain_plan(const Payload& payload, Pinning pinning);
 class PlanCache {
  public:
   // `served` may be null.
-  PlanCache(std::shared_ptr<const ServedProfile> served, const Device& device, int threads);
+  PlanCache(std::shared_ptr<const ServedProfile> served, const Device& device, int threads,
+            MoverOptions options = {});
 
   // For ordinary memory.
   CopyPlan for_block(Direction direction, const CopyBlock& block) const;
@@ -63,6 +65,8 @@ class PlanCache {
 
   bool stages_on_trial(Direction direction) const;
   CopyPlan trial_plan(Direction direction, Bytes size) const;
+  bool may_stage() const { return !served_ || !served_->policy.forbids(pageable_staged); }
+  CopyPlan trial_plan_for_rows(Direction direction, const Payload& payload, Bytes size) const;
   PlanRequest request_for(Direction direction, Memory memory) const;
   Advisors prepare(Direction direction, Memory memory) const;
   CopyPlan plan_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const;
@@ -70,6 +74,7 @@ class PlanCache {
   std::shared_ptr<const ServedProfile> served_;
   int threads_;
   DeviceKind kind_;
+  MoverOptions options_;
   Advisors upload_;
   Advisors download_;
   Advisors fresh_download_;

@@ -27,6 +27,7 @@ class SpeedMonitor {
   void record_plain(double pace);
 
   bool backed_off(Seconds now) const { return plain_left_ > 0 && now < retry_at_; }
+  double plain_pace() const { return plain_.least(); }
   bool knows_plain() const { return plain_.least() < unknown; }
 
  private:

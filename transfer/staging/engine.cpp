@@ -56,7 +56,7 @@ Bytes first_guess_at_chunk(Bytes size, int threads) {
 // The device's half of one transfer: the copies in the stream, each of one or more chunks.
 class StagingEngine::Run {
  public:
-  Run(StagingEngine& engine, Stream stream, DevicePlace device, const ChunkLayout& layout)
+  Run(StagingEngine& engine, Stream stream, DeviceSide device, const ChunkLayout& layout)
       : engine_{engine}, stream_{stream}, device_{device}, layout_{layout} {}
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
@@ -77,8 +77,15 @@ class StagingEngine::Run {
   void issue(Bytes end) {
     end = std::min(end, round_up(issued_ + 1, layout_.slots));
     const auto slots = layout_.slots_of(issued_, end);
-    const CopyBlock block{slots.data(), device_ + issued_ * layout_.chunk_bytes, slots.size()};
-    engine_.backend_.copy(stream_, layout_.direction, block, engine_.fences_[newest_ % max_in_flight].get());
+    const Bytes offset = issued_ * layout_.chunk_bytes;
+    Fence* const fence = engine_.fences_[newest_ % max_in_flight].get();
+    if (device_.width == 0) {
+      engine_.backend_.copy(stream_, layout_.direction, {slots.data(), device_.start + offset, slots.size()},
+                            fence);
+    } else {
+      copy_rows(offset, slots);
+      engine_.backend_.mark(stream_, *fence);
+    }
     ends_[newest_++ % max_in_flight] = end;
     issued_ = end;
   }
@@ -92,9 +99,28 @@ class StagingEngine::Run {
   }
 
  private:
+  // Chunks need not end where rows do, so there may be part of a row at either end.
+  void copy_rows(Bytes offset, std::span<std::byte> slots) {
+    const Bytes width = device_.width;
+    while (!slots.empty()) {
+      const Bytes column = offset % width;
+      const DevicePlace place = device_.start + (offset / width * device_.pitch + column);
+      const Bytes rows = column == 0 ? slots.size() / width : 0;
+      const Bytes size = rows > 0 ? rows * width : std::min(width - column, slots.size());
+      if (rows > 1) {
+        engine_.backend_.copy_rows(stream_, layout_.direction,
+                                   {slots.data(), width, place, device_.pitch, width, rows});
+      } else {
+        engine_.backend_.copy(stream_, layout_.direction, {slots.data(), place, size}, nullptr);
+      }
+      offset += size;
+      slots = slots.subspan(size);
+    }
+  }
+
   StagingEngine& engine_;
   Stream stream_;
-  DevicePlace device_;
+  DeviceSide device_;
   const ChunkLayout& layout_;
   int exceptions_ = std::uncaught_exceptions();
   Bytes issued_ = 0;
@@ -114,7 +140,7 @@ StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads)
 
 Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_bytes_in(ring(), choice); }
 
-void StagingEngine::upload(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice) {
+void StagingEngine::upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice) {
   const auto used =
       choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
   const ChunkLayout layout{Direction::h2d, 0, host.size(), used, chunk_bytes_in(used, choice),
@@ -137,7 +163,7 @@ void StagingEngine::upload(Stream stream, const ChunkSource& host, DevicePlace d
   }
 }
 
-void StagingEngine::download(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice,
+void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
                              std::span<std::byte> untouched) {
   const ChunkLayout layout{Direction::d2h, 0,        host.size(), ring(), chunk_bytes_for(choice),
                            choice.routine, untouched};

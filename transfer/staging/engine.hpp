@@ -25,6 +25,19 @@ int staging_threads_for(const Device& device, std::optional<int> cap);
 // Small enough that each thread gets several chunks. The probes start their search from it.
 Bytes first_guess_at_chunk(Bytes size, int threads);
 
+// Where a transfer's bytes lie on the device: in one run or, if it has a width, in rows.
+struct DeviceSide {
+  DeviceSide(DevicePlace place) : start{place} {}  // NOLINT(google-explicit-constructor)
+  explicit DeviceSide(const CopyRows& rows)
+      : start{rows.device},
+        width{rows.width == rows.device_pitch ? 0 : rows.width},
+        pitch{rows.device_pitch} {}
+
+  DevicePlace start;
+  Bytes width = 0;
+  Bytes pitch = 0;
+};
+
 // Moves ordinary memory at the rate of pinned memory: threads copy chunks to or from a pinned ring while the
 // device copies the chunks before or after them. Only the calling thread talks to the driver, and it uses the
 // caller's stream, so there is no second stream to order. It serves one transfer at a time.
@@ -34,9 +47,9 @@ class StagingEngine {
 
   // The stream must be idle, or the threads would read the host too early, and spin meanwhile. An upload's
   // last copies are still in the stream on return: finish it before the engine is used again.
-  void upload(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice);
+  void upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice);
   // `untouched` is the part of the host's memory to fault in first.
-  void download(Stream stream, const ChunkSource& host, DevicePlace device, const Choice& choice,
+  void download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
                 std::span<std::byte> untouched = {});
 
   // Only the CPU's half, between the host and the ring's start. It must fit in half of the ring.

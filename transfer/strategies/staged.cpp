@@ -15,4 +15,12 @@ void run_staged(const Route& route, const CopyBlock& block) {
                          untouched ? ask_for_huge_pages(host) : std::span<std::byte>{});
 }
 
+void run_staged(const Route& route, const CopyRows& rows) {
+  if (route.direction == Direction::h2d) {
+    route.engine->upload(route.stream, HostSide{rows}, DeviceSide{rows}, route.choice);
+  } else {
+    route.engine->download(route.stream, HostSide{rows}, DeviceSide{rows}, route.choice);
+  }
+}
+
 }  // namespace copyplan

@@ -33,7 +33,7 @@ struct Implementation {
 constexpr auto implementations = std::to_array<Implementation>({
     {.transfer = Transfer::copy, .block = run_copy},
     {.transfer = Transfer::map, .block = run_map},
-    {.transfer = Transfer::staged, .block = run_staged},
+    {.transfer = Transfer::staged, .block = run_staged, .rows = run_staged},
     {.transfer = Transfer::bounce, .block = run_bounce},
     {.transfer = Transfer::rect, .rows = run_rect},
     {.transfer = Transfer::loop, .pieces = run_loop},
