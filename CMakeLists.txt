@@ -15,7 +15,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-foreach(folder base planner explain formats transfer probes store ipc config health report client service daemon cli
+foreach(folder base planner explain formats transfer probes store ipc config health report client intercept service daemon cli
                deploy)
   add_subdirectory(${folder})
 endforeach()
