@@ -35,7 +35,8 @@ ContextOwner context_at(CUcontext handle) {
 }
 
 void push_context(CUcontext handle) {
-  require(is_primary(handle) || state().contexts.contains(handle), CUDA_ERROR_INVALID_CONTEXT);
+  require(handle != nullptr, CUDA_ERROR_INVALID_CONTEXT);
+  if (!is_primary(handle) && !state().contexts.contains(handle)) abort_on_dead("context");
   thread_state().context_stack.push_back(handle);
 }
 

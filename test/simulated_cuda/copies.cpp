@@ -55,9 +55,8 @@ struct Move {
 Side locate(const Endpoint& end, std::size_t width, std::size_t height, bool written) {
   require(end.address != 0);
   const std::size_t extent = (height - 1) * end.pitch + width;
-  // Only the ends count: the real driver accepts ordinary memory that has a registered part in its middle.
+  // Only the start counts: the real driver accepts ordinary memory that runs into a registered range.
   const Range* range = range_overlapping(end.address);
-  if (!range) range = range_overlapping(end.address + extent - 1);
   if (!range) {
     require(end.type != CU_MEMORYTYPE_DEVICE);
     return {Memory::pageable, reinterpret_cast<std::byte*>(end.address), end.pitch};
@@ -101,12 +100,26 @@ Position submit_moves(Lock& lock, const StreamOwner& stream, std::vector<Move> m
                 }});
 }
 
+// Of a long pageable upload, the real driver reads the start at once, and the rest when the stream gets
+// there.
+void send_start_and_wait(Lock& lock, const StreamOwner& stream, Move& move) {
+  constexpr std::size_t read_at_once = std::size_t{2} << 20;
+  if (stream->capture || !move.reads_at_call || move.height > 1 || move.width <= read_at_once) return;
+  Move start = move;
+  start.width = read_at_once;
+  wait_for(lock, submit_moves(lock, stream, {start}));
+  move.to.bytes += read_at_once;
+  move.from.bytes += read_at_once;
+  move.width -= read_at_once;
+}
+
 }  // namespace
 
 void copy_async(Call& call, std::span<const Copy> copies, CUstream handle) {
   const StreamOwner stream = stream_at(call, handle);
   std::vector<Move> moves = check_copies(copies);
   if (moves.empty()) return;
+  if (moves.size() == 1) send_start_and_wait(call.lock, stream, moves.front());
   const bool waits = std::ranges::any_of(moves, &Move::completes_in_call);
   const Position end = submit_moves(call.lock, stream, std::move(moves));
   if (waits) wait_for(call.lock, end);

@@ -86,6 +86,18 @@ TEST_CASE_FIXTURE(Gpu, "pinned memory is read in the stream, and pageable memory
   CHECK(pinned[0] == 2);
 }
 
+TEST_CASE_FIXTURE(Gpu, "a long pageable upload reads its end only when the stream gets there") {
+  std::vector<char> host(3 << 20, 1);
+  CUdeviceptr large = 0;
+  OK(cuMemAlloc(&large, host.size()));
+  const auto overwrite = [](void* data) { std::memset(data, 2, 3 << 20); };
+  OK(cuLaunchHostFunc(stream, overwrite, host.data()));
+  OK(cuMemcpyHtoDAsync(large, host.data(), host.size(), stream));
+  OK(cuMemcpyDtoHAsync(host.data(), large, host.size(), stream));
+  CHECK(host.front() == 1);
+  CHECK(host.back() == 2);
+}
+
 TEST_CASE_FIXTURE(Gpu, "only blocking streams and events order work after the legacy stream") {
   const char value = 7;
   OK(cuMemcpyHtoD(memory, &value, 1));
@@ -106,7 +118,8 @@ TEST_CASE_FIXTURE(Gpu, "copies and registrations keep to their ranges") {
   OK(cuMemHostRegister(&host[100], 100, 0));
   CHECK(cuMemHostRegister(&host[199], 100, 0) == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
   CHECK(cuMemcpyHtoD(memory, &host[100], 101) == CUDA_ERROR_INVALID_VALUE);
-  CHECK(cuMemcpyHtoD(memory, &host[99], 2) == CUDA_ERROR_INVALID_VALUE);
+  OK(cuMemcpyHtoD(memory, &host[99], 2));
+  OK(cuCtxSynchronize());
   OK(cuMemsetD8Async(memory, 5, size, stream));
   OK(cuMemcpyDtoHAsync(&host[100], memory, 100, stream));
   OK(cuMemHostUnregister(&host[100]));
@@ -119,13 +132,15 @@ TEST_CASE_FIXTURE(Gpu, "copies and registrations keep to their ranges") {
   munmap(read_only, size);
 }
 
-TEST_CASE_FIXTURE(Gpu, "captured work runs at the launch, and a relaxed thread may wait meanwhile") {
+TEST_CASE_FIXTURE(Gpu, "captured work runs at the launch, and a relaxed thread may wait and free meanwhile") {
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
   OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
   OK(cuMemsetD8Async(memory, 9, size, stream));
   OK(on_another_thread(CU_STREAM_CAPTURE_MODE_RELAXED,
                        [](const Gpu&) { return cuStreamSynchronize(CU_STREAM_PER_THREAD); }));
+  OK(on_another_thread(CU_STREAM_CAPTURE_MODE_RELAXED,
+                       [](const Gpu& gpu) { return cuMemFreeHost(gpu.pinned); }));
   OK(cuStreamEndCapture(stream, &graph));
   CHECK(first_byte(stream) == 0);
   OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
@@ -142,9 +157,10 @@ TEST_CASE_FIXTURE(Gpu, "unsafe calls invalidate a capture") {
             return cuStreamSynchronize(gpu.stream);
           }) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   }
-  SUBCASE("freeing pinned memory, even in relaxed mode") {
-    OK(on_another_thread(CU_STREAM_CAPTURE_MODE_RELAXED,
-                         [](const Gpu& gpu) { return cuMemFreeHost(gpu.pinned); }));
+  SUBCASE("freeing pinned memory on another thread") {
+    CHECK(on_another_thread(CU_STREAM_CAPTURE_MODE_GLOBAL, [](const Gpu& gpu) {
+            return cuMemFreeHost(gpu.pinned);
+          }) == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   }
   SUBCASE("the legacy stream") { CHECK(cuMemsetD8(memory, 1, size) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT); }
   CUgraph graph = nullptr;

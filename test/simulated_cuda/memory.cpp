@@ -63,7 +63,6 @@ void release(Lock& lock, CUdeviceptr start, const std::set<Range::Kind>& kinds, 
   const Range* range = range_overlapping(start);
   require(range && range->start == start && kinds.contains(range->kind), otherwise);
   const Range released = *range;
-  invalidate_captures_of(released.context);
   wait_for_context(lock, released.context);
   // Another thread may have released it during the wait.
   range = range_overlapping(start);

@@ -33,6 +33,8 @@ ENTRY(cuModuleLoadData, , 2000, (CUmodule * module, const void* image), {
 });
 ENTRY(cuModuleUnload, , 2000, (CUmodule handle), {
   const auto module = state().modules.at(handle);
+  refuse_if_unsafe();
+  wait_for_context(call.lock, module->context);
   for (CUfunction function : module->functions) state().functions.remove(function);
   state().modules.remove(handle);
 });
