@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "base/error.hpp"
+#include "transfer/host/signals.hpp"
 
 namespace copyplan::opencl {
 
@@ -11,14 +12,17 @@ StepRunner::Lane& StepRunner::lane_of(Stream stream) {
   for (Lane& lane : lanes_) {
     if (lane.stream == stream) return lane;
   }
-  Lane& lane = lanes_.emplace_back();
+  // Listed only once it has its thread, or its queue would be held for ever.
+  std::list<Lane> added(1);
+  Lane& lane = added.front();
   lane.stream = stream;
   try {
+    const SignalsBlocked blocked;
     lane.thread = std::jthread{[this, &lane] { run(lane); }};
   } catch (const std::system_error& error) {
-    lanes_.pop_back();
     throw Exception{Failure::failed, std::string{"cannot start a thread: "} + error.what()};
   }
+  lanes_.splice(lanes_.end(), added);
   return lane;
 }
 
@@ -28,11 +32,15 @@ void StepRunner::enqueue(const Context& context, Stream stream, std::function<vo
   Lane& lane = lane_of(stream);
   cl_event reached = nullptr;
   check(cl().clEnqueueMarkerWithWaitList(queue_of(stream), 0, nullptr, &reached), "mark the queue");
-  Step step{Owned<cl_event>{reached}, create("create an event", cl().clCreateUserEvent, context.handle.get()),
-            std::move(work)};
-  cl_event done = step.done.get();
-  check(cl().clEnqueueBarrierWithWaitList(queue_of(stream), 1, &done, nullptr), "hold the queue");
-  lane.steps.push_back(std::move(step));
+  // Listed before the queue is held, since listing can fail, and only a listed step lets the queue go on.
+  lane.steps.push_back({Owned<cl_event>{reached},
+                        create("create an event", cl().clCreateUserEvent, context.handle.get()),
+                        std::move(work)});
+  cl_event done = lane.steps.back().done.get();
+  const cl_int held = cl().clEnqueueBarrierWithWaitList(queue_of(stream), 1, &done, nullptr);
+  if (held != CL_SUCCESS) lane.steps.pop_back();
+  check(held, "hold the queue");
+  // The lane waits for an event of this queue, which need never come unless the queue is flushed.
   cl().clFlush(queue_of(stream));
 }
 
