@@ -23,7 +23,7 @@ copyplan_status create_buffer(copyplan_mover* mover, size_t bytes, copyplan_buff
     if (bytes == 0 || bytes > max_bytes) {
       throw Exception{Failure::bad_input, "a buffer cannot have " + std::to_string(bytes) + " bytes"};
     }
-    return new copyplan_buffer{make(*required(mover, "mover")->get())};
+    return new copyplan_buffer{make(*required(mover, "mover")->movers().for_call())};
   });
 }
 

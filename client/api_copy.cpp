@@ -66,9 +66,10 @@ copyplan_status move_block(copyplan_mover* mover, Direction direction, const voi
                            size_t device_offset, const void* host, size_t bytes, void* stream,
                            copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
-    DeviceMover& carrier = *required(mover, "mover")->get();
+    ContextMovers& movers = required(mover, "mover")->movers();
     if (bytes == 0) return CopyOutcome{};
-    return carrier.move(direction, block_of(device, device_offset, host, bytes), stream);
+    return movers.for_call(stream, device)
+        ->move(direction, block_of(device, device_offset, host, bytes), stream);
   });
 }
 
@@ -76,14 +77,15 @@ copyplan_status move_rows(copyplan_mover* mover, Direction direction, const void
                           size_t device_offset, const void* host, const copyplan_rows* given, void* stream,
                           copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
-    DeviceMover& carrier = *required(mover, "mover")->get();
+    ContextMovers& movers = required(mover, "mover")->movers();
     const copyplan_rows& rows = tagged_input(given, "rows");
     if (rows.width == 0 || rows.count == 0) return CopyOutcome{};
     const CopyBlock first = block_of(device, device_offset, host, rows.width);
-    return carrier.move(direction,
-                        CopyRows{first.host, pitch_of(rows, rows.host_pitch, "host_pitch"), first.device,
-                                 pitch_of(rows, rows.device_pitch, "device_pitch"), rows.width, rows.count},
-                        stream);
+    return movers.for_call(stream, device)
+        ->move(direction,
+               CopyRows{first.host, pitch_of(rows, rows.host_pitch, "host_pitch"), first.device,
+                        pitch_of(rows, rows.device_pitch, "device_pitch"), rows.width, rows.count},
+               stream);
   });
 }
 
@@ -91,13 +93,14 @@ copyplan_status move_pieces(copyplan_mover* mover, Direction direction, const vo
                             const copyplan_piece* pieces, size_t count, void* stream,
                             copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
-    DeviceMover& carrier = *required(mover, "mover")->get();
+    ContextMovers& movers = required(mover, "mover")->movers();
     if (count == 0) return CopyOutcome{};
     check_extent(0, count, "the list of pieces");
     const std::span list{reinterpret_cast<const CopyPiece*>(required(pieces, "pieces")), count};
     if (std::all_of(list.begin(), list.end(), is_empty)) return CopyOutcome{};
-    if (!traits(carrier.device().api).has_device_pointers) required(device, "device");
-    return carrier.move(direction, CopyPieces{const_cast<void*>(device), list}, stream);
+    if (!traits(movers.device().api).has_device_pointers) required(device, "device");
+    return movers.for_call(stream, device)
+        ->move(direction, CopyPieces{const_cast<void*>(device), list}, stream);
   });
 }
 
@@ -105,10 +108,11 @@ copyplan_status start_block(copyplan_mover* mover, Direction direction, const vo
                             size_t device_offset, const void* host, size_t bytes, void* stream,
                             copyplan_ticket** ticket) {
   return create(ticket, [&] {
-    const std::shared_ptr<DeviceMover>& carrier = required(mover, "mover")->get();
+    ContextMovers& movers = required(mover, "mover")->movers();
     const CopyBlock block = block_of(device, device_offset, host, bytes);
+    const auto carrier = bytes == 0 ? nullptr : movers.for_call(stream, device);
     return new copyplan_ticket{ProcessBound{carrier},
-                               ProcessBound{bytes == 0 ? nullptr : carrier->start(direction, block, stream)}};
+                               ProcessBound{carrier ? carrier->start(direction, block, stream) : nullptr}};
   });
 }
 

@@ -19,9 +19,9 @@ void copyplan::client::refuse_in_child() {
 }
 
 copyplan_mover::copyplan_mover(copyplan_client* client, std::shared_ptr<Backend> backend)
-    : mover_{std::make_shared<DeviceMover>(std::move(backend))},
+    : movers_{std::make_unique<ContextMovers>(std::move(backend))},
       client_{client_of(client)},
-      key_{get()->device().id, model_of(get()->device())} {
+      key_{movers().device().id, model_of(movers().device())} {
   client_->subscribe(key_, *this);
   try {
     client_->profile(key_);
@@ -33,7 +33,7 @@ copyplan_mover::copyplan_mover(copyplan_client* client, std::shared_ptr<Backend>
 copyplan_mover::~copyplan_mover() { client_->unsubscribe(key_, *this); }
 
 void copyplan_mover::follow(const std::shared_ptr<const ServedProfile>& served) {
-  if (mover_.here()) get()->follow(served);
+  if (movers_.here()) movers().follow(served);
 }
 
 std::string copyplan_mover::explain(Fallback fallback) const {
@@ -52,7 +52,7 @@ std::string copyplan_mover::explain(Fallback fallback) const {
       return "other copies were using the staging rings, or were in the way of registering";
     case Fallback::pinning_failed:
     case Fallback::strategy_failed:
-      return get()->last_pinning_error();
+      return movers().latest()->last_pinning_error();
     case Fallback::plain_is_faster:
       return "copies like this one have lately been slower as planned than by the plain call, as on a busy "
              "host or "
@@ -91,7 +91,7 @@ const char* copyplan_mover_device_id(const copyplan_mover* mover) {
 }
 
 copyplan_status copyplan_mover_prepare(copyplan_mover* mover) {
-  return guarded([&] { required(mover, "mover")->get()->prepare(); });
+  return guarded([&] { required(mover, "mover")->movers().for_call()->prepare(); });
 }
 
 const char* copyplan_mover_explain(const copyplan_mover* mover, copyplan_fallback fallback) {

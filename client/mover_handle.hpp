@@ -4,7 +4,7 @@
 #include <string>
 
 #include "client/client.hpp"
-#include "transfer/mover/mover.hpp"
+#include "transfer/mover/context_movers.hpp"
 
 namespace copyplan::client {
 
@@ -44,14 +44,14 @@ struct copyplan_mover final : copyplan::client::ProfileListener {
   copyplan_mover(copyplan_client* client, std::shared_ptr<copyplan::Backend> backend);
   ~copyplan_mover();
 
-  const std::shared_ptr<copyplan::DeviceMover>& get() const { return mover_.get(); }
+  copyplan::ContextMovers& movers() const { return *movers_.get(); }
   const std::string& device_id() const { return key_.selector; }
   std::string explain(copyplan::Fallback fallback) const;
 
  private:
   void follow(const std::shared_ptr<const copyplan::ServedProfile>& served) override;
 
-  copyplan::client::ProcessBound<std::shared_ptr<copyplan::DeviceMover>> mover_;
+  copyplan::client::ProcessBound<std::unique_ptr<copyplan::ContextMovers>> movers_;
   std::shared_ptr<copyplan::client::ProfileCache> client_;
   copyplan::client::DeviceKey key_;
 };

@@ -7,7 +7,8 @@ copyplan_library(transfer
           staging/host_side.cpp staging/parallel_copy.cpp staging/revocable_copy.cpp staging/routines.cpp
           strategies/bounce.cpp strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp
           strategies/staged.cpp strategies/strategies.cpp
-          mover/completion.cpp mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp
+          mover/completion.cpp mover/context_movers.cpp
+          mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp
           mover/plan_cache.cpp mover/payload_checks.cpp mover/speed_monitor.cpp
           opencl/backend.cpp opencl/devices.cpp opencl/loader.cpp opencl/memory.cpp
           opencl/program.cpp opencl/step_runner.cpp
@@ -33,8 +34,8 @@ if(COPYPLAN_HAS_CUDA)
             -Wno-deprecated-gpu-targets -Xfatbin=-compress-all -o kernels.fatbin
             ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu)
   embed(${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin copyplan_cuda_kernels)
-  target_sources(copyplan_transfer PRIVATE cuda/backend.cpp cuda/devices.cpp cuda/driver.cpp cuda/memory.cpp
-                                           cuda/replayed_launch.cpp)
+  target_sources(copyplan_transfer PRIVATE cuda/backend.cpp cuda/context.cpp cuda/devices.cpp cuda/driver.cpp
+                                           cuda/memory.cpp cuda/replayed_launch.cpp)
   target_include_directories(copyplan_transfer SYSTEM PUBLIC ${COPYPLAN_CUDA_INCLUDE})
 else()
   target_sources(copyplan_transfer PRIVATE cuda/absent.cpp)

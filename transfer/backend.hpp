@@ -52,6 +52,21 @@ struct PitchedAddress {
   Bytes pitch = 0;
 };
 
+// Unlike a handle, it is never used for a second context.
+using ContextId = std::uint64_t;
+
+// A context that lives now. Without a handle it is the device's default one, which has no id until it exists.
+struct ContextView {
+  void* handle = nullptr;
+  std::optional<ContextId> id;
+};
+
+// What a DeviceScope must put back.
+struct ThreadSettings {
+  bool switched = false;
+  int capture_mode = 0;
+};
+
 // The primitives of one API on one device; strategies are built from them. Calls are thread-safe, need a
 // DeviceScope in scope, and only enqueue unless they say otherwise.
 class Backend {
@@ -61,6 +76,16 @@ class Backend {
   virtual const Device& device() const = 0;
   // Why this device does not offer a strategy that its API has.
   virtual std::optional<std::string> lacks(Strategy strategy) = 0;
+
+  // A back end works in one context. These four need no scope, and their defaults suit an API whose contexts
+  // live for as long as they are held.
+  virtual ContextId context_id() const { return 0; }
+  virtual bool context_lives() const { return true; }
+  // The context on this device in which this thread means a call to be made.
+  virtual ContextView context_for(Stream /*stream*/, const void* /*device_memory*/) const {
+    return {.id = context_id()};
+  }
+  virtual std::shared_ptr<Backend> open_in(ContextView /*other*/) const { return nullptr; }
 
   virtual std::unique_ptr<Fence> make_fence() = 0;
   virtual DeviceMemory allocate_device(Bytes size) = 0;
@@ -82,6 +107,13 @@ class Backend {
   // The vendor's plain call: returns once the host memory is free, saying whether the stream has drained too.
   virtual bool copy_plainly(Stream stream, Direction direction, const CopyBlock& block) = 0;
   virtual void copy_rows(Stream stream, Direction direction, const CopyRows& rows) = 0;
+  // One call for each piece, in any order.
+  virtual void copy_each(Stream stream, Direction direction, const CopyPieces& pieces) {
+    for (const CopyPiece& piece : pieces.list) {
+      if (is_empty(piece)) continue;
+      copy(stream, direction, {piece.host, {pieces.device_memory, piece.device_offset}, piece.size}, nullptr);
+    }
+  }
   virtual void copy_batch(Stream stream, Direction direction, const CopyPieces& pieces) = 0;
   virtual void copy_through_map(Stream stream, Direction direction, const CopyBlock& block) = 0;
 
@@ -97,23 +129,21 @@ class Backend {
 
  private:
   friend class DeviceScope;
-  // Makes the device current on this thread, and says whether leave must undo that.
-  virtual bool enter() = 0;
-  virtual void leave() noexcept = 0;
+  // Readies this thread for the driver's calls. Throws if the context has died.
+  virtual ThreadSettings enter() { return {}; }
+  virtual void leave(ThreadSettings /*before*/) noexcept {}
 };
 
 class DeviceScope {
  public:
-  explicit DeviceScope(Backend& backend) : backend_{backend}, switched_{backend.enter()} {}
+  explicit DeviceScope(Backend& backend) : backend_{backend}, before_{backend.enter()} {}
   DeviceScope(const DeviceScope&) = delete;
   DeviceScope& operator=(const DeviceScope&) = delete;
-  ~DeviceScope() {
-    if (switched_) backend_.leave();
-  }
+  ~DeviceScope() { backend_.leave(before_); }
 
  private:
   Backend& backend_;
-  bool switched_;
+  ThreadSettings before_;
 };
 
 // An OpenCL device that works in the host's memory has no need to pin it, so its pages may come at first use.

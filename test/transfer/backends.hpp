@@ -86,9 +86,6 @@ class FaultyBackend final : public ProbeBackend {
   }
 
  private:
-  bool enter() override { return false; }
-  void leave() noexcept override {}
-
   std::shared_ptr<ProbeBackend> real_;
   DeviceScope scope_{*real_};
 };

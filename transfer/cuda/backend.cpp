@@ -12,6 +12,19 @@ CUstream raw(Stream stream) { return static_cast<CUstream>(stream.handle); }
 CUdeviceptr raw(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 CUdeviceptr raw(DevicePlace address) { return raw(address.memory) + address.offset; }
 
+// Whoever gets the error goes on to reuse or free what the stream works on. So a wait that fails is repeated,
+// until it has waited or the stream is plainly one that runs nothing more.
+template <class Handle>
+void wait_with(CUresult (*synchronise)(Handle), Handle handle, const char* doing) {
+  constexpr int repeats = 8;
+  const CUresult first = synchronise(handle);
+  if (first == CUDA_SUCCESS) return;
+  for (int i = 0; i < repeats; ++i) {
+    if (synchronise(handle) == CUDA_SUCCESS) break;
+  }
+  fail(first, doing);
+}
+
 class CudaEvent final : public Fence {
  public:
   CudaEvent(ContextOwner context, Wait wait) : context_{std::move(context)} {
@@ -25,7 +38,7 @@ class CudaEvent final : public Fence {
   }
 
   void record(Stream stream) { check(driver().cuEventRecord(event_, raw(stream)), "record an event"); }
-  void wait() override { check(driver().cuEventSynchronize(event_), "wait for a copy"); }
+  void wait() override { wait_with(driver().cuEventSynchronize, event_, "wait for a copy"); }
   bool reached() override {
     const CUresult result = driver().cuEventQuery(event_);
     if (result == CUDA_ERROR_NOT_READY) return false;
@@ -40,9 +53,9 @@ class CudaEvent final : public Fence {
 
 class CudaBackend final : public ProbeBackend {
  public:
-  explicit CudaBackend(int ordinal)
-      : device_{describe(ordinal)},
-        context_{std::make_shared<Context>(device_at(ordinal))},
+  CudaBackend(Device device, CUcontext context)
+      : device_{std::move(device)},
+        context_{std::make_shared<Context>(device_at(device_.ordinal), context)},
         max_pitch_{static_cast<Bytes>(attribute(context_->device(), CU_DEVICE_ATTRIBUTE_MAX_PITCH))} {}
 
   const Device& device() const override { return device_; }
@@ -71,6 +84,15 @@ class CudaBackend final : public ProbeBackend {
       return "batched copies need a toolkit and a driver for CUDA 12.8 or later";
     }
     return std::nullopt;
+  }
+
+  ContextId context_id() const override { return context_->id(); }
+  bool context_lives() const override { return context_->live_handle() != nullptr; }
+  ContextView context_for(Stream stream, const void* device_memory) const override {
+    return choose_context(*context_, raw(stream), device_memory);
+  }
+  std::shared_ptr<Backend> open_in(ContextView other) const override {
+    return std::make_shared<CudaBackend>(device_, static_cast<CUcontext>(other.handle));
   }
 
   StreamOwner make_stream(bool /*profiling*/) override {
@@ -126,9 +148,10 @@ class CudaBackend final : public ProbeBackend {
   }
 
   bool copy_plainly(Stream stream, Direction direction, const CopyBlock& block) override {
+    // The legacy stream too: a copy in it would ruin the capture of any stream that it waits for.
+    require_waitable(stream);
     // Only the default stream has a call that promises to be done with the host's memory.
     if (!is_legacy(stream)) {
-      require_waitable(stream);
       // The driver may read ordinary memory at once, though earlier work has yet to write it.
       if (direction == Direction::h2d && api_.cuStreamQuery(raw(stream)) != CUDA_SUCCESS)
         finish(stream, Wait::spin);
@@ -227,17 +250,21 @@ class CudaBackend final : public ProbeBackend {
   void mark(Stream stream, Fence& fence) override { static_cast<CudaEvent&>(fence).record(stream); }
 
   void finish(Stream stream, Wait wait) override {
-    if (wait == Wait::spin) return check(api_.cuStreamSynchronize(raw(stream)), "wait for the stream");
-    CudaEvent event{context_, Wait::block};
-    event.record(stream);
-    event.wait();
+    if (wait == Wait::spin) return wait_with(api_.cuStreamSynchronize, raw(stream), "wait for the stream");
+    try {
+      CudaEvent event{context_, Wait::block};
+      event.record(stream);
+      event.wait();
+    } catch (const Exception&) {
+      finish(stream, Wait::spin);  // It needs no event, and reports a fault of the stream's own.
+    }
   }
 
  private:
   static bool is_legacy(Stream stream) { return !stream.handle || raw(stream) == CU_STREAM_LEGACY; }
 
-  bool enter() override { return context_->enter(); }
-  void leave() noexcept override { context_->leave(); }
+  ThreadSettings enter() override { return context_->enter(); }
+  void leave(ThreadSettings before) noexcept override { context_->leave(before); }
 
   KernelModule& kernels() {
     const std::lock_guard lock{loading_};
@@ -255,6 +282,8 @@ class CudaBackend final : public ProbeBackend {
 
 }  // namespace
 
-std::shared_ptr<ProbeBackend> open(int ordinal) { return std::make_shared<CudaBackend>(ordinal); }
+std::shared_ptr<ProbeBackend> open(int ordinal) {
+  return std::make_shared<CudaBackend>(describe(ordinal), current_context_on(device_at(ordinal)));
+}
 
 }  // namespace copyplan::cuda

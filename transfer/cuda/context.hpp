@@ -1,63 +1,74 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
+#include "transfer/backend.hpp"
 #include "transfer/cuda/driver.hpp"
 
 namespace copyplan::cuda {
 
 // The context that a back end works in. All that lives in it shares its ownership.
+//
+// The application may destroy or reset it between any two of our calls, and a new one may get its address.
+// The driver crashes on a dead handle, so none is passed on before the context is known to live.
 class Context {
  public:
-  explicit Context(CUdevice device) : device_{device} {
-    CUdevice current = -1;
-    if (api_.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device) api_.cuCtxGetCurrent(&handle_);
-    if (handle_) return;
-    check(api_.cuDevicePrimaryCtxRetain(&handle_, device), "open the device");
-    retained_ = true;
-  }
+  // `handle` must live. Null stands for the device's primary context, which is then retained.
+  Context(CUdevice device, CUcontext handle);
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
-  ~Context() {
-    if (retained_) api_.cuDevicePrimaryCtxRelease(device_);
-  }
+  ~Context();
 
   CUdevice device() const { return device_; }
+  ContextId id() const { return id_; }
+  // It did not exist before this object, so nobody has work in it yet.
+  bool is_new() const { return is_new_; }
+  // Null once it has died.
+  CUcontext live_handle() const noexcept;
 
-  // Says whether leave must undo it.
-  bool enter() const {
-    if (is_current()) return false;
-    check(api_.cuCtxPushCurrent(handle_), "switch to the device");
-    return true;
-  }
+  // Makes it current, and lets the thread make any call while another captures a graph. Throws if it is dead.
+  ThreadSettings enter() const;
+  void leave(ThreadSettings before) const noexcept;
 
-  void leave() const noexcept {
-    CUcontext left = nullptr;
-    api_.cuCtxPopCurrent(&left);
-  }
-
-  // For destructors, which may run on any thread, and after the driver has shut down at exit.
+  // For destructors, which may run on any thread, and after the driver has shut down at exit. A dead context
+  // has taken with it all that there was to release.
   template <class Release>
   void release(Release release) const noexcept {
-    const bool switched = !is_current();
-    if (switched && api_.cuCtxPushCurrent(handle_) != CUDA_SUCCESS) return;
+    const auto before = try_enter();
+    if (!before) return;
     release(api_);
-    if (switched) leave();
+    leave(*before);
   }
 
  private:
-  bool is_current() const {
-    CUcontext current = nullptr;
-    api_.cuCtxGetCurrent(&current);
-    return current == handle_;
-  }
+  // Only the primary context can be asked whether it lives. For another, a byte is allocated in it: any
+  // address may be looked up, and no two allocations ever have the same id.
+  struct Marker {
+    CUdeviceptr address = 0;
+    unsigned long long id = 0;
+    bool on_host = false;
+  };
+
+  std::optional<ThreadSettings> try_enter() const noexcept;
+  void place_marker();
 
   const Driver& api_ = driver();
   CUdevice device_;
-  CUcontext handle_ = nullptr;
+  CUcontext handle_;
+  ContextId id_ = 0;
   bool retained_ = false;
+  bool is_new_ = false;
+  std::optional<Marker> marker_;
 };
 
 using ContextOwner = std::shared_ptr<const Context>;
+
+// Null if the thread has none, or one that is dead or on another device.
+CUcontext current_context_on(CUdevice device);
+
+// The first of these that lives on the device of `home`: the stream's context, which for a default stream is
+// the thread's; `home`; the context that owns the device memory; the primary one.
+ContextView choose_context(const Context& home, CUstream stream, const void* device_memory);
 
 }  // namespace copyplan::cuda

@@ -23,7 +23,9 @@ struct Driver {
   COPYPLAN_SYMBOL(cuDeviceTotalMem);
   COPYPLAN_SYMBOL(cuDevicePrimaryCtxRetain);
   COPYPLAN_SYMBOL(cuDevicePrimaryCtxRelease);
+  COPYPLAN_SYMBOL(cuDevicePrimaryCtxGetState);
   COPYPLAN_SYMBOL(cuCtxGetCurrent);
+  COPYPLAN_SYMBOL(cuCtxGetId);
   COPYPLAN_SYMBOL(cuCtxGetDevice);
   COPYPLAN_SYMBOL(cuCtxPushCurrent);
   COPYPLAN_SYMBOL(cuCtxPopCurrent);
@@ -47,7 +49,9 @@ struct Driver {
   COPYPLAN_SYMBOL(cuStreamSynchronize);
   COPYPLAN_SYMBOL(cuStreamQuery);
   COPYPLAN_SYMBOL(cuStreamGetId);
+  COPYPLAN_SYMBOL(cuStreamGetCtx);
   COPYPLAN_SYMBOL(cuStreamIsCapturing);
+  COPYPLAN_SYMBOL(cuThreadExchangeStreamCaptureMode);
   COPYPLAN_SYMBOL(cuEventCreate);
   COPYPLAN_SYMBOL(cuEventDestroy);
   COPYPLAN_SYMBOL(cuEventRecord);

@@ -1,6 +1,6 @@
 #include "transfer/mover/completion.hpp"
 
-#include "base/error.hpp"
+#include <exception>
 
 namespace copyplan {
 
@@ -26,24 +26,27 @@ Completion::Completion(std::shared_ptr<MoverState> state, EnginePool::Lease leas
 }
 
 bool Completion::done() {
-  if (!pending_) return true;
+  if (!pending_ || pending_->ended) return true;
   const DeviceScope scope{*pending_->state->backend};
-  return pending_->fence->reached();
+  pending_->ended = pending_->fence->reached();
+  return pending_->ended;
 }
 
 void Completion::wait() {
-  if (!pending_) return;
+  if (!pending_ || pending_->ended) return;
   const DeviceScope scope{*pending_->state->backend};
   pending_->fence->wait();
+  pending_->ended = true;
 }
 
 void Completion::WaitAndDelete::operator()(Pending* pending) const {
   const std::unique_ptr<Pending> owned{pending};
+  if (pending->ended) return;
   try {
     const DeviceScope scope{*pending->state->backend};
     pending->fence->wait();
-  } catch (const Exception&) {
-    // A failed stream runs no more steps, and only wait can report why.
+  } catch (const std::exception&) {
+    // A failed stream or a dead context runs no more steps, and only wait can report why.
   }
 }
 

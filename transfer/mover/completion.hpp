@@ -32,6 +32,7 @@ class Completion {
     EnginePool::Lease lease;
     std::unique_ptr<Fence> fence;
     std::optional<DeferredCopy> staged;
+    bool ended = false;  // Remembered, since the fence dies with its context.
   };
   struct WaitAndDelete {
     void operator()(Pending* pending) const;

@@ -140,7 +140,7 @@ class OpenClBackend final : public ProbeBackend {
 
   void copy(Stream stream, Direction direction, const CopyBlock& block, Fence* after) override {
     cl_event event = nullptr;
-    enqueue_copy(stream, direction, block, CL_FALSE, after ? &event : nullptr);
+    enqueue_copy(InOrder{stream}, direction, block, CL_FALSE, after ? &event : nullptr);
     if (after) static_cast<OpenClEvent*>(after)->take(stream, event);
   }
 
@@ -148,7 +148,7 @@ class OpenClBackend final : public ProbeBackend {
     // A blocking write need not have arrived, and waiting once more for that costs more than waiting only
     // once.
     const bool up = direction == Direction::h2d;
-    enqueue_copy(stream, direction, block, up ? CL_FALSE : CL_TRUE, nullptr);
+    enqueue_copy(InOrder{stream}, direction, block, up ? CL_FALSE : CL_TRUE, nullptr);
     if (up) finish(stream, Wait::spin);
     return true;
   }
@@ -165,6 +165,17 @@ class OpenClBackend final : public ProbeBackend {
     };
     direction == Direction::h2d ? enqueue(cl().clEnqueueWriteBufferRect)
                                 : enqueue(cl().clEnqueueReadBufferRect);
+  }
+
+  // Barriers between the pieces would order nothing that matters, and some drivers take time for each that
+  // grows with the queue's length.
+  void copy_each(Stream stream, Direction direction, const CopyPieces& pieces) override {
+    const InOrder ordered{stream};
+    for (const CopyPiece& piece : pieces.list) {
+      if (is_empty(piece)) continue;
+      const CopyBlock block{piece.host, {pieces.device_memory, piece.device_offset}, piece.size};
+      enqueue_copy(ordered, direction, block, CL_FALSE, nullptr);
+    }
   }
 
   void copy_batch(Stream /*stream*/, Direction /*direction*/, const CopyPieces& /*pieces*/) override {
@@ -224,12 +235,8 @@ class OpenClBackend final : public ProbeBackend {
   }
 
  private:
-  bool enter() override { return false; }
-  void leave() noexcept override {}
-
-  static void enqueue_copy(Stream stream, Direction direction, const CopyBlock& block, cl_bool blocking,
-                           cl_event* event) {
-    const InOrder ordered{stream};
+  static void enqueue_copy(const InOrder& ordered, Direction direction, const CopyBlock& block,
+                           cl_bool blocking, cl_event* event) {
     const auto enqueue = [&](auto function, const char* doing) {
       check(function(ordered.queue(), buffer_of(block.device), blocking, block.device.offset, block.size,
                      block.host, 0, nullptr, event),

@@ -12,11 +12,7 @@ std::vector<CopyPiece> pieces_of(const CopyRows& rows) {
 }
 
 void run_loop(const Route& route, const CopyPieces& pieces) {
-  for (const CopyPiece& piece : pieces.list) {
-    if (is_empty(piece)) continue;
-    const CopyBlock block{piece.host, {pieces.device_memory, piece.device_offset}, piece.size};
-    route.backend.copy(route.stream, route.direction, block, nullptr);
-  }
+  route.backend.copy_each(route.stream, route.direction, pieces);
 }
 
 }  // namespace copyplan
