@@ -61,6 +61,7 @@ struct Counters {
   Rerouted uploads;
   Rerouted downloads;
   std::array<Tally, reason_names.size()> left_alone;
+  Counter most_pinned;  // The most bytes that one process had pinned for one device.
 
   Tally& left(Reason reason) { return left_alone[static_cast<std::size_t>(reason)]; }
   const Tally& left(Reason reason) const { return left_alone[static_cast<std::size_t>(reason)]; }

@@ -6,6 +6,7 @@
 
 #include "client/source.hpp"
 #include "intercept/reroute/options.hpp"
+#include "transfer/staging/process_budget.hpp"
 
 namespace copyplan::intercept {
 namespace {
@@ -29,9 +30,15 @@ void add_to_call_times(const CopyReport& report) {
 
 std::uint64_t nanoseconds(Seconds time) { return static_cast<std::uint64_t>(time.count() * 1e9); }
 
+void raise_to(Counter& most, std::uint64_t value) {
+  std::uint64_t seen = most;
+  while (seen < value && !most.compare_exchange_weak(seen, value)) continue;
+}
+
 void count_rerouted(Direction direction, Bytes bytes) {
   Counters* const counters = settings().counters;
   if (!counters) return;
+  raise_to(counters->most_pinned, ProcessBudget::instance().most_pinned());
   Rerouted& rerouted = direction == Direction::h2d ? counters->uploads : counters->downloads;
   rerouted.all.add(bytes);
   rerouted.nanoseconds += nanoseconds(call_times.measured);

@@ -27,12 +27,16 @@ class ProcessBudget {
     Bytes& pinned = pinned_[device.id];
     if (pinned + bytes > limit) return nullptr;
     pinned += bytes;
+    most_pinned_ = std::max(most_pinned_.load(), pinned);
     lock.unlock();
     return {&pinned, [this, bytes](Bytes* total) {
               const std::lock_guard releasing{mutex_};
               *total -= bytes;
             }};
   }
+
+  // The most that was ever counted against one device.
+  Bytes most_pinned() const { return most_pinned_; }
 
   // How many threads the process's affinity and quota let run at once.
   void set_threads(int threads) { threads_ = threads; }
@@ -51,6 +55,7 @@ class ProcessBudget {
  private:
   std::mutex mutex_;
   std::map<std::string, Bytes> pinned_;
+  std::atomic<Bytes> most_pinned_{0};
   std::atomic<int> threads_{1};
   std::atomic<int> copies_{0};
   std::array<std::atomic<bool>, CPU_SETSIZE> taken_{};
