@@ -6,8 +6,11 @@ copyplan_library(cli
     render/verification_text.cpp verbs/check_config.cpp verbs/crossovers.cpp verbs/curves.cpp verbs/devices.cpp
     verbs/diagnose.cpp verbs/doctor.cpp verbs/export.cpp verbs/import.cpp verbs/metrics.cpp verbs/plan.cpp
     verbs/probe.cpp verbs/report.cpp verbs/status.cpp verbs/verify.cpp verbs/wait.cpp
-  PUBLIC copyplan_service copyplan_formats copyplan_health copyplan_ipc copyplan_report)
-target_compile_definitions(copyplan_cli PUBLIC COPYPLAN_CLI_VERSION="${PROJECT_VERSION}")
+    launch/counters_file.cpp launch/environment.cpp launch/obstacle.cpp launch/preload_library.cpp
+    launch/program.cpp render/run_report.cpp verbs/run.cpp
+  PUBLIC copyplan_service copyplan_formats copyplan_health copyplan_intercept copyplan_ipc copyplan_report)
+target_compile_definitions(copyplan_cli PUBLIC COPYPLAN_CLI_VERSION="${PROJECT_VERSION}"
+  PRIVATE COPYPLAN_PRELOAD_FOLDER="${CMAKE_INSTALL_LIBDIR}/copyplan")
 # Nothing here is hot, and CLI11 and nlohmann/json compile far faster this way.
 target_compile_options(copyplan_cli PRIVATE -O1)
 

@@ -191,6 +191,18 @@ void store_further_words(CommandLine& line, std::span<const Option> options, con
   }
 }
 
+// Removes the program and its arguments from the words.
+Words take_command(std::span<const Option> options, Words& words) {
+  auto first = words.begin();
+  while (first != words.end() && *first != "--" && looks_like_option(*first)) {
+    const Option* option = find_option(options, *first++);
+    if (option != nullptr && !option->is_flag() && first != words.end() && *first != "--") ++first;
+  }
+  Words command(first != words.end() && *first == "--" ? first + 1 : first, words.end());
+  words.erase(first, words.end());
+  return command;
+}
+
 }  // namespace
 
 CommandLine parse_command_line(std::span<const std::string> words) {
@@ -198,6 +210,10 @@ CommandLine parse_command_line(std::span<const std::string> words) {
   CommandLine line{take_verb(rest)};
   std::vector<Option> options = line.verb ? line.verb->options : std::vector<Option>{};
   options.insert(options.end(), global_options().begin(), global_options().end());
+  const auto program = std::ranges::find_if(options, &Option::is_command);
+  const Words command = program == options.end() ? Words{} : take_command(options, rest);
+  for (const std::string& word : command) line.arguments.add(program->name, word);
+  if (!command.empty()) program->required = false;  // The parser never sees it.
   check_values_given(line, options, rest);
 
   CLI::App parser;

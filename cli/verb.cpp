@@ -8,9 +8,9 @@ namespace copyplan::cli {
 
 std::span<const Verb> verbs() {
   static const std::vector<Verb> all{
-      plan_verb(),   crossovers_verb(), diagnose_verb(), curves_verb(), devices_verb(),
-      status_verb(), probe_verb(),      wait_verb(),     verify_verb(), doctor_verb(),
-      report_verb(), metrics_verb(),    export_verb(),   import_verb(), check_config_verb(),
+      plan_verb(),    crossovers_verb(), diagnose_verb(), run_verb(),          curves_verb(), devices_verb(),
+      status_verb(),  probe_verb(),      wait_verb(),     verify_verb(),       doctor_verb(), report_verb(),
+      metrics_verb(), export_verb(),     import_verb(),   check_config_verb(),
   };
   return all;
 }
@@ -43,6 +43,8 @@ std::span<const ExitCode> exit_codes() {
 std::string synopsis_of(const Verb& verb) {
   std::string synopsis = fmt::format("copyplan {}", verb.name);
   for (const Option& option : verb.options) {
+    if (option.is_command)
+      return fmt::format("copyplan {} [OPTIONS] -- {} [ARGS...]", verb.name, option.name);
     if (option.required)
       synopsis += fmt::format(" {}{}{}", option.name, option.value.empty() ? "" : " ", option.value);
     if (!option.required && option.is_operand()) synopsis += fmt::format(" [{}]", option.name);

@@ -17,7 +17,8 @@ struct Option {
   std::vector<std::string_view> choices;  // Offered by completion; the verb itself checks the value.
   std::string_view short_name;            // Such as "-o".
   bool required = false;
-  bool repeats = false;  // An operand that repeats takes every further word, each as it is.
+  bool repeats = false;     // An operand that repeats takes every further word, each as it is.
+  bool is_command = false;  // Its first word ends the options, so that the program's own are never taken.
 
   bool is_operand() const { return !name.starts_with('-'); }
   bool is_flag() const { return !is_operand() && value.empty(); }
@@ -54,6 +55,7 @@ std::string synopsis_of(const Verb& verb);
 Verb plan_verb();
 Verb crossovers_verb();
 Verb diagnose_verb();
+Verb run_verb();
 Verb curves_verb();
 Verb devices_verb();
 Verb status_verb();

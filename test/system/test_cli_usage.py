@@ -9,7 +9,7 @@ from cli_support import answer, made_up_export, refused, succeeded
 from harness import BIN
 
 VERBS = ["plan", "crossovers", "diagnose", "curves", "devices", "status", "probe", "wait", "verify"]
-VERBS += ["doctor", "report", "metrics", "export", "import", "check-config"]
+VERBS += ["doctor", "report", "metrics", "export", "import", "check-config", "run"]
 
 
 @pytest.fixture
@@ -81,6 +81,13 @@ def test_version(copyplan):
         ("wait --timeout soon", ["--timeout", "soon"]),
         ("verify --cases 0", ["--cases"]),
         ("verify --seed -1", ["--seed"]),
+        ("run", ["PROGRAM"]),
+        ("run --report --", ["PROGRAM"]),
+        ("run --reprot -- true", ['"--reprot"', "--report?"]),
+        ("run --threads -- true", ["--threads needs a value"]),
+        ("run --threads 0 -- true", ["--threads", '"0"']),
+        ("run --pin-budget lots -- true", ["--pin-budget", "lots"]),
+        ("run --goal speed -- true", ["--goal", "speed"]),
         ("import absent.json", ["absent.json"]),
         ("check-config absent.yaml", ["absent.yaml"]),
         ("plan 1MB --profile absent.json", ["absent.json"]),

@@ -1,0 +1,63 @@
+#include "cli/launch/counters_file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "base/error.hpp"
+
+namespace copyplan::cli {
+
+CountersFile::CountersFile() {
+  if (!create_in(secure_getenv("TMPDIR")) && !create_in("/dev/shm") && !create_in("/tmp"))
+    throw Exception{Failure::failed, "no file can be made in TMPDIR, /dev/shm or /tmp"};
+  start_remover();
+}
+
+CountersFile::~CountersFile() {
+  munmap(mapping_, sizeof(intercept::Counters));
+  unlink(path_.c_str());
+  if (remover_ > 0 && kill(remover_, SIGKILL) == 0) waitpid(remover_, nullptr, 0);
+  if (lifeline_ >= 0) close(lifeline_);
+}
+
+bool CountersFile::create_in(const char* folder) {
+  if (folder == nullptr || *folder == '\0') return false;
+  path_ = std::filesystem::absolute(folder) / "copyplan-run-XXXXXX";
+  const int file = mkostemp(path_.data(), O_CLOEXEC);
+  if (file < 0) return false;
+  // With a hole in its place, a full disk would kill the program at its first count.
+  const bool allocated = posix_fallocate(file, 0, sizeof(intercept::Counters)) == 0;
+  mapping_ =
+      allocated ? mmap(nullptr, sizeof(intercept::Counters), PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+  close(file);
+  if (mapping_ == MAP_FAILED) unlink(path_.c_str());
+  return mapping_ != MAP_FAILED;
+}
+
+void CountersFile::start_remover() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
+  // Out of the way of stdin and stdout, which may be closed now and are replaced later.
+  lifeline_ = fcntl(ends[1], F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(ends[1]);
+  if (lifeline_ >= 0) remover_ = fork();
+  if (remover_ == 0) {
+    setsid();  // Whatever kills the whole job must miss it.
+    close(lifeline_);
+    dup2(ends[0], STDIN_FILENO);
+    close(STDOUT_FILENO);
+    close(STDERR_FILENO);
+    if (char byte = 0; read(STDIN_FILENO, &byte, 1) == 0) unlink(path_.c_str());
+    _exit(0);
+  }
+  close(ends[0]);
+}
+
+}  // namespace copyplan::cli

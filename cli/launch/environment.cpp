@@ -1,0 +1,68 @@
+#include "cli/launch/environment.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <vector>
+
+#include "cli/render/output.hpp"
+
+// NOLINTBEGIN(concurrency-mt-unsafe): a verb that starts a program has one thread.
+namespace copyplan::cli {
+namespace {
+
+struct SourceVariable {
+  const char* option;
+  const char* variable;
+};
+
+constexpr auto source_variables = std::to_array<SourceVariable>(
+    {{"--socket", "COPYPLAN_SOCKET"}, {"--db", "COPYPLAN_DB"}, {"--profile", "COPYPLAN_PROFILE"}});
+
+std::vector<std::string> preloaded_libraries() {
+  std::vector<std::string> libraries;
+  const char* list = std::getenv("LD_PRELOAD");
+  for (std::string_view rest = list != nullptr ? list : ""; !rest.empty();) {
+    const std::string_view entry = rest.substr(0, rest.find_first_of(" :"));
+    if (!entry.empty()) libraries.emplace_back(entry);
+    rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+  }
+  return libraries;
+}
+
+}  // namespace
+
+void set_variable(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
+
+void restore_callers_environment() {
+  constexpr const char* note = "COPYPLAN_CALLERS_LIBRARY_PATH";  // "=VALUE", or empty if it was not set.
+  const char* saved = std::getenv(note);
+  if (saved == nullptr) return;
+  if (*saved == '=') {
+    set_variable("LD_LIBRARY_PATH", saved + 1);
+  } else {
+    unsetenv("LD_LIBRARY_PATH");
+  }
+  unsetenv(note);
+}
+
+void pass_source_on(const Arguments& arguments) {
+  for (const SourceVariable& given : source_variables) {
+    if (!arguments.has(given.option)) continue;
+    // An option wins over every variable, and holds wherever the program goes.
+    for (const SourceVariable& other : source_variables) unsetenv(other.variable);
+    set_variable(given.variable, std::filesystem::absolute(arguments.text(given.option)));
+  }
+}
+
+void add_to_preload(const std::filesystem::path& library) {
+  std::vector<std::string> libraries = preloaded_libraries();
+  const auto found = std::ranges::find_if(
+      libraries, [&](const std::filesystem::path& entry) { return entry.filename() == library.filename(); });
+  // Ours goes last, since some libraries, such as ASan's, must be first.
+  (found == libraries.end() ? libraries.emplace_back() : *found) = library;
+  set_variable("LD_PRELOAD", joined(libraries, ":"));
+}
+
+}  // namespace copyplan::cli
+// NOLINTEND(concurrency-mt-unsafe)

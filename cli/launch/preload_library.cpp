@@ -1,0 +1,79 @@
+#include "cli/launch/preload_library.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "base/error.hpp"
+
+namespace copyplan::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* preload_name = "libcopyplan-run.so";
+
+fs::path library_folder() {
+  const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  // The build tree and the wheel have it in lib/.
+  for (const fs::path& folder : {prefix / COPYPLAN_PRELOAD_FOLDER, prefix / "lib"}) {
+    if (access((folder / preload_name).c_str(), R_OK) == 0) return folder;
+  }
+  throw Exception{Failure::failed, fmt::format("{} is missing from {}", preload_name, prefix.string())};
+}
+
+// The loader splits the list at spaces and colons and expands "$LIB", and nothing escapes them.
+bool fits_in_preload(const fs::path& path) {
+  return path.is_absolute() && path.native().find_first_of(" :$") == std::string::npos;
+}
+
+// The longest-lived first: a job may start children for weeks.
+std::vector<fs::path> folders_for_links() {
+  std::vector<fs::path> folders;
+  const auto add = [&](const char* variable, const char* below) {
+    if (const char* value = secure_getenv(variable)) folders.push_back(fs::path{value} / below);
+  };
+  add("XDG_CACHE_HOME", "copyplan/preload");
+  add("HOME", ".cache/copyplan/preload");
+  add("XDG_RUNTIME_DIR", "copyplan-preload");
+  folders.emplace_back(fmt::format("/tmp/copyplan-preload-{}", geteuid()));
+  return folders;
+}
+
+// Whoever can write there chooses what the program loads.
+bool make_own_folder(const fs::path& folder) {
+  std::error_code ignored;
+  fs::create_directories(folder.parent_path(), ignored);
+  mkdir(folder.c_str(), 0755);
+  struct stat status {};
+  return lstat(folder.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+// To the whole folder, since the library looks for another beside itself.
+fs::path link_to(const fs::path& target) {
+  for (const fs::path& folder : folders_for_links()) {
+    if (!fits_in_preload(folder) || !make_own_folder(folder)) continue;
+    fs::path link = folder / fmt::format("{:016x}", fs::hash_value(target));
+    std::error_code ignored;  // An earlier run may have made it.
+    fs::create_directory_symlink(target, link, ignored);
+    if (fs::read_symlink(link, ignored) == target) return link;
+  }
+  throw Exception{Failure::failed,
+                  fmt::format("LD_PRELOAD cannot name {}, and no link to it can be made in XDG_CACHE_HOME",
+                              target.string())};
+}
+
+}  // namespace
+
+fs::path preload_library() {
+  const fs::path folder = library_folder();
+  return (fits_in_preload(folder) ? folder : link_to(folder)) / preload_name;
+}
+
+}  // namespace copyplan::cli

@@ -1,0 +1,117 @@
+#include "cli/launch/program.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <system_error>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "cli/render/output.hpp"
+
+namespace copyplan::cli {
+namespace {
+
+constexpr int cannot_execute = 126;
+constexpr int not_found = 127;
+constexpr int killed_by_signal = 128;
+
+void take_default_action(int number) {
+  sigset_t one{};
+  sigemptyset(&one);
+  sigaddset(&one, number);
+  static_cast<void>(raise(number));
+  pthread_sigmask(SIG_UNBLOCK, &one, nullptr);
+  pthread_sigmask(SIG_BLOCK, &one, nullptr);
+}
+
+bool child_missed(const siginfo_t& signal, pid_t child) {
+  // A terminal signals the whole group, except that a hang-up goes to the session's leader alone. An alarm
+  // that our caller set is ours alone, too.
+  if (signal.si_code == SI_KERNEL)
+    return signal.si_signo == SIGALRM || (signal.si_signo == SIGHUP && getsid(0) == getpid());
+  return signal.si_pid != child;
+}
+
+int forward_signals_until_exit(pid_t child, const sigset_t& signals) {
+  while (true) {
+    siginfo_t signal{};
+    const int number = sigwaitinfo(&signals, &signal);
+    if (number == SIGCHLD) {
+      if (int status = 0; waitpid(child, &status, WNOHANG) == child) return status;
+    } else if (number > 0) {
+      if (child_missed(signal, child)) kill(child, number);
+      // The shell waits for us to stop, and not for the child.
+      if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) take_default_action(number);
+    }
+  }
+}
+
+// The other end of a pipe must see it close when the program closes it.
+void give_up_stdin_and_stdout() {
+  const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+  if (nothing < 0) return;
+  dup2(nothing, STDIN_FILENO);
+  dup2(nothing, STDOUT_FILENO);
+  if (nothing > STDOUT_FILENO) close(nothing);
+}
+
+}  // namespace
+
+int become(const Command& command) {
+  Command words = command;
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  execvp(argv.front(), argv.data());
+  const int error = errno;
+  print_notice(
+      fmt::format("cannot run {}: {}", in_quotes(command.front()), std::system_category().message(error)));
+  return error == ENOENT ? not_found : cannot_execute;
+}
+
+Ending supervise(const Command& command) {
+  sigset_t all{};
+  sigset_t callers_mask{};
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &callers_mask);
+  const auto callers_action = std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, the status would be lost.
+
+  std::array<int, 2> failure{};  // Closed by a successful exec, and written to otherwise.
+  const pid_t parent = getpid();
+  const pid_t child = pipe2(failure.data(), O_CLOEXEC) == 0 ? fork() : -1;
+  if (child < 0) throw std::system_error{errno, std::system_category(), "cannot start a process"};
+  if (child == 0) {
+    // SIGKILL cannot be forwarded.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(cannot_execute);
+    static_cast<void>(std::signal(SIGCHLD, callers_action));
+    pthread_sigmask(SIG_SETMASK, &callers_mask, nullptr);
+    const int code = become(command);
+    [[maybe_unused]] const ssize_t written = write(failure[1], "", 1);
+    _exit(code);
+  }
+  close(failure[1]);
+  char byte = 0;
+  const bool started = read(failure[0], &byte, 1) == 0;
+  close(failure[0]);
+  give_up_stdin_and_stdout();
+  return {forward_signals_until_exit(child, all), started};
+}
+
+int end_likewise(Ending ending) {
+  if (!WIFSIGNALED(ending.status)) return WEXITSTATUS(ending.status);
+  const int number = WTERMSIG(ending.status);
+  prctl(PR_SET_DUMPABLE, 0);  // A core of ours would overwrite the program's.
+  static_cast<void>(std::signal(number, SIG_DFL));
+  take_default_action(number);
+  return killed_by_signal + number;  // A container's first process cannot signal itself.
+}
+
+}  // namespace copyplan::cli

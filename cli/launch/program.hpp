@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// Starting someone's program as `env` does.
+namespace copyplan::cli {
+
+using Command = std::vector<std::string>;
+
+// Replaces this process. If that fails, it says why and returns 126, or 127 if there is no such program.
+int become(const Command& command);
+
+struct Ending {
+  int status = 0;  // As from waitpid.
+  bool started = false;
+};
+
+// Runs the program as a child, which alone keeps stdin and stdout and is sent our signals. They stay blocked
+// afterwards, so that a second Ctrl-C does not cut a report short.
+Ending supervise(const Command& command);
+
+// Dies of the signal that killed the program, or returns its exit code.
+int end_likewise(Ending ending);
+
+}  // namespace copyplan::cli

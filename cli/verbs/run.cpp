@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <climits>
+#include <cstdio>
+#include <optional>
+
+#include <fmt/core.h>
+
+#include "base/parse.hpp"
+#include "cli/launch/counters_file.hpp"
+#include "cli/launch/environment.hpp"
+#include "cli/launch/obstacle.hpp"
+#include "cli/launch/preload_library.hpp"
+#include "cli/launch/program.hpp"
+#include "cli/render/output.hpp"
+#include "cli/render/run_report.hpp"
+#include "cli/verb.hpp"
+#include "planner/model/request.hpp"
+
+namespace copyplan::cli {
+namespace {
+
+void pass_limits_on(const Arguments& arguments) {
+  if (const auto threads = arguments.parsed("--threads", parse_count))
+    set_variable("COPYPLAN_THREADS", std::to_string(std::min<std::uint64_t>(*threads, INT_MAX)));
+  if (const auto budget = arguments.parsed("--pin-budget", parse_budget))
+    set_variable("COPYPLAN_PIN_BUDGET", std::to_string(*budget));
+  if (const auto goal = arguments.named<Goal>("--goal"))
+    set_variable("COPYPLAN_GOAL", std::string{name_of(*goal)});
+}
+
+// The program runs whatever goes wrong here.
+void preload_into(const std::string& program) {
+  if (const auto obstacle = obstacle_in(program)) {
+    print_notice(obstacle->reason + ", so it cannot be entered and runs as it is");
+    if (obstacle->rejects_preload) return;
+  }
+  try {
+    add_to_preload(preload_library());
+  } catch (const std::exception& error) {
+    print_notice(fmt::format("{}; the program runs as it is", error.what()));
+  }
+}
+
+int run_and_report(const Command& command, bool as_json) {
+  std::optional<CountersFile> file;
+  try {
+    set_variable(intercept::counters_variable, file.emplace().path());
+  } catch (const std::exception& error) {
+    print_notice(fmt::format("there will be no report: {}", error.what()));
+    return become(command);
+  }
+  const auto start = std::chrono::steady_clock::now();
+  const Ending ending = supervise(command);
+  const Seconds wall = std::chrono::steady_clock::now() - start;
+  const std::string report = (as_json ? run_report_json : run_report_text)(file->counters(), wall);
+  file.reset();
+  if (ending.started) static_cast<void>(std::fputs(report.c_str(), stderr));
+  return end_likewise(ending);
+}
+
+int run_program(const Arguments& arguments) {
+  const Command command = arguments.all("PROGRAM");
+  restore_callers_environment();
+  pass_limits_on(arguments);
+  pass_source_on(arguments);
+  preload_into(command.front());
+  return arguments.has("--report") ? run_and_report(command, arguments.json()) : become(command);
+}
+
+}  // namespace
+
+Verb run_verb() {
+  return {
+      .name = "run",
+      .summary = "Run any program, with its slow copies sent the fast way",
+      .description =
+          "Runs an unmodified program and its children, and carries out their large CUDA and OpenCL copies "
+          "of ordinary memory the fast way. It needs no daemon, and never probes. Input, output, signals "
+          "and the exit code are the program's; the code is 126 if it cannot be run, and 127 if it is not "
+          "found. The limits can only tighten the admin's.",
+      .options = {{.name = "PROGRAM",
+                   .help = "The program, and then its arguments.",
+                   .required = true,
+                   .repeats = true,
+                   .is_command = true},
+                  {"--report", "", "At the end, say on stderr what was rerouted, and why the rest was not."},
+                  {"--threads", "N", "Use at most N CPU threads for copying."},
+                  {"--pin-budget", "SIZE", "Pin at most this much memory for each device."},
+                  {"--goal", "GOAL", "Minimise time (the default) or cpu.", {"time", "cpu"}}},
+      .examples = {{"Speed up a model server", "copyplan run -- python serve.py"},
+                   {"See what that gains", "copyplan run --report -- python serve.py"},
+                   {"Leave most cores to the job", "copyplan run --threads 4 -- torchrun train.py"}},
+      .run = run_program,
+  };
+}
+
+}  // namespace copyplan::cli
