@@ -7,7 +7,7 @@ _copyplan_takes_value() {
 }
 
 _copyplan() {
-  local word verb='' pending='' offer='' own current=${COMP_WORDS[COMP_CWORD]}
+  local word verb='' pending='' program='' offer='' own current=${COMP_WORDS[COMP_CWORD]}
   # Bash cuts --name=value and cuda:0 into three words each.
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     if [[ $word == = ]]; then
@@ -18,12 +18,16 @@ _copyplan() {
       pending=$word
     elif [[ -z $verb && $word != -* ]]; then
       verb=$word
+    elif [[ $word != -* ]] && _copyplan_table "$verb operand" && [[ $offer == @command ]]; then
+      program=$word
     fi
   done
   [[ $current == = ]] && current=''
 
   offer=''
-  if [[ $pending ]]; then
+  if [[ $program ]]; then
+    offer=@file
+  elif [[ $pending ]]; then
     _copyplan_takes_value "$verb" "$pending"
   elif [[ $current == -* ]]; then
     [[ $verb ]] && _copyplan_table "$verb options"
@@ -38,6 +42,10 @@ _copyplan() {
     @file)
       compopt -o filenames 2>/dev/null
       mapfile -t COMPREPLY < <(compgen -f -- "$current")
+      ;;
+    @command)
+      compopt -o filenames 2>/dev/null
+      mapfile -t COMPREPLY < <(compgen -c -- "$current")
       ;;
     @device)
       # Only the prefix: listing the devices could start a driver, which a key press must not.

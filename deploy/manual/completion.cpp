@@ -14,6 +14,7 @@ std::string spaced(std::span<const std::string_view> words) {
 
 // What stands for the option's value: its choices, or one of the marks that completion.bash knows.
 std::string offer_for(const Option& option) {
+  if (option.is_command) return "@command";
   const std::string_view value = option.is_operand() ? option.name : option.value;
   if (value == "FILE" || value == "PATH") return "@file";
   if (value == "D") return "@device";

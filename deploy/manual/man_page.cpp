@@ -25,7 +25,11 @@ Results go to standard output; progress and errors go to standard error.
 These go before or after the verb.
 )";
 
-constexpr std::string_view page_closing = R"(.SH FILES
+constexpr std::string_view page_closing = R"(.PP
+Once its options are accepted,
+.B copyplan run
+ends as its program does, or with 126 if that cannot be run and 127 if it is not found.
+.SH FILES
 .TP
 .I /run/copyplan/copyplan.sock
 The socket of the system's daemon.

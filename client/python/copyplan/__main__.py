@@ -1,18 +1,31 @@
 """The `copyplan` command."""
 
+import contextlib
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from . import _bundle
+
+
+def _callers_environment() -> dict[str, str]:
+    """Python sets LC_CTYPE where it finds the C locale, and a program under `run` must not inherit that."""
+    environment = dict(os.environ)
+    with contextlib.suppress(OSError):
+        at_start = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        environment.pop("LC_CTYPE", None)
+        environment.update(entry.split("=", 1) for entry in at_start if entry.startswith("LC_CTYPE="))
+    return environment
 
 
 def main() -> NoReturn:
     # Python ignores these, and the command would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execve(_bundle.COMMAND, ["copyplan", *sys.argv[1:]], _bundle.command_environment())
+    environment = _bundle.command_environment(_callers_environment())
+    os.execve(_bundle.COMMAND, ["copyplan", *sys.argv[1:]], environment)
 
 
 if __name__ == "__main__":

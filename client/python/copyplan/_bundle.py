@@ -7,6 +7,7 @@ search path would also hand it to GPU drivers and other extensions, which may ne
 import ctypes
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from ._errors import NotReadyError, error_for
@@ -33,11 +34,14 @@ def load(path: Path) -> ctypes.CDLL:
             load(fallback)
 
 
-def command_environment() -> dict[str, str]:
-    environment = dict(os.environ)
+def command_environment(callers: Mapping[str, str] = os.environ) -> dict[str, str]:
+    environment = dict(callers)
     lacking = [str(folder) for folder in sorted(FALLBACKS.glob("*")) if not _host_has(folder.name)]
     if lacking:
-        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *lacking]))
+        theirs = callers.get("LD_LIBRARY_PATH")
+        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, [theirs, *lacking]))
+        # `copyplan run` puts it back for its program.
+        environment["COPYPLAN_CALLERS_LIBRARY_PATH"] = "" if theirs is None else f"={theirs}"
     return environment
 
 
