@@ -96,9 +96,10 @@ std::size_t width_of(std::string_view text) {
 }
 
 std::string title_of(const Device& device) {
-  constexpr auto kinds = spelled("", ", an integrated GPU", ", a CPU");
-  return fmt::format("{} ({}{})", label_of(device), device.name,
-                     kinds[static_cast<std::size_t>(device.kind)]);
+  std::string_view kind;
+  if (device.kind == DeviceKind::integrated) kind = ", an integrated GPU";
+  if (device.kind == DeviceKind::cpu) kind = ", a CPU";
+  return fmt::format("{} ({}{})", label_of(device), device.name, kind);
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {
