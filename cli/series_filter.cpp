@@ -15,7 +15,7 @@ bool matches(const SeriesFilter& filter, const SeriesKey& key) {
   const auto& named = filter.strategies;
   if (!named.empty() && std::find(named.begin(), named.end(), key.strategy) == named.end()) return false;
   // Only transfers have a direction; in other keys it is a mere default.
-  if (filter.direction && key.term != Term::transfer) return false;
+  if (filter.direction && !moves_data(key.term)) return false;
   return admits(filter.term, key.term) &&
          (filter.direction == Direction::roundtrip || admits(filter.direction, key.direction)) &&
          admits(filter.memory, key.memory) && admits(filter.layout, key.layout) &&
@@ -36,18 +36,30 @@ void prefer_default(std::vector<const Series*>& selected, Value SeriesKey::*memb
   });
 }
 
+// A value that is not listed comes last.
+template <class Value>
+std::ptrdiff_t place_in(std::initializer_list<Value> order, Value value) {
+  return std::ranges::find(order, value) - order.begin();
+}
+
 auto display_order(const SeriesKey& key) {
-  return std::tuple{key.term,
-                    key.direction,
-                    key.layout,
-                    key.memory,
-                    key.passes,
-                    key.strategy.allocation,
-                    key.strategy.transfer,
-                    key.threads,
-                    key.piece_bytes,
-                    key.allocator,
-                    key.wait};
+  return std::tuple{
+      place_in(
+          {Term::transfer, Term::copy_and_read, Term::allocate, Term::release, Term::warmup, Term::cpu_read},
+          key.term),
+      key.direction != Direction::h2d,
+      place_in({Layout::contiguous, Layout::rows, Layout::wide_rows, Layout::odd_rows, Layout::pitched_rows,
+                Layout::pieces},
+               key.layout),
+      place_in({Memory::pageable, Memory::warm, Memory::fresh, Memory::file, Memory::any}, key.memory),
+      key.passes,
+      std::ranges::find(allocations, key.strategy.allocation, &AllocationTraits::allocation) -
+          allocations.begin(),
+      std::ranges::find(catalogue_rows, key.strategy, &CatalogueEntry::strategy) - catalogue_rows.begin(),
+      key.threads,
+      key.piece_bytes,
+      key.allocator != Allocator::driver,
+      key.wait != Wait::spin};
 }
 
 }  // namespace
@@ -59,6 +71,9 @@ std::vector<const Series*> select_series(const Profile& profile, const SeriesFil
   }
   if (!filter.variants) {
     const bool per_strategy = !filter.strategies.empty();
+    // A download with a read is a variant of the transfer, unlike the other terms.
+    if (!filter.term)
+      std::erase_if(selected, [](const Series* series) { return series->key.term == Term::copy_and_read; });
     prefer_default(selected, &SeriesKey::layout, per_strategy);
     prefer_default(selected, &SeriesKey::memory, per_strategy);
     prefer_default(selected, &SeriesKey::passes, per_strategy);

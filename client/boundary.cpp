@@ -29,7 +29,8 @@ static_assert(numbered<Memory>({{COPYPLAN_MEMORY_PAGEABLE, "pageable"},
                                 {COPYPLAN_MEMORY_FRESH, "fresh"},
                                 {COPYPLAN_MEMORY_FILE, "file"},
                                 {COPYPLAN_MEMORY_PINNED, "pinned"},
-                                {COPYPLAN_MEMORY_ANY, "any"}}));
+                                {COPYPLAN_MEMORY_ANY, "any"},
+                                {COPYPLAN_MEMORY_WARM, "warm"}}));
 static_assert(numbered<Goal>({{COPYPLAN_GOAL_TIME, "time"}, {COPYPLAN_GOAL_CPU, "cpu"}}));
 static_assert(numbered<Allocation>({{COPYPLAN_ALLOCATION_PAGEABLE, "pageable"},
                                     {COPYPLAN_ALLOCATION_REGISTERED, "registered"},

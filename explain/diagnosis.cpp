@@ -48,7 +48,7 @@ Seconds fastest_transfer(const Profile& profile, const Diagnosis& diagnosis) {
   const ServedProfile unlimited{.profile = profile};
   PlanRequest request = without_limits(diagnosis.plan.request);
   Seconds fastest = diagnosis.expected.transfer;
-  for (const Memory memory : {Memory::pageable, Memory::pinned}) {
+  for (const Memory memory : {Memory::pageable, Memory::warm, Memory::pinned}) {
     request.memory = memory;
     for (const CostedChoice& candidate : cost_candidates(unlimited, request))
       fastest = std::min(fastest, candidate.transfer);

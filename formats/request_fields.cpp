@@ -109,8 +109,8 @@ constexpr std::array request_table{
         "direction", "h2d (upload, the default), d2h (download) or roundtrip."),
     row<&PlanRequest::memory, memory_syntax, Written::always>(
         "memory",
-        "What you have: pageable (ordinary memory, the default), fresh (never touched), file (mapped) or "
-        "pinned. With any, you will allocate as told."),
+        "What you have: pageable (ordinary memory, the default), warm (just written or used), fresh (never "
+        "touched), file (mapped) or pinned. With any, you will allocate as told."),
     row<&PlanRequest::reuse, count_syntax, Written::always>("reuse", "Transfers per buffer. By default 1."),
     row<&PlanRequest::rows, count_syntax>("rows", "The payload is a rectangle of N rows."),
     row<&PlanRequest::pitch, size_syntax>("pitch", "Bytes from one row's start to the next on the host."),

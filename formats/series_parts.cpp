@@ -44,7 +44,7 @@ std::optional<SeriesKey> read_series_key(const Field& field) {
   if ((key.layout == Layout::contiguous) != (key.piece_bytes == 0)) {
     field.refuse("\"layout\" and \"piece_bytes\" go together");
   }
-  if (key.term == Term::transfer && uses_staging(key.strategy) && key.threads == 0) {
+  if (moves_data(key.term) && uses_staging(key.strategy) && key.threads == 0) {
     field.refuse("a series of the staging engine needs \"threads\"");
   }
   return key;
@@ -73,8 +73,7 @@ std::optional<Point> read_point(const Field& field, Term term) {
     if (!routine) return std::nullopt;
     point.routine = *routine;
   }
-  if (term == Term::transfer && point.timing.seconds < Seconds{1e-12})
-    field.refuse("a transfer must take time");
+  if (moves_data(term) && point.timing.seconds < Seconds{1e-12}) field.refuse("a transfer must take time");
   if (point.timing.low > point.timing.seconds || point.timing.seconds > point.timing.high) {
     field.refuse("the time lies outside its own interval");
   }

@@ -39,6 +39,16 @@ std::string unmeasured_note(const StrategySet& strategies) {
       "The profile lacks curves for {}, which might be better: re-probe with `copyplan probe`.", names);
 }
 
+std::string warm_note(const Profile& profile, const PlanRequest& request, const StrategySet& strategies) {
+  if (request.memory != Memory::warm) return {};
+  if (!has_warm_curves(profile)) {
+    return "The profile has no curves for warm data, so these are the times of cold data. `copyplan probe` "
+           "measures both.";
+  }
+  if (strategies.widths.empty()) return {};
+  return "Rows and pieces are measured only on cold data, so warm ones may be faster.";
+}
+
 std::string reach_note(const Profile& profile) {
   const auto reach = cut_short_at(profile);
   if (!reach) return {};
@@ -67,8 +77,9 @@ std::string numa_note(const Profile& profile) {
 std::vector<std::string> standing_notes(const ServedProfile& served, const PlanRequest& request,
                                         const StrategySet& strategies) {
   const Profile& profile = served.profile;
-  std::vector<std::string> notes{basis_note(served), kind_note(profile.device, request),
-                                 unmeasured_note(strategies), reach_note(profile), numa_note(profile)};
+  std::vector<std::string> notes{basis_note(served),          kind_note(profile.device, request),
+                                 unmeasured_note(strategies), warm_note(profile, request, strategies),
+                                 reach_note(profile),         numa_note(profile)};
   if (!profile.disturbance.empty()) {
     notes.push_back(fmt::format("The probe was disturbed, so its figures may be off: {}.",
                                 printable(profile.disturbance)));

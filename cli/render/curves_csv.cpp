@@ -32,7 +32,7 @@ std::string curves_csv(const Device& device, std::span<const Series* const> sele
     const CurveSummary summary = summarise(series->curve);
     const std::string start = fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}", label_of(device),
                                           csv_text(device.name), name_of(key.term), pair_name(key.strategy),
-                                          key.term == Term::transfer ? name_of(key.direction) : "",
+                                          moves_data(key.term) ? name_of(key.direction) : "",
                                           name_of(key.memory), name_of(key.layout), key.piece_bytes,
                                           key.threads, key.passes, name_of(key.allocator), name_of(key.wait));
     for (const Point& point : series->curve.points()) {

@@ -15,12 +15,28 @@ std::string describe_way(Direction direction, const Device& device) {
   return "host to " + title_of(device) + (direction == Direction::roundtrip ? " and back" : "");
 }
 
+std::string_view words_for(Memory memory) {
+  switch (memory) {
+    case Memory::pageable:
+      break;
+    case Memory::warm:
+      return "memory in the CPU's cache";
+    case Memory::fresh:
+      return "untouched memory";
+    case Memory::file:
+      return "a mapped file";
+    case Memory::pinned:
+      return "pinned memory";
+    case Memory::any:
+      return "memory allocated as advised";
+  }
+  return "ordinary memory";
+}
+
 std::string describe_memory(const PlanRequest& request) {
-  constexpr auto kinds = spelled("ordinary memory", "untouched memory", "a mapped file", "pinned memory",
-                                 "memory allocated as advised");
-  constexpr auto prepositions = spelled("from", "into", "in");
-  return fmt::format("{} {}", prepositions[static_cast<std::size_t>(request.direction)],
-                     kinds[static_cast<std::size_t>(request.memory)]);
+  const std::string_view one_way = request.direction == Direction::h2d ? "from" : "into";
+  return fmt::format("{} {}", request.direction == Direction::roundtrip ? "in" : one_way,
+                     words_for(request.memory));
 }
 
 std::string times(double count) { return count == 1 ? "once" : fmt::format("{:g} times", count); }

@@ -22,8 +22,9 @@ using Selection = std::vector<const Series*>;
 constexpr std::size_t few_series = 4;
 
 const std::vector<std::string_view>& measured_memories() {
-  static const std::vector<std::string_view> names{name_of(Memory::pageable), name_of(Memory::fresh),
-                                                   name_of(Memory::file), name_of(Memory::any)};
+  static const std::vector<std::string_view> names{name_of(Memory::pageable), name_of(Memory::warm),
+                                                   name_of(Memory::fresh), name_of(Memory::file),
+                                                   name_of(Memory::any)};
   return names;
 }
 
@@ -63,7 +64,7 @@ Json curve_to_json(const Series& series) {
   }
   Json curve = series_key_to_json(key);
   curve["term"] = name_of(key.term);
-  if (key.term == Term::transfer) curve["direction"] = name_of(key.direction);
+  if (moves_data(key.term)) curve["direction"] = name_of(key.direction);
   curve["fixed_overhead_seconds"] = summary.fixed_overhead.count();
   curve["peak_bytes_per_second"] = summary.peak_bytes_per_second;
   curve["half_peak_bytes"] = summary.half_peak_bytes;
@@ -204,10 +205,10 @@ Verb curves_verb() {
                    .help = "Only this, such as pinned/copy. Repeat it, or list several with commas.",
                    .choices = strategy_choices(),
                    .repeats = true},
-                  {"--term", "TERM", "Only transfer, allocate, release, warmup or cpu_read.",
+                  {"--term", "TERM", "Only transfer, allocate, release, warmup, cpu_read or copy_and_read.",
                    choices_of<Term>()},
                   {"--direction", "DIR", "Only transfers that go h2d or d2h.", {"h2d", "d2h"}},
-                  {"--memory", "KIND", "Only pageable, fresh, file or any.", measured_memories()},
+                  {"--memory", "KIND", "Only pageable, warm, fresh, file or any.", measured_memories()},
                   {"--layout", "LAYOUT",
                    "Only contiguous, rows, wide_rows, odd_rows, pitched_rows or pieces.",
                    choices_of<Layout>()},

@@ -52,7 +52,8 @@ enum {
   COPYPLAN_MEMORY_FRESH = 1, /* Never touched. */
   COPYPLAN_MEMORY_FILE = 2,  /* A mapped file. */
   COPYPLAN_MEMORY_PINNED = 3,
-  COPYPLAN_MEMORY_ANY = 4 /* The caller will allocate as told. */
+  COPYPLAN_MEMORY_ANY = 4, /* The caller will allocate as told. */
+  COPYPLAN_MEMORY_WARM = 5 /* Ordinary memory that the calling thread has just written or used. */
 };
 
 typedef int32_t copyplan_goal;

@@ -21,7 +21,14 @@ bool does_as_well(const CostedChoice& fewer, const CostedChoice& chosen, double 
   return unsteadiness_of(fewer.timing) <= unsteadiness_of(chosen.timing) + worth_more_threads;
 }
 
+Timing warm_transfer_of(const Leg& leg, Bytes size, CurveReader& reader) {
+  const Timing warm = leg.warm.with_cache->at(size);
+  if (leg.warm.cold == leg.contiguous) return warm;
+  return reader.at(*leg.contiguous, size) * (warm.seconds / leg.warm.cold->at(size).seconds);
+}
+
 Timing transfer_of(const Leg& leg, const Extent& extent, CurveReader& reader) {
+  if (leg.warm.covers(extent.bytes)) return warm_transfer_of(leg, extent.bytes, reader);
   if (leg.link != nullptr && !leg.contiguous->covers(extent.bytes)) {
     const Timing staged = reader.at(*leg.contiguous, extent.bytes);
     return staged * std::max(1.0, leg.link->at(extent.bytes).seconds / staged.seconds);
@@ -46,11 +53,30 @@ Timing first_touch_of(const Leg& leg, const Extent& extent, CurveReader& reader)
   return excess_over(first, later);
 }
 
+// The first pass finds what the download left in the cache, and the later ones what the first left.
+Timing cpu_read_of(const Setting& setting, Bytes size, double passes, CurveReader& reader) {
+  const CacheCurves& then_read = setting.legs.back().then_read;
+  if (!then_read.covers(size)) return setting.cpu_read.at(reader, size, passes);
+  const Timing cold = setting.cpu_read.at(reader, size, 1);
+  const Timing measured = excess_over(then_read.with_cache->at(size), then_read.cold->at(size));
+  // A small read is less than the noise between two curves, which must not make it dearer than a cold one.
+  const Timing first = measured.seconds < cold.seconds ? measured : cold;
+  if (passes <= 1) return first * passes;
+  return first + excess_over(setting.cpu_read.at(reader, size, passes), cold);
+}
+
+// The curve whose chunk size and routine were tuned for the most similar use.
+const Curve& tuned_curve(const Leg& leg, const Extent& extent, bool single_use) {
+  if (leg.contiguous == nullptr) return leg.shaped.base.nearest(extent);
+  if (single_use && leg.first_use != nullptr) return *leg.first_use;
+  for (const CacheCurves& cache : {leg.then_read, leg.warm}) {
+    if (cache.covers(extent.bytes) && cache.cold == leg.contiguous) return *cache.with_cache;
+  }
+  return *leg.contiguous;
+}
+
 void tune(Choice& choice, const Leg& leg, const Extent& extent, bool single_use) {
-  const Curve& curve = leg.contiguous == nullptr                ? leg.shaped.base.nearest(extent)
-                       : single_use && leg.first_use != nullptr ? *leg.first_use
-                                                                : *leg.contiguous;
-  const Point& point = curve.nearest(extent.bytes);
+  const Point& point = tuned_curve(leg, extent, single_use).nearest(extent.bytes);
   choice.chunk_bytes = point.chunk_bytes;
   choice.routine = point.routine;
 }
@@ -87,7 +113,7 @@ Cost CostModel::cost_of(const EligibleStrategy& option, const Setting& setting, 
   }
   for (const Curve* curve : setting.setup) setup = setup + reader.at(*curve, extent.host_span);
   const Timing cpu_read = setting.cpu_read.one != nullptr
-                              ? setting.cpu_read.at(reader, extent.bytes, *request_.cpu_passes)
+                              ? cpu_read_of(setting, extent.bytes, *request_.cpu_passes, reader)
                               : Timing{};
 
   const Timing running = transfer + kernel + cpu_read;

@@ -33,6 +33,15 @@ struct PassCurves {
   Timing at(CurveReader& reader, Bytes size, double passes) const;
 };
 
+// A transfer that was measured once more, to see what the CPU's cache changes, and only at sizes where it
+// can.
+struct CacheCurves {
+  const Curve* with_cache = nullptr;
+  const Curve* cold = nullptr;  // The plain series of the same thread count, which may not be the setting's.
+
+  bool covers(Bytes size) const { return with_cache != nullptr && with_cache->covers(size); }
+};
+
 // One layout of one strategy, measured at several widths.
 struct WidthCurves {
   struct Entry {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "planner/overlap_advice.hpp"
 
@@ -95,6 +96,27 @@ void SettingBuilder::add_first_use(Leg& leg, const SeriesKey& key) {
   leg.later_use = need(first);
 }
 
+// Few thread counts have such series, so the others borrow the nearest. One thread is a case of its own, as
+// it alone works wholly in the caller's cache. An older profile has none, and then the cold curves answer.
+CacheCurves SettingBuilder::find_cache_curves(const SeriesKey& cold, Term term, Memory memory) {
+  const auto distance = [&](const Series& series) {
+    return std::pair{(series.key.threads == 1) != (cold.threads == 1),
+                     std::abs(series.key.threads - cold.threads)};
+  };
+  SeriesKey key{.term = term, .strategy = cold.strategy, .direction = cold.direction, .memory = memory};
+  const Series* nearest = nullptr;
+  for (const Series& series : profile_.series) {
+    key.threads = series.key.threads;
+    if (series.key == key && (nearest == nullptr || distance(series) < distance(*nearest))) nearest = &series;
+  }
+  if (nearest == nullptr) return {};
+  const Curve* plain = profile_.find(
+      {.strategy = cold.strategy, .direction = cold.direction, .threads = nearest->key.threads});
+  if (plain == nullptr) return {};
+  curves_.insert(curves_.end(), {&nearest->curve, plain});
+  return {&nearest->curve, plain};
+}
+
 Leg SettingBuilder::need_leg(Direction direction) {
   const Strategy strategy = strategy_for_leg(choice_.strategy, direction);
   const SeriesKey key{.strategy = traits(strategy).measured_as,
@@ -113,6 +135,9 @@ Leg SettingBuilder::need_leg(Direction direction) {
     leg.contiguous = need(key);
     if (uses_staging(strategy) && leg.contiguous != nullptr)
       leg.link = link_behind(*leg.contiguous, profile_, direction);
+    if (request_.memory == Memory::warm) leg.warm = find_cache_curves(key, Term::transfer, Memory::warm);
+    if (direction == Direction::d2h && request_.cpu_passes > 0)
+      leg.then_read = find_cache_curves(key, Term::copy_and_read, Memory::pageable);
   } else {
     leg.shaped = need_shape(key);
   }

@@ -24,6 +24,7 @@ class SettingBuilder {
   WidthCurves widths_of(SeriesKey key, Layout layout);
   ShapeCurves need_shape(const SeriesKey& key);
   void add_first_use(Leg& leg, const SeriesKey& key);
+  CacheCurves find_cache_curves(const SeriesKey& cold, Term term, Memory memory);
   Leg need_leg(Direction direction);
   std::vector<const Curve*> need_setup();
   Seconds need_warmup();

@@ -27,6 +27,9 @@ struct Leg {
   const Curve* first_use = nullptr;
   const Curve* later_use = nullptr;
 
+  CacheCurves warm;
+  CacheCurves then_read;  // Of a download that the CPU reads afterwards.
+
   const Overlap* overlap = nullptr;
 };
 

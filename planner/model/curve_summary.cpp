@@ -55,8 +55,9 @@ CurveSummary summarise(const Curve& curve) {
 
 std::string describe(const SeriesKey& key) {
   std::string text;
-  if (key.term == Term::transfer) {
+  if (moves_data(key.term)) {
     text = fmt::format("{} {}", name_of(key.strategy), name_of(key.direction));
+    if (key.term == Term::copy_and_read) text += " and a read";
   } else {
     text = fmt::format("{} {}", name_of(key.term),
                        key.term == Term::warmup ? name_of(key.strategy) : name_of(key.strategy.allocation));

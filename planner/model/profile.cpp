@@ -16,6 +16,11 @@ const Unavailable* Profile::why_unavailable(Strategy strategy) const {
   return nullptr;
 }
 
+bool has_warm_curves(const Profile& profile) {
+  return std::ranges::any_of(profile.series,
+                             [](const Series& one) { return one.key.memory == Memory::warm; });
+}
+
 std::optional<Bytes> cut_short_at(const Profile& profile) {
   const Curve* plain = profile.find({.strategy = pageable_copy, .direction = Direction::h2d});
   if (plain == nullptr || plain->covers(MiB)) return std::nullopt;

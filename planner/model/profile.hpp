@@ -14,10 +14,13 @@ enum class Effort { quick, normal, thorough };
 constexpr auto names_of(Effort /*tag*/) { return spelled("quick", "normal", "thorough"); }
 
 // What a series times. docs/measuring.md lists the series of a profile.
-enum class Term { transfer, allocate, release, warmup, cpu_read };
+enum class Term { transfer, allocate, release, warmup, cpu_read, copy_and_read };
 constexpr auto names_of(Term /*tag*/) {
-  return spelled("transfer", "allocate", "release", "warmup", "cpu_read");
+  return spelled("transfer", "allocate", "release", "warmup", "cpu_read", "copy_and_read");
 }
+
+// Whether a series of this term runs its strategy, in its direction.
+constexpr bool moves_data(Term term) { return term == Term::transfer || term == Term::copy_and_read; }
 
 // How a series' payload lies in memory, in rows or pieces of piece_bytes each.
 enum class Layout {
@@ -41,7 +44,7 @@ struct SeriesKey {
   Term term = Term::transfer;
   Strategy strategy;                     // Where only the allocation matters, its transfer is copy.
   Direction direction = Direction::h2d;  // Never roundtrip.
-  Memory memory = Memory::pageable;      // Or fresh, or file; any for registering what malloc gave.
+  Memory memory = Memory::pageable;      // Or fresh, file or warm; any for registering what malloc gave.
   Layout layout = Layout::contiguous;
   Bytes piece_bytes = 0;
   int threads = 0;
@@ -85,6 +88,9 @@ struct Profile {
 
 // Where the plain upload's curve ends, if that is at sizes that show the overhead and nothing of the rate.
 std::optional<Bytes> cut_short_at(const Profile& profile);
+
+// Profiles of version 1 do not.
+bool has_warm_curves(const Profile& profile);
 
 enum class Basis { measured, extrapolated, stale, imported };
 constexpr auto names_of(Basis /*tag*/) { return spelled("measured", "extrapolated", "stale", "imported"); }

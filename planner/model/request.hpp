@@ -8,9 +8,12 @@
 
 namespace copyplan {
 
-// What the caller has. With `any`, the caller will allocate as told.
-enum class Memory { pageable, fresh, file, pinned, any };
-constexpr auto names_of(Memory /*tag*/) { return spelled("pageable", "fresh", "file", "pinned", "any"); }
+// What the caller has. With `any`, the caller will allocate as told. Warm memory is ordinary memory that the
+// calling thread has just written or used, so that it is in the CPU's cache.
+enum class Memory { pageable, fresh, file, pinned, any, warm };
+constexpr auto names_of(Memory /*tag*/) {
+  return spelled("pageable", "fresh", "file", "pinned", "any", "warm");
+}
 
 enum class Goal { time, cpu };
 constexpr auto names_of(Goal /*tag*/) { return spelled("time", "cpu"); }

@@ -141,7 +141,8 @@ Distribution distribution_of(std::vector<double> values) {
 
 bool is_plain_copy(const PlanRequest& request) {
   return !request.rows && !request.pieces && !request.gpu_passes && !request.cpu_passes && !request.compute &&
-         request.goal == Goal::time && request.memory != Memory::fresh && request.memory != Memory::file;
+         request.goal == Goal::time && request.memory != Memory::fresh && request.memory != Memory::file &&
+         request.memory != Memory::warm;
 }
 
 Timing predicted_for(const CostedChoice& candidate, const PlanRequest& request) {

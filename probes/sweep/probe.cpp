@@ -75,7 +75,7 @@ void collect(Profile& profile, ProbeBackend& backend, const Sweep& sweep) {
   profile.series = sweep.series();
   profile.unavailable = list_unavailable(backend, sweep, profile.series);
   std::erase_if(profile.series, [&](const Series& one) {
-    return one.key.term == Term::transfer && profile.why_unavailable(one.key.strategy);
+    return moves_data(one.key.term) && profile.why_unavailable(one.key.strategy);
   });
 }
 
@@ -109,7 +109,7 @@ Profile probe_backend(std::shared_ptr<ProbeBackend> backend, const Device& devic
 
   const auto visiting = [&](const SeriesKey& key, Bytes size) {
     if (!monitor.due()) return;
-    const bool moving = key.term == Term::transfer;
+    const bool moving = moves_data(key.term);
     monitor.report(fmt::format("{} {}, {}", moving ? name_of(key.strategy) : name_of(key.strategy.allocation),
                                moving ? name_of(key.direction) : name_of(key.term), format_size(size)));
   };

@@ -1,6 +1,9 @@
 #include "probes/sweep/probe_plan.hpp"
 
 #include <algorithm>
+#include <bit>
+
+#include "transfer/host/topology.hpp"
 
 namespace copyplan {
 namespace {
@@ -27,7 +30,9 @@ TimedTransfer transfer_of(const SeriesKey& key, const Point& point) {
   return {{key.strategy, key.threads, point.chunk_bytes, point.routine, key.allocator, key.wait},
           key.direction,
           Shape::of(key.layout, key.piece_bytes, point.bytes),
-          static_cast<double>(key.passes)};
+          static_cast<double>(key.passes),
+          key.term == Term::copy_and_read ? 1.0 : 0.0,
+          key.memory == Memory::warm};
 }
 
 // Drivers leave part of pinning to the first copy, and a buffer that has been used costs more to release.
@@ -65,8 +70,15 @@ Observation time_allocation(Harness& harness, const Choice& choice, Memory has, 
 // In-place buffers are made anew for each visit, and managed memory must stay small.
 constexpr Bytes largest_in_place = 64 * MiB;
 constexpr Bytes largest_shaped = 64 * MiB;
+constexpr Bytes largest_cached = 64 * MiB;
 constexpr Bytes most_rows = 1024 * KiB;
 constexpr Bytes most_pieces = 64 * KiB;
+
+// Of a buffer a few times the last-level cache, too little stays there to matter.
+Bytes reach_of_cache() {
+  const Bytes cache = Topology{}.cache_bytes();
+  return cache == 0 ? largest_cached : std::min(std::bit_floor(4 * cache), largest_cached);
+}
 
 }  // namespace
 
@@ -92,7 +104,8 @@ Experiment ProbePlan::transfers(const SeriesKey& key, std::vector<Bytes> sizes, 
       return size < std::min(least_size_for(key.threads), kept);
     });
   }
-  const bool core = key.layout == Layout::contiguous && key.memory == Memory::pageable && key.passes == 0;
+  const bool core = key.term == Term::transfer && key.layout == Layout::contiguous &&
+                    key.memory == Memory::pageable && key.passes == 0;
   return {key, std::move(sizes), limits, core, [&harness = harness_, key](const Point& point) -> Runner {
             return [&harness, key, copy = transfer_of(key, point)](bool check) -> Observation {
               const Bytes span = copy.shape.host_span();
@@ -179,6 +192,29 @@ void ProbePlan::add_first_touches(List& list, Direction direction) const {
             transfers({.strategy = strategy, .direction = direction, .memory = memory, .threads = threads},
                       from_one_byte(effort_.size_step, largest), effort_.special));
       }
+    }
+  }
+}
+
+void ProbePlan::add_cache_effects(List& list, Direction direction) const {
+  const Bytes reach = std::min(reach_of_cache(), harness_.largest_special());
+  for (const CatalogueEntry& entry : catalogue()) {
+    const Strategy strategy = entry.strategy;
+    if (entry.role != Role::contiguous || !entry.goes(direction) || !runs(strategy)) continue;
+    const auto sizes = from_one_byte(
+        effort_.size_step, std::min({reach, harness_.largest(strategy.allocation), entry.largest_bytes}));
+    for (const int threads : thread_counts(strategy, {1, 4, 12})) {
+      const auto add = [&](Term term, Memory memory) {
+        list.push_back(transfers({.term = term,
+                                  .strategy = strategy,
+                                  .direction = direction,
+                                  .memory = memory,
+                                  .threads = threads},
+                                 sizes, effort_.special));
+      };
+      // Where the device moves the bytes by itself, the cache changes little.
+      if (!entry.page_locked) add(Term::transfer, Memory::warm);
+      if (direction == Direction::d2h) add(Term::copy_and_read, Memory::pageable);
     }
   }
 }
@@ -276,6 +312,7 @@ std::vector<Experiment> ProbePlan::experiments() const {
   for (const Direction direction : both_directions) {
     add_copies(list, direction);
     add_first_touches(list, direction);
+    add_cache_effects(list, direction);
     add_kernels(list, direction);
     add_shapes(list, direction);
   }

@@ -22,6 +22,7 @@ class ProbePlan {
 
   void add_copies(List& list, Direction direction) const;
   void add_first_touches(List& list, Direction direction) const;
+  void add_cache_effects(List& list, Direction direction) const;
   void add_kernels(List& list, Direction direction) const;
   void add_shapes(List& list, Direction direction) const;
   void add_allocations(List& list) const;

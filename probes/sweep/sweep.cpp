@@ -283,7 +283,7 @@ void Sweep::visit(SeriesState& series, Bytes size, bool late) {
   }
 
   observer_.visiting(experiment.key, size);
-  if (first && experiment.key.term == Term::transfer && uses_staging(experiment.key.strategy)) {
+  if (first && moves_data(experiment.key.term) && uses_staging(experiment.key.strategy)) {
     choose_setting(experiment, state, place == series.points.begin() ? nullptr : &std::prev(place)->second,
                    expected, late);
   }

@@ -59,6 +59,21 @@ void for_each_pass(double passes, Bytes size, Pass pass) {
   }
 }
 
+void read_passes(std::span<const std::byte> memory, double passes) {
+  for_each_pass(passes, memory.size(), [&](Bytes size) {
+    // Wide loads, as a vectorised loop of an application would make.
+    using Words = std::uint64_t __attribute__((vector_size(64)));
+    Words sums{};
+    for (Bytes at = 0; at + sizeof(Words) <= size; at += sizeof(Words)) {
+      Words words;
+      std::memcpy(&words, &memory[at], sizeof words);
+      sums += words;
+    }
+    sums[0] += static_cast<std::uint64_t>(memory[size - 1]);
+    asm volatile("" : : "m"(sums) : "memory");
+  });
+}
+
 }  // namespace
 
 Harness::Harness(std::shared_ptr<ProbeBackend> backend, const ProbeSettings& settings, Bytes wanted)
@@ -173,6 +188,7 @@ Sample Harness::transfer(const TimedTransfer& copy, std::byte* host, bool check,
   const bool kernel_first = copy.gpu_passes > 0 && copy.direction == Direction::d2h;
   const bool kernel_last = copy.gpu_passes > 0 && copy.direction == Direction::h2d;
 
+  if (copy.warm) rewrite({host, copy.shape.host_span()});
   const Stopwatch watch;
   if (beside.start) beside.start();
   if (kernel_first) run_kernel(copy, {device_memory()});
@@ -183,6 +199,7 @@ Sample Harness::transfer(const TimedTransfer& copy, std::byte* host, bool check,
   if (kernel_last) run_kernel(copy, {device_memory()});
   if (kernel_last || !drained) backend_->finish(on, copy.choice.wait);
   if (beside.finish) beside.finish();
+  read_passes({host, copy.shape.bytes}, copy.cpu_passes);
   const bool woke_threads = copy.choice.threads > 1 && copy.shape.bytes > copy.choice.chunk_bytes;
   const Sample sample = watch.stop(woke_threads ? threads_fall_asleep : Seconds{});
 
@@ -223,20 +240,7 @@ Sample Harness::work_in_place(const TimedTransfer& copy, SharedBuffer& buffer, b
 }
 
 Sample read_on_cpu(std::span<const std::byte> memory, double passes) {
-  return timed([&] {
-    for_each_pass(passes, memory.size(), [&](Bytes size) {
-      // Wide loads, as a vectorised loop of an application would make.
-      using Words = std::uint64_t __attribute__((vector_size(64)));
-      Words sums{};
-      for (Bytes at = 0; at + sizeof(Words) <= size; at += sizeof(Words)) {
-        Words words;
-        std::memcpy(&words, &memory[at], sizeof words);
-        sums += words;
-      }
-      sums[0] += static_cast<std::uint64_t>(memory[size - 1]);
-      asm volatile("" : : "m"(sums) : "memory");
-    });
-  });
+  return timed([&] { read_passes(memory, passes); });
 }
 
 }  // namespace copyplan

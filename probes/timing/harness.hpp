@@ -52,7 +52,7 @@ class Harness {
   // throws is no Exception, so it ends the job.
   void require_alive_after(Strategy failed, std::string_view reason);
 
-  // What the caller has: nothing for Memory::any. Pageable and pinned memory come from the pools.
+  // What the caller has: nothing for Memory::any. Pageable, warm and pinned memory come from the pools.
   BufferMemory source(Memory memory, Direction direction, Bytes span);
   // Memory that is ready for a strategy of this allocation.
   std::byte* pooled(Allocation allocation, Bytes span) { return pools_.next(allocation, span); }

@@ -115,6 +115,12 @@ void evict([[maybe_unused]] std::span<const std::byte> memory) {
 #endif
 }
 
+// Line by line, since a large memset would stream past the cache.
+void rewrite(std::span<std::byte> memory) {
+  volatile std::byte* const data = memory.data();
+  for (Bytes at = 0, size = memory.size(); at < size; at += 64) data[at] = data[at];
+}
+
 void settle_heap(Bytes size) {
   if (size >= always_mapped) {
     malloc_trim(0);

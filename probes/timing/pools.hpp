@@ -53,6 +53,9 @@ class Pools {
 // Pushes memory out of the caches, for buffers that cannot be rotated.
 void evict(std::span<const std::byte> memory);
 
+// Brings memory into this core's cache as writing it does, and keeps its contents.
+void rewrite(std::span<std::byte> memory);
+
 // From here up glibc's malloc maps new pages each time, unless that much happens to lie free in the heap.
 inline constexpr Bytes always_mapped = 32 * MiB;
 

@@ -32,6 +32,8 @@ struct TimedTransfer {
   Direction direction = Direction::h2d;  // Never roundtrip.
   Shape shape;
   double gpu_passes = 0;  // Of a kernel that reads an upload, or writes a download.
+  double cpu_passes = 0;  // Of the calling thread, which reads the host's buffer afterwards.
+  bool warm = false;      // The calling thread writes the host's buffer beforehand, untimed.
 };
 
 }  // namespace copyplan

@@ -74,12 +74,23 @@ class CandidateRunner {
     harness_.prepare(memory, choice_, direction, shape_.host_span());
   }
 
+  const Curve* tuned_curve(Direction leg) const {
+    const SeriesKey cold{.strategy = choice_.strategy, .direction = leg, .threads = choice_.threads};
+    SeriesKey cached = cold;
+    if (request_.cpu_passes > 0 && leg == Direction::d2h) {
+      cached.term = Term::copy_and_read;
+    } else if (request_.memory == Memory::warm) {
+      cached.memory = Memory::warm;
+    }
+    const Curve* curve = profile_.find(cached);
+    return curve && curve->covers(shape_.bytes) ? curve : profile_.find(cold);
+  }
+
   // A plan states the setting of its first transfer. The library looks up that of each, and so does this.
   Choice choice_for(Direction leg, bool first) const {
     Choice choice = choice_;
     choice.strategy = strategy_for_leg(choice.strategy, leg);
-    const Curve* curve =
-        profile_.find({.strategy = choice.strategy, .direction = leg, .threads = choice.threads});
+    const Curve* curve = tuned_curve(leg);
     if (choice.strategy == pageable_staged && curve && (!first || leg != legs().front())) {
       choice.chunk_bytes = curve->nearest(shape_.bytes).chunk_bytes;
       choice.routine = curve->nearest(shape_.bytes).routine;
@@ -90,16 +101,16 @@ class CandidateRunner {
   Sample use(BufferMemory& memory, Direction leg, bool first, bool check) {
     TimedTransfer copy{choice_for(leg, first), leg, shape_, request_.gpu_passes.value_or(0)};
     if (request_.gpu_passes && leg != legs().front()) copy.gpu_passes = 1;
+    if (leg == legs().back()) copy.cpu_passes = request_.cpu_passes.value_or(0);
+    copy.warm = request_.memory == Memory::warm;
     // Later transfers rotate through memory of the same kind, which keeps them out of cache.
     std::byte* host = first || memory.shared
                           ? memory.data
                           : harness_.pooled(choice_.strategy.allocation, shape_.host_span());
-    Sample sample = memory.shared ? harness_.work_in_place(copy, *memory.shared, check)
-                                  : harness_.transfer(copy, host, check, harness_.stream(), compute_);
-    if (memory.shared) host = memory.shared->data();
-    if (request_.cpu_passes && leg == legs().back())
-      sample = sample + read_on_cpu({host, shape_.bytes}, *request_.cpu_passes);
-    return sample;
+    if (!memory.shared) return harness_.transfer(copy, host, check, harness_.stream(), compute_);
+    const Sample sample = harness_.work_in_place(copy, *memory.shared, check);
+    if (copy.cpu_passes == 0) return sample;
+    return sample + read_on_cpu({memory.shared->data(), shape_.bytes}, copy.cpu_passes);
   }
 
   Harness& harness_;

@@ -16,6 +16,7 @@ using TimeOf = std::function<Seconds(Bytes)>;
 
 constexpr Line page_faults{1e-6, 1.8e9};
 constexpr Line file_faults{3e-6, 20e9};
+constexpr Line cold_read{5e-8, 10e9};
 constexpr Line one_thread{12e-6, 7.5e9};
 
 Device device_of(const Traits& traits) {
@@ -105,6 +106,25 @@ class Inventor {
     return engine(size);
   }
 
+  Seconds cached_read(Bytes size) const { return cold_read(size <= traits_.cache_bytes ? size / 4 : size); }
+
+  // Only the calling thread's own memcpy gains from the cache, and leaves its bytes there.
+  void add_cache_effects(SeriesKey key, const TimeOf& time) {
+    if (traits_.cache_bytes == 0) return;
+    const bool by_caller = key.strategy.allocation == A::pageable && key.threads == 0;
+    if (key.strategy.allocation == A::pageable) {
+      SeriesKey warm = key;
+      warm.memory = Memory::warm;
+      add(
+          warm, [&](Bytes size) { return time(by_caller ? size / 2 : size); }, traits_.cache_bytes);
+    }
+    if (key.direction == Direction::h2d) return;
+    key.term = Term::copy_and_read;
+    add(
+        key, [&](Bytes size) { return time(size) + (by_caller ? cached_read(size) : cold_read(size)); },
+        traits_.cache_bytes);
+  }
+
   void add_buffers() {
     const auto life = [&](A allocation, Line allocate, Line release,
                           Allocator allocator = Allocator::driver) {
@@ -129,8 +149,11 @@ class Inventor {
     }
     for (const int passes : {1, many_passes}) {
       for (const A allocation : {A::pageable, A::pinned, A::write_combined}) {
-        add({.term = Term::cpu_read, .strategy = {allocation, T::copy}, .passes = passes},
-            Line{5e-8 * passes, (allocation == A::write_combined ? 0.1e9 : 10e9) / passes}, 64 * MiB);
+        const auto read = [&](Bytes size) {
+          if (allocation == A::write_combined) return Line{5e-8, 0.1e9}(size)*passes;
+          return cold_read(size) + cached_read(size) * (passes - 1);
+        };
+        add({.term = Term::cpu_read, .strategy = {allocation, T::copy}, .passes = passes}, read, 64 * MiB);
       }
     }
   }
@@ -138,6 +161,7 @@ class Inventor {
   void add_with_first_uses(SeriesKey key, const TimeOf& time) {
     add(key, time);
     if (key.threads == 2) return;
+    add_cache_effects(key, time);
     const int threads = std::max(key.threads, 1);
     key.memory = Memory::fresh;
     add(
@@ -156,6 +180,7 @@ class Inventor {
     }
     for (const Strategy strategy : {pinned_copy, registered_copy}) {
       add({.strategy = strategy, .direction = direction}, traits_.link);
+      add_cache_effects({.strategy = strategy, .direction = direction}, traits_.link);
       add({.strategy = strategy, .direction = direction, .wait = Wait::block},
           [&](Bytes size) { return traits_.link(size) + Seconds{40e-6}; });
     }

@@ -72,6 +72,20 @@ TEST_CASE("the probe measures malloc just below and just above the size where it
   }
 }
 
+TEST_CASE("warming a buffer keeps its bytes, and the copy still checks out") {
+  Harness harness{backends_under_test().front(), {.policy = {.max_threads = 1}}, MiB};
+  for (const Direction direction : both_directions) {
+    auto data = noise(100'001, 1);
+    const TimedTransfer copy{.choice = {pageable_copy},
+                             .direction = direction,
+                             .shape = {data.size()},
+                             .cpu_passes = 1.5,
+                             .warm = true};
+    CHECK_NOTHROW(harness.transfer(copy, data.data(), true));
+    if (direction == Direction::h2d) CHECK((data == noise(data.size(), 1)));
+  }
+}
+
 TEST_CASE("a failure ends the job only if the driver no longer works, and is then named") {
   const auto backend = std::make_shared<FaultyBackend>(backends_under_test().front());
   Harness harness{backend, {.policy = {.max_threads = 1}}, MiB};

@@ -36,6 +36,11 @@ TEST_CASE("strategies that fail or move nothing are recorded, and the rest go on
 
   CHECK(profile.find({.strategy = pinned_copy, .direction = Direction::d2h}));
   CHECK(profile.find({.strategy = pageable_staged, .threads = 1}));
+  CHECK(profile.find({.strategy = pageable_copy, .memory = Memory::warm}));
+  const Curve* then_read = profile.find(
+      {.term = Term::copy_and_read, .strategy = pageable_staged, .direction = Direction::d2h, .threads = 1});
+  REQUIRE(then_read);
+  CHECK(then_read->points().back().chunk_bytes > 0);
   const Curve* bounce = profile.find({.strategy = pageable_bounce, .direction = Direction::d2h});
   REQUIRE(bounce);
   CHECK(bounce->points().back().bytes <= traits(pageable_bounce).largest_bytes);

@@ -120,7 +120,7 @@ class Client:
         dtype: object = None,
         direction: str = "h2d",
         device: object = None,
-        memory: Literal["pageable", "fresh", "file", "pinned", "any"] = "pageable",
+        memory: Literal["pageable", "warm", "fresh", "file", "pinned", "any"] = "pageable",
         reuse: int = 1,
         rows: int | None = None,
         pitch: int | str | None = None,
