@@ -9,3 +9,8 @@ if(COPYPLAN_CUDART AND OpenCL_FOUND)
   target_link_libraries(bench_transfer PRIVATE copyplan::client copyplan_planner ${COPYPLAN_CUDART} OpenCL::OpenCL
                                                Threads::Threads ${CMAKE_DL_LIBS} rt)
 endif()
+if(COPYPLAN_CUDART)
+  add_executable(bench_run_static_cudart bench_run_programs/static_cudart.cpp)
+  target_include_directories(bench_run_static_cudart SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
+  target_link_libraries(bench_run_static_cudart PRIVATE ${COPYPLAN_CUDART} Threads::Threads ${CMAKE_DL_LIBS} rt)
+endif()

@@ -1,0 +1,95 @@
+"""Models with seeded random weights, moved as PyTorch, accelerate and transformers move them."""
+
+import fcntl
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import accelerate
+import torch
+import transformers
+from torch_turns import finish, torch_work
+from turns import DEVICE, DRY, serve
+
+
+def llama():
+    """2.2 GB in 201 tensors. It is made on the device, where that is quick."""
+    scale = 16 if DRY else 1
+    config = transformers.LlamaConfig(
+        vocab_size=32000 // scale,
+        hidden_size=2048 // scale,
+        intermediate_size=5632 // scale,
+        num_hidden_layers=22,
+        num_attention_heads=32,
+        num_key_value_heads=4,
+        tie_word_embeddings=False,
+    )
+    torch.manual_seed(0)
+    with torch.device(DEVICE):
+        return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
+
+
+def weights(model):
+    return model.state_dict().values()
+
+
+def round_trip():
+    model = llama()
+    return torch_work(lambda: model.to(DEVICE).cpu(), weights)
+
+
+def cpu_offload():
+    model = accelerate.cpu_offload(llama().cpu(), execution_device=torch.device(DEVICE))
+    tokens = torch.arange(128, device=DEVICE)[None]
+    return torch_work(torch.no_grad()(lambda: model(tokens, use_cache=False).logits))
+
+
+def from_pretrained():
+    folder = Path(os.environ["BENCH_FOLDER"]) / "llama"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Whichever side comes first saves it for both.
+        if not folder.exists():
+            llama().save_pretrained(folder)
+            os.sync()  # Or it would be written back during some later row.
+    load = transformers.AutoModelForCausalLM.from_pretrained
+    return torch_work(lambda: load(folder, device_map=DEVICE, dtype=torch.bfloat16), weights)
+
+
+def resnet():
+    torch.manual_seed(0)
+    with torch.device(DEVICE):
+        # The configuration's defaults are ResNet-50.
+        model = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000))
+    layout = {"dtype": torch.bfloat16, "memory_format": torch.channels_last}
+    model = model.eval().to(**layout)
+    batches = [torch.rand((1, 3, 32, 32) if DRY else (128, 3, 224, 224)) for _ in range(8)]
+
+    @torch.no_grad()
+    def classify():
+        return torch.cat([model(batch.to(DEVICE).to(**layout)).logits for batch in batches])
+
+    return torch_work(classify)
+
+
+def profiler():
+    host = torch.arange(1 << 24, dtype=torch.int32)
+
+    def profiled():
+        with torch.profiler.profile() as profile:
+            back = host.to(DEVICE).cpu()
+            finish()
+        with tempfile.TemporaryDirectory() as folder:
+            profile.export_chrome_trace(f"{folder}/trace.json")
+            events = json.loads(Path(folder, "trace.json").read_text())["traceEvents"]
+        copies = [event for event in events if event.get("cat") == "gpu_memcpy"]
+        for direction in ("HtoD", "DtoH"):
+            recorded = sum(copy["args"]["bytes"] for copy in copies if direction in copy["name"])
+            assert DRY or recorded >= host.nbytes, f"{recorded} of {host.nbytes} bytes {direction} recorded"
+        return back
+
+    return torch_work(profiled)
+
+
+transformers.logging.disable_progress_bar()
+serve(round_trip, cpu_offload, from_pretrained, resnet, profiler)

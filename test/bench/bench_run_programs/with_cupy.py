@@ -1,0 +1,24 @@
+import cupy
+from turns import GIB, Work, pattern, serve, vary
+
+
+def cupy_set():
+    host = pattern(GIB)
+    array = cupy.empty(host.shape, host.dtype)
+
+    def upload():
+        array.set(host)
+        cupy.cuda.runtime.deviceSynchronize()
+
+    return Work(upload, lambda _: [array.get()], lambda: vary(host))
+
+
+def cupy_get():
+    host = pattern(GIB)
+    array = cupy.empty(host.shape, host.dtype)
+    array.set(host)
+    cupy.cuda.runtime.deviceSynchronize()
+    return Work(array.get, lambda last: [last])
+
+
+serve(cupy_set, cupy_get)

@@ -1,0 +1,16 @@
+import jax
+import numpy as np
+from turns import DEVICE, GIB, Work, pattern, serve, vary
+
+
+def jax_put():
+    host = pattern(GIB)
+    device = jax.devices(DEVICE)[0]
+    return Work(
+        lambda: jax.device_put(host, device).block_until_ready(),
+        lambda last: [np.asarray(last)],
+        lambda: vary(host),
+    )
+
+
+serve(jax_put)
