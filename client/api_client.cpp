@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <atomic>
+
 #include <fmt/core.h>
 
 #include "base/error.hpp"
@@ -5,6 +8,7 @@
 #include "client/boundary.hpp"
 #include "client/client.hpp"
 #include "transfer/cuda/api.hpp"
+#include "transfer/host/process_cpus.hpp"
 #include "transfer/opencl/api.hpp"
 
 struct copyplan_client {
@@ -48,10 +52,13 @@ void write_id(const std::string& id, char* out) {
 std::shared_ptr<ProfileCache> client_of(copyplan_client* handle) {
   if (handle != nullptr) return handle->client;
   // Never freed, because other threads may still be asking while the process exits.
-  static copyplan_client* shared = nullptr;
-  const std::scoped_lock lock{state_mutex()};
-  if (shared == nullptr) shared = open_client({});
-  return shared->client;
+  static constinit std::atomic<copyplan_client*> shared{nullptr};
+  copyplan_client* opened = shared.load();
+  if (opened != nullptr) return opened->client;
+  // Without a lock, since looking up the user's home may take a directory server.
+  std::unique_ptr<copyplan_client> fresh{open_client({})};
+  if (shared.compare_exchange_strong(opened, fresh.get())) opened = fresh.release();
+  return opened->client;
 }
 
 }  // namespace copyplan::client
@@ -86,4 +93,12 @@ copyplan_status copyplan_opencl_device_id(void* cl_device, char id[COPYPLAN_DEVI
 copyplan_status copyplan_cuda_ordinal_of(const void* device_pointer, int* ordinal) {
   return guarded(
       [&] { *required(ordinal, "ordinal") = cuda::ordinal_of(required(device_pointer, "device_pointer")); });
+}
+
+copyplan_status copyplan_process_cpus(int* cpus, size_t capacity, size_t* count) {
+  return guarded([&] {
+    const CpuList all = process_cpus();
+    *required(count, "count") = all.size();
+    if (capacity > 0) std::copy_n(all.begin(), std::min(capacity, all.size()), required(cpus, "cpus"));
+  });
 }

@@ -1,8 +1,14 @@
 find_path(COPYPLAN_OPENCL_INCLUDE CL/cl.h REQUIRED)
 
+# Apart, for programs that must link no GPU code.
+copyplan_library(topology
+  SOURCES host/process_cpus.cpp host/topology.cpp
+  PUBLIC copyplan_base
+  PRIVATE ${CMAKE_DL_LIBS})
+
 copyplan_library(transfer
   SOURCES apis.cpp identity.cpp shared_library.cpp
-          host/allocation.cpp host/pages.cpp host/topology.cpp
+          host/allocation.cpp host/pages.cpp
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/deferred_copy.cpp staging/engine.cpp
           staging/host_side.cpp staging/parallel_copy.cpp staging/revocable_copy.cpp staging/routines.cpp
           strategies/bounce.cpp strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp
@@ -12,7 +18,7 @@ copyplan_library(transfer
           mover/plan_cache.cpp mover/payload_checks.cpp mover/speed_monitor.cpp
           opencl/backend.cpp opencl/devices.cpp opencl/loader.cpp opencl/memory.cpp
           opencl/program.cpp opencl/step_runner.cpp
-  PUBLIC copyplan_planner Threads::Threads
+  PUBLIC copyplan_planner copyplan_topology Threads::Threads
   PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(copyplan_transfer SYSTEM PUBLIC ${COPYPLAN_OPENCL_INCLUDE})
 

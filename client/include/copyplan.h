@@ -271,6 +271,10 @@ COPYPLAN_API void copyplan_mover_free(copyplan_mover* mover);
 /* The caller's ordinal of the device that owns a CUDA device pointer. */
 COPYPLAN_API copyplan_status copyplan_cuda_ordinal_of(const void* device_pointer, int* ordinal);
 
+/* The CPUs that plans and movers take this process to have: those of any of its threads, and OpenMP's places.
+ * Stores the first `capacity` of them, and how many there are. */
+COPYPLAN_API copyplan_status copyplan_process_cpus(int* cpus, size_t capacity, size_t* count);
+
 /* For copyplan_request's device. It lives as long as the mover. */
 COPYPLAN_API const char* copyplan_mover_device_id(const copyplan_mover* mover);
 

@@ -1,7 +1,6 @@
 #include "transfer/host/topology.hpp"
 
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <fstream>
@@ -16,17 +15,6 @@ std::optional<double> leading_number(const std::string& text) {
   stream.imbue(std::locale::classic());
   double value = 0;
   return stream >> value ? std::optional{value} : std::nullopt;
-}
-
-CpuList allowed_cpus() {
-  // The main thread's mask stands for the process's: the calling thread may be pinned to a single core.
-  cpu_set_t set;
-  CpuList cpus;
-  if (sched_getaffinity(getpid(), sizeof set, &set) != 0) return cpus;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
-  }
-  return cpus;
 }
 
 std::string node_folder(int node) { return "/sys/devices/system/node/node" + std::to_string(node); }
@@ -73,7 +61,7 @@ std::optional<int> Topology::farthest_node_from(int node) const {
 }
 
 CpuList Topology::cpus_near(int node) const {
-  CpuList allowed = allowed_cpus();
+  CpuList allowed = process_cpus();
   const CpuList local = parse_id_list(line_of(node_folder(node) + "/cpulist"));
   CpuList both;
   std::set_intersection(allowed.begin(), allowed.end(), local.begin(), local.end(), std::back_inserter(both));

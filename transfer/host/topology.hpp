@@ -5,10 +5,9 @@
 #include <vector>
 
 #include "base/units.hpp"
+#include "transfer/host/process_cpus.hpp"
 
 namespace copyplan {
-
-using CpuList = std::vector<int>;
 
 // What /proc and /sys say of this host's processors and memory, and of this process's share of them.
 class Topology {
