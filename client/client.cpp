@@ -1,6 +1,7 @@
 #include "client/client.hpp"
 
 #include <exception>
+#include <system_error>
 
 #include "client/boundary.hpp"
 
@@ -14,6 +15,7 @@ ProfileCache::~ProfileCache() { disown_parents_watcher(); }
 std::shared_ptr<const ServedProfile> ProfileCache::profile(const DeviceKey& key) {
   auto served = known(key).served;
   if (!served) served = update(key);
+  if (lacks_watcher_.load(std::memory_order_relaxed)) start_watching();
   keep_watching();
   return served;
 }
@@ -113,10 +115,15 @@ bool ProfileCache::publish(const DeviceKey& key, const ProfileVersion& before, c
 
 void ProfileCache::start_watching() {
   const std::scoped_lock lock{state_mutex()};
-  if (watched_in_ == this_process()) return;
+  if (watched_in_ == this_process() && !lacks_watcher_) return;
   disown_parents_watcher();
-  // A failure leaves the last profiles in force, and its message in the feed.
-  if (period_) watcher_ = std::make_unique<Watcher>(*period_, [this] { guarded([this] { refresh(); }); });
+  try {
+    // A failure leaves the last profiles in force, and its message in the subscription.
+    if (period_) watcher_ = std::make_unique<Watcher>(*period_, [this] { guarded([this] { refresh(); }); });
+    lacks_watcher_ = false;
+  } catch (const std::system_error&) {
+    lacks_watcher_ = true;  // The answers only stop following newer profiles.
+  }
   watched_in_ = this_process();
 }
 

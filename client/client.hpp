@@ -79,6 +79,7 @@ class ProfileCache {
   std::map<DeviceKey, Subscription> subscriptions_;
   std::deque<Prepared> prepared_;  // Newest first.
   std::atomic<std::uint32_t> watched_in_{0};
+  std::atomic<bool> lacks_watcher_{false};  // No thread could be started. Each plan tries again.
   std::unique_ptr<Watcher> watcher_;
 };
 

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <optional>
 #include <system_error>
+#include <thread>
 #include <vector>
 
 #include <fmt/core.h>
@@ -21,7 +22,10 @@
 #include "formats/profile_json.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
+#include "planner/model/caller_cpus.hpp"
 #include "store/reader.hpp"
+#include "store/records.hpp"
+#include "transfer/host/topology.hpp"
 
 namespace copyplan::client {
 namespace {
@@ -34,6 +38,21 @@ std::string anchored(const std::string& path, std::size_t longest = PATH_MAX) {
   return whole.size() <= longest ? whole : path;
 }
 
+// Every fetch counts the CPUs anew, since a process's share may change. A mover counts its own.
+ProfileVersion fitted(ProfileVersion now, const DeviceKey& key, const ProfileVersion& known) {
+  if (known.unfitted && now.unfitted != known.unfitted && *now.unfitted == *known.unfitted)
+    now.unfitted = known.unfitted;
+  if (key.for_mover()) {
+    now.served = now.unfitted;
+    return now;
+  }
+  now.cpus = Topology{}.threads_near(now.unfitted->profile.device.numa_node);
+  const bool same = now.unfitted == known.unfitted && now.cpus == known.cpus;
+  now.served =
+      same ? known.served : fit_to_caller(now.unfitted, now.cpus, /*may_be_stale=*/now.generation == 0);
+  return now;
+}
+
 class DaemonSource final : public Source {
  public:
   DaemonSource(const std::string& socket, Seconds timeout)
@@ -43,7 +62,8 @@ class DaemonSource final : public Source {
   // daemon's connections between polls.
   ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) override {
     const Snapshot snapshot = connect_service(socket_, timeout_)->profile(key.selector, known.generation);
-    return snapshot.served ? ProfileVersion{snapshot.served, snapshot.generation} : known;
+    if (!snapshot.served) return fitted(known, key, known);
+    return fitted({.generation = snapshot.generation, .unfitted = snapshot.served}, key, known);
   }
 
  private:
@@ -51,64 +71,79 @@ class DaemonSource final : public Source {
   Seconds timeout_;
 };
 
-// The profiles in a local file, read again whenever its stamp changes.
-class LocalSource : public Source {
+class DatabaseSource final : public Source {
  public:
-  ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) final {
-    const std::scoped_lock lock{state_mutex()};
-    if (const Stamp now = stamp(); now != stamp_) {
-      reload();
-      stamp_ = now;
-    }
-    if (devices_.empty())
-      throw Exception{Failure::not_ready,
-                      fmt::format("{} holds no profile: run `copyplan probe`", printable(path_))};
-    const auto& served = profiles_[pick(key)];
-    const bool same = known.served && (known.served == served || *known.served == *served);
-    return same && known.generation == 0 ? known : ProfileVersion{served};
+  explicit DatabaseSource(const std::string& path) : path_{anchored(path)} {}
+
+  ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) override {
+    const std::uint64_t stamp = database_stamp(path_);
+    if (stamp != 0 && stamp == known.database_stamp) return fitted(known, key, known);
+    return fitted({.database_stamp = stamp, .unfitted = read(key)}, key, known);
   }
 
- protected:
-  using Stamp = std::array<std::uint64_t, 4>;
-
-  explicit LocalSource(const std::string& path) : path_{anchored(path)} {}
-  virtual Stamp stamp() const = 0;
-  virtual std::vector<ServedProfile> read() const = 0;
-  virtual std::size_t pick(const DeviceKey& key) const { return select_device(devices_, key.selector); }
+ private:
+  // The waiting is done here, not in SQLite, so that no fork has to wait too.
+  std::shared_ptr<const ServedProfile> read(const DeviceKey& key) const {
+    using namespace std::chrono_literals;
+    // A mover can start without a profile.
+    const auto deadline = std::chrono::steady_clock::now() + (key.for_mover() ? 50ms : 2000ms);
+    for (;; std::this_thread::sleep_for(10ms)) {
+      try {
+        const auto in_sqlite = enter_sqlite();
+        return std::make_shared<const ServedProfile>(read_served_profile(path_, key.selector, identity_));
+      } catch (const StoreError& error) {
+        if (error.fault() == StoreFault::corrupt) {
+          throw Exception{
+              error.failure(),
+              fmt::format("{}; `copyplan probe` sets it aside and makes a new one", error.what())};
+        }
+        if (error.fault() != StoreFault::locked || std::chrono::steady_clock::now() > deadline) throw;
+      }
+    }
+  }
 
   std::string path_;
-  std::vector<Device> devices_;
+  HostIdentity identity_ = HostIdentity::current();
+};
 
- private:
-  void reload() {
-    std::vector<ServedProfile> all = read();
-    devices_.clear();
-    profiles_.clear();
-    for (ServedProfile& served : all) {
-      profiles_.push_back(std::make_shared<const ServedProfile>(std::move(served)));
-      devices_.push_back(profiles_.back()->profile.device);
+// An exported file, read again whenever it changes. It may describe any machine, so it is served as it is.
+class FileSource final : public Source {
+ public:
+  explicit FileSource(const std::string& path) : path_{anchored(path)} {}
+
+  ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) override {
+    const auto contents = current();
+    if (contents->devices.empty()) {
+      throw Exception{Failure::not_ready,
+                      fmt::format("{} holds no profile: run `copyplan probe`", printable(path_))};
     }
+    const auto& served = contents->profiles[pick(contents->devices, key)];
+    const bool same = known.served && (known.served == served || *known.served == *served);
+    return same ? known : ProfileVersion{served};
   }
 
-  std::optional<Stamp> stamp_;
-  std::vector<std::shared_ptr<const ServedProfile>> profiles_;
-};
-
-class DatabaseSource final : public LocalSource {
- public:
-  explicit DatabaseSource(const std::string& path) : LocalSource{path} {}
-
  private:
-  Stamp stamp() const override { return {database_stamp(path_)}; }
-  std::vector<ServedProfile> read() const override { return read_served_profiles(path_); }
-};
+  using Stamp = std::array<std::uint64_t, 4>;
+  struct Contents {
+    Stamp stamp{};
+    std::vector<Device> devices;
+    std::vector<std::shared_ptr<const ServedProfile>> profiles;
+  };
 
-class FileSource final : public LocalSource {
- public:
-  explicit FileSource(const std::string& path) : LocalSource{path} {}
+  std::shared_ptr<const Contents> current() {
+    const Stamp now = stamp();
+    if (const std::scoped_lock lock{state_mutex()}; last_read_ && last_read_->stamp == now) return last_read_;
+    auto contents = std::make_shared<Contents>(Contents{now});
+    for (Profile& profile : load_export(path_)) {
+      contents->devices.push_back(profile.device);
+      contents->profiles.push_back(std::make_shared<const ServedProfile>(ServedProfile{std::move(profile)}));
+    }
+    const std::scoped_lock lock{state_mutex()};
+    last_read_ = contents;
+    return contents;
+  }
 
- private:
-  Stamp stamp() const override {
+  Stamp stamp() const {
     struct stat file {};
     if (stat(path_.c_str(), &file) != 0) refuse(std::generic_category().message(errno));
     if (!S_ISREG(file.st_mode)) refuse("not a regular file");  // Reading a pipe would have no deadline.
@@ -117,26 +152,19 @@ class FileSource final : public LocalSource {
             static_cast<std::uint64_t>(file.st_ctim.tv_nsec)};
   }
 
-  std::vector<ServedProfile> read() const override {
-    std::vector<ServedProfile> all;
-    for (Profile& profile : load_export(path_)) all.push_back({.profile = std::move(profile)});
-    return all;
-  }
-
-  std::size_t pick(const DeviceKey& key) const override {
-    auto found = std::find_if(devices_.begin(), devices_.end(),
-                              [&](const Device& device) { return device.id == key.selector; });
-    if (found == devices_.end()) {
-      found = std::find_if(devices_.begin(), devices_.end(),
-                           [&](const Device& device) { return model_of(device) == key.model; });
-    }
-    return found == devices_.end() ? LocalSource::pick(key)
-                                   : static_cast<std::size_t>(found - devices_.begin());
+  static std::size_t pick(const std::vector<Device>& devices, const DeviceKey& key) {
+    auto found = std::ranges::find(devices, key.selector, &Device::id);
+    if (found == devices.end()) found = std::ranges::find(devices, key.model, model_of);
+    return found == devices.end() ? select_device(devices, key.selector)
+                                  : static_cast<std::size_t>(found - devices.begin());
   }
 
   [[noreturn]] void refuse(const std::string& reason) const {
     throw Exception{Failure::bad_input, fmt::format("{}: {}", printable(path_), reason)};
   }
+
+  std::string path_;
+  std::shared_ptr<const Contents> last_read_;
 };
 
 // The system's daemon if it runs, else the user's own database.

@@ -14,6 +14,7 @@ struct DeviceKey {
   std::string selector;
   // Set for a mover, from model_of. A file that lacks the very device may hold another of its model.
   std::string model;
+  bool for_mover() const { return !model.empty(); }
   bool operator<(const DeviceKey& other) const {
     return std::tie(selector, model) < std::tie(other.selector, other.model);
   }
@@ -24,6 +25,10 @@ std::string model_of(const Device& device);
 struct ProfileVersion {
   std::shared_ptr<const ServedProfile> served;  // Null until there is one.
   std::uint64_t generation = 0;                 // The daemon's; zero from a database or a file.
+  std::uint64_t database_stamp = 0;
+  // Of one measured on this host: how it came, and the number of CPUs to which `served` was fitted.
+  std::shared_ptr<const ServedProfile> unfitted;
+  int cpus = 0;
 };
 
 // Where profiles come from. Threads may share it, and call it without the state mutex.

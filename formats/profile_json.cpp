@@ -111,6 +111,8 @@ void members(Io& io, Subject<Io, Profile> profile) {
   io.member("duration_seconds", profile.duration);
   io.member("ring_bytes", profile.ring_bytes);
   io.member("disturbance", profile.disturbance, {.optional = true});
+  io.member_unless("core_only", profile.core_only, false);
+  io.member_unless("cpus", profile.cpus, 0);
   io.member("readings", profile.readings, {.own_line = true});
   io.member("buffer_lives", profile.buffer_lives, {.most = most_entries, .own_line = true});
   io.member("unavailable", profile.unavailable, {.most = most_entries, .own_line = true});

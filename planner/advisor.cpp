@@ -111,6 +111,12 @@ struct Advisor::Prepared {
 
 Advisor::Advisor(std::shared_ptr<const ServedProfile> served, const PlanRequest& request) {
   validate_without_size(request);
+  if (served->profile.core_only && !needs_only_core(request)) {
+    throw Exception{
+        Failure::not_ready,
+        fmt::format("{} has had only a short first probe, which cannot answer this: run `copyplan probe`",
+                    label_of(served->profile.device))};
+  }
   prepared_ = std::make_shared<const Prepared>(std::move(served), request);
   if (prepared_->tables.front().find(1).setting == nullptr) {
     refuse_all(prepared_->model, extent_of(request, 1, Widths::aligned), prepared_->served->profile.device);

@@ -80,6 +80,16 @@ std::vector<std::string> standing_notes(const ServedProfile& served, const PlanR
   std::vector<std::string> notes{basis_note(served),          kind_note(profile.device, request),
                                  unmeasured_note(strategies), warm_note(profile, request, strategies),
                                  reach_note(profile),         numa_note(profile)};
+  if (profile.core_only) {
+    notes.emplace_back(
+        "The figures are from a short first probe, with few samples. `copyplan probe` gives finer ones.");
+  }
+  if (served.limited_by_cpus && request.memory != Memory::pinned) {
+    notes.push_back(fmt::format("This process can run only {} at once, so no more are advised.",
+                                served.policy.max_threads == 1
+                                    ? "1 thread"
+                                    : fmt::format("{} threads", served.policy.max_threads.value_or(0))));
+  }
   if (!profile.disturbance.empty()) {
     notes.push_back(fmt::format("The probe was disturbed, so its figures may be off: {}.",
                                 printable(profile.disturbance)));

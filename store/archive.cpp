@@ -16,6 +16,9 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kept_notices = 8;
 
+// In a home that a cluster shares, all but one host's devices are absent.
+constexpr int absent_devices_of_a_user = 16384;
+
 // So that two names for one database share its lock.
 std::string resolved(const std::string& path) {
   if (path.empty()) throw Exception{Failure::bad_input, "the database's path is empty"};
@@ -56,6 +59,8 @@ Archive::Archive(const std::string& path, User user) : path_{resolved(path)}, us
   if (user == User::daemon && !lock_within(lock_, LockFile::Purpose::daemon, 300ms)) {
     throw taken_by_a_daemon(path_);
   }
+  // They hold no rule of the daemon's.
+  if (user == User::daemon) views_.remove_all();
   attempt([&](Store& store) {
     if (!host_unsaved_) host_ = store.host();
     load_profiles(store);
@@ -75,6 +80,20 @@ std::vector<StoredProfile> Archive::history(const std::string& device_id) {
     records.insert(records.begin(), held->second.record);
   }
   return records;
+}
+
+bool Archive::recall_host(const std::string& stamp) {
+  const auto usable = [&](const StoredHost& host) { return host.stamp == stamp && !host.devices.empty(); };
+  if (usable(host_)) {
+    attempt([&](Store& /*store*/) {
+      if (views_.in_use()) write_view();
+    });
+    return true;
+  }
+  auto view = views_.find(HostIdentity::current());
+  if (!view || !usable(view->host)) return false;
+  set_host(std::move(view->host));
+  return true;
 }
 
 void Archive::set_host(StoredHost host) {
@@ -100,6 +119,7 @@ void Archive::flush(int history) {
   history_ = history;
   const bool written = attempt([&](Store& store) {
     if (!problem_.empty()) load_profiles(store);
+    write_view();  // First, or a reader might take this host's devices for its own.
     write_unsaved(store);
   });
   if (written) problem_.clear();
@@ -190,7 +210,8 @@ void Archive::load_profiles(Store& store) {
     if (held != profiles_.end() && (held->second.unsaved != Unsaved::nothing || user_ == User::daemon))
       continue;
     try {
-      if (auto record = store.newest_profile(present.device.id)) {
+      const Fingerprint* preferred = user_ == User::command ? &present.device.fingerprint : nullptr;
+      if (auto record = store.newest_profile(present.device.id, preferred)) {
         profiles_[present.device.id] = {std::move(*record)};
       }
     } catch (const StoreError& error) {
@@ -201,8 +222,15 @@ void Archive::load_profiles(Store& store) {
   if (damage) throw StoreError{*damage};
 }
 
+void Archive::write_view() {
+  if (user_ == User::daemon || belongs_to_a_daemon()) return;
+  const HostIdentity identity = HostIdentity::current();
+  views_.write(identity, {host_, identity.drivers()});
+}
+
 void Archive::write_unsaved(Store& store) {
   StoreChanges changes{.host = host_unsaved_ ? &host_ : nullptr, .history = history_};
+  if (user_ == User::command) changes.absent_devices = absent_devices_of_a_user;
   for (const StoredDevice& present : host_.devices) {
     const auto held = profiles_.find(present.device.id);
     if (held == profiles_.end() || held->second.unsaved == Unsaved::nothing) continue;

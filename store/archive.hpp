@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "store/host_views.hpp"
 #include "store/lock_file.hpp"
 #include "store/store.hpp"
 
@@ -18,7 +19,7 @@ class Archive {
  public:
   enum class User {
     daemon,   // Has the database to itself.
-    command,  // Shares it with other commands, and only reads it while a daemon has it.
+    command,  // Shares it with other commands and hosts, and only reads it while a daemon has it.
   };
 
   // Throws for a file that is another program's or a newer version's, or if a second daemon wants it.
@@ -28,6 +29,9 @@ class Archive {
   const StoredHost& host() const { return host_; }
   const StoredProfile* newest(const std::string& device_id) const;  // Null if there is none.
   std::vector<StoredProfile> history(const std::string& device_id);
+
+  // Turns to the devices that a command found under this stamp. False if none did, or it found none.
+  bool recall_host(const std::string& stamp);
 
   // These three take effect in memory, until flush.
   void set_host(StoredHost host);
@@ -59,10 +63,12 @@ class Archive {
   void start_over();
   void load_profiles(Store& store);
   void write_unsaved(Store& store);
+  void write_view();
 
   std::string path_;
   User user_;
   LockFile lock_;
+  HostViews views_{path_};
   std::optional<Store> store_;
   StoredHost host_;
   bool host_unsaved_ = false;

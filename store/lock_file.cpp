@@ -5,11 +5,23 @@
 
 #include <cerrno>
 
+#include "store/file_digests.hpp"
+
 namespace copyplan {
 namespace {
 
-struct flock byte_for(LockFile::Purpose purpose) {
-  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(purpose), .l_len = 1};
+struct flock range_at(off_t byte, short type) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+}
+
+// Beyond the purposes' bytes, and within the 31 bits that every file server can lock. Containers on one host
+// have the same boot id.
+off_t byte_on_this_host(std::string_view name) {
+  constexpr off_t first = 1 << 30;
+  Digest digest;
+  digest.add(start_of_file("/proc/sys/kernel/random/boot_id"));
+  digest.add(name);
+  return first + static_cast<off_t>(digest.value() % (first - 1));
 }
 
 }  // namespace
@@ -18,18 +30,30 @@ LockFile::~LockFile() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-bool LockFile::try_lock(Purpose purpose) {
+bool LockFile::try_lock(Purpose purpose) { return try_lock(static_cast<off_t>(purpose), F_WRLCK); }
+
+bool LockFile::try_lock_device(std::string_view uuid) {
+  // Version 1 holds the probe's byte alone, for whichever device.
+  return try_lock(static_cast<off_t>(Purpose::probe), F_RDLCK) &&
+         try_lock(byte_on_this_host(uuid), F_WRLCK) && try_lock(byte_on_this_host("any device"), F_RDLCK);
+}
+
+bool LockFile::held_by_another(Purpose purpose) { return held_by_another(static_cast<off_t>(purpose)); }
+
+bool LockFile::another_probes_on_this_host() { return held_by_another(byte_on_this_host("any device")); }
+
+bool LockFile::try_lock(off_t byte, short type) {
   // Private, since anyone who could read the file could hold a lock on it.
   if (descriptor_ < 0) descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  if (descriptor_ < 0) return !held_by_another(purpose);
-  auto range = byte_for(purpose);
+  if (descriptor_ < 0) return type == F_RDLCK || !held_by_another(byte);
+  auto range = range_at(byte, type);
   return fcntl(descriptor_, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
 }
 
-bool LockFile::held_by_another(Purpose purpose) {
+bool LockFile::held_by_another(off_t byte) {
   const int file = descriptor_ >= 0 ? descriptor_ : open(path_.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return false;
-  auto range = byte_for(purpose);
+  auto range = range_at(byte, F_WRLCK);
   const bool held = fcntl(file, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
   if (file != descriptor_) close(file);
   return held;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
+#include <string_view>
 
 namespace copyplan {
 
@@ -18,10 +21,17 @@ class LockFile {
   // False only if another holds it: a disk that takes no lock must not keep answers from coming.
   bool try_lock(Purpose purpose);
 
-  // Creates no file.
+  // Likewise, the turn to probe one device of this host. Other devices and hosts have turns of their own.
+  bool try_lock_device(std::string_view uuid);
+
+  // These create no file.
   bool held_by_another(Purpose purpose);
+  bool another_probes_on_this_host();
 
  private:
+  bool try_lock(off_t byte, short type);
+  bool held_by_another(off_t byte);
+
   std::string path_;
   int descriptor_ = -1;
 };

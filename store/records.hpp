@@ -38,13 +38,16 @@ ServedProfile serve(const StoredDevice& device, const StoredProfile& record);
 enum class StoreFault {
   corrupt,
   refused,      // Another program's file, or a newer version's.
-  unavailable,  // For now: a full disk, no permission, a lock.
+  unavailable,  // For now: a full disk, no permission.
+  locked,       // By another process, for longer than we would wait.
 };
 
 class StoreError : public Exception {
  public:
   StoreError(StoreFault fault, const std::string& message)
-      : Exception{fault == StoreFault::unavailable ? Failure::failed : Failure::bad_input, message},
+      : Exception{fault == StoreFault::corrupt || fault == StoreFault::refused ? Failure::bad_input
+                                                                               : Failure::failed,
+                  message},
         fault_{fault} {}
   StoreFault fault() const { return fault_; }
 

@@ -57,7 +57,8 @@ void Database::check(int code) const {
       system != 0 && (code == SQLITE_CANTOPEN || code == SQLITE_IOERR)) {
     cause += fmt::format(" ({})", std::strerror(system));
   }
-  throw StoreError{StoreFault::unavailable, fmt::format("{}: {}", printable(path_), printable(cause))};
+  throw StoreError{code == SQLITE_BUSY ? StoreFault::locked : StoreFault::unavailable,
+                   fmt::format("{}: {}", printable(path_), printable(cause))};
 }
 
 void Database::throw_corrupt(std::string_view evidence) const {

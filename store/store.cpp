@@ -18,9 +18,6 @@
 namespace copyplan {
 namespace {
 
-// Each MIG layout brings new device ids, so those that are gone cannot all be kept.
-constexpr int kept_absent_devices = 256;
-
 constexpr const char* select_profiles =
     "SELECT id, checksum, device_id, driver, link, cpu, kernel, probe_version, policy, imported, details, "
     "drift "
@@ -68,14 +65,31 @@ Digest digest_profile_row(const sql::Statement& row) {
   return digest;
 }
 
+Fingerprint fingerprint_in(const sql::Statement& row) {
+  const auto text = [&](int column) { return std::string{row.text(column)}; };
+  return {text(driver_column), text(link_column), text(cpu_column), text(kernel_column),
+          static_cast<int>(row.integer(version_column))};
+}
+
+bool step_to(sql::Statement& rows, const Fingerprint& wanted) {
+  while (rows.step()) {
+    if (fingerprint_in(rows) == wanted) return true;
+  }
+  return false;
+}
+
+StoredDevice read_device_row(const sql::Database& database, const sql::Statement& row) {
+  return {read_json_column(database, row.text(0), device_from_json),
+          read_json_column(database, row.text(1), policy_from_json)};
+}
+
 StoredProfile read_profile_row(const sql::Database& database, const sql::Statement& row,
                                std::vector<Series> series) {
   const auto text = [&](int column) { return std::string{row.text(column)}; };
   Profile profile = read_json_column(database, row.text(details_column), profile_from_json);
   profile.series = std::move(series);
   return {.device_id = text(device_column),
-          .valid_for = {text(driver_column), text(link_column), text(cpu_column), text(kernel_column),
-                        static_cast<int>(row.integer(version_column))},
+          .valid_for = fingerprint_in(row),
           .probed_under = read_json_column(database, row.text(policy_column), policy_from_json),
           .imported = text(imported_column),
           .drift = text(drift_column),
@@ -107,18 +121,23 @@ StoredHost Store::host() {
   }
   sql::Statement rows{database_,
                       "SELECT details, policy FROM devices WHERE position IS NOT NULL ORDER BY position"};
-  while (rows.step()) {
-    host.devices.push_back({read_json_column(database_, rows.text(0), device_from_json),
-                            read_json_column(database_, rows.text(1), policy_from_json)});
-  }
+  while (rows.step()) host.devices.push_back(read_device_row(database_, rows));
   return host;
 }
 
-std::optional<StoredProfile> Store::newest_profile(std::string_view device_id) {
+std::optional<StoredDevice> Store::device(std::string_view device_id) {
+  if (blank_) return std::nullopt;
+  sql::Statement row{database_, "SELECT details, policy FROM devices WHERE id = ?"};
+  if (!row.with(device_id).step()) return std::nullopt;
+  return read_device_row(database_, row);
+}
+
+std::optional<StoredProfile> Store::newest_profile(std::string_view device_id, const Fingerprint* preferred) {
   if (blank_) return std::nullopt;
   const sql::Transaction snapshot{database_, sql::Transaction::Kind::read};
   sql::Statement row{database_, select_profiles};
-  if (!row.with(device_id).step()) return std::nullopt;
+  const bool found = preferred != nullptr && step_to(row.with(device_id), *preferred);
+  if (!found && !row.with(device_id).step()) return std::nullopt;
   Digest digest = digest_profile_row(row);
   auto series = select_series(database_, row.integer(id_column), digest);
   if (static_cast<std::int64_t>(digest.value()) != row.integer(checksum_column)) {
@@ -137,7 +156,7 @@ std::vector<StoredProfile> Store::history(std::string_view device_id) {
 
 void Store::write(const StoreChanges& changes) {
   sql::Transaction transaction{database_, sql::Transaction::Kind::write};
-  if (changes.host != nullptr) write_host(*changes.host);
+  if (changes.host != nullptr) write_host(*changes.host, changes.absent_devices);
   for (const StoredProfile& record : changes.added) add_profile(record, changes.history);
   for (const StoredProfile& record : changes.drifted) {
     sql::Statement{
@@ -149,7 +168,7 @@ void Store::write(const StoreChanges& changes) {
   transaction.commit();
 }
 
-void Store::write_host(const StoredHost& host) {
+void Store::write_host(const StoredHost& host, int absent_devices) {
   sql::Statement{database_, "REPLACE INTO host (id, stamp, problems) VALUES (1, ?, ?)"}
       .with(host.stamp, dump_json(host.problems))
       .step();
@@ -167,7 +186,7 @@ void Store::write_host(const StoredHost& host) {
   sql::Statement{database_,
                  "DELETE FROM devices WHERE id IN (SELECT id FROM devices WHERE position IS NULL "
                  "ORDER BY last_seen DESC LIMIT -1 OFFSET ?)"}
-      .with(kept_absent_devices)
+      .with(absent_devices)
       .step();
 }
 

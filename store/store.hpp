@@ -15,6 +15,7 @@ struct StoreChanges {
   std::vector<StoredProfile> added;
   std::vector<StoredProfile> drifted;  // Newest profiles whose `drift` has changed.
   int history = 16;                    // Profiles to keep of a device that gets another.
+  int absent_devices = 256;            // To keep, with their profiles: each MIG layout brings new device ids.
 };
 
 // Devices and their profiles in an SQLite file. Every failure is a StoreError.
@@ -27,8 +28,13 @@ class Store {
 
   StoredHost host();
 
-  // Whole, as its checksum proves.
-  std::optional<StoredProfile> newest_profile(std::string_view device_id);
+  // As it was last seen, present or not.
+  std::optional<StoredDevice> device(std::string_view device_id);
+
+  // Whole, as its checksum proves. Devices without a UUID have the same id on similar hosts, so one that is
+  // valid for the `preferred` fingerprint comes before any newer.
+  std::optional<StoredProfile> newest_profile(std::string_view device_id,
+                                              const Fingerprint* preferred = nullptr);
 
   // Newest first, without curves.
   std::vector<StoredProfile> history(std::string_view device_id);
@@ -42,7 +48,7 @@ class Store {
   bool moved() const { return database_.moved(); }
 
  private:
-  void write_host(const StoredHost& host);
+  void write_host(const StoredHost& host, int absent_devices);
   void add_profile(const StoredProfile& record, int history);
 
   sql::Database database_;

@@ -21,6 +21,12 @@ bool has_warm_curves(const Profile& profile) {
                              [](const Series& one) { return one.key.memory == Memory::warm; });
 }
 
+bool needs_only_core(const PlanRequest& request) {
+  return (request.memory == Memory::pageable || request.memory == Memory::pinned) &&
+         request.goal == Goal::time && !request.rows && !request.pieces && !request.gpu_passes &&
+         !request.cpu_passes && !request.compute;
+}
+
 std::optional<Bytes> cut_short_at(const Profile& profile) {
   const Curve* plain = profile.find({.strategy = pageable_copy, .direction = Direction::h2d});
   if (plain == nullptr || plain->covers(MiB)) return std::nullopt;

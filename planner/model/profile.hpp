@@ -79,12 +79,17 @@ struct Profile {
   std::vector<Unavailable> unavailable;
   Readings readings;
   std::vector<BufferLife> buffer_lives;
+  bool core_only = false;  // From a short first probe: see needs_only_core.
+  int cpus = 0;            // That a command's probe could use. Zero if unknown.
 
   // Each is null if there is none.
   const Curve* find(const SeriesKey& key) const;
   const Unavailable* why_unavailable(Strategy strategy) const;
   bool operator==(const Profile&) const = default;
 };
+
+// Whether it is about the time of one contiguous copy of memory that the caller has, and has used.
+bool needs_only_core(const PlanRequest& request);
 
 // Where the plain upload's curve ends, if that is at sizes that show the overhead and nothing of the rate.
 std::optional<Bytes> cut_short_at(const Profile& profile);
@@ -111,6 +116,7 @@ struct ServedProfile {
   Basis basis = Basis::measured;  // Or stale, or imported.
   std::string basis_reason;
   Policy policy;
+  bool limited_by_cpus = false;  // The policy's max_threads is all that the asking process can run.
   bool operator==(const ServedProfile&) const = default;
 };
 
