@@ -12,7 +12,9 @@
 #include "cli/render/output.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
+#include "planner/model/caller_cpus.hpp"
 #include "service/embedded.hpp"
+#include "transfer/host/topology.hpp"
 
 namespace copyplan::cli {
 namespace {
@@ -63,9 +65,20 @@ void Source::open_database(std::string path) {
   service_ = open_embedded_service({.database = path_, .observer = show, .warn = print_notice});
 }
 
-std::shared_ptr<const ServedProfile> Source::served(std::string_view selector) {
+std::shared_ptr<const ServedProfile> Source::served(std::string_view selector) { return fetch(selector, {}); }
+
+std::shared_ptr<const ServedProfile> Source::served_here(std::string_view selector,
+                                                         const std::optional<PlanRequest>& request) {
+  auto found = fetch(selector, request);
+  if (kind_ == SourceKind::file) return found;
+  const int cpus = Topology{}.threads_near(found->profile.device.numa_node);
+  return fit_to_caller(std::move(found), cpus, /*may_be_stale=*/kind_ == SourceKind::database);
+}
+
+std::shared_ptr<const ServedProfile> Source::fetch(std::string_view selector,
+                                                   const std::optional<PlanRequest>& request) {
   try {
-    Snapshot snapshot = service_->profile(selector);
+    Snapshot snapshot = request ? service_->profile_for(selector, *request) : service_->profile(selector);
     progress_.clear();
     return std::move(snapshot.served);
   } catch (const Exception& error) {
@@ -143,6 +156,8 @@ void Source::report_storing(bool quietly) {
 
 void Source::print_json(Json answer) const {
   answer["source"] = {{"kind", name_of(kind_)}, {"path", path_}};
+  const std::string problem = kind_ == SourceKind::database ? service_->status().storage_problem : "";
+  if (!problem.empty()) answer["source"]["storage_problem"] = problem;
   cli::print_json(answer);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,6 +33,11 @@ class Source {
   // An empty selector picks the default device. A database probes first if it must.
   std::shared_ptr<const ServedProfile> served(std::string_view selector);
 
+  // For advice: with no more threads than this process can run, unless the source is a file. With a request,
+  // a database probes only what that needs.
+  std::shared_ptr<const ServedProfile> served_here(std::string_view selector,
+                                                   const std::optional<PlanRequest>& request = {});
+
   // An empty selector picks every device; one without a profile is then left out, with a notice on stderr.
   // Throws if none is left.
   std::vector<std::shared_ptr<const ServedProfile>> each_served(std::string_view selector);
@@ -53,11 +59,14 @@ class Source {
   // Without a daemon they are then lost, so it throws failed.
   void report_storing(bool quietly);
 
-  // Prints the object with one more key: "source": {"kind", "path"}.
+  // Prints the object with one more key: "source": {"kind", "path"}, and there "storage_problem" if a
+  // database has one.
   void print_json(Json answer) const;
 
  private:
   void open_database(std::string path);
+  std::shared_ptr<const ServedProfile> fetch(std::string_view selector,
+                                             const std::optional<PlanRequest>& request);
 
   ProgressDisplay progress_;
   SourceKind kind_ = SourceKind::daemon;

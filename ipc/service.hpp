@@ -68,6 +68,11 @@ class Service {
   virtual Snapshot profile(std::string_view selector, std::uint64_t known_generation) = 0;
   Snapshot profile(std::string_view selector) { return profile(selector, 0); }
 
+  // A profile that can answer this request, which may take less probing than one for any.
+  virtual Snapshot profile_for(std::string_view selector, const PlanRequest& /*request*/) {
+    return profile(selector);
+  }
+
   // Newest first, from the profile that is being served.
   virtual std::vector<HistoryEntry> history(std::string_view selector) = 0;
 

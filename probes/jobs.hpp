@@ -22,7 +22,9 @@ struct ProbeSettings {
   std::optional<Seconds> time_budget;  // Per device; by default the effort's own.
   Bytes host_memory_cap = 6 * GiB;     // Less is taken where less is free.
   Bytes device_memory_cap = 2 * GiB;
-  Policy policy;  // Forbidden strategies are not run, and the caps hold for the probe too.
+  Policy policy;           // Forbidden strategies are not run, and the caps hold for the probe too.
+  bool core_only = false;  // Only the curves of needs_only_core, and as soon as they are known.
+  int own_processes = 0;   // That hold the device and wait for this probe, so are no disturbance.
 };
 
 constexpr Seconds time_budget_of(const ProbeSettings& settings) {
@@ -44,6 +46,7 @@ using ProgressSink = std::function<void(const Progress&)>;
 struct Occupancy {
   std::optional<int> processes;  // That hold the device. Unset if there is no way to tell.
   std::string detail;            // Which they are, or why that is unknown.
+  std::vector<int> pids;         // As the driver numbers them, which need not be as this container does.
 };
 
 Discovery discover_devices();

@@ -8,9 +8,12 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "planner/model/caller_cpus.hpp"
+#include "service/device_users.hpp"
 #include "service/host_stamp.hpp"
 #include "service/inventory.hpp"
 #include "service/probe_conditions.hpp"
+#include "transfer/host/topology.hpp"
 
 namespace copyplan {
 namespace {
@@ -19,6 +22,10 @@ using std::chrono::steady_clock;
 
 // Longer than a thorough probe of every device of a large host.
 constexpr Seconds longest_turn{2 * 3600};
+
+enum class Curves { core, all };
+
+int cpus_for(const Device& device) { return Topology{}.threads_near(device.numa_node); }
 
 class EmbeddedService final : public Service {
  public:
@@ -32,13 +39,19 @@ class EmbeddedService final : public Service {
   std::vector<Device> devices() override { return overview().devices; }
 
   Snapshot profile(std::string_view selector, std::uint64_t known_generation) override {
-    Overview now = overview();
-    if (const std::size_t index = now.select(selector); wants_probe(now, index)) {
-      probe_if_wanted(now.devices[index], {});
-      now = overview();
-    }
-    const Snapshot& snapshot = now.snapshot(selector);
+    const Snapshot snapshot = profile_with(Curves::all, selector);
     return snapshot.generation == known_generation ? Snapshot{known_generation} : snapshot;
+  }
+
+  Snapshot profile_for(std::string_view selector, const PlanRequest& request) override {
+    if (needs_only_core(request)) return profile_with(Curves::core, selector);
+    Snapshot snapshot = profile_with(Curves::all, selector);
+    const Profile& profile = snapshot.served->profile;
+    const auto failure = failures_.find(profile.device.id);
+    if (!profile.core_only || failure == failures_.end()) return snapshot;
+    throw Exception{Failure::not_ready,
+                    fmt::format("this question needs more of {} than its short first probe measured: {}",
+                                label_of(profile.device), printable(failure->second.reason))};
   }
 
   std::vector<HistoryEntry> history(std::string_view selector) override {
@@ -57,8 +70,8 @@ class EmbeddedService final : public Service {
       LockFile turn{archive().path()};
       await_turn(turn, now.devices[i], observer, {});
       const auto start = steady_clock::now();
-      std::string error =
-          measure(now.devices[i], order.effort.value_or(Effort::normal), order.force, observer, {});
+      const Attempt attempt{.effort = order.effort.value_or(Effort::normal), .force = order.force};
+      std::string error = measure(now.devices[i], attempt, observer, {});
       if (error.empty() && !archive().problem().empty()) error = unstored();
       outcomes.push_back({now.devices[i], steady_clock::now() - start, std::move(error)});
     }
@@ -71,8 +84,8 @@ class EmbeddedService final : public Service {
     if (timeout) timer = std::jthread{stop_after, *timeout, expiry};
     const Overview before = overview();
     for (std::size_t i = 0; i < before.devices.size(); ++i) {
-      if (!wants_probe(before, i)) continue;
-      probe_if_wanted(before.devices[i], expiry.get_token());
+      if (!wants_probe(before, i, Curves::all)) continue;
+      probe_if_wanted(before.devices[i], Curves::all, expiry.get_token());
       if (expiry.stop_requested() && !overview().snapshots[i].served) {
         throw Exception{Failure::not_ready, fmt::format("the wait timed out, and {} has no profile",
                                                         label_of(before.devices[i]))};
@@ -98,6 +111,24 @@ class EmbeddedService final : public Service {
     std::string reason;
   };
 
+  struct Attempt {
+    Effort effort = Effort::normal;
+    Curves curves = Curves::all;
+    bool force = false;
+    LockFile* turn = nullptr;  // To look out for probes of other devices. Whoever orders one knows of them.
+  };
+
+  Snapshot profile_with(Curves curves, std::string_view selector) {
+    Overview now = overview();
+    if (const std::size_t index = now.select(selector); wants_probe(now, index, curves)) {
+      // Other programs may rely on curves of the profile that is replaced.
+      const auto& held = now.snapshots[index].served;
+      probe_if_wanted(now.devices[index], held && !held->profile.core_only ? Curves::all : curves, {});
+      now = overview();
+    }
+    return now.snapshot(selector);
+  }
+
   static void stop_after(const std::stop_token& cancelled, Seconds timeout, const std::stop_source& expiry) {
     const auto start = steady_clock::now();
     while (!cancelled.stop_requested() && steady_clock::now() - start < timeout) {
@@ -118,9 +149,7 @@ class EmbeddedService final : public Service {
   void discover(bool afresh) {
     if ((std::exchange(discovered_, true) && !afresh) || archive().belongs_to_a_daemon()) return;
     std::string stamp = host_stamp(prober_.worker());
-    if (afresh || stamp != archive().host().stamp || archive().host().devices.empty()) {
-      inventory_.adopt(prober_.discover(), std::move(stamp));
-    }
+    if (afresh || !archive().recall_host(stamp)) inventory_.adopt(prober_.discover(), std::move(stamp));
   }
 
   Overview overview() {
@@ -140,16 +169,20 @@ class EmbeddedService final : public Service {
     return now;
   }
 
-  bool wants_probe(const Overview& now, std::size_t index) {
+  bool wants_probe(const Overview& now, std::size_t index, Curves curves) {
+    const Device& device = now.devices[index];
+    if (failures_.contains(device.id) || archive().belongs_to_a_daemon()) return false;
     const auto& served = now.snapshots[index].served;
-    return (!served || served->basis == Basis::stale) && !failures_.contains(now.devices[index].id) &&
-           !archive().belongs_to_a_daemon();
+    if (!served || served->basis == Basis::stale) return true;
+    if (served->basis == Basis::imported) return false;
+    return (served->profile.core_only && curves == Curves::all) ||
+           !measured_with_too_few(served->profile, cpus_for(device), served->policy).empty();
   }
 
   static void await_turn(LockFile& turn, const Device& device, const ProbeObserver& observer,
                          const std::stop_token& stop) {
     const auto start = steady_clock::now();
-    for (bool told = false; !turn.try_lock(LockFile::Purpose::probe) && !stop.stop_requested();) {
+    for (bool told = false; !turn.try_lock_device(device.uuid) && !stop.stop_requested();) {
       if (observer && !std::exchange(told, true)) {
         observer({label_of(device), 0, "waiting for another copyplan's probe"});
       }
@@ -161,35 +194,28 @@ class EmbeddedService final : public Service {
     }
   }
 
-  void probe_if_wanted(const Device& device, const std::stop_token& stop) {
+  void probe_if_wanted(const Device& device, Curves curves, const std::stop_token& stop) {
     LockFile turn{archive().path()};
     await_turn(turn, device, options_.observer, stop);
     archive().reload_profiles();  // Whoever had the turn may have done the work.
     const Overview now = overview();
-    if (stop.stop_requested() || !wants_probe(now, now.find(device.id).value())) return;
-    measure(device, options_.effort, false, options_.observer, stop);
+    if (stop.stop_requested() || !wants_probe(now, now.find(device.id).value(), curves)) return;
+    measure(device, {options_.effort, curves, false, &turn}, options_.observer, stop);
     if (options_.observer && !archive().problem().empty())
       options_.observer({label_of(device), 1, unstored()});
   }
 
   // Returns why there is no new profile, or nothing.
-  std::string measure(const Device& device, Effort effort, bool force, const ProbeObserver& observer,
+  std::string measure(const Device& device, const Attempt& attempt, const ProbeObserver& observer,
                       const std::stop_token& stop) {
     ProbeFailure failure{DeviceState::failed};
     try {
-      if (const std::string busy = force ? "" : why_busy(prober_, device, stop); !busy.empty()) {
+      const DeviceUsers users =
+          sort_users(attempt.force ? Occupancy{} : occupancy_of(prober_, device, stop), device);
+      if (const std::string busy = why_busy(users.others); !busy.empty()) {
         failure = {DeviceState::deferred, busy + "; `copyplan probe --force` measures it all the same"};
       } else {
-        const auto& devices = archive().host().devices;
-        const auto stored =
-            std::ranges::find(devices, device.id, [](const auto& each) { return each.device.id; });
-        const auto report = [&](const Progress& progress) {
-          if (observer) observer({label_of(device), progress.fraction, progress.activity});
-        };
-        const ProbeSettings settings{.effort = effort, .policy = stored->policy};
-        Profile profile = prober_.probe(device, settings, report, stop);
-        archive().reload_profiles();
-        failure.reason = inventory_.accept(device, std::move(profile), settings.policy);
+        failure.reason = run_probe(device, attempt, users.own, observer, stop);
       }
     } catch (const Exception& error) {
       failure.reason = error.what();
@@ -197,6 +223,29 @@ class EmbeddedService final : public Service {
     failures_.erase(device.id);
     if (!failure.reason.empty() && !stop.stop_requested()) failures_[device.id] = failure;
     return failure.reason;
+  }
+
+  std::string run_probe(const Device& device, const Attempt& attempt, int own_processes,
+                        const ProbeObserver& observer, const std::stop_token& stop) {
+    const auto& devices = archive().host().devices;
+    const auto stored =
+        std::ranges::find(devices, device.id, [](const auto& each) { return each.device.id; });
+    const ProbeSettings settings{.effort = attempt.effort,
+                                 .policy = stored->policy,
+                                 .core_only = attempt.curves == Curves::core,
+                                 .own_processes = own_processes};
+    bool shared_the_host = false;
+    const auto report = [&](const Progress& progress) {
+      shared_the_host =
+          shared_the_host || (attempt.turn != nullptr && attempt.turn->another_probes_on_this_host());
+      if (observer) observer({label_of(device), progress.fraction, progress.activity});
+    };
+    Profile profile = prober_.probe(device, settings, report, stop);
+    profile.cpus = cpus_for(device);
+    if (shared_the_host && profile.disturbance.empty())
+      profile.disturbance = "another device of this host was probed at the same time";
+    archive().reload_profiles();
+    return inventory_.accept(device, std::move(profile), settings.policy);
   }
 
   EmbeddedOptions options_;

@@ -17,8 +17,9 @@ struct EmbeddedOptions {
 };
 
 // The service without a daemon. `profile` first probes a device that has no valid profile, and `wait` every
-// such device. Several processes may share one database: they take turns to probe. Drivers are started only
-// if the host's devices, drivers or their environment have changed since the last run.
+// such device; `profile_for` measures only the core curves, if those will do. Several processes and hosts may
+// share one database: each has its own devices, and they take turns to probe the same one. Drivers are
+// started only if the host's devices, drivers or their environment have changed since the last run.
 std::unique_ptr<Service> open_embedded_service(EmbeddedOptions options);
 
 }  // namespace copyplan

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "formats/profile_json.hpp"
+#include "planner/model/caller_cpus.hpp"
 #include "service/import_match.hpp"
 #include "store/digest.hpp"
 
@@ -33,6 +34,12 @@ std::uint64_t generation_of(ServedProfile& served) {
   }
   served.profile.series = std::move(all_series);
   return digest.value() % (max_bytes - 1) + 1;  // Exact in every JSON reader.
+}
+
+// Disturbed figures are better than none.
+bool tells_more(const Profile& profile, const Profile& earlier, const Policy& policy) {
+  return (earlier.core_only && !profile.core_only) ||
+         !measured_with_too_few(earlier, profile.cpus, policy).empty();
 }
 
 }  // namespace
@@ -124,7 +131,7 @@ std::string Inventory::accept(const Device& device, Profile profile, const Polic
   }
   const StoredProfile* held = archive_.newest(device.id);
   if (!profile.disturbance.empty() && held != nullptr && held->profile->disturbance.empty() &&
-      held->valid_for == profile.device.fingerprint) {
+      held->valid_for == profile.device.fingerprint && !tells_more(profile, *held->profile, probed_under)) {
     return fmt::format("the probe was disturbed ({}), so the earlier profile stays", profile.disturbance);
   }
   // The driver may have changed since the last discovery.

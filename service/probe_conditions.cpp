@@ -7,8 +7,14 @@
 namespace copyplan {
 
 std::string why_busy(const Prober& prober, const Device& device, std::stop_token stop) {
-  if (device.kind == DeviceKind::cpu) return {};
-  const Occupancy occupancy = prober.occupancy(device, std::move(stop));
+  return why_busy(occupancy_of(prober, device, std::move(stop)));
+}
+
+Occupancy occupancy_of(const Prober& prober, const Device& device, std::stop_token stop) {
+  return device.kind == DeviceKind::cpu ? Occupancy{} : prober.occupancy(device, std::move(stop));
+}
+
+std::string why_busy(const Occupancy& occupancy) {
   const int processes = occupancy.processes.value_or(0);
   if (processes == 0) return {};
   return fmt::format("{} using it{}",

@@ -41,7 +41,7 @@ std::optional<Schedule::Task> Schedule::wanted(const Entry& entry, const Snapsho
   const ServedProfile* served = snapshot.served.get();
   if (served == nullptr || served->basis == Basis::stale || entry.probe_owed) return Task::probe;
   if (served->basis == Basis::imported) return std::nullopt;
-  if (!served->profile.disturbance.empty()) return Task::probe;
+  if (!served->profile.disturbance.empty() || served->profile.core_only) return Task::probe;
   if (entry.check_owed && settings_.spot_check) return Task::spot_check;
   return std::nullopt;
 }

@@ -83,7 +83,7 @@ std::vector<std::string> notes_on_ranges(const ServedProfile& served, const Plan
 int run_crossovers(const Arguments& arguments) {
   const PlanRequest request = read_request(arguments);
   Source source{arguments};
-  const auto served = source.served(arguments.text("--device"));
+  const auto served = source.served_here(arguments.text("--device"));
   const Advisor advisor{served, request};
   const std::vector<std::string> notes = notes_on_ranges(*served, request);
   if (arguments.json()) {

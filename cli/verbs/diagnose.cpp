@@ -76,7 +76,7 @@ int run_diagnose(const Arguments& arguments) {
   const PlanRequest request = read_request(arguments);
   const Seconds took = parse_option("--took", arguments.text("--took"), parse_observed_time);
   Source source{arguments};
-  const auto served = source.served(arguments.text("--device"));
+  const auto served = source.served_here(arguments.text("--device"));
   const Diagnosis diagnosis = diagnose(served, request, took);
   if (arguments.json()) {
     source.print_json(diagnosis_to_json(diagnosis));

@@ -31,7 +31,7 @@ Json plan_answer(const TransferPlan& plan, const std::optional<Batching>& batchi
 int run_plan(const Arguments& arguments) {
   const PlanRequest request = read_request(arguments);
   Source source{arguments};
-  const auto served = source.served(arguments.text("--device"));
+  const auto served = source.served_here(arguments.text("--device"), request);
   const TransferPlan plan = Advisor{served, request}.plan(request.bytes);
   const std::optional<Batching> batching = batching_of(*served, request);
   if (arguments.json()) {

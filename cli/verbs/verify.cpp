@@ -124,7 +124,7 @@ int run_verify(const Arguments& arguments) {
   const std::string against = arguments.text("--against");
   const std::vector<Profile> others = against.empty() ? std::vector<Profile>{} : load_export(against);
   Source source{arguments};
-  const auto served = source.served(arguments.text("--device"));
+  const auto served = source.served_here(arguments.text("--device"));
   if (against.empty()) return verify_on_device(source, *served, settings, arguments.json());
   compare_profiles(source, *served, counterpart(others, served->profile.device, against), settings,
                    arguments);

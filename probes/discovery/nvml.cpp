@@ -87,7 +87,9 @@ Occupancy Nvml::occupancy() const {
   for (unsigned i = 0; i < std::min(count, 8U); ++i) {
     detail += fmt::format("{}process {}", i == 0 ? "" : ", ", list[i].pid);
   }
-  return {static_cast<int>(count), detail};
+  std::vector<int> pids(count);
+  for (unsigned i = 0; i < count; ++i) pids[i] = static_cast<int>(list[i].pid);
+  return {static_cast<int>(count), detail, pids};
 }
 
 }  // namespace copyplan

@@ -19,19 +19,28 @@ constexpr double step_tolerance = 0.2;
 constexpr double drift_tolerance = 0.2;
 // Of the budget, however long the driver took to start or to compile: late curves are better than none.
 constexpr double least_sweep_share = 0.2;
+// Someone is waiting for a first answer. The first two rounds may take longer, since one sample proves
+// little.
+constexpr Seconds core_sweep_time{0.6};
+constexpr Seconds longest_core_sweep{3};
 
 // Reports progress and looks out for other processes, a few times a second.
 class ProbeMonitor {
  public:
-  ProbeMonitor(const Device& device, const ProgressSink& progress, Seconds start, Seconds deadline)
-      : nvml_{device}, progress_{progress}, start_{start}, deadline_{deadline} {}
+  ProbeMonitor(const Device& device, int own_processes, const ProgressSink& progress, Seconds start,
+               Seconds deadline)
+      : nvml_{device},
+        own_processes_{own_processes},
+        progress_{progress},
+        start_{start},
+        deadline_{deadline} {}
 
   bool due() const { return now() >= next_; }
 
   void report(std::string activity) {
     progress_({std::min((now() - start_) / (deadline_ - start_), 0.99), std::move(activity)});
     // This process is one of them.
-    if (const Occupancy users = nvml_.occupancy(); users.processes.value_or(0) > 1) {
+    if (const Occupancy users = nvml_.occupancy(); users.processes.value_or(0) > 1 + own_processes_) {
       disturbance_ = fmt::format("another process used the device during the probe ({})", users.detail);
     }
     next_ = now() + Seconds{0.25};
@@ -41,6 +50,7 @@ class ProbeMonitor {
 
  private:
   Nvml nvml_;
+  int own_processes_;
   const ProgressSink& progress_;
   Seconds start_;
   Seconds deadline_;
@@ -79,6 +89,35 @@ void collect(Profile& profile, ProbeBackend& backend, const Sweep& sweep) {
   });
 }
 
+// Returns whether the two rounds that every point needs ended in time.
+bool sweep_core(Sweep& sweep) {
+  const Seconds start = now();
+  sweep.round(start + longest_core_sweep);
+  sweep.round(start + longest_core_sweep);
+  while (now() < start + core_sweep_time && sweep.round(start + core_sweep_time)) continue;
+  return now() < start + longest_core_sweep;
+}
+
+// Returns whether it ended in time.
+bool sweep_all(Sweep& sweep, Profile& profile, ProbeBackend& backend, const ProbePlan& probe_plan,
+               int refinements, Seconds deadline) {
+  // Two rounds first, so that a single stray sample is not taken for a bend. Points added near the deadline
+  // would get too few samples to be trusted.
+  const Seconds last_refinement = deadline - (deadline - now()) * 0.2;
+  sweep.round(deadline);
+  for (int done = 0; sweep.round(deadline) && now() < deadline; ++done) {
+    sweep.close_in_on_leaps(deadline);
+    if (done >= refinements || now() > last_refinement) continue;
+    collect(profile, backend, sweep);
+    sweep.add_points_at_bends(bend_tolerance);
+    if (done == refinements / 2) add_points_at_crossovers(sweep, profile);
+    if (done % 2 == 1) continue;  // New series need their two rounds too.
+    for (const SeriesKey& key : series_at_steps(profile.series, step_tolerance))
+      sweep.add(probe_plan.shaped(key));
+  }
+  return now() <= deadline;
+}
+
 std::string describe_drift(const Profile& profile, Harness& harness, const ProbePlan& probe_plan) {
   // A CPU's rate varies with all else that the host does.
   const Readings& before = profile.readings;
@@ -94,18 +133,23 @@ std::string describe_drift(const Profile& profile, Harness& harness, const Probe
 Profile probe_backend(std::shared_ptr<ProbeBackend> backend, const Device& device,
                       const ProbeSettings& settings, const ProgressSink& progress, Seconds start) {
   const EffortSettings effort = settings_of(settings.effort);
-  const Seconds budget = time_budget_of(settings);
+  const Seconds budget = settings.core_only ? longest_core_sweep : time_budget_of(settings);
   const Seconds planned_end = start + budget * effort.budget_share;
-  ProbeMonitor monitor{device, progress, start, planned_end};
+  ProbeMonitor monitor{device, settings.own_processes, progress, start, planned_end};
   monitor.report("opening the device");
 
   Harness harness{std::move(backend), settings, effort.largest};
   const ProbePlan probe_plan{harness, effort, settings.policy};
-  Profile profile{.device = device, .effort = settings.effort, .ring_bytes = harness.ring_bytes()};
+  Profile profile{.device = device,
+                  .effort = settings.effort,
+                  .ring_bytes = harness.ring_bytes(),
+                  .core_only = settings.core_only};
   profile.readings = take_readings(harness, probe_plan);
-  monitor.report("overlap with kernels");
-  profile.readings.overlaps = measure_overlaps(harness, probe_plan);
-  profile.buffer_lives = measure_buffer_lives(harness, profile.readings);
+  if (!settings.core_only) {
+    monitor.report("overlap with kernels");
+    profile.readings.overlaps = measure_overlaps(harness, probe_plan);
+    profile.buffer_lives = measure_buffer_lives(harness, profile.readings);
+  }
 
   const auto visiting = [&](const SeriesKey& key, Bytes size) {
     if (!monitor.due()) return;
@@ -117,28 +161,18 @@ Profile probe_backend(std::shared_ptr<ProbeBackend> backend, const Device& devic
     harness.require_alive_after(one.key.strategy, one.reason);
   };
   Sweep sweep{effort.rules, {visiting, failed}};
-  for (Experiment& experiment : probe_plan.experiments()) sweep.add(std::move(experiment));
+  for (Experiment& experiment : settings.core_only ? probe_plan.core_experiments() : probe_plan.experiments())
+    sweep.add(std::move(experiment));
 
   const Seconds deadline = std::max(planned_end, now() + budget * least_sweep_share);
-  // Two rounds first, so that a single stray sample is not taken for a bend. Points added near the deadline
-  // would get too few samples to be trusted.
-  const Seconds last_refinement = deadline - (deadline - now()) * 0.2;
-  sweep.round(deadline);
-  for (int done = 0; sweep.round(deadline) && now() < deadline; ++done) {
-    sweep.close_in_on_leaps(deadline);
-    if (done >= effort.refinements || now() > last_refinement) continue;
-    collect(profile, harness.backend(), sweep);
-    sweep.add_points_at_bends(bend_tolerance);
-    if (done == effort.refinements / 2) add_points_at_crossovers(sweep, profile);
-    if (done % 2 == 1) continue;  // New series need their two rounds too.
-    for (const SeriesKey& key : series_at_steps(profile.series, step_tolerance))
-      sweep.add(probe_plan.shaped(key));
-  }
+  const bool in_time = settings.core_only ? sweep_core(sweep)
+                                          : sweep_all(sweep, profile, harness.backend(), probe_plan,
+                                                      effort.refinements, deadline);
   collect(profile, harness.backend(), sweep);
 
   monitor.report("checking for drift");
   profile.disturbance = monitor.disturbance();
-  if (profile.disturbance.empty() && now() > deadline && cut_short_at(profile)) {
+  if (profile.disturbance.empty() && !in_time && cut_short_at(profile)) {
     profile.disturbance = fmt::format("the host was too busy for a time budget of {}", format_time(budget));
   }
   if (profile.disturbance.empty()) profile.disturbance = describe_drift(profile, harness, probe_plan);

@@ -307,6 +307,18 @@ void ProbePlan::add_cpu_work(List& list) const {
   }
 }
 
+std::vector<Experiment> ProbePlan::core_experiments() const {
+  List list = experiments();
+  std::erase_if(list, [](const Experiment& experiment) {
+    const SeriesKey& key = experiment.key;
+    const bool needed = key.term == Term::allocate
+                            ? key.strategy == registered_copy && key.memory == Memory::pageable
+                            : key.wait == Wait::spin && !traits(key.strategy).upload_only;
+    return !experiment.core || !needed;
+  });
+  return list;
+}
+
 std::vector<Experiment> ProbePlan::experiments() const {
   List list;
   for (const Direction direction : both_directions) {

@@ -14,6 +14,8 @@ class ProbePlan {
   // In the catalogue for this API, offered by the device, and not forbidden.
   bool runs(Strategy strategy) const;
   std::vector<Experiment> experiments() const;
+  // Those that answer a request of needs_only_core.
+  std::vector<Experiment> core_experiments() const;
   // For any key of rows or pieces, so that widths can be added.
   Experiment shaped(const SeriesKey& key) const;
 

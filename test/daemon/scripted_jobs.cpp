@@ -32,13 +32,17 @@ void note_job(std::string_view job, int serial) {
   std::ofstream{script_path() + ".jobs", std::ios::app} << fmt::format("{} {} {}\n", job, serial, getpid());
 }
 
+std::string uuid_of(const Script& script) {
+  return script.value("uuid", fmt::format("00000000-0000-0000-0000-{:012}", script.at("serial").get<int>()));
+}
+
 Profile scripted_profile(const Script& script, int ordinal) {
   made_up::Traits traits = made_up::traits_named(script.value("like", "discrete"));
   traits.link.bytes_per_second *= script.value("speed", 1.0);
   Profile profile = made_up::profile_of(traits);
   Device& device = profile.device;
   device.ordinal = ordinal;
-  device.uuid = fmt::format("00000000-0000-0000-0000-{:012}", script.at("serial").get<int>());
+  device.uuid = uuid_of(script);
   device.id = fmt::format("{}-{}", name_of(device.api), device.uuid);
   device.name = script.value("name", device.name);
   Fingerprint& print = device.fingerprint;
@@ -51,7 +55,7 @@ Profile scripted_profile(const Script& script, int ordinal) {
 Script script_of(const Device& device) {
   const Script host = read_script();
   for (const Script& script : host.at("devices")) {
-    if (script.at("serial") == std::stoi(device.uuid.substr(24))) return script;
+    if (uuid_of(script) == device.uuid) return script;
   }
   throw Exception{Failure::no_such_device, label_of(device) + " is gone"};
 }
@@ -94,7 +98,8 @@ Occupancy read_occupancy(const Device& device) {
   const Script script = script_of(device);
   note_job("occupancy", script.at("serial").get<int>());
   if (script.value("busy", false)) return {1, "pid 4242, train.py"};
-  return {0, ""};
+  const auto users = script.value("users", std::vector<int>{});
+  return {static_cast<int>(users.size()), "", users};
 }
 
 Profile probe_device(const Device& device, const ProbeSettings& settings, const ProgressSink& progress) {
@@ -105,6 +110,7 @@ Profile probe_device(const Device& device, const ProbeSettings& settings, const 
   act_out(script.value("fault", ""));
   Profile profile = scripted_profile(script, device.ordinal);
   profile.effort = settings.effort;
+  profile.core_only = settings.core_only;
   profile.measured_at = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
   profile.duration = Seconds{getpid() % 100'000};  // Tells one probe's profile from the next.
   profile.series.resize(std::min(profile.series.size(), script.value("series", profile.series.size())));

@@ -11,6 +11,7 @@ class MadeUpHost:
 
     like: discrete, opencl, integrated, cpu…    name, driver, link, cpu, kernel: text    speed: a factor
     busy, hold: true    fault: error, exit, crash, hang or chatter    disturbance: text    series: how many
+    users: the process ids that the driver lists    uuid: text
     """
 
     def __init__(self, folder):

@@ -1,0 +1,86 @@
+#include "service/device_users.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "transfer/host/topology.hpp"
+
+namespace copyplan {
+namespace {
+
+std::string field_of(int pid, const char* label) {
+  return Topology{}.field_of(fmt::format("/proc/{}/status", pid), label);
+}
+
+// The parent first.
+std::vector<int> ancestors() {
+  std::vector<int> pids;
+  for (int pid = getppid(); pid > 0 && std::ranges::count(pids, pid) == 0;) {
+    pids.push_back(pid);
+    pid = std::atoi(field_of(pid, "PPid").c_str());
+  }
+  return pids;
+}
+
+bool has_nvidia_context(int pid) {
+  std::ifstream mappings{fmt::format("/proc/{}/maps", pid)};
+  for (std::string line; std::getline(mappings, line);) {
+    if (line.ends_with("/dev/nvidia-uvm")) return true;
+  }
+  return false;
+}
+
+// Sandboxes report every process as 0 or 1.
+bool is_known_here(int pid) { return pid > 1 && !field_of(pid, "Name").empty(); }
+
+// It stands in the list for all of its clients.
+bool is_mps_server(int pid) { return field_of(pid, "Name").starts_with("nvidia-cuda-mps"); }
+
+// Removes the entry that must be this ancestor's, though it has another number.
+bool remove_alias(std::vector<int>& listed, int ancestor, const Device& device) {
+  const char* declared = ancestor == getppid() ? std::getenv("COPYPLAN_CALLER_DEVICES") : nullptr;
+  const bool holds = declared != nullptr
+                         ? std::string_view{declared}.find(device.uuid) != std::string_view::npos
+                         : has_nvidia_context(ancestor);
+  if (!holds) return false;
+  auto entry = std::ranges::find_if_not(listed, is_known_here);
+  // Its number on the host may happen to be in use here too.
+  if (entry == listed.end() && declared != nullptr) entry = std::ranges::find_if_not(listed, is_mps_server);
+  if (entry == listed.end()) return false;
+  listed.erase(entry);
+  return true;
+}
+
+std::string describe(const std::vector<int>& listed, std::size_t others) {
+  constexpr std::size_t most_named = 8;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(listed.size(), most_named); ++i) {
+    text += fmt::format(
+        "{}process {}, {}", i == 0 ? "" : "; ", listed[i],
+        is_known_here(listed[i]) ? printable(field_of(listed[i], "Name")) : "not visible from here");
+  }
+  return others < listed.size() ? text + "; the caller is among them" : text;
+}
+
+}  // namespace
+
+DeviceUsers sort_users(const Occupancy& occupancy, const Device& device) {
+  if (occupancy.pids.empty()) return {0, occupancy};
+  std::vector<int> unmatched = occupancy.pids;
+  std::vector<int> unlisted;
+  for (const int ancestor : ancestors()) {
+    if (ancestor == 1 || std::erase(unmatched, ancestor) == 0) unlisted.push_back(ancestor);
+  }
+  std::vector<int> others = unmatched;
+  for (const int ancestor : unlisted) remove_alias(others, ancestor, device);
+  return {static_cast<int>(occupancy.pids.size() - others.size()),
+          {static_cast<int>(others.size()), describe(unmatched, others.size()), others}};
+}
+
+}  // namespace copyplan
