@@ -39,7 +39,7 @@ def probed(queue):
     """The user's database, once a first question has had the wheel's own command probe the device."""
     import copyplan
 
-    copyplan.plan("15MB", device=queue)
+    copyplan.plan("15MB", device=queue, goal="cpu")  # A plainer one would get only the core curves.
     return Path(os.environ["XDG_STATE_HOME"]) / "copyplan" / "copyplan.db"
 
 

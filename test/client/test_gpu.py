@@ -17,7 +17,7 @@ SLEEP_CYCLES = 100_000_000
 
 @pytest.fixture(scope="module", autouse=True)
 def _prepared():
-    copyplan.plan(1, device=0)
+    copyplan.plan(1, device=0, goal="cpu")  # A plainer one would get only the core curves.
     copyplan.prepare()
 
 

@@ -7,7 +7,7 @@ search path would also hand it to GPU drivers and other extensions, which may ne
 import ctypes
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ._errors import NotReadyError, error_for
@@ -54,15 +54,12 @@ def _host_has(library: str) -> bool:
     return os.fsencode(FALLBACKS.resolve() / library / library) not in Path("/proc/self/maps").read_bytes()
 
 
-def ensure_profile(device: str | None, database: str | None) -> None:
-    """Has the command answer a question, which makes it probe the device first if there is no daemon."""
-    command = [str(COMMAND), "plan", "1", "--json"]
-    command += [f"--device={device}"] if device else []
-    command += [f"--db={database}"] if database else []
+def run(arguments: Sequence[str], environment: Mapping[str, str]) -> str:
+    """What the command prints. Its failure is raised as the library's would be."""
     try:
         finished = subprocess.run(
-            command,
-            env=command_environment(),
+            [str(COMMAND), *arguments],
+            env=command_environment(environment),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -75,3 +72,4 @@ def ensure_profile(device: str | None, database: str | None) -> None:
         raise error_for(
             finished.returncode, finished.stderr.strip() or f"{COMMAND} ended with {finished.returncode}"
         )
+    return finished.stdout

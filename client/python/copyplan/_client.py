@@ -3,20 +3,19 @@
 import contextlib
 import ctypes
 import operator
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar, overload
 
-from . import _allocation, _bundle, _native, _plans
+from . import _allocation, _native, _plans
 from ._allocation import Shape
 from ._copies import Ticket
 from ._errors import BadInputError, NoSuchDeviceError, NotReadyError
 from ._movers import Movers, selector_of
 from ._plans import Answer, Plan, Size
+from ._source import Path, Source, needs_only_core
 from ._transfers import ArrayCopy, contiguous_view, copy_pieces
 
 T = TypeVar("T")
-Path = str | os.PathLike[str]
 
 _DIRECTIONS = {"h2d": _native.H2D, "d2h": _native.D2H, "roundtrip": _native.ROUNDTRIP}
 
@@ -40,47 +39,13 @@ class Question:
         )
 
 
-class _Source:
-    """Opens the library's client at first use, so that the environment may be set after the import."""
-
-    def __init__(self, paths: Mapping[str, Path | None], timeout: float, refresh: float) -> None:
-        self._paths = {name: os.fspath(path) for name, path in paths.items() if path}
-        self._intervals = (timeout, refresh)
-        self._opened: dict[None, _native.Handle] = {}
-
-    def __call__(self) -> _native.Handle:
-        if not self._opened:
-            paths = [os.fsencode(self._paths.get(name, "")) for name in ("socket", "database", "profile")]
-            if any(b"\0" in path for path in paths):
-                raise BadInputError("a path holds a NUL character")
-            options = _native.ClientOptions(*paths, *self._intervals)
-            self._opened.setdefault(
-                None, _native.Handle(_native.client_open, _native.client_free, ctypes.byref(options))
-            )
-        return self._opened[None]
-
-    def close(self) -> None:
-        self._opened = {}
-
-    def probe(self, device: str | None) -> bool:
-        """False if the source is a named daemon or a file, which a probe from here would not change."""
-        variables = {"socket": "COPYPLAN_SOCKET", "database": "COPYPLAN_DB", "profile": "COPYPLAN_PROFILE"}
-        named = self._paths or {
-            name: os.environ[key] for name, key in variables.items() if os.environ.get(key)
-        }
-        if next(iter(named), "database") != "database":
-            return False
-        _bundle.ensure_profile(device, named.get("database"))
-        return True
-
-
 class Client:
     """Plans from a daemon's `socket`, a `database` or an exported `profile`.
 
     With none: COPYPLAN_SOCKET, COPYPLAN_DB or COPYPLAN_PROFILE, else the system's daemon, else the user's own
     database. `timeout` bounds each wait for a daemon, and `refresh` is the time between looks for a newer
-    profile (None for never), both in seconds. With `probe`, a question that a database has no profile for
-    runs a probe first. Threads and forked children may share a client.
+    profile (None for never), both in seconds. With `probe`, a question that a database has no valid profile
+    for runs a probe first. Threads and forked children may share a client.
     """
 
     def __init__(
@@ -94,7 +59,7 @@ class Client:
         probe: bool = True,
     ) -> None:
         paths = {"socket": socket, "database": database, "profile": profile}
-        self._source = _Source(paths, timeout, -1 if refresh is None else refresh)
+        self._source = Source(paths, timeout, -1 if refresh is None else refresh)
         self._movers = Movers(self._source)
         self._may_probe = probe
 
@@ -157,22 +122,39 @@ class Client:
             "exclude": exclude,
             "goal": goal,
         }
-        handle = self._ask(_native.plan_create, _native.plan_free, options)
-        return _plans.plan_from(_native.plan_json(handle))
+        return self._plan(options)
 
     def question(self, **options: object) -> Question:
         """Prepares a request for every size. Takes the options of `plan`."""
+        if self._may_probe and self._source.connection().can_probe:
+            # Only a plan tells whether the profile is stale. A size may not fit the other options.
+            plain = {"bytes": 1, "device": options.get("device")}
+            with contextlib.suppress(BadInputError):
+                self._plan(plain if needs_only_core(options) else {**plain, "goal": "cpu"})
         return Question(self._ask(_native.question_create, _native.question_free, options))
+
+    def _plan(self, options: Mapping[str, object]) -> Plan:
+        def ask() -> Plan:
+            handle = self._ask(_native.plan_create, _native.plan_free, options)
+            return _plans.plan_from(_native.plan_json(handle))
+
+        plan, connection = ask(), self._source.connection()
+        if plan.basis != "stale" or not (self._may_probe and connection.can_probe):
+            return plan
+        tried = connection.replace_stale(plan.device.id, core_only=needs_only_core(options))
+        return ask() if tried else plan
 
     def _ask(self, create: Callable[..., None], free: Any, options: Mapping[str, object]) -> _native.Handle:
         selector = selector_of(options.get("device"))
         request = _plans.request_json({**options, "device": selector})
-        try:
-            return _native.Handle(create, free, self._source(), request)
-        except (NotReadyError, NoSuchDeviceError):
-            if not (self._may_probe and self._source.probe(selector)):
-                raise
-        return _native.Handle(create, free, self._source(), request)
+        connection = self._source.connection()
+        if not (self._may_probe and connection.can_probe):
+            return _native.Handle(create, free, connection.handle, request)
+        connection.look_for_devices()
+        with contextlib.suppress(NotReadyError, NoSuchDeviceError):
+            return _native.Handle(create, free, connection.handle, request)
+        connection.probe(selector, core_only=needs_only_core(options))
+        return _native.Handle(create, free, connection.handle, request)
 
     @overload
     def upload(self, source: object, out: None = None, *, stream: object = None) -> Any: ...

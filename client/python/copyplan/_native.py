@@ -88,6 +88,12 @@ def version() -> str:
     return text(_bind("version", c_char_p)())
 
 
+def process_cpus() -> list[int]:
+    cpus, count = (c_int * 1024)(), c_size_t()
+    _process_cpus(cpus, len(cpus), ctypes.byref(count))
+    return list(cpus[: count.value])
+
+
 def as_size(value: int, name: str) -> int:
     """ctypes would wrap a number that does not fit."""
     if not 0 <= value < 2**63:
@@ -106,6 +112,7 @@ client_refresh = _checked("client_refresh", _P)
 cuda_device_id = _checked("cuda_device_id", c_int, _P)
 opencl_device_id = _checked("opencl_device_id", _P, _P)
 cuda_ordinal_of = _checked("cuda_ordinal_of", _P, _P)
+_process_cpus = _checked("process_cpus", _P, _N, _P)
 
 plan_create = _checked("plan_create_from_json", _P, c_char_p, _P)
 plan_free = _bind("plan_free", None, _P)
