@@ -93,6 +93,13 @@ std::string describe_warmup(const TransferPlan& plan) {
   return fmt::format("{}, repaid after {}.", cost, counted(*plan.warmup_repaid_after, "transfer"));
 }
 
+bool loads_a_kernel(const TransferPlan& plan) {
+  const CatalogueEntry& best = traits(plan.best.choice.strategy);
+  if (best.strategy.transfer != Transfer::packed) return best.needs_kernel && best.runs_in_library;
+  const PlanRequest& request = plan.request;
+  return request.pieces || request.device_pitch.value_or(0) > request.bytes / request.rows.value_or(1);
+}
+
 void print_overlap(const TransferPlan& plan, const OverlapAdvice& overlap) {
   const std::string_view stream = traits(plan.device.api).stream_word;
   std::vector<std::string> sentences;
@@ -225,6 +232,8 @@ void print_advice(const TransferPlan& plan, const Profile& profile, const std::o
                                   describe_range(plan.range, plan.request), describe_cpu_time(plan)));
   if (best.setup > Seconds{}) print_wrapped("  ", describe_setup(plan));
   if (best.warmup > Seconds{}) print_wrapped("  ", describe_warmup(plan));
+  if (loads_a_kernel(plan))
+    print_wrapped("  ", "Loading the library's kernels, once per process, is not counted.");
   if (plan.overlap) print_overlap(plan, *plan.overlap);
   print_other_ways(plan, profile, batching);
 }
