@@ -46,8 +46,8 @@ std::string copyplan_mover::explain(Fallback fallback) const {
                              : problem;
     }
     case Fallback::not_yet_repaid:
-      return "setting up the staging ring would have cost more than it has saved so far; prepare the mover "
-             "to set it up now";
+      return "setting up the staging ring or the kernels would have cost more than it has saved so far; "
+             "prepare the mover to set them up now";
     case Fallback::ring_busy:
       return "other copies were using the staging rings, or were in the way of registering";
     case Fallback::pinning_failed:

@@ -117,7 +117,10 @@ class Backend {
   virtual void copy_batch(Stream stream, Direction direction, const CopyPieces& pieces) = 0;
   virtual void copy_through_map(Stream stream, Direction direction, const CopyBlock& block) = 0;
 
-  // Kernels that copy between two places that the device can reach.
+  // Loading may wait for all streams, or for a compiler. After it, a first launch is as quick as any other.
+  virtual bool has_kernels() const = 0;
+  virtual void load_kernels() = 0;
+  // Kernels that copy between two places that the device can reach. They load themselves if need be.
   virtual void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) = 0;
   virtual void move_spans(Stream stream, void* to, void* from, void* table, Bytes count) = 0;
 

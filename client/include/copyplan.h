@@ -101,7 +101,7 @@ typedef int32_t copyplan_fallback;
 enum {
   COPYPLAN_FALLBACK_NONE = 0,
   COPYPLAN_FALLBACK_NO_PROFILE = 1,
-  COPYPLAN_FALLBACK_NOT_YET_REPAID = 2, /* The ring would have cost more than it has saved so far. */
+  COPYPLAN_FALLBACK_NOT_YET_REPAID = 2, /* Setting up would have cost more than it has saved so far. */
   COPYPLAN_FALLBACK_RING_BUSY = 3,
   COPYPLAN_FALLBACK_PINNING_FAILED = 4,
   COPYPLAN_FALLBACK_STRATEGY_FAILED = 5, /* As when its kernel cannot be loaded. */
@@ -201,7 +201,7 @@ typedef struct copyplan_candidate {
   double low_seconds;
   double high_seconds;
   double setup_seconds;  /* Once per buffer. */
-  double warmup_seconds; /* Once per process; not in seconds. */
+  double warmup_seconds; /* Once per process; not in seconds. Loading kernels is not counted. */
   double cpu_seconds;
 } copyplan_candidate;
 
@@ -255,8 +255,13 @@ COPYPLAN_API copyplan_status copyplan_question_ask(const copyplan_question* ques
  * leaves the thread's current CUDA device and context as they were. Make one per device and keep it. */
 typedef struct copyplan_mover copyplan_mover;
 
-/* Takes the caller's own ordinal. It works in the thread's current context if that is on this device, else in
- * the device's primary context, which is the CUDA runtime's. */
+/* Takes the caller's own ordinal. Each call works in the first of these contexts that lives on this device:
+ * that of its stream, which for a default stream or none is the thread's current one; the one that the mover
+ * was made in; that of the device memory; the primary one, which is the CUDA runtime's.
+ *
+ * The mover outlives a context that is destroyed or reset between calls. That context's tickets then fail,
+ * unless they were seen to be done, and its pinned buffers must not be used. Both may still be freed.
+ * Another thread may capture a graph during any call. */
 COPYPLAN_API copyplan_status copyplan_mover_create_cuda(copyplan_client* client, int ordinal,
                                                         copyplan_mover** mover);
 /* For every queue on this context and device. */
@@ -265,7 +270,9 @@ COPYPLAN_API copyplan_status copyplan_mover_create_opencl(copyplan_client* clien
 /* The same, for the context and device of a cl_command_queue. */
 COPYPLAN_API copyplan_status copyplan_mover_create_for_queue(copyplan_client* client, void* cl_queue,
                                                              copyplan_mover** mover);
-/* The ring and its threads go once the mover's tickets have been freed too. */
+/* The ring, its threads, the kernels and the buffers kept for reuse go once the mover's tickets have been
+ * freed too. On CUDA, whichever call frees the last of them waits for every kernel that runs in the context.
+ */
 COPYPLAN_API void copyplan_mover_free(copyplan_mover* mover);
 
 /* The caller's ordinal of the device that owns a CUDA device pointer. */
@@ -278,7 +285,10 @@ COPYPLAN_API copyplan_status copyplan_process_cpus(int* cpus, size_t capacity, s
 /* For copyplan_request's device. It lives as long as the mover. */
 COPYPLAN_API const char* copyplan_mover_device_id(const copyplan_mover* mover);
 
-/* Sets up the staging ring and its threads now, not once they would have paid for themselves. */
+/* Sets up all that copies need now, not once it would have paid for itself: the staging ring, its threads,
+ * the kernels and 32 MiB of device memory for them. On CUDA it waits for every kernel that runs in the
+ * context. Without it, so does one copy of rows or pieces, once going without kernels has cost 250 ms.
+ * Kernels that cannot be loaded do not fail it: the copies that go without them give the reason. */
 COPYPLAN_API copyplan_status copyplan_mover_prepare(copyplan_mover* mover);
 
 /* A fallback's cause in words, such as why there is no profile or what the driver said. Valid until this
@@ -373,6 +383,10 @@ COPYPLAN_API copyplan_status copyplan_buffer_allocate_pinned(copyplan_mover* mov
 /* Keeps the caller's memory pinned until the buffer is freed. Free the buffer before the memory. */
 COPYPLAN_API copyplan_status copyplan_buffer_register(copyplan_mover* mover, void* host, size_t bytes,
                                                       copyplan_buffer** buffer);
+/* The caller's own copies and kernels must be done with the memory. Pinned memory that the library allocated
+ * is kept for later allocations, without a wait: up to 1 GiB a device, or half of the pin budget. Beyond
+ * that, after its mover has gone, and for a registration, this waits on CUDA for every kernel that runs in
+ * the context. So does an allocation that fails, since it releases what was kept and tries again. */
 COPYPLAN_API void copyplan_buffer_free(copyplan_buffer* buffer);
 
 COPYPLAN_API void* copyplan_buffer_data(const copyplan_buffer* buffer);

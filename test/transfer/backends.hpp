@@ -63,6 +63,8 @@ class FaultyBackend final : public ProbeBackend {
   void copy_through_map(Stream stream, Direction direction, const CopyBlock& block) override {
     real_->copy_through_map(stream, direction, block);
   }
+  bool has_kernels() const override { return real_->has_kernels(); }
+  void load_kernels() override { real_->load_kernels(); }
   void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) override {
     real_->move_rows(stream, to, from, width, count);
   }

@@ -190,6 +190,49 @@ TEST_CASE("memory that is only partly pinned is still copied, with a profile or 
   }
 }
 
+TEST_CASE("pieces and rows that leave pinned memory midway are copied, deferred or not") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 64 * KiB};
+    std::byte* const host = bench.data.data();
+    const auto registration = bench.mover->register_memory(host + 16 * KiB, 16 * KiB);
+    const std::array<CopyPiece, 3> list{
+        {{host, 0, 24 * KiB}, {host + 24 * KiB, 24 * KiB, 24 * KiB}, {host + 48 * KiB, 48 * KiB, 16 * KiB}}};
+    const CopyPieces pieces{bench.device.get(), list};
+    const auto rows_from = [&](Bytes start) {
+      return CopyRows{host + start, 4 * KiB, {bench.device.get(), start}, 4 * KiB, 3 * KiB, 10};
+    };
+    std::uint64_t seed = 0;
+    for (const Payload& payload :
+         {Payload{pieces}, Payload{rows_from(2 * KiB)}, Payload{rows_from(18 * KiB)}}) {
+      const auto* const rows = std::get_if<CopyRows>(&payload);
+      const auto runs = rows ? pieces_of(*rows) : std::vector<CopyPiece>{list.begin(), list.end()};
+      for (const Direction direction : {Direction::h2d, Direction::d2h}) {
+        for (const bool deferred : {false, true}) {
+          bench.upload();
+          // Only a copy of exactly these runs makes the two sides equal again.
+          for (const CopyPiece& run : runs) std::ranges::copy(noise(run.size, ++seed), run.host);
+          if (deferred) {
+            bench.mover->start(direction, payload, bench.stream.get())->wait();
+          } else {
+            bench.mover->move(direction, payload, bench.stream.get());
+          }
+          CHECK(bench.arrived());
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("a profile that lacks a shape's curves is no profile for it") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 64};
+    const std::array<CopyPiece, 2> list{{{bench.data.data(), 0, 8}, {bench.data.data() + 16, 32, 8}}};
+    const CopyRows rows{bench.data.data(), 16, {bench.device.get()}, 16, 8, 2};
+    for (const Payload& payload : {Payload{rows}, Payload{CopyPieces{bench.device.get(), list}}})
+      CHECK(bench.mover->move(Direction::h2d, payload, bench.stream.get()).fallback == Fallback::no_profile);
+  }
+}
+
 TEST_CASE("deferred copies wait for earlier work, share a ring in one stream, and hold later work back") {
   for (const auto& real : backends_under_test()) {
     Bench bench{real, pageable_staged, 9 * MiB + 3};

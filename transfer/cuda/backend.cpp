@@ -1,3 +1,4 @@
+#include <atomic>
 #include <mutex>
 
 #include "base/error.hpp"
@@ -56,7 +57,16 @@ class CudaBackend final : public ProbeBackend {
   CudaBackend(Device device, CUcontext context)
       : device_{std::move(device)},
         context_{std::make_shared<Context>(device_at(device_.ordinal), context)},
-        max_pitch_{static_cast<Bytes>(attribute(context_->device(), CU_DEVICE_ATTRIBUTE_MAX_PITCH))} {}
+        max_pitch_{static_cast<Bytes>(attribute(context_->device(), CU_DEVICE_ATTRIBUTE_MAX_PITCH))} {
+    if (!context_->is_new()) return;
+    try {
+      // Only now is it certain that there is no kernel to wait for.
+      const DeviceScope scope{*this};
+      load_kernels();
+    } catch (const Exception&) {
+      // Whoever needs them tries again, and gets the reason.
+    }
+  }
 
   const Device& device() const override { return device_; }
   Bytes free_device_bytes() override { return cuda::free_device_bytes(); }
@@ -221,6 +231,8 @@ class CudaBackend final : public ProbeBackend {
     throw Exception{Failure::bad_input, "CUDA cannot map device memory into the host"};
   }
 
+  bool has_kernels() const override { return loaded_; }
+  void load_kernels() override { kernels(); }
   void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) override {
     kernels().launch(kernels().move_rows, raw(stream), width * count / 4, raw(to.address), to.pitch,
                      raw(from.address), from.pitch, width, count);
@@ -269,6 +281,7 @@ class CudaBackend final : public ProbeBackend {
   KernelModule& kernels() {
     const std::lock_guard lock{loading_};
     if (!kernels_) kernels_.emplace(context_);
+    loaded_ = true;
     return *kernels_;
   }
 
@@ -278,6 +291,7 @@ class CudaBackend final : public ProbeBackend {
   Bytes max_pitch_;
   std::mutex loading_;
   std::optional<KernelModule> kernels_;
+  std::atomic<bool> loaded_{false};
 };
 
 }  // namespace

@@ -25,11 +25,16 @@ class KernelModule {
             static_cast<Bytes>(attribute(context_->device(), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) *
             1024 / block_threads} {
     check(driver().cuModuleLoadData(&module_, copyplan_cuda_kernels), "load the kernels");
-    move_rows = find("move_rows");
-    move_spans = find("move_spans");
-    consume = find("consume");
-    produce = find("produce");
-    occupy = find("occupy");
+    try {
+      move_rows = find("move_rows");
+      move_spans = find("move_spans");
+      consume = find("consume");
+      produce = find("produce");
+      occupy = find("occupy");
+    } catch (...) {
+      driver().cuModuleUnload(module_);
+      throw;
+    }
   }
   KernelModule(const KernelModule&) = delete;
   KernelModule& operator=(const KernelModule&) = delete;

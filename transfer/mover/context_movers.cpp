@@ -4,11 +4,15 @@
 
 namespace copyplan {
 
-ContextMovers::ContextMovers(std::shared_ptr<Backend> home, DeviceMover::Observer observer)
-    : home_{std::move(home)}, observer_{std::move(observer)}, entries_{make_entry(home_)} {}
+ContextMovers::ContextMovers(std::shared_ptr<Backend> home, DeviceMover::Observer observer,
+                             MoverOptions options)
+    : home_{std::move(home)},
+      observer_{std::move(observer)},
+      options_{options},
+      entries_{make_entry(home_)} {}
 
 ContextMovers::Entry ContextMovers::make_entry(std::shared_ptr<Backend> backend) const {
-  return {backend->context_id(), backend, std::make_shared<DeviceMover>(backend, observer_)};
+  return {backend->context_id(), backend, std::make_shared<DeviceMover>(backend, observer_, options_)};
 }
 
 std::shared_ptr<DeviceMover> ContextMovers::for_call(void* stream, const void* device_memory) {

@@ -17,7 +17,8 @@ class ContextMovers {
   static constexpr std::size_t most = 16;
 
   // `home` serves the calls that name no other context, for as long as its own lives.
-  explicit ContextMovers(std::shared_ptr<Backend> home, DeviceMover::Observer observer = {});
+  explicit ContextMovers(std::shared_ptr<Backend> home, DeviceMover::Observer observer = {},
+                         MoverOptions options = {});
 
   const Device& device() const { return home_->device(); }
 
@@ -42,6 +43,7 @@ class ContextMovers {
 
   std::shared_ptr<Backend> home_;
   DeviceMover::Observer observer_;
+  MoverOptions options_;
   mutable std::mutex mutex_;
   std::vector<Entry> entries_;  // The latest first. Never empty.
   std::shared_ptr<const ServedProfile> served_;

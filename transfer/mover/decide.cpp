@@ -47,7 +47,21 @@ Decision DeviceMover::decide_shape(const Copy& copy, const PlanCache& plans) {
       (options_.guest || !backend_.admits_kernels(copy.footprint.device_end.memory, copy.direction))) {
     plan.best = plan.without_ring;
   }
+  if (uses_kernel(plan.without_ring.strategy, copy.payload) && !backend_.has_kernels())
+    plan.without_ring = plan.plain;
+  if (uses_kernel(plan.best.strategy, copy.payload)) {
+    const Seconds saving = plan.without_kernel ? plan.without_kernel->second - plan.time : plan.time;
+    const Fallback refusal = kernels_.refusal(saving);
+    if (refusal != Fallback::none) return without_kernel(plan, refusal);
+  }
   return watched(copy, plan);
+}
+
+Decision DeviceMover::without_kernel(CopyPlan plan, Fallback reason) {
+  if (reason == Fallback::strategy_failed) state_->engines.note_failure(kernels_.failure());
+  std::tie(plan.best, plan.time) = plan.without_kernel.value_or(std::pair{plan.plain, plan.plain_time});
+  if (plan.best.strategy == plan.plain.strategy) return {.plan = plan, .declined = reason};
+  return {.plan = plan, .lacks_kernel = reason};
 }
 
 // Unset while another copy has the memory registered for its own length: that must not be taken for pinned.

@@ -8,6 +8,13 @@ namespace {
 constexpr Bytes least_to_sample = 32 * MiB;
 constexpr Bytes sample_bytes = 2 * MiB;
 
+// Alone, the caller stages a block no faster than the driver does.
+void require_helpers(StagingEngine& engine, const Choice& choice) {
+  if (choice.strategy == pageable_staged && choice.threads > 1 && engine.threads().was_refused()) {
+    throw Exception{Failure::failed, "cannot start a thread to stage with: see ulimit -u, and pids.max"};
+  }
+}
+
 }  // namespace
 
 Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
@@ -28,6 +35,7 @@ Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
                                           : run_planned(copy, decision.plan, start);
   if (outcome.choice == decision.plan.plain && !run_plainly(copy, outcome.choice))
     backend_.finish(copy.stream, Wait::spin);
+  if (outcome.fallback == Fallback::none) outcome.fallback = decision.lacks_kernel;
   if (!decision.plan.measured && outcome.fallback == Fallback::not_yet_repaid)
     outcome.fallback = Fallback::no_profile;
   observe(decision, {copy.direction, copy.footprint.bytes, outcome, decision.plan.time,
@@ -44,8 +52,10 @@ Completion DeviceMover::enqueue(const Copy& copy, const Decision& decision) {
     fallback =
         grant.refusal == Fallback::not_yet_repaid && !plan.measured ? Fallback::no_profile : grant.refusal;
     try {
-      if (grant.lease.engine())
+      if (grant.lease.engine()) {
+        require_helpers(*grant.lease.engine(), plan.best);
         return {state_, std::move(grant.lease), {plan.best}, copy.direction, copy.payload, copy.stream};
+      }
     } catch (const std::exception& error) {
       state_->engines.note_failure(error.what());
       fallback = Fallback::strategy_failed;
@@ -101,9 +111,14 @@ void DeviceMover::sample_plain(const Copy& copy, const Decision& decision) {
 CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start) {
   CopyOutcome outcome{plan.best};
   try {
+    if (uses_kernel(plan.best.strategy, copy.payload)) {
+      kernels_.load();
+      start = seconds_now();
+    }
     if (needs_engine(plan.best.strategy, copy.payload)) {
       const auto grant = state_->engines.acquire({plan.saving(), plan.warmup});
       if (StagingEngine* const engine = grant.lease.engine()) {
+        require_helpers(*engine, plan.best);
         // Got before any byte moves, so that a full device wastes no time.
         if (unpacks_by_kernel(plan.best.strategy, copy.payload)) engine->scratch();
         start = seconds_now();

@@ -19,6 +19,7 @@ DeviceMover::DeviceMover(std::shared_ptr<Backend> backend, Observer observer, Mo
 void DeviceMover::follow(std::shared_ptr<const ServedProfile> served) {
   const Policy policy = options_.tighten(served ? served->policy : Policy{});
   state_->engines.limit(policy);
+  buffers_.limit(policy.pin_budget);
   const int threads = std::min(threads_, policy.max_threads.value_or(threads_));
   const bool has_profile = served != nullptr;
   auto plans = std::make_shared<const PlanCache>(std::move(served), device(), threads, options_);
@@ -39,7 +40,20 @@ std::shared_ptr<const PlanCache> DeviceMover::current_plans() const {
 
 void DeviceMover::prepare() {
   const DeviceScope scope{backend_};
+  bool unpacks = !options_.guest;
+  try {
+    if (unpacks) kernels_.load();
+  } catch (const Exception&) {
+    unpacks = false;  // The copies that go without them give the reason.
+  }
   state_->engines.prepare();
+  if (!unpacks) return;
+  try {
+    const auto grant = state_->engines.acquire({.warmup = Seconds::max()});
+    if (grant.lease.engine()) grant.lease.engine()->scratch();
+  } catch (const Exception&) {
+    // The device is full. The first copy that needs the room tries again.
+  }
 }
 
 Copy DeviceMover::checked(Direction direction, const Payload& given, void* stream,
@@ -84,8 +98,7 @@ std::unique_ptr<HostBuffer> DeviceMover::allocate(Bytes size, Direction directio
   const auto choice = plans->for_allocation(size, direction, reuse, false);
   if (choice && choice->strategy == pinned_copy) {
     try {
-      const DeviceScope scope{backend_};
-      return copyplan::allocate_pinned(backend_, choice->allocator, size, plans->threads());
+      return pinned_buffer(choice->allocator, size, plans->threads());
     } catch (const Exception& error) {
       state_->engines.note_failure(error.what());
     }
@@ -97,9 +110,12 @@ std::unique_ptr<HostBuffer> DeviceMover::allocate_pinned(Bytes size) {
   require_may_pin(size);
   const auto plans = current_plans();
   const auto choice = plans->for_allocation(size, Direction::h2d, 1, true);
+  return pinned_buffer(choice ? choice->allocator : Allocator::driver, size, plans->threads());
+}
+
+std::unique_ptr<HostBuffer> DeviceMover::pinned_buffer(Allocator allocator, Bytes size, int threads) {
   const DeviceScope scope{backend_};
-  return copyplan::allocate_pinned(backend_, choice ? choice->allocator : Allocator::driver, size,
-                                   plans->threads());
+  return buffers_.take(size, [&] { return copyplan::allocate_pinned(backend_, allocator, size, threads); });
 }
 
 std::unique_ptr<HostBuffer> DeviceMover::register_memory(std::byte* data, Bytes size) {

@@ -6,7 +6,9 @@
 #include <memory>
 #include <mutex>
 
+#include "transfer/mover/buffer_cache.hpp"
 #include "transfer/mover/completion.hpp"
+#include "transfer/mover/kernel_loader.hpp"
 #include "transfer/mover/plan_cache.hpp"
 #include "transfer/mover/registration_gate.hpp"
 #include "transfer/mover/speed_monitor.hpp"
@@ -30,8 +32,9 @@ struct Decision {
   CopyPlan plan;
   // Set if the copy is left to the vendor's plain call; to `none` if that is simply the best.
   std::optional<Fallback> declined;
-  std::optional<MonitorKey> monitor;  // Set if the copy is to be timed.
-  bool samples_plain = false;         // Nothing is known yet of the plain call.
+  std::optional<MonitorKey> monitor;       // Set if the copy is to be timed.
+  bool samples_plain = false;              // Nothing is known yet of the plain call.
+  Fallback lacks_kernel = Fallback::none;  // Why the plan is only the best that needs none.
 };
 
 // Carries out plans on one device: it decides on each copy, executes it, and observes how it went. Any number
@@ -58,7 +61,7 @@ class DeviceMover {
   // Whether its options or a lack of CPUs may be what keeps it from staging.
   bool is_limited() const { return options_.goal == Goal::cpu || current_plans()->threads() < 3; }
 
-  // Sets up the ring and its threads now, not once they would have paid for themselves.
+  // Sets up the ring, its threads and the kernels now, not once they would have paid for themselves.
   void prepare();
 
   // On return the host memory may be reused or, after a download, read; later work in the stream sees an
@@ -85,6 +88,7 @@ class DeviceMover {
   Decision decide(const Copy& copy) noexcept;
   Decision decide_block(const Copy& copy, const CopyBlock& block, const PlanCache& plans);
   Decision decide_shape(const Copy& copy, const PlanCache& plans);
+  Decision without_kernel(CopyPlan plan, Fallback reason);
   std::optional<Pinning> lasting_pinning_of(const Copy& copy) const;
   Decision watched(const Copy& copy, const CopyPlan& plan);
   void observe(const Decision& decision, CopyReport report);
@@ -99,6 +103,7 @@ class DeviceMover {
   Fallback run_registered(const Route& route, const CopyBlock& block);
 
   static Seconds seconds_now() { return SteadyClock::now().time_since_epoch(); }
+  std::unique_ptr<HostBuffer> pinned_buffer(Allocator allocator, Bytes size, int threads);
   void require_may_pin(Bytes size) const;
   std::shared_ptr<const PlanCache> current_plans() const;
 
@@ -107,6 +112,8 @@ class DeviceMover {
   Observer observer_;
   MoverOptions options_;
   RegistrationGate& gate_ = RegistrationGate::instance();
+  KernelLoader kernels_{backend_};
+  BufferCache buffers_{device()};
   int threads_;
   mutable std::mutex mutex_;
   std::shared_ptr<const PlanCache> plans_;

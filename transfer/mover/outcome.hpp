@@ -8,7 +8,7 @@ namespace copyplan {
 enum class Fallback {
   none,
   no_profile,
-  not_yet_repaid,   // Setting up the ring would have cost more than it has saved so far.
+  not_yet_repaid,   // Setting up the ring or the kernels would have cost more than it has saved so far.
   ring_busy,        // Other copies hold the rings, or are in the way of registering.
   pinning_failed,   // DeviceMover::last_pinning_error has the driver's words.
   strategy_failed,  // As when its kernel cannot be loaded. The words are in the same place.

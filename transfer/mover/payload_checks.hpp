@@ -29,6 +29,10 @@ inline bool unpacks_by_kernel(Strategy strategy, const Payload& payload) {
   return strategy != pageable_staged && has_device_gaps(payload);
 }
 
+inline bool uses_kernel(Strategy strategy, const Payload& payload) {
+  return traits(strategy).needs_kernel || (uses_staging(strategy) && unpacks_by_kernel(strategy, payload));
+}
+
 // It may still write the host's memory.
 inline void wait_for_earlier_work(Backend& backend, Stream stream) {
   backend.require_waitable(stream);

@@ -208,6 +208,8 @@ CopyPlan PlanCache::plan_shape(Direction direction, const Payload& payload, Byte
   for (auto candidate = candidates.rbegin(); candidate != candidates.rend(); ++candidate) {
     if (candidate->choice.strategy == plan.plain.strategy) plan.plain_time = candidate->timing.seconds;
     if (candidate->warmup > Seconds{}) plan.warmup = candidate->warmup;
+    if (!uses_kernel(candidate->choice.strategy, payload))
+      plan.without_kernel = {candidate->choice, candidate->timing.seconds};
     if (needs_engine(candidate->choice.strategy, payload)) continue;
     plan.without_ring = candidate->choice;
     plan.time_without_ring = candidate->timing.seconds;

@@ -19,7 +19,8 @@ struct CopyPlan {
   Choice plain;         // The vendor's call.
   Seconds time{};
   Seconds time_without_ring{};
-  Seconds plain_time{};  // Zero if it is unknown.
+  std::optional<std::pair<Choice, Seconds>> without_kernel;  // For rows and pieces, if the profile has one.
+  Seconds plain_time{};                                      // Zero if it is unknown.
   Seconds warmup{};
   bool measured = false;  // The times come from a profile.
   bool fresh = false;     // The memory's pages are untouched.

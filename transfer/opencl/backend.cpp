@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <atomic>
 #include <cstring>
 
 #include "base/error.hpp"
@@ -193,6 +194,17 @@ class OpenClBackend final : public ProbeBackend {
           "unmap a buffer");
   }
 
+  bool has_kernels() const override { return launched_; }
+  // Some drivers compile a kernel only at its first launch, so each gets one with nothing to move.
+  void load_kernels() override {
+    const Stream own{context_->own_queue.get()};
+    const DeviceMemory memory = allocate_device(sizeof(Span));
+    const PitchedAddress place{{memory.get()}, 1};
+    move_rows(own, place, place, 1, 0);
+    move_spans(own, memory.get(), memory.get(), memory.get(), 0);
+    finish(own, Wait::spin);
+    launched_ = true;
+  }
   void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) override {
     program().launch(KernelName::move_rows, stream, count + width * count / 16, Operand{to.address.memory},
                      to.address.offset, to.pitch, Operand{from.address.memory}, from.address.offset,
@@ -256,6 +268,7 @@ class OpenClBackend final : public ProbeBackend {
   Device device_;
   std::mutex building_;
   std::optional<Program> program_;
+  std::atomic<bool> launched_{false};
   StepRunner steps_;
 };
 

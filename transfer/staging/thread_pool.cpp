@@ -68,6 +68,7 @@ ThreadPool::ThreadPool(int threads, CpuList cpus) : cpus_{std::move(cpus)} {
   } catch (const std::exception&) {
     // Fewer helpers are slower, but every job still ends.
     if (!helpers_.empty() && !helpers_.back().thread_.joinable()) helpers_.pop_back();
+    refused_ = helpers_.size() < 2;
   }
 }
 

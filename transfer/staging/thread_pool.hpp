@@ -54,6 +54,9 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
+  // The system let it start too few to help anyone.
+  bool was_refused() const { return refused_; }
+
   void start(std::shared_ptr<Job> job, int helpers);
   // Now and then during a job: follows its share of the process's threads, and wakes whom others have not.
   void rebalance();
@@ -72,6 +75,7 @@ class ThreadPool {
   CpuList cpus_;
   std::deque<Helper> helpers_;
   std::jthread revocation_;
+  bool refused_ = false;
 
   // Only the caller uses these.
   std::shared_ptr<Job> job_;
