@@ -4,14 +4,21 @@ find_package(OpenCL REQUIRED)
 add_library(client_profile_file STATIC profile_file.cpp)
 target_link_libraries(client_profile_file PRIVATE copyplan_formats copyplan_made_up)
 
+add_library(client_rigs STATIC rig_cuda.cpp rig_opencl.cpp)
+target_link_libraries(client_rigs PUBLIC copyplan::client client_profile_file OpenCL::OpenCL Threads::Threads ${CMAKE_DL_LIBS})
+
 copyplan_unit_test(client
-  SOURCES asking_test.cpp copying_test.cpp rig_cuda.cpp rig_opencl.cpp
-  LINK copyplan::client client_profile_file OpenCL::OpenCL Threads::Threads ${CMAKE_DL_LIBS})
+  SOURCES asking_test.cpp copying_test.cpp cuda_host_test.cpp hardship_test.cpp stress_test.cpp
+  LINK client_rigs)
 
 # On its own too, so that CTest shows it as skipped where there is no GPU.
 add_test(NAME client_cuda COMMAND test_client --test-suite=cuda)
 set_tests_properties(client_cuda PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "test cases: +0 ")
 copyplan_simulated_test(client cuda)
+
+# A program of its own, since it replaces operator new.
+copyplan_unit_test(client_memory SOURCES out_of_memory_test.cpp LINK client_rigs)
+copyplan_simulated_test(client_memory cuda)
 
 # The rest replace malloc or load the library into Python, which sanitizers do not allow.
 if(COPYPLAN_SANITIZE)

@@ -7,6 +7,7 @@
 
 #include "clients.hpp"
 #include "exercise.hpp"
+#include "steered.hpp"
 
 namespace client_test {
 namespace {
@@ -14,21 +15,6 @@ namespace {
 using copyplan::Mover;
 using copyplan::Outcome;
 using copyplan::Piece;
-
-// A prepared mover whose profile can be made to favour any strategy.
-struct Steered {
-  explicit Steered(Rig& rig) : file{rig.device_id()}, client{client_for(file)}, mover{rig.mover(client)} {}
-
-  void favour(const std::string& strategy) const {
-    file.favour(strategy);
-    client.refresh();
-    mover.prepare();
-  }
-
-  ProfileFile file;
-  copyplan::Client client;
-  Mover mover;
-};
 
 struct Forced {
   std::string strategy;

@@ -38,13 +38,22 @@ class Exercise {
         memory_{rig.new_memory(on_device_)},
         stream_{rig.new_stream()} {}
 
+  void allow_failures() { may_fail_ = true; }
+
   // Returns the strategy. Throws if any byte is wrong.
   std::string copy(Form form, bool uploads) {
     Data on_host = noise(arena_bytes, random_());
     std::memcpy(host_, on_host.data(), arena_bytes);
-    const copyplan::Outcome outcome = form == Form::rows     ? copy_rows(uploads)
-                                      : form == Form::pieces ? copy_pieces(uploads)
-                                                             : copy_block(uploads, form == Form::async);
+    copyplan::Outcome outcome;
+    try {
+      outcome = form == Form::rows     ? copy_rows(uploads)
+                : form == Form::pieces ? copy_pieces(uploads)
+                                       : copy_block(uploads, form == Form::async);
+    } catch (const copyplan::Error&) {
+      if (!may_fail_) throw;
+      check_failed_cleanly(on_host, uploads);
+      return "failed";
+    }
     for (const copyplan::Piece& piece : moved_) {
       unsigned char* const here = on_host.data() + (static_cast<unsigned char*>(piece.host) - host_);
       unsigned char* const there = on_device_.data() + piece.device_offset;
@@ -61,6 +70,19 @@ class Exercise {
   }
 
  private:
+  // A failed copy may have written any of its destination, but nothing else, and nothing after it returned.
+  void check_failed_cleanly(Data& on_host, bool uploads) {
+    const Data at_return(host_, host_ + arena_bytes);
+    const Data found = rig_.read(memory_, arena_bytes, stream_);
+    for (const copyplan::Piece& piece : moved_) {
+      const std::size_t at = uploads ? piece.device_offset : static_cast<unsigned char*>(piece.host) - host_;
+      std::memcpy((uploads ? on_device_ : on_host).data() + at, (uploads ? found : at_return).data() + at,
+                  piece.bytes);
+    }
+    if (found != on_device_ || std::memcmp(host_, on_host.data(), arena_bytes) != 0)
+      throw std::runtime_error{"a failed copy wrote outside its destination, or after it returned"};
+  }
+
   // From 1 up. Half are spread over all magnitudes, and half are mostly large.
   std::size_t up_to(std::size_t most) {
     const double share = std::uniform_real_distribution{}(random_);
@@ -128,6 +150,7 @@ class Exercise {
   void* memory_;
   void* stream_;
   std::vector<copyplan::Piece> moved_;
+  bool may_fail_ = false;
 };
 
 }  // namespace client_test

@@ -29,6 +29,7 @@ class Rig {
 std::unique_ptr<Rig> opencl_rig();
 
 bool has_cuda_device();
-std::unique_ptr<Rig> cuda_rig();
+// In a context that outlives it, by default the primary one.
+std::unique_ptr<Rig> cuda_rig(void* context = nullptr);
 
 }  // namespace client_test

@@ -1,35 +1,17 @@
-#include <dlfcn.h>
-
 #include <cstdint>
 #include <stdexcept>
 #include <thread>
 
+#include "cuda_calls.hpp"
 #include "rig.hpp"
 
-// The driver is reached by name, so that this program builds without a toolkit and starts without a GPU.
 namespace client_test {
 namespace {
 
-template <class... Arguments>
-int try_driver(const char* name, Arguments... arguments) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
-  void* const function = driver == nullptr ? nullptr : dlsym(driver, name);
-  return function == nullptr ? -1 : reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
-}
-
-template <class... Arguments>
-void driver(const char* name, Arguments... arguments) {
-  const int status = try_driver(name, arguments...);
-  if (status != 0) throw std::runtime_error{std::string{name} + " gave " + std::to_string(status)};
-}
-
-// Holds the primary context only within each call, so the library meets threads that have none.
+// Holds its context only within each call, so the library meets threads that have none.
 class CudaRig final : public Rig {
  public:
-  CudaRig() {
-    driver("cuDeviceGet", &device_, 0);
-    driver("cuDevicePrimaryCtxRetain", &context_, device_);
-  }
+  explicit CudaRig(void* context) : context_{context} {}
 
   ~CudaRig() override {
     try_driver("cuCtxPushCurrent_v2", context_);
@@ -38,7 +20,6 @@ class CudaRig final : public Rig {
     for (void* memory : memories_) try_driver("cuMemFree_v2", memory);
     void* popped = nullptr;
     try_driver("cuCtxPopCurrent_v2", &popped);
-    // The context stays retained: making it anew for each test would take most of their time.
   }
 
   std::string device_id() override { return copyplan::cuda_device_id(0); }
@@ -87,13 +68,16 @@ class CudaRig final : public Rig {
     void* current = nullptr;
     driver("cuCtxGetCurrent", &current);
     if (current != nullptr) throw std::runtime_error{"the library left a context current"};
-    driver("cuCtxPushCurrent_v2", context_);
+    const CurrentContext scope{context_};
+    // Relaxed, so that only the library could ruin another thread's capture.
+    int mode = 2;
+    driver("cuThreadExchangeStreamCaptureMode", &mode);
+    if (mode != 0) throw std::runtime_error{"the library left the thread's capture mode changed"};
     calls();
-    driver("cuCtxPopCurrent_v2", &current);
+    driver("cuThreadExchangeStreamCaptureMode", &mode);
   }
 
-  int device_ = 0;
-  void* context_ = nullptr;
+  void* context_;
   std::vector<void*> streams_;
   std::vector<void*> memories_;
 };
@@ -108,6 +92,8 @@ bool has_cuda_device() {
   return present;
 }
 
-std::unique_ptr<Rig> cuda_rig() { return std::make_unique<CudaRig>(); }
+std::unique_ptr<Rig> cuda_rig(void* context) {
+  return std::make_unique<CudaRig>(context != nullptr ? context : primary_context());
+}
 
 }  // namespace client_test
