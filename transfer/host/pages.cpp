@@ -1,5 +1,6 @@
 #include "transfer/host/pages.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
@@ -7,6 +8,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <bitset>
 #include <cstdio>
 #include <system_error>
@@ -87,6 +91,22 @@ std::span<std::byte> ask_for_huge_pages(std::span<std::byte> memory) {
   const auto inside = memory.subspan(skipped, (memory.size() - skipped) / huge_page_bytes * huge_page_bytes);
   madvise(inside.data(), inside.size(), MADV_HUGEPAGE);
   return inside;
+}
+
+bool has_mappings_to_spare() {
+  constexpr unsigned calls_per_count = 1024;
+  constexpr std::ptrdiff_t most = 16384;
+  static std::atomic<unsigned> calls{0};
+  static std::atomic<bool> spare{true};
+  if (++calls % calls_per_count != 0) return spare;
+  const int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  if (maps < 0) return spare = false;
+  std::ptrdiff_t lines = 0;
+  std::array<char, 4096> text{};
+  for (ssize_t size = 0; lines < most && (size = read(maps, text.data(), text.size())) > 0;)
+    lines += std::count(text.begin(), text.begin() + size, '\n');
+  close(maps);
+  return spare = lines < most;
 }
 
 void touch(std::span<std::byte> memory) {

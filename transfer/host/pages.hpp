@@ -45,6 +45,10 @@ int node_holding(const std::byte* address);
 // Asks for huge pages behind the whole ones that lie inside `memory`, and returns those.
 std::span<std::byte> ask_for_huge_pages(std::span<std::byte> memory);
 
+// Asking for huge pages splits a mapping in three until it is unmapped, and a process may have only 65530.
+// This says whether it is far from that. It counts them once in many calls.
+bool has_mappings_to_spare();
+
 // Faults memory in for writing, and leaves its contents alone. MADV_POPULATE_WRITE would too, but gets slower
 // with every thread that is added.
 void touch(std::span<std::byte> memory);

@@ -11,8 +11,9 @@ void run_staged(const Route& route, const CopyBlock& block) {
   // cost the caller no extra memory.
   const std::span<std::byte> host{block.host, block.size};
   const bool untouched = block.size >= 2 * huge_page_bytes && looks_untouched(host);
-  route.engine->download(route.stream, HostSide{block}, block.device, route.choice,
-                         untouched ? ask_for_huge_pages(host) : std::span<std::byte>{});
+  route.engine->download(
+      route.stream, HostSide{block}, block.device, route.choice,
+      untouched && has_mappings_to_spare() ? ask_for_huge_pages(host) : std::span<std::byte>{});
 }
 
 void run_staged(const Route& route, const CopyRows& rows) {
