@@ -13,7 +13,8 @@ target_link_options(copyplan_run PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(copyplan_run PROPERTIES OUTPUT_NAME copyplan-run LINKER_LANGUAGE C)
 
 # What that loads at the first copy that could gain. It has private copies of all but the C library.
-add_library(copyplan_reroute MODULE reroute/guest_mover.cpp reroute/options.cpp reroute/own_fmt.cpp reroute/start.cpp)
+add_library(copyplan_reroute MODULE
+  reroute/guest_mover.cpp reroute/host_memory.cpp reroute/options.cpp reroute/own_fmt.cpp reroute/start.cpp)
 set_source_files_properties(reroute/own_fmt.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_library(COPYPLAN_STATIC_SQLITE libsqlite3.a)
 if(COPYPLAN_STATIC_SQLITE)
@@ -31,4 +32,10 @@ foreach(target copyplan_run copyplan_reroute)
   target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:-z,now LINKER:--as-needed LINKER:--no-undefined)
 endforeach()
 
-target_sources(copyplan_run PRIVATE cuda/absent.cpp)
+if(COPYPLAN_HAS_CUDA)
+  target_sources(copyplan_run PRIVATE cuda/hooks.cpp cuda/screen.cpp cuda/shapes.cpp)
+  target_include_directories(copyplan_run SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
+  target_sources(copyplan_reroute PRIVATE cuda/objections.cpp cuda/reroute.cpp)
+else()
+  target_sources(copyplan_run PRIVATE cuda/absent.cpp)
+endif()

@@ -1,7 +1,5 @@
 #include <dlfcn.h>
 
-#include <cstring>
-
 #include "intercept/preload/hook.hpp"
 #include "intercept/preload/symbols.hpp"
 
@@ -16,10 +14,18 @@ struct Answer {
   Dlsym* ask;  // If set, the look-up is handed to it.
 };
 
+// Not strcmp: a sanitizer replaces that, and is in the middle of looking up the real one.
+bool same_name(const char* one, const char* other) {
+  for (; *one == *other; ++one, ++other) {
+    if (*one == 0) return true;
+  }
+  return false;
+}
+
 Hook* hook_named(const char* name) {
   for (const auto table : hook_tables) {
     for (Hook* const hook : table()) {
-      if (hook->name[0] == name[0] && std::strcmp(hook->name, name) == 0) return hook;
+      if (same_name(hook->name, name)) return hook;
     }
   }
   return nullptr;
