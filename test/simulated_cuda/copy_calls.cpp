@@ -1,3 +1,5 @@
+#include <optional>
+
 #include "contexts.hpp"
 #include "copies.hpp"
 #include "memory.hpp"
@@ -25,6 +27,30 @@ Copy rectangle(const CUDA_MEMCPY2D* given) {
       shape.WidthInBytes, shape.Height};
 }
 
+// One rectangle for each slice.
+void copy_box(Call& call, const CUDA_MEMCPY3D* given, std::optional<CUstream> stream) {
+  const CUDA_MEMCPY3D& box = output(given);
+  for (size_t z = 0; z < box.Depth; ++z) {
+    const CUDA_MEMCPY2D slice{box.srcXInBytes,
+                              (box.srcZ + z) * box.srcHeight + box.srcY,
+                              box.srcMemoryType,
+                              box.srcHost,
+                              box.srcDevice,
+                              box.srcArray,
+                              box.srcPitch,
+                              box.dstXInBytes,
+                              (box.dstZ + z) * box.dstHeight + box.dstY,
+                              box.dstMemoryType,
+                              box.dstHost,
+                              box.dstDevice,
+                              box.dstArray,
+                              box.dstPitch,
+                              box.WidthInBytes,
+                              box.Height};
+    stream ? copy_one_async(call, rectangle(&slice), *stream) : copy_sync(call, rectangle(&slice));
+  }
+}
+
 // Managed memory has one copy of its bytes here, so only the order in the stream is left to simulate.
 void prefetch(const StreamOwner& stream, CUdeviceptr start, size_t size) {
   const Range* range = range_overlapping(start);
@@ -45,6 +71,7 @@ STREAM_ENTRY(cuMemcpyDtoD, _v2, _ptds, 3020, (CUdeviceptr to, CUdeviceptr from, 
 STREAM_ENTRY(cuMemcpy2D, _v2, _ptds, 3020, (const CUDA_MEMCPY2D* shape), copy_sync(call, rectangle(shape)));
 STREAM_ENTRY(cuMemcpy2DUnaligned, _v2, _ptds, 3020, (const CUDA_MEMCPY2D* shape),
              copy_sync(call, rectangle(shape)));
+STREAM_ENTRY(cuMemcpy3D, _v2, _ptds, 3020, (const CUDA_MEMCPY3D* box), copy_box(call, box, std::nullopt));
 STREAM_ENTRY(cuMemsetD8, _v2, _ptds, 3020, (CUdeviceptr to, unsigned char value, size_t size),
              fill(call, to, value, size, nullptr, true));
 
@@ -60,6 +87,8 @@ STREAM_ENTRY(cuMemcpyDtoDAsync, _v2, _ptsz, 3020,
              copy_one_async(call, {device_end(to), device_end(from), size}, stream));
 STREAM_ENTRY(cuMemcpy2DAsync, _v2, _ptsz, 3020, (const CUDA_MEMCPY2D* shape, CUstream stream),
              copy_one_async(call, rectangle(shape), stream));
+STREAM_ENTRY(cuMemcpy3DAsync, _v2, _ptsz, 3020, (const CUDA_MEMCPY3D* box, CUstream stream),
+             copy_box(call, box, stream));
 STREAM_ENTRY(cuMemsetD8Async, , _ptsz, 3020,
              (CUdeviceptr to, unsigned char value, size_t size, CUstream stream),
              fill(call, to, value, size, stream, false));

@@ -1,0 +1,50 @@
+# A sanitizer's runtime must be the first library of a process.
+if(COPYPLAN_SANITIZE)
+  return()
+endif()
+
+add_compile_options(-O0)
+add_library(neighbour MODULE neighbour.c)
+target_link_libraries(neighbour PRIVATE ${CMAKE_DL_LIBS})
+
+function(copyplan_intercept_test name file)
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMAND ${COPYPLAN_WHEEL_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300
+    ENVIRONMENT "COPYPLAN_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+endfunction()
+
+copyplan_intercept_test(intercept_guest test_guest.py)
+
+if(COPYPLAN_HAS_CUDA)
+  add_library(cuda_parts OBJECT cuda_contexts.cpp cuda_forms.cpp cuda_left.cpp cuda_program.cpp)
+  target_include_directories(cuda_parts SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
+  target_link_libraries(cuda_parts PUBLIC copyplan_intercept Threads::Threads ${CMAKE_DL_LIBS})
+
+  # With no path to the simulated driver, they run on a real one too.
+  set(CMAKE_SKIP_BUILD_RPATH ON)
+  add_library(cuda_module MODULE linked_cuda.c)
+  add_executable(cuda_program_linked linked_cuda.c)
+  add_executable(cuda_program)
+  target_link_libraries(cuda_module PRIVATE simulated_cuda)
+  target_link_libraries(cuda_program_linked PRIVATE cuda_parts simulated_cuda)
+  target_link_libraries(cuda_program PRIVATE cuda_parts)
+
+  find_library(COPYPLAN_CUDART cudart_static HINTS ${COPYPLAN_CUDA_INCLUDE}/../lib64 ${COPYPLAN_CUDA_INCLUDE}/../lib)
+  foreach(program cudart_program cudart_program_per_thread)
+    add_executable(${program} cudart_program.cpp)
+    target_include_directories(${program} SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
+    target_link_libraries(${program} PRIVATE copyplan_intercept ${COPYPLAN_CUDART} Threads::Threads ${CMAKE_DL_LIBS} rt)
+  endforeach()
+  target_compile_definitions(cudart_program_per_thread PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
+
+  copyplan_intercept_test(intercept_simulated test_cuda.py)
+  copyplan_use_simulated_cuda(intercept_simulated)
+endif()
+
+add_custom_target(intercept_programs)
+add_dependencies(intercept_programs copyplan_run copyplan_reroute neighbour)
+if(COPYPLAN_HAS_CUDA)
+  add_dependencies(intercept_programs cuda_module cuda_program cuda_program_linked cudart_program
+                   cudart_program_per_thread)
+endif()

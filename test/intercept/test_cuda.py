@@ -1,0 +1,102 @@
+"""CUDA programs print the same with and without us. They run on whichever libcuda.so.1 the loader finds."""
+
+import json
+import os
+import shutil
+
+import pytest
+from preloading import BUILD, PRELOAD, ROOT, run, run_counted
+
+WAYS = ["linked", "module", "handle", "default", "next", "proc_address", "proc_address_12", "proc_address_v1"]
+NEIGHBOUR = BUILD / "lib/libneighbour.so"
+
+
+def program(way, part):
+    return [BUILD / "bin" / ("cuda_program_linked" if way == "linked" else "cuda_program"), way, part]
+
+
+@pytest.fixture(scope="module", name="forms")
+def plain_forms():
+    return run(program("handle", "forms"))
+
+
+def forced(command, folder, **variables):
+    """The program itself checks what becomes of each copy."""
+    output, counts = run_counted(command, folder, COPYPLAN_RUN_FORCE=1, **variables)
+    assert counts["up"] > 0
+    return output
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_form_is_rerouted(way, forms, tmp_path):
+    assert forced(program(way, "forms"), tmp_path, CUDA_MODULE=BUILD / "lib/libcuda_module.so") == forms
+
+
+@pytest.mark.parametrize("part", ["left", "contexts", "mappings"])
+def test_a_call_keeps_its_meaning(part, tmp_path):
+    plain = run(program("handle", part))
+    assert forced(program("handle", part), tmp_path) == plain
+
+
+@pytest.mark.parametrize("name", ["cudart_program", "cudart_program_per_thread"])
+def test_the_static_runtime_is_entered(name, tmp_path):
+    plain = run([BUILD / "bin" / name])
+    assert forced([BUILD / "bin" / name], tmp_path) == plain
+
+
+@pytest.mark.parametrize(
+    "preloads", [f"{PRELOAD} {NEIGHBOUR}", f"{NEIGHBOUR} {PRELOAD}"], ids=["before", "after"]
+)
+def test_it_lives_beside_another_preloaded_library(preloads, forms, tmp_path):
+    assert forced(program("linked", "forms"), tmp_path, LD_PRELOAD=preloads) == forms
+
+
+@pytest.fixture(scope="module", name="repeated")
+def plain_repeated():
+    return run(program("handle", "repeat"))
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one thread stages no faster than the driver")
+def test_copies_are_rerouted_once_that_pays(repeated, tmp_path):
+    output, counts = run_counted(program("handle", "repeat"), tmp_path)
+    assert output == repeated
+    assert counts["not_yet_repaid"] > 0
+    assert counts["up"] > 0
+    assert counts["too_small"] == 1
+
+
+def test_a_profile_says_what_was_saved(repeated, tmp_path):
+    export = json.loads((ROOT / "test/profiles/nvidia.json").read_text())
+    name = run(program("handle", "name")).strip()
+    for profile in export["profiles"]:
+        profile["device"]["name"] = name
+    (tmp_path / "profile.json").write_text(json.dumps(export))
+    output, counts = run_counted(
+        program("handle", "repeat"), tmp_path, COPYPLAN_PROFILE=tmp_path / "profile.json"
+    )
+    assert output == repeated
+    assert counts["up"] == counts["up_compared"] > 0
+
+
+def test_the_one_variable_is_enough(repeated):
+    assert run(program("handle", "repeat"), LD_PRELOAD=PRELOAD) == repeated
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "reason"),
+    [
+        ("COPYPLAN_THREADS", "1", "limits"),
+        ("COPYPLAN_PIN_BUDGET", "4KiB", "limits"),
+        ("COPYPLAN_GOAL", "cpu", "limits"),
+        ("COPYPLAN_PIN_BUDGET", "plenty", "our_failure"),
+    ],
+)
+def test_limits_hold(name, value, reason, repeated, tmp_path):
+    output, counts = run_counted(program("handle", "repeat"), tmp_path, **{name: value})
+    assert (output, counts.get("up"), counts[reason]) == (repeated, None, 12)
+
+
+def test_without_its_second_library_the_program_runs_as_it_is(repeated, tmp_path):
+    alone = shutil.copy(PRELOAD, tmp_path)
+    output, counts = run_counted(program("handle", "repeat"), tmp_path, LD_PRELOAD=alone)
+    assert (output, counts["our_failure"]) == (repeated, 12)
