@@ -16,7 +16,7 @@ def _callers_environment() -> dict[str, str]:
     with contextlib.suppress(OSError):
         at_start = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
         environment.pop("LC_CTYPE", None)
-        environment.update(entry.split("=", 1) for entry in at_start if entry.startswith("LC_CTYPE="))
+        environment.update(entry.partition("=")[::2] for entry in at_start if entry.startswith("LC_CTYPE="))
     return environment
 
 
