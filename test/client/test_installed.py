@@ -13,6 +13,7 @@ import pytest
 from harness import BIN, ROOT
 
 EXAMPLES = ROOT / "client" / "examples"
+SIMULATED = BIN.parent / "simulated_cuda"
 PACKAGE = Path(copyplan.__file__).parent
 
 
@@ -102,6 +103,23 @@ def test_the_wheel_is_typed_and_suits_every_python():
     assert copyplan.__version__ in run(PACKAGE.parent / "bin/copyplan", "--version")
 
 
+@pytest.mark.skipif(not (SIMULATED / "libcuda.so.1").exists(), reason="needs a build with CUDA")
+def test_the_wheel_reroutes_a_programs_copies_without_a_probe(tmp_path):
+    program = [sys.executable, ROOT / "test/system/copying_program.py"]
+    command = [sys.executable, "-m", "copyplan", "--db", tmp_path / "absent.db", "run", "--report", "--"]
+    settings = {"COPYPLAN_RUN_FORCE": "1", "LD_LIBRARY_PATH": str(SIMULATED)}
+    assert "run: rerouted" in run("sh", "-c", '"$@" 2>&1', "sh", *command, *program, **settings)
+    assert not (tmp_path / "absent.db").exists()
+
+
+def test_the_wheels_launcher_leaves_no_trace_in_a_program():
+    launcher = ["env", "-i", f"PYTHONPATH={PACKAGE.parent}", sys.executable, "-B", "-m", "copyplan", "run"]
+    expected = [f"PYTHONPATH={PACKAGE.parent}", f"LD_PRELOAD={PACKAGE}/lib/libcopyplan-run.so"]
+    assert run(*launcher, "env").splitlines() == expected
+    ignored = ["grep", "SigIgn", "/proc/self/status"]
+    assert run(*launcher, *ignored) == run(*ignored)
+
+
 def test_the_wheel_supplies_a_library_only_where_the_host_lacks_it(probed, tmp_path):
     # In a copy of the package, everything asks for SQLite by a name that no host has.
     package = Path(shutil.copytree(PACKAGE, tmp_path / "copyplan"))
@@ -115,3 +133,10 @@ def test_the_wheel_supplies_a_library_only_where_the_host_lacks_it(probed, tmp_p
     maps = run(sys.executable, "-c", program, PYTHONPATH=str(tmp_path))
     assert set(re.findall(r"/fallback/([^/]+)/", maps)) == {unknown}
     assert "15,000,000" in run(sys.executable, "-m", "copyplan", "plan", "15MB", PYTHONPATH=str(tmp_path))
+
+    # A program under `run` gets the caller's search path, and not the command's.
+    for theirs in ([], ["LD_LIBRARY_PATH="], ["LD_LIBRARY_PATH=/opt/theirs"]):
+        launcher = ["env", "-i", f"PYTHONPATH={tmp_path}", *theirs, sys.executable, "-m", "copyplan"]
+        assert [
+            line for line in run(*launcher, "run", "env").splitlines() if "LIBRARY_PATH" in line
+        ] == theirs

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("COPYPLAN_BIN", REPOSITORY / "build" / "bin")).parent
+SIMULATED = BUILD / "simulated_cuda"
 UNITS = ("copyplan.service", "copyplan.socket")
 
 pytestmark = pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="dpkg-dev is not installed")
@@ -62,6 +64,17 @@ def test_the_packaged_programs_probe_and_plan(root):
     assert plan["basis"] == "measured"
     assert plan["best"]["seconds"] > 0
     assert daemon.returncode == 0
+
+
+@pytest.mark.skipif(not (SIMULATED / "libcuda.so.1").exists(), reason="needs a build with CUDA")
+def test_the_packaged_command_reroutes_a_programs_copies(root, tmp_path):
+    program = [sys.executable, REPOSITORY / "test/system/copying_program.py"]
+    env = {"PATH": "/usr/bin:/bin", "HOME": str(tmp_path), "COPYPLAN_RUN_FORCE": "1"}
+    env |= {"COPYPLAN_SYSTEM_SOCKET": str(tmp_path / "absent"), "LD_LIBRARY_PATH": str(SIMULATED)}
+    command = [root / "usr/bin/copyplan", "run"]
+    assert "run: rerouted" in run(*command, "--report", "--", *program, env=env).stderr
+    preloaded = run(*command, "printenv", "LD_PRELOAD", env=env).stdout
+    assert preloaded == f"{next(root.rglob('copyplan/libcopyplan-run.so'))}\n"
 
 
 def test_a_program_builds_against_the_packaged_library(root, tmp_path):
@@ -136,6 +149,11 @@ def test_man_pages_cover_every_option_and_key(root):
         ("plan 15MB --goal = c", "cpu"),
         ("plan --reuse ", ""),
         ("probe --device cuda : 0 --effort q", "quick"),
+        ("run --rep", "--report"),
+        ("run --goal c", "cpu"),
+        ("run --threads 4 -- _copyplan_tab", "_copyplan_table"),
+        ("run -- python s", "saved.json"),
+        ("run -- python --rep", ""),
         ("import s", "saved.json"),
         ("report -o s", "saved.json"),
         ("plan --profile s", "saved.json"),
