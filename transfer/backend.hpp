@@ -96,8 +96,9 @@ class Backend {
   virtual PinnedRange pinned_range_of(const std::byte* host) = 0;
   // Throws bad_input if the API can tell that the device memory ends before `end`.
   virtual void require_room(DevicePlace end) = 0;
-  // An OpenCL buffer may be closed to kernels that write it, as an upload's would, or that read it.
-  virtual bool admits_kernels(void* device_memory, Direction direction) = 0;
+  // An OpenCL buffer may be closed to kernels that write it, as an upload's would, or that read it. CUDA
+  // memory may be another context's.
+  virtual bool admits_kernels(DevicePlace end, Direction direction) = 0;
   // Unlike a handle, it names one stream for as long as that has work.
   virtual std::uint64_t identity_of(Stream stream) = 0;
   // Throws bad_input if the host must not wait for this stream, as while it is captured into a graph.

@@ -256,8 +256,9 @@ COPYPLAN_API copyplan_status copyplan_question_ask(const copyplan_question* ques
 typedef struct copyplan_mover copyplan_mover;
 
 /* Takes the caller's own ordinal. Each call works in the first of these contexts that lives on this device:
- * that of its stream, which for a default stream or none is the thread's current one; the one that the mover
- * was made in; that of the device memory; the primary one, which is the CUDA runtime's.
+ * that of its stream, unless that is a default one; the one that the mover was made in, if it owns the device
+ * memory; the thread's current one; the one that the mover was made in; that of the device memory; the
+ * primary one, which is the CUDA runtime's.
  *
  * The mover outlives a context that is destroyed or reset between calls. That context's tickets then fail,
  * unless they were seen to be done, and its pinned buffers must not be used. Both may still be freed.

@@ -259,6 +259,24 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
     work_in(*primary, *steered, primary_context());
   }
 
+  TEST_CASE("no kernel is sent to another context's memory" * doctest::skip(!is_simulated())) {
+    const OwnContext context;
+    const auto own = cuda_rig(context.get());
+    const auto primary = cuda_rig();
+    const Steered steered{*primary};
+    steered.favour("pageable/packed");
+    Data data = noise(256, 1);
+    const std::vector<copyplan::Piece> list{{&data[128], 128, 128}, {&data[0], 0, 128}};
+    void* const in_own = own->new_memory(Data(data.size()));
+    CHECK(steered.mover.upload_pieces(in_own, list).name() != "pageable/packed");
+    CHECK((own->read(in_own, data.size(), nullptr) == data));
+
+    // The mover's own context still serves its own memory, whichever is current.
+    void* const in_primary = primary->new_memory(data);
+    const CurrentContext scope{context.get()};
+    CHECK(steered.mover.upload_pieces(in_primary, list).name() == "pageable/packed");
+  }
+
   TEST_CASE("a mover serves any number of contexts, and keeps few" * doctest::skip(!is_simulated())) {
     const Control control;
     const Steered steered{*cuda_rig()};

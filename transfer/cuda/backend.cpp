@@ -131,7 +131,9 @@ class CudaBackend final : public ProbeBackend {
   // A pointer does not tell where its buffer ends: allocators hand out parts of mappings, or join several.
   void require_room(DevicePlace /*end*/) override {}
 
-  bool admits_kernels(void* /*device_memory*/, Direction /*direction*/) override { return true; }
+  bool admits_kernels(DevicePlace end, Direction /*direction*/) override {
+    return context_->owns(raw(end) - 1);
+  }
 
   std::uint64_t identity_of(Stream stream) override {
     unsigned long long id = 0;

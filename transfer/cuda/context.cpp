@@ -61,13 +61,15 @@ CUcontext active_primary(CUdevice device) {
 struct Owner {
   CUcontext context = nullptr;
   unsigned long long allocation = 0;
+  CUdevice device = CU_DEVICE_INVALID;
 };
 
-// All zero for an address that the driver does not know.
+// Nobody for an address that the driver does not know.
 Owner owner_of(CUdeviceptr address) {
   Owner owner;
-  std::array asked{CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_BUFFER_ID};
-  std::array<void*, 2> answers{&owner.context, &owner.allocation};
+  std::array asked{CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  std::array<void*, 3> answers{&owner.context, &owner.allocation, &owner.device};
   const CUresult result =
       driver().cuPointerGetAttributes(asked.size(), asked.data(), answers.data(), address);
   return result == CUDA_SUCCESS ? owner : Owner{};
@@ -136,6 +138,12 @@ CUcontext Context::live_handle() const noexcept {
   return owner.allocation == marker_->id ? owner.context : nullptr;
 }
 
+bool Context::owns(CUdeviceptr memory) const {
+  const Owner owner = owner_of(memory);
+  // Memory from a pool or a mapping belongs to a device, and to no context.
+  return owner.context ? owner.context == handle_ : owner.device == device_;
+}
+
 std::optional<ThreadSettings> Context::try_enter() const noexcept {
   const bool switched = current_context(api_) != handle_ || id_of(api_, nullptr) != id_;
   if (switched) {
@@ -171,12 +179,18 @@ ContextView choose_context(const Context& home, CUstream stream, const void* dev
   } else if (api.cuStreamGetCtx(stream, &named) != CUDA_SUCCESS) {
     named = nullptr;  // The copy itself will say what is wrong with the stream.
   }
-  if (named) {
-    const auto id = id_of(api, is_default ? nullptr : named);
-    if (id && (id == home.id() || is_on(home.device(), named))) return {named, id};
-  }
-  if (CUcontext handle = home.live_handle()) return {handle, home.id()};
-  CUcontext owner = device_memory ? owner_of(reinterpret_cast<CUdeviceptr>(device_memory)).context : nullptr;
+  const auto id = named ? id_of(api, is_default ? nullptr : named) : std::nullopt;
+  if (id == home.id()) return {named, id};
+
+  CUcontext at_home = home.live_handle();
+  const auto memory_owner = [&] {
+    return device_memory ? owner_of(reinterpret_cast<CUdeviceptr>(device_memory)).context : nullptr;
+  };
+  // A program that made the mover and the memory in one context means that context's default stream.
+  if (id && is_on(home.device(), named) && !(is_default && at_home && memory_owner() == at_home))
+    return {named, id};
+  if (at_home) return {at_home, home.id()};
+  CUcontext owner = memory_owner();
   if (owner && is_on(home.device(), owner)) return {owner, id_of(api, owner)};
   CUcontext primary = active_primary(home.device());
   return {nullptr, primary ? id_of(api, primary) : std::nullopt};

@@ -26,6 +26,8 @@ class Context {
   bool is_new() const { return is_new_; }
   // Null once it has died.
   CUcontext live_handle() const noexcept;
+  // A copy can reach any context's memory. A kernel that strays from its own ruins the context.
+  bool owns(CUdeviceptr memory) const;
 
   // Makes it current, and lets the thread make any call while another captures a graph. Throws if it is dead.
   ThreadSettings enter() const;
@@ -68,7 +70,8 @@ using ContextOwner = std::shared_ptr<const Context>;
 CUcontext current_context_on(CUdevice device);
 
 // The first of these that lives on the device of `home`: the stream's context, which for a default stream is
-// the thread's; `home`; the context that owns the device memory; the primary one.
+// the thread's unless `home` owns the device memory; `home`; the context that owns the device memory; the
+// primary one.
 ContextView choose_context(const Context& home, CUstream stream, const void* device_memory);
 
 }  // namespace copyplan::cuda

@@ -43,12 +43,12 @@ Decision DeviceMover::decide_shape(const Copy& copy, const PlanCache& plans) {
   if (!pinning) return declining(copy, Fallback::ring_busy);
   if (copy.deferred) return declining(copy, Fallback::none, *pinning);
   CopyPlan plan = plans.for_shape(copy.direction, copy.payload, copy.footprint.bytes, *pinning);
-  if (unpacks_by_kernel(plan.best.strategy, copy.payload) &&
-      (options_.guest || !backend_.admits_kernels(copy.footprint.device_end.memory, copy.direction))) {
-    plan.best = plan.without_ring;
-  }
-  if (uses_kernel(plan.without_ring.strategy, copy.payload) && !backend_.has_kernels())
+  const auto admitted = [&] {
+    return !options_.guest && backend_.admits_kernels(copy.footprint.device_end, copy.direction);
+  };
+  if (uses_kernel(plan.without_ring.strategy, copy.payload) && !(backend_.has_kernels() && admitted()))
     plan.without_ring = plan.plain;
+  if (uses_kernel(plan.best.strategy, copy.payload) && !admitted()) plan.best = plan.without_ring;
   if (uses_kernel(plan.best.strategy, copy.payload)) {
     const Seconds saving = plan.without_kernel ? plan.without_kernel->second - plan.time : plan.time;
     const Fallback refusal = kernels_.refusal(saving);

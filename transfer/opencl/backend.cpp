@@ -125,9 +125,9 @@ class OpenClBackend final : public ProbeBackend {
     }
   }
 
-  bool admits_kernels(void* device_memory, Direction direction) override {
+  bool admits_kernels(DevicePlace end, Direction direction) override {
     cl_mem_flags flags = 0;
-    check(cl().clGetMemObjectInfo(buffer_of({device_memory}), CL_MEM_FLAGS, sizeof flags, &flags, nullptr),
+    check(cl().clGetMemObjectInfo(buffer_of(end), CL_MEM_FLAGS, sizeof flags, &flags, nullptr),
           "use the cl_mem");
     return (flags & (direction == Direction::h2d ? CL_MEM_READ_ONLY : CL_MEM_WRITE_ONLY)) == 0;
   }
