@@ -17,6 +17,7 @@ struct ApiTraits {
   std::string_view finish_call = "the API's synchronising call";
   bool pinning_brings_pages = false;         // On any kind of device, and not only on a discrete GPU.
   bool registered_memory_is_pinned = false;  // So the plain calls take it as they take pinned memory.
+  bool unpinning_waits = false;              // For all work on the device, in whichever stream.
   bool has_device_pointers = false;          // So a piece's offset may be a whole address.
   bool has_profiling_queues = false;
   bool has_implicit_transfers = false;  // The driver moves a host-backed buffer, whole, when it sees fit.
@@ -29,6 +30,7 @@ inline constexpr auto apis = std::to_array<ApiTraits>({
      .finish_call = "cudaStreamSynchronize",
      .pinning_brings_pages = true,
      .registered_memory_is_pinned = true,
+     .unpinning_waits = true,
      .has_device_pointers = true},
     {.api = Api::opencl,
      .display_name = "OpenCL",

@@ -133,7 +133,6 @@ void frees_in_any_order(Rig& rig) {
 
 const std::vector<Forced> on_both_apis{{"pageable/copy", {Form::block, Form::async}},
                                        {"pageable/staged", {Form::block, Form::async}},
-                                       {"registered/copy", {Form::block, Form::async}},
                                        {"pinned/copy", {Form::block, Form::async}},
                                        {"pageable/rect", {Form::rows}},
                                        {"pinned/rect", {Form::rows}},
@@ -144,7 +143,8 @@ const std::vector<Forced> on_both_apis{{"pageable/copy", {Form::block, Form::asy
 TEST_SUITE("opencl") {
   TEST_CASE("every strategy copies exactly") {
     copies_by_each(*opencl_rig(), on_both_apis);
-    copies_by_each(*opencl_rig(), {{"pageable/map", {Form::block, Form::async}}});
+    copies_by_each(*opencl_rig(), {{"pageable/map", {Form::block, Form::async}},
+                                   {"registered/copy", {Form::block, Form::async}}});
   }
   TEST_CASE("threads share a mover") { copies_from_many_threads(*opencl_rig()); }
   TEST_CASE("copies keep the queue's order") { keeps_the_streams_order(*opencl_rig()); }

@@ -6,7 +6,7 @@
 #include "formats/profile_json.hpp"
 #include "made_up/devices.hpp"
 
-// The only file here that sees the library's inner types, whose names the public header also uses.
+// The only file here that sees the library's inner types.
 namespace client_test {
 
 ProfileFile::ProfileFile(std::string device_id)

@@ -6,73 +6,12 @@
 #include <future>
 
 #include "base/error.hpp"
-#include "test/transfer/backends.hpp"
+#include "test/transfer/mover_bench.hpp"
 #include "transfer/host/pages.hpp"
 
 namespace copyplan::test {
-namespace {
-
-using namespace std::chrono_literals;
-
-Series line(const SeriesKey& key, Seconds fixed, Seconds per_mebibyte) {
-  Series series{key};
-  for (const Bytes size : {Bytes{1}, GiB}) {
-    const Seconds time = fixed + per_mebibyte * (static_cast<double>(size) / MiB);
-    series.curve.insert({size, {time, time, time, time}, 9, uses_staging(key.strategy) ? 64 * KiB : 0});
-  }
-  return series;
-}
-
-// A plain copy takes 10 ms a MiB, and `winner` 1 ms more than nothing. The ring costs 100 ms to set up.
-std::shared_ptr<ServedProfile> favouring(const Device& device, Strategy winner) {
-  auto served = std::make_shared<ServedProfile>(ServedProfile{{.device = device, .ring_bytes = 32 * MiB}});
-  auto& series = served->profile.series;
-  const int threads = uses_staging(winner) ? 1 : 0;
-  for (const Direction direction : {Direction::h2d, Direction::d2h}) {
-    series.push_back(line({.strategy = pageable_copy, .direction = direction}, 1us, 10ms));
-    series.push_back(line({.strategy = winner, .direction = direction, .threads = threads}, 1ms, 1ns));
-  }
-  series.push_back(line({.term = Term::warmup, .strategy = pageable_staged, .threads = 1}, 100ms, 0ms));
-  series.push_back(line({.term = Term::allocate, .strategy = registered_copy}, 1us, 1ns));
-  series.push_back(line({.term = Term::release, .strategy = registered_copy}, 1us, 1ns));
-  return served;
-}
-
-struct Bench {
-  explicit Bench(const std::shared_ptr<ProbeBackend>& real, Strategy winner, Bytes size = 4 * MiB)
-      : backend{std::make_shared<FaultyBackend>(real)},
-        mover{std::make_unique<DeviceMover>(backend)},
-        stream{backend->make_stream(false)},
-        device{backend->allocate_device(size)},
-        data{noise(size, 6)} {
-    mover->follow(favouring(real->device(), winner));
-  }
-
-  CopyBlock block() { return {data.data(), {device.get()}, data.size()}; }
-
-  // Uploads new data, and checks that it arrived.
-  CopyOutcome upload() {
-    data.front() = ~data.front();
-    data.back() = ~data.back();
-    const CopyOutcome outcome = mover->move(Direction::h2d, block(), stream.get());
-    CHECK(arrived());
-    return outcome;
-  }
-
-  bool arrived() {
-    std::vector<std::byte> back(data.size());
-    backend->copy_plainly({stream.get()}, Direction::d2h, {back.data(), {device.get()}, back.size()});
-    return std::memcmp(back.data(), data.data(), data.size()) == 0;
-  }
-
-  std::shared_ptr<FaultyBackend> backend;
-  std::unique_ptr<DeviceMover> mover;
-  StreamOwner stream;
-  DeviceMemory device;
-  std::vector<std::byte> data;
-};
-
-}  // namespace
+// With CUDA, undoing a registration would wait for the kernels of every stream.
+static bool registers_to_copy(const Backend& backend) { return backend.device().api == Api::opencl; }
 
 TEST_SUITE_BEGIN("device");
 
@@ -93,6 +32,7 @@ TEST_CASE("the ring is set up once going without has cost as much") {
 TEST_CASE("when pinning fails, the plain call copies and the reason is kept") {
   for (const auto& real : backends_under_test()) {
     for (const Strategy winner : {pageable_staged, registered_copy}) {
+      if (winner == registered_copy && !registers_to_copy(*real)) continue;
       Bench bench{real, winner, 12 * MiB};
       bench.backend->refuses_registration = bench.backend->refuses_pinned_allocation = true;
       const CopyOutcome outcome = bench.upload();
@@ -106,7 +46,7 @@ TEST_CASE("when pinning fails, the plain call copies and the reason is kept") {
 TEST_CASE("memory is registered for one copy only, and pinned memory is not staged") {
   for (const auto& real : backends_under_test()) {
     Bench bench{real, registered_copy};
-    CHECK(bench.upload().choice.strategy == registered_copy);
+    CHECK(bench.upload().choice.strategy == (registers_to_copy(*real) ? registered_copy : pageable_copy));
     CHECK_FALSE(bench.backend->pinned_range_of(bench.data.data()).pinned());
 
     bench.mover->follow(favouring(real->device(), pageable_staged));
@@ -276,6 +216,7 @@ TEST_CASE("an upload sees what earlier work in the stream wrote to the host, at 
 
 TEST_CASE("a registered copy holds up only the copies that share a page with it") {
   for (const auto& real : backends_under_test()) {
+    if (!registers_to_copy(*real)) continue;
     for (const bool shares_a_page : {false, true}) {
       CAPTURE(shares_a_page);
       Bench bench{real, registered_copy};

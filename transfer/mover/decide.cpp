@@ -15,6 +15,9 @@ Decision DeviceMover::decide(const Copy& copy) noexcept {
   // The plain call suits pinned memory too, so a small copy is spared all questions about its memory.
   const Bytes small = plain_below(copy.direction);
   if (std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred && copy.footprint.bytes < small) {
+    const Bytes size = copy.footprint.bytes;
+    if (copy.direction == Direction::d2h && size < bounce_below_ && size >= bounce_from_ && !copy.own_call)
+      return {{.best = {pageable_bounce}}};
     return {.declined = has_profile_ ? Fallback::none : Fallback::no_profile};
   }
   try {

@@ -107,6 +107,12 @@ EnginePool::Grant EnginePool::acquire(const Claim& claim) {
   return {{}, Fallback::ring_busy};
 }
 
+EnginePool::Lease EnginePool::acquire_with_tail() {
+  const std::lock_guard lock{mutex_};
+  Slot* const ready = find_ready({});
+  return ready && ready->engine->has_tail() ? lease(*ready, {}) : Lease{};
+}
+
 void EnginePool::note_failure(const std::string& message) {
   const std::lock_guard lock{mutex_};
   last_failure_ = message;

@@ -57,6 +57,8 @@ class EnginePool {
   void limit(const Policy& policy);
   void prepare();
   Grant acquire(const Claim& claim);
+  // An idle engine whose last upload left a tail, if there is one.
+  Lease acquire_with_tail();
 
   void note_failure(const std::string& message);
   std::string last_failure() const;

@@ -15,15 +15,23 @@ void require_helpers(StagingEngine& engine, const Choice& choice) {
   }
 }
 
+// A program that we stand in for may count on its own call's short tail.
+bool may_leave_tail(const Copy& copy, const CopyPlan& plan) {
+  return copy.direction == Direction::h2d && plan.best.strategy == pageable_staged &&
+         std::holds_alternative<CopyBlock>(copy.payload) && !copy.own_call;
+}
+
 }  // namespace
 
 Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
   if (copy.deferred) return enqueue(copy, decision);
+  if (decision.plan.best.strategy == pageable_bounce) return Completion{run_bounced(copy)};
   const bool timed = decision.monitor || observer_;
   if (decision.declined && !timed) {
     run_plainly(copy, decision.plan.plain);
     return Completion{{decision.plan.plain, *decision.declined}};
   }
+  if (continue_run(copy, decision)) return Completion{{decision.plan.best}};
   // Waiting here, with nothing held, keeps one caller's long kernel from holding up the others.
   wait_for_earlier_work(backend_, copy.stream);
   if (decision.samples_plain && std::holds_alternative<CopyBlock>(copy.payload) &&
@@ -75,6 +83,40 @@ Completion DeviceMover::enqueue(const Copy& copy, const Decision& decision) {
   }
 }
 
+// False if the upload must be made in the ordinary way.
+bool DeviceMover::continue_run(const Copy& copy, const Decision& decision) {
+  const CopyPlan& plan = decision.plan;
+  if (decision.declined || !may_leave_tail(copy, plan)) return false;
+  const auto lease = state_->engines.acquire_with_tail();
+  if (!lease.engine()) return false;
+  backend_.require_waitable(copy.stream);
+  // The wait for the last upload's tail is timed in place of this one's.
+  const Seconds start = seconds_now();
+  try {
+    const auto& block = std::get<CopyBlock>(copy.payload);
+    if (!lease.engine()->upload_behind_tail(copy.stream, HostSide{block}, block.device, plan.best))
+      return false;
+  } catch (const std::exception&) {
+    return false;
+  }
+  lease.engine()->leave_tail();
+  observe(
+      decision,
+      {copy.direction, copy.footprint.bytes, {plan.best}, plan.time, plan.plain_time, seconds_now() - start});
+  return true;
+}
+
+// It is too quick to be worth timing, and needs nothing that a busy host could withhold.
+CopyOutcome DeviceMover::run_bounced(const Copy& copy) {
+  const auto& block = std::get<CopyBlock>(copy.payload);
+  backend_.require_waitable(copy.stream);
+  // Looking also refuses a device pointer, which the CPU would crash on.
+  if (!backend_.pinned_range_of(block.host).pinned() && bounce_.download(backend_, copy.stream, block))
+    return {{pageable_bounce}};
+  run_plainly(copy, {pageable_copy});
+  return {};
+}
+
 // Says whether the stream has drained.
 bool DeviceMover::run_plainly(const Copy& copy, const Choice& plain) {
   const auto pass = gate_.enter(copy.footprint.host);
@@ -121,8 +163,15 @@ CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Sec
         require_helpers(*engine, plan.best);
         // Got before any byte moves, so that a full device wastes no time.
         if (unpacks_by_kernel(plan.best.strategy, copy.payload)) engine->scratch();
+        engine->await_tail();
         start = seconds_now();
-        run_strategy({backend_, copy.stream, copy.direction, plan.best, engine}, copy.payload);
+        if (may_leave_tail(copy, plan)) {
+          const auto& block = std::get<CopyBlock>(copy.payload);
+          engine->upload(copy.stream, HostSide{block}, block.device, plan.best);
+          if (!engine->leave_tail()) backend_.finish(copy.stream, plan.best.wait);
+        } else {
+          run_strategy({backend_, copy.stream, copy.direction, plan.best, engine}, copy.payload);
+        }
         return outcome;
       }
       outcome = {plan.without_ring, grant.refusal};

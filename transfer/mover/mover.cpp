@@ -25,7 +25,10 @@ void DeviceMover::follow(std::shared_ptr<const ServedProfile> served) {
   auto plans = std::make_shared<const PlanCache>(std::move(served), device(), threads, options_);
   const Bytes uploads = plans->plain_below(Direction::h2d);
   const Bytes downloads = plans->plain_below(Direction::d2h);
+  const auto [bounce_from, bounce_below] = plans->bounced_sizes();
   const std::lock_guard lock{mutex_};
+  bounce_from_ = bounce_from;
+  bounce_below_ = bounce_below;
   has_profile_ = has_profile;
   plain_uploads_below_ = uploads;
   plain_downloads_below_ = downloads;
@@ -46,6 +49,7 @@ void DeviceMover::prepare() {
   } catch (const Exception&) {
     unpacks = false;  // The copies that go without them give the reason.
   }
+  if (bounce_below_ > 0) bounce_.prepare(backend_);
   state_->engines.prepare();
   if (!unpacks) return;
   try {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "transfer/mover/bounce_slot.hpp"
 #include "transfer/mover/buffer_cache.hpp"
 #include "transfer/mover/completion.hpp"
 #include "transfer/mover/kernel_loader.hpp"
@@ -65,8 +66,8 @@ class DeviceMover {
   void prepare();
 
   // On return the host memory may be reused or, after a download, read; later work in the stream sees an
-  // upload. A caller that stands in for a program passes that program's call as `own_call`: it is then made
-  // wherever the vendor's plain call would be.
+  // upload, whose end may still be on its way. A caller that stands in for a program passes that program's
+  // call as `own_call`: it is then made wherever the vendor's plain call would be.
   CopyOutcome move(Direction direction, const Payload& payload, void* stream,
                    const std::function<void()>* own_call = nullptr);
 
@@ -97,6 +98,8 @@ class DeviceMover {
   // In execute.cpp. What is not to be had after all costs speed, not the copy.
   Completion execute(const Copy& copy, const Decision& decision);
   Completion enqueue(const Copy& copy, const Decision& decision);
+  bool continue_run(const Copy& copy, const Decision& decision);
+  CopyOutcome run_bounced(const Copy& copy);
   bool run_plainly(const Copy& copy, const Choice& plain);
   void sample_plain(const Copy& copy, const Decision& decision);
   CopyOutcome run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start);
@@ -111,6 +114,7 @@ class DeviceMover {
   Backend& backend_;
   Observer observer_;
   MoverOptions options_;
+  BounceSlot bounce_;
   RegistrationGate& gate_ = RegistrationGate::instance();
   KernelLoader kernels_{backend_};
   BufferCache buffers_{device()};
@@ -122,6 +126,8 @@ class DeviceMover {
   std::atomic<bool> has_profile_{false};
   std::atomic<Bytes> plain_uploads_below_{0};
   std::atomic<Bytes> plain_downloads_below_{0};
+  std::atomic<Bytes> bounce_from_{0};
+  std::atomic<Bytes> bounce_below_{0};
 };
 
 }  // namespace copyplan

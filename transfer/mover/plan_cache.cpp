@@ -46,13 +46,17 @@ PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, const Device& 
       threads_{threads},
       kind_{device.kind},
       options_{options},
+      api_{device.api},
       upload_{prepare(Direction::h2d, Memory::pageable)},
       download_{prepare(Direction::d2h, Memory::pageable)},
       fresh_download_{prepare(Direction::d2h, Memory::fresh)} {}
 
 PlanRequest PlanCache::request_for(Direction direction, Memory memory) const {
+  // Bouncing is chosen apart, by size alone.
   PlanRequest request{
       .direction = direction, .memory = memory, .threads = threads_, .exclude = {pageable_bounce}};
+  // A copy must not wait for other streams, as it would to undo its registration.
+  if (traits(api_).unpinning_waits) exclude_where(request, is_registered);
   request.goal = options_.goal;
   if (options_.guest) {
     exclude_where(request,
@@ -69,7 +73,6 @@ PlanCache::Advisors PlanCache::prepare(Direction direction, Memory memory) const
     advisors.any.emplace(served_, request);
     request.exclude.push_back(pageable_staged);
     advisors.unstaged.emplace(served_, request);
-    request.exclude.clear();
     exclude_where(request, [](Strategy strategy) { return strategy != pageable_copy; });
     advisors.only_plain.emplace(served_, request);
   } catch (const Exception& error) {
@@ -144,6 +147,25 @@ Bytes PlanCache::plain_below(Direction direction) const {
   if (direction == Direction::h2d) return upload_.first_gain();
   if (!fresh_download_.any) return download_.first_gain();
   return std::min(download_.first_gain(), std::max(fresh_download_.first_gain(), least_size_to_inspect));
+}
+
+std::pair<Bytes, Bytes> PlanCache::bounced_sizes() const {
+  if (!download_.only_plain) return {};
+  PlanRequest request{.direction = Direction::d2h};
+  exclude_where(request, [](Strategy strategy) { return strategy != pageable_bounce; });
+  // The probe does not count the look at the caller's memory that comes first.
+  constexpr double worthwhile = 0.95;
+  std::pair<Bytes, Bytes> sizes;
+  for (request.bytes = 1; request.bytes <= bounce_slot_bytes; request.bytes += request.bytes / 4 + 1) {
+    const auto bounced = cost_candidates(*served_, request);
+    if (!bounced.empty() &&
+        bounced.front().timing.seconds < download_.only_plain->choose(request.bytes).seconds * worthwhile) {
+      sizes = {sizes.first == 0 ? request.bytes : sizes.first, request.bytes + 1};
+    } else if (sizes.first > 0 || bounced.empty()) {
+      break;
+    }
+  }
+  return sizes;
 }
 
 CopyPlan PlanCache::for_block(Direction direction, const CopyBlock& block) const {

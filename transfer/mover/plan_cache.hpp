@@ -43,6 +43,8 @@ class PlanCache {
   CopyPlan for_block(Direction direction, const CopyBlock& block) const;
   // Below this size the answer is the plain call, however the memory turns out to be.
   Bytes plain_below(Direction direction) const;
+  // Of downloads: from the first size up to, and without, the second.
+  std::pair<Bytes, Bytes> bounced_sizes() const;
   CopyPlan for_shape(Direction direction, const Payload& payload, Bytes size, Pinning pinning) const;
 
   // Never write-combined or registered. Null if the profile cannot tell.
@@ -76,6 +78,7 @@ class PlanCache {
   int threads_;
   DeviceKind kind_;
   MoverOptions options_;
+  Api api_;
   Advisors upload_;
   Advisors download_;
   Advisors fresh_download_;

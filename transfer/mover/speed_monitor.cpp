@@ -9,6 +9,10 @@ namespace {
 // Old gains excuse no more than this many copies' worth of loss.
 constexpr double full_balance = 4;
 
+// A plan takes cores, and moves the caller's data out of its cache, and neither shows in the copy's time. So
+// it has lost unless it wins by this factor.
+constexpr double least_gain = 1.12;
+
 // Warm data makes the vendor's call about twice as fast, so a plan that takes more than this share of its
 // time may be losing unseen.
 constexpr double close_to_plain = 0.4;
@@ -57,7 +61,7 @@ void SpeedMonitor::record_plan(double pace, Seconds took, Seconds now) {
   plan_.add(pace);
   ++since_compared_;
   if (!knows_plain() || plain_left_ > 0) return;
-  const double share = pace / plain_.least();
+  const double share = pace * least_gain / plain_.least();
   balance_ = std::min(balance_ + 1 - share, full_balance);
   if (balance_ == full_balance) losses_ = back_offs_ = 0;
   losses_in_a_row_ = share > 1 ? losses_in_a_row_ + 1 : 0;
@@ -73,7 +77,7 @@ void SpeedMonitor::record_plan(double pace, Seconds took, Seconds now) {
 void SpeedMonitor::back_off(Seconds lost, Seconds now) {
   // Each back-off in a row lasts longer, until a retry costs a hundredth of the time.
   const double parts = parts_with_cause * (1 << std::min(back_offs_++, 2));
-  plain_left_ = static_cast<int>(std::clamp(parts * -balance_, 16.0, 1e6));
+  plain_left_ = static_cast<int>(parts * std::clamp(-balance_, 1.0, 1e4));
   plain_made_ = 0;
   retry_at_ = now + std::max(Seconds{2}, parts * lost);
 }
@@ -87,7 +91,7 @@ void SpeedMonitor::resume() {
 void SpeedMonitor::record_plain(double pace) {
   plain_.add(pace);
   // The whole host is slower than it was, and the plan was not to blame.
-  if (plain_left_ > 0 && lost_at_pace_ < 0.9 * plain_.least()) resume();
+  if (plain_left_ > 0 && lost_at_pace_ * least_gain * least_gain < plain_.least()) resume();
 }
 
 }  // namespace copyplan

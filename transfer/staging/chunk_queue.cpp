@@ -37,10 +37,10 @@ Bytes ChunkQueue::taken_by_helpers() const {
 
 // A chunk is taken only once it can be copied, so that a thread which loses its core while it waits holds
 // nobody up.
-std::optional<Bytes> ChunkQueue::take_chunk() {
+std::optional<Bytes> ChunkQueue::take_chunk_below(Bytes end) {
   Bytes chunk = next_.load(std::memory_order_relaxed);
   do {
-    if (chunk >= std::min(layout_.chunks, allowed_.load(std::memory_order_acquire))) return std::nullopt;
+    if (chunk >= std::min(layout_.chunks, end)) return std::nullopt;
   } while (!next_.compare_exchange_weak(chunk, chunk + 1, std::memory_order_relaxed));
   return chunk;
 }
@@ -114,16 +114,32 @@ bool ChunkQueue::step_as_helper(ThreadPool::Helper& helper) {
     if (chunk) copy_as_helper(*chunk);
     return chunk.has_value();
   }
-  return next_.load(std::memory_order_relaxed) < allowed_.load(std::memory_order_relaxed) &&
-         holding(helper, [&] {
+  return has_work() && holding(helper, [&] {
            const auto chunk = take_chunk();
            if (chunk) exchange(*chunk);
            return chunk.has_value();
          });
 }
 
+// A prefetch reads nothing that could be stale, and faults on nothing that has been freed.
+void ChunkQueue::read_ahead(const ThreadPool::Helper& helper) {
+  const auto shut = [&] { return allowed_.load(std::memory_order_acquire) == 0; };
+  const auto chunk = shut() ? take_chunk_below(layout_.slots) : std::nullopt;
+  if (!chunk) return;
+  const std::byte* const host = revocable_ + layout_.offset + *chunk * layout_.chunk_bytes;
+  const Bytes size = layout_.slots_of(*chunk, *chunk + 1).size();
+  for (Bytes at = 0; at < size && (at % (4 * KiB) != 0 || shut()); at += 64) {
+    __builtin_prefetch(host + at, 0, static_cast<int>(Cache::second_level));
+  }
+  for (Backoff backoff{spin_}; shut(); backoff.pause()) {
+    if (closed_.load(std::memory_order_relaxed) || !helper.still_wanted()) return;
+  }
+  copy_as_helper(*chunk);
+}
+
 void ChunkQueue::help(ThreadPool::Helper& helper) noexcept {
   ++helpers_;
+  if (layout_.read_ahead && revocable_) read_ahead(helper);
   const auto open = [&] {
     return next_.load(std::memory_order_relaxed) < layout_.chunks && !closed_.load(std::memory_order_relaxed);
   };

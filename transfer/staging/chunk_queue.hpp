@@ -23,6 +23,8 @@ struct ChunkLayout {
   Routine routine = Routine::memcpy;
   // Pages to fault in before any is copied. Taking whole huge pages in turn, no two threads clear the same.
   std::span<std::byte> untouched;
+  // Until any chunk is allowed, each helper fetches its first into its cache.
+  bool read_ahead = false;
   Bytes chunks = (size + chunk_bytes - 1) / chunk_bytes;
   Bytes slots = std::min(max_slots, ring.size() / chunk_bytes);
 
@@ -52,6 +54,10 @@ class ChunkQueue final : public ThreadPool::Job {
   bool step();
   // Grows whenever a helper takes on work.
   Bytes taken_by_helpers() const;
+  bool has_work() const {
+    return next_.load(std::memory_order_relaxed) <
+           std::min(layout_.chunks, allowed_.load(std::memory_order_relaxed));
+  }
   int helpers() const { return helpers_.load(std::memory_order_relaxed); }
 
   // Copies anew each chunk whose helper has not got on since the last call. False if there was none.
@@ -75,7 +81,9 @@ class ChunkQueue final : public ThreadPool::Job {
   };
 
   Slot& slot_of(Bytes chunk) { return slots_[chunk % layout_.slots]; }
-  std::optional<Bytes> take_chunk();
+  std::optional<Bytes> take_chunk_below(Bytes end);
+  std::optional<Bytes> take_chunk() { return take_chunk_below(allowed_.load(std::memory_order_acquire)); }
+  void read_ahead(const ThreadPool::Helper& helper);
   bool all_touched() const { return touched_.load(std::memory_order_acquire) >= layout_.untouched.size(); }
   bool touch_one();
   void exchange(Bytes chunk);

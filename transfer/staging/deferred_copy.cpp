@@ -34,7 +34,10 @@ void DeferredCopy::start(Bytes batch) {
                            part.size,  {part.host, round_up(part.size, chunk)},
                            chunk,      choice_.routine};
   try {
-    cpu_.emplace(engine_.threads(), host_, layout, choice_.threads, layout.chunks, engine_.shares_cpu());
+    // Helpers that stayed awake would take the cores from the thread that runs the next step.
+    ParallelCopy::Threads threads = engine_.threads_for(choice_);
+    threads.stay_awake = false;
+    cpu_.emplace(engine_.threads(), host_, layout, threads, layout.chunks);
   } catch (const std::bad_alloc&) {
     // A step has nobody to report to, and needs no memory to copy alone.
     host_.exchange(direction_, layout.offset, {part.host, part.size}, choice_.routine);
@@ -49,6 +52,7 @@ void DeferredCopy::join() {
 
 void DeferredCopy::enqueue(Stream stream) {
   Backend& backend = engine_.backend();
+  engine_.await_tail();
   if (direction_ == Direction::d2h && looks_untouched({block_.host, block_.size})) {
     ask_for_huge_pages({block_.host, block_.size});
   }

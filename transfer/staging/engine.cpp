@@ -19,6 +19,8 @@ Bytes chunk_bytes_in(std::span<const std::byte> ring, const Choice& choice) {
   return std::clamp(choice.chunk_bytes, min_chunk_bytes, ring.size() / 8);
 }
 
+}  // namespace
+
 std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, int threads) {
   // Registered huge pages are several times quicker to get, and lie on the device's node. OpenCL does not
   // promise that such memory is pinned.
@@ -33,8 +35,6 @@ std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, i
   }
   return allocate_pinned(backend, Allocator::driver, size, threads);
 }
-
-}  // namespace
 
 Bytes ring_bytes_within(std::optional<Bytes> pin_budget) {
   const Bytes size = std::bit_floor(std::min(default_ring_bytes, pin_budget.value_or(max_bytes) / 4));
@@ -78,7 +78,7 @@ class StagingEngine::Run {
     end = std::min(end, round_up(issued_ + 1, layout_.slots));
     const auto slots = layout_.slots_of(issued_, end);
     const Bytes offset = issued_ * layout_.chunk_bytes;
-    Fence* const fence = engine_.fences_[newest_ % max_in_flight].get();
+    Fence* const fence = engine_.last_copy_ = engine_.fences_[newest_ % max_in_flight].get();
     if (device_.width == 0) {
       engine_.backend_.copy(stream_, layout_.direction, {slots.data(), device_.start + offset, slots.size()},
                             fence);
@@ -136,18 +136,63 @@ StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads)
       ring_{allocate_for_staging(backend, ring_bytes, threads)},
       kernels_reach_ring_{backend.pinned_range_of(ring_->data()).kernels_reach_it} {
   for (auto& fence : fences_) fence = backend.make_fence();
+  stream_reached_ = backend.make_fence();
 }
 
 Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_bytes_in(ring(), choice); }
 
-void StagingEngine::upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice) {
+ChunkLayout StagingEngine::upload_layout(Bytes size, const Choice& choice, bool read_ahead) const {
   const auto used =
       choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
-  const ChunkLayout layout{Direction::h2d, 0, host.size(), used, chunk_bytes_in(used, choice),
-                           choice.routine};
-  Run run{*this, stream, device, layout};
-  ParallelCopy cpu{threads_, host, layout, choice.threads, layout.slots, shares_cpu()};
+  return {Direction::h2d, 0, size, used, chunk_bytes_in(used, choice), choice.routine, {}, read_ahead};
+}
 
+void StagingEngine::upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice) {
+  await_tail();
+  overlapped_ = false;
+  const ChunkLayout layout = upload_layout(host.size(), choice, false);
+  ParallelCopy cpu{threads_, host, layout, threads_for(choice), layout.slots};
+  feed_link(stream, device, layout, cpu);
+}
+
+bool StagingEngine::leave_tail() {
+  // Whoever waits after each upload gains nothing by it, so it is only tried now and then until it is seen to
+  // overlap. The ring must not be freed under a tail, which some drivers see to.
+  constexpr unsigned try_one_in = 8;
+  const bool leave = traits(backend_.device().api).unpinning_waits &&
+                     (overlapped_ || (threads_.in_a_run() && uploads_in_runs_++ % try_one_in == 0));
+  if (leave) tail_ = last_copy_;
+  return leave;
+}
+
+void StagingEngine::await_tail() {
+  if (tail_) tail_->wait();
+  tail_ = nullptr;
+}
+
+bool StagingEngine::upload_behind_tail(Stream stream, const ChunkSource& host, DeviceSide device,
+                                       const Choice& choice) {
+  if (tail_->reached()) {
+    tail_ = nullptr;
+    return false;
+  }
+  // Work that came after the tail may yet write the source, so no byte is read until the stream has got here.
+  const ChunkLayout layout = upload_layout(host.size(), choice, true);
+  ParallelCopy cpu{threads_, host, layout, threads_for(choice), 0};
+  backend_.mark(stream, *stream_reached_);
+  await_tail();
+  for (const auto limit = SteadyClock::now() + std::chrono::microseconds{20}; !stream_reached_->reached();) {
+    if (SteadyClock::now() > limit) return false;
+  }
+  overlapped_ = true;
+  cpu.allow(layout.slots);
+  feed_link(stream, device, layout, cpu);
+  return true;
+}
+
+void StagingEngine::feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout,
+                              ParallelCopy& cpu) {
+  Run run{*this, stream, device, layout};
   // Whatever is ready goes at once while the link would run dry. Otherwise it gathers, so copies start small
   // and grow until their fixed cost is lost in them.
   const Bytes full_batch = layout.slots / 4;
@@ -170,10 +215,9 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
   // A chunk for each thread per copy, so that the last copy is drained in the time of one chunk.
   const Bytes batch =
       std::clamp<Bytes>(std::min<Bytes>(choice.threads, layout.chunks / 4), 1, layout.slots / 4);
+  await_tail();
   Run run{*this, stream, device, layout};
-  // The link starts before the helpers are woken.
-  run.issue(std::min(batch, layout.chunks));
-  ParallelCopy cpu{threads_, host, layout, choice.threads, 0, shares_cpu()};
+  ParallelCopy cpu{threads_, host, layout, threads_for(choice), 0};
 
   while (cpu.copied() < layout.chunks) {
     cpu.allow(run.landed());
@@ -189,7 +233,7 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
 void StagingEngine::exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice) {
   const Bytes chunk_bytes = std::max(chunk_bytes_for(choice), divide_up(host.size(), ChunkLayout::max_slots));
   const ChunkLayout layout{direction, 0, host.size(), ring(), chunk_bytes, choice.routine};
-  ParallelCopy{threads_, host, layout, choice.threads, layout.chunks, shares_cpu()}.finish();
+  ParallelCopy{threads_, host, layout, threads_for(choice), layout.chunks}.finish();
 }
 
 StagingEngine::Scratch& StagingEngine::scratch() {

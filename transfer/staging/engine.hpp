@@ -19,6 +19,9 @@ inline constexpr Bytes min_chunk_bytes = 4 * KiB;
 Bytes ring_bytes_within(std::optional<Bytes> pin_budget);
 inline constexpr const char* no_room_for_a_ring = "the pin budget leaves no room for a staging ring";
 
+// Pinned memory that forks do not copy, by the quickest way.
+std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, int threads);
+
 // How many threads may stage for a device, under the process's affinity and quota and the admin's cap.
 int staging_threads_for(const Device& device, std::optional<int> cap);
 
@@ -48,6 +51,17 @@ class StagingEngine {
   // The stream must be idle, or the threads would read the host too early, and spin meanwhile. An upload's
   // last copies are still in the stream on return: finish it before the engine is used again.
   void upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice);
+
+  // In a run of uploads, the last copies of one may stay in the stream while the next begins. After an
+  // upload, this says whether they should; then the engine itself sees to it that they end before the ring is
+  // used again.
+  bool leave_tail();
+  bool has_tail() const { return tail_ != nullptr; }
+  void await_tail();
+  // An upload that reads ahead while the tail drains, and so needs no idle stream. False, with nothing
+  // copied, if the tail has ended or the stream has other work.
+  bool upload_behind_tail(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice);
+
   // `untouched` is the part of the host's memory to fault in first.
   void download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
                 std::span<std::byte> untouched = {});
@@ -59,8 +73,9 @@ class StagingEngine {
 
   Backend& backend() const { return backend_; }
   ThreadPool& threads() { return threads_; }
-  // Whether the device's own work needs the cores that the threads would spin on.
-  bool shares_cpu() const { return backend_.device().kind == DeviceKind::cpu; }
+  ParallelCopy::Threads threads_for(const Choice& choice) const {
+    return {choice.threads, backend_.device().kind == DeviceKind::cpu};
+  }
   std::span<std::byte> ring() const { return {ring_->data(), ring_->size()}; }
   Bytes chunk_bytes_for(const Choice& choice) const;
 
@@ -79,11 +94,19 @@ class StagingEngine {
   class Run;
   static constexpr std::size_t max_in_flight = 6;
 
+  ChunkLayout upload_layout(Bytes size, const Choice& choice, bool read_ahead) const;
+  void feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout, ParallelCopy& cpu);
+
   Backend& backend_;
   ThreadPool threads_;
   std::unique_ptr<HostBuffer> ring_;
   bool kernels_reach_ring_;
   std::array<std::unique_ptr<Fence>, max_in_flight> fences_;
+  std::unique_ptr<Fence> stream_reached_;
+  Fence* last_copy_ = nullptr;
+  Fence* tail_ = nullptr;
+  bool overlapped_ = false;  // The last upload began behind a tail.
+  unsigned uploads_in_runs_ = 0;
   std::optional<Scratch> scratch_;
 };
 

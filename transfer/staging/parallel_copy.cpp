@@ -20,18 +20,18 @@ constexpr int enough_helpers = 5;
 }  // namespace
 
 ParallelCopy::ParallelCopy(ThreadPool& pool, const ChunkSource& source, const ChunkLayout& layout,
-                           int threads, Bytes allowed, bool shares_cpu)
+                           Threads threads, Bytes allowed)
     : pool_{pool},
-      queue_{std::make_shared<ChunkQueue>(source, layout, shares_cpu ? 2us : helpers_spin)},
+      queue_{std::make_shared<ChunkQueue>(source, layout, threads.share_cpu ? 2us : helpers_spin)},
       chunks_{layout.chunks},
-      alone_{threads <= 1 || layout.chunks <= 1},
-      backoff_{shares_cpu ? 2us : caller_spins},
+      alone_{threads.count <= 1 || layout.chunks <= 1},
+      backoff_{threads.share_cpu ? 2us : caller_spins},
       // A nanosecond a byte, and the time to clear a huge page.
       longest_chunk_{std::chrono::nanoseconds{layout.chunk_bytes} +
                      (layout.untouched.empty() ? 100us : 1ms)} {
   queue_->allow(allowed);
   if (alone_) return;
-  pool_.start(queue_, static_cast<int>(std::min<Bytes>(threads, chunks_)) - 1);
+  pool_.start(queue_, static_cast<int>(std::min<Bytes>(threads.count, chunks_)) - 1, threads.stay_awake);
   last_progress_ = SteadyClock::now();
   next_check_ = last_progress_ + check_period;
 }
@@ -60,9 +60,10 @@ void ParallelCopy::help_or_wait() {
 void ParallelCopy::check_on_helpers(SteadyClock::time_point now) {
   pool_.rebalance();
   const Bytes taken = queue_->taken_by_helpers();
-  helpers_absent_ = std::exchange(taken_by_helpers_, taken) == taken;
+  const bool none_taken = std::exchange(taken_by_helpers_, taken) == taken;
+  helpers_absent_ = std::exchange(had_work_, queue_->has_work()) && none_taken;
   next_check_ = now + check_period;
-  if (queue_->take_over_stalled() || !helpers_absent_) {
+  if (queue_->take_over_stalled() || !none_taken) {
     last_progress_ = now;
   } else if (now - last_progress_ > longest_chunk_ && !queue_->at_rest()) {
     // What cannot be taken over is finished on the caller's core.

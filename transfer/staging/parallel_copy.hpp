@@ -8,10 +8,15 @@ namespace copyplan {
 // which loses its core does not hold up the copy.
 class ParallelCopy {
  public:
-  // `threads` includes the caller. The first `allowed` chunks may be copied at once. If the device
-  // `shares_cpu`, a thread that waits gives up its core.
-  ParallelCopy(ThreadPool& pool, const ChunkSource& source, const ChunkLayout& layout, int threads,
-               Bytes allowed, bool shares_cpu);
+  struct Threads {
+    int count = 1;           // With the caller's own.
+    bool share_cpu = false;  // The device works on the same cores, so a thread that waits gives up its own.
+    bool stay_awake = true;  // After a job that is part of a run.
+  };
+
+  // The first `allowed` chunks may be copied at once.
+  ParallelCopy(ThreadPool& pool, const ChunkSource& source, const ChunkLayout& layout, Threads threads,
+               Bytes allowed);
   ParallelCopy(const ParallelCopy&) = delete;
   ParallelCopy& operator=(const ParallelCopy&) = delete;
   // After this, no helper touches the source or the ring.
@@ -36,6 +41,7 @@ class ParallelCopy {
   Backoff backoff_;
   Bytes copied_ = 0;
   Bytes taken_by_helpers_ = 0;
+  bool had_work_ = false;  // At the last check.
   bool helpers_absent_ = false;
   SteadyClock::duration longest_chunk_;
   SteadyClock::time_point next_check_;

@@ -57,7 +57,9 @@ class ThreadPool {
   // The system let it start too few to help anyone.
   bool was_refused() const { return refused_; }
 
-  void start(std::shared_ptr<Job> job, int helpers);
+  void start(std::shared_ptr<Job> job, int helpers, bool stay_awake);
+  // Whether the last job came right after the one before, so that its helpers stay awake for the next.
+  bool in_a_run() const { return in_a_run_.load(std::memory_order_relaxed); }
   // Now and then during a job: follows its share of the process's threads, and wakes whom others have not.
   void rebalance();
   // Moves the helpers that hold work to the caller's CPU, which the caller should then yield.

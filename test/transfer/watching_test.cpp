@@ -1,0 +1,117 @@
+// The mover against what happens now, as opposed to what a profile promised.
+#include <thread>
+
+#include "test/transfer/mover_bench.hpp"
+
+namespace copyplan::test {
+namespace {
+
+bool stages_without_a_profile(const Device& device) {
+  return device.kind == DeviceKind::gpu && staging_threads_for(device, {}) >= 2;
+}
+
+}  // namespace
+
+TEST_SUITE_BEGIN("device");
+
+TEST_CASE("a plan that loses gives way to the plain call, until there is a new profile") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 128 * KiB};  // The plain call is promised 1.25 ms.
+    bench.mover->prepare();
+    bench.backend->before_copy = [] { std::this_thread::sleep_for(100ms); };
+    CHECK(bench.upload().choice.strategy == pageable_staged);
+    CHECK(bench.upload().choice.strategy == pageable_staged);
+    const CopyOutcome outcome = bench.upload();
+    CHECK(outcome.choice.strategy == pageable_copy);
+    CHECK(outcome.fallback == Fallback::plain_is_faster);
+    CHECK(bench.mover->start(Direction::h2d, bench.block(), bench.stream.get())->outcome().fallback ==
+          Fallback::plain_is_faster);
+
+    bench.mover->follow(favouring(real->device(), pageable_staged));
+    CHECK(bench.upload().choice.strategy == pageable_staged);
+  }
+}
+
+TEST_CASE("a strategy that fails leaves the copy to the plain call, or to the program's own") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged};
+    bench.mover->prepare();
+    bench.backend->before_copy = [] { throw Exception{Failure::failed, "the ring broke"}; };
+    CHECK(bench.upload().fallback == Fallback::strategy_failed);
+    CHECK(bench.mover->last_pinning_error() == "the ring broke");
+
+    int calls = 0;
+    const std::function<void()> own_call = [&] { ++calls; };
+    bench.backend->before_plain_copy = [] { FAIL("the program's own call should have been made"); };
+    bench.mover->move(Direction::h2d, bench.block(), bench.stream.get(), &own_call);
+    CHECK(calls == 1);
+  }
+}
+
+TEST_CASE("without a profile, the first large upload to a GPU is staged, and a small one is not") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 64 * MiB};
+    bench.mover->follow(nullptr);
+    const bool staged = stages_without_a_profile(real->device());
+    const CopyOutcome outcome = bench.upload();
+    CHECK(outcome.choice.strategy == (staged ? pageable_staged : pageable_copy));
+    CHECK(outcome.fallback == (staged ? Fallback::none : Fallback::no_profile));
+    bench.data.resize(MiB);
+    CHECK(bench.upload().fallback == Fallback::no_profile);
+  }
+}
+
+TEST_CASE("an upload behind the tail of another moves its own bytes, and sees what the stream wrote") {
+  for (const auto& backend : backends_under_test()) {
+    const DeviceScope scope{*backend};
+    const StreamOwner owner = backend->make_stream(false);
+    const Stream stream{owner.get()};
+    StagingEngine engine{*backend, 4 * MiB, 3};
+    constexpr Bytes size = 3 * MiB;
+    constexpr Bytes count = 24;
+    const DeviceMemory device = backend->allocate_device(count * size);
+    const Choice choice{pageable_staged, 3, 64 * KiB};
+    auto data = noise(count * size, 1);
+    for (Bytes at = 0; at < data.size(); at += size) {
+      const HostSide host{CopyBlock{&data[at], {}, size}};
+      if (at / size % 3 == 2) backend->call(stream, [&data, at] { std::memset(&data[at], 5, size); });
+      if (!engine.has_tail() ||
+          !engine.upload_behind_tail(stream, host, DevicePlace{device.get(), at}, choice)) {
+        backend->finish(stream, Wait::spin);
+        engine.upload(stream, host, DevicePlace{device.get(), at}, choice);
+      }
+      if (!engine.leave_tail()) backend->finish(stream, Wait::spin);
+    }
+    std::vector<std::byte> back(data.size());
+    backend->copy_plainly(stream, Direction::d2h, {back.data(), {device.get()}, back.size()});
+    CHECK(std::memcmp(back.data(), data.data(), data.size()) == 0);
+  }
+}
+
+TEST_CASE("small downloads go through a pinned slot where that was measured to be quicker") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 4 * KiB};
+    bench.upload();
+    const auto served = favouring(real->device(), pageable_staged);
+    served->profile.series.push_back(
+        line({.strategy = pageable_bounce, .direction = Direction::d2h}, 0.5us, 1ms));
+    bench.mover->follow(served);
+    std::vector<std::byte> back(bench.data.size());
+    const auto download = [&] {
+      return bench.mover
+          ->move(Direction::d2h, CopyBlock{back.data(), {bench.device.get()}, back.size()},
+                 bench.stream.get())
+          .choice.strategy;
+    };
+    CHECK(download() == pageable_copy);  // The slot has yet to pay for itself.
+    bench.mover->prepare();
+    back.assign(back.size(), {});
+    CHECK(download() == pageable_bounce);
+    CHECK((back == bench.data));
+    CHECK(bench.upload().choice.strategy == pageable_copy);
+  }
+}
+
+TEST_SUITE_END();
+
+}  // namespace copyplan::test
