@@ -12,6 +12,10 @@ SIZE = 300_000
 
 
 def actions(client, gpu, device, host):
+    def registered():
+        with client.registered(host, device=gpu.device):
+            client.upload(host, device)
+
     def in_a_block():
         with client.upload_async(host, device):
             pass
@@ -20,6 +24,7 @@ def actions(client, gpu, device, host):
         "wait": lambda: client.download_async(device).wait(),
         "drop": lambda: client.download_async(device, host),
         "block": in_a_block,
+        "registered": registered,
         "pinned": lambda: client.pinned_empty(1000, device=gpu.device).size,
         "strided": lambda: client.upload(np.frombuffer(host, "uint8")[::-1], device),
         "pieces": lambda: client.download_pieces(device, [host]),
@@ -44,10 +49,13 @@ def test_an_interrupt_comes_out_and_leaves_nothing_behind(staging, gpu, name, in
     action()
     references = sys.getrefcount(host)
     pinned = simulated.PRESENT and simulated.live("pinned_bytes")
+    registered = simulated.PRESENT and simulated.live("registered_bytes")
 
     count = 0
     for caught in interrupt(action):
         count += 1
+        if name == "registered" and simulated.PRESENT:  # Even while the traceback lives.
+            assert eventually(lambda: simulated.live("registered_bytes") <= registered)
         caught.__traceback__ = None
         if not simulated.PRESENT:
             device.finish()  # Or PyOpenCL's list of events grows, and with it the number of steps.

@@ -54,12 +54,7 @@ class Worker:
     def asynchronous(self):
         values = noise(self.random, (self.size(),), "uint8")
         device = self.gpu.array(~values)
-        memory, waits = (
-            self.random.choice(
-                ["ordinary", "pinned"] if self.is_interrupted else ["ordinary", "pinned", "registered"]
-            ),
-            self.random.random() < 0.5,
-        )
+        memory, waits = self.random.choice(["ordinary", "pinned", "registered"]), self.random.random() < 0.5
         host = (
             self.client.pinned_empty(len(values), device=self.gpu.device) if memory == "pinned" else ~values
         )

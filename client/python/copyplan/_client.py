@@ -1,9 +1,8 @@
 """The public face: a source of profiles, and everything that can be asked or done with it."""
 
-import contextlib
 import ctypes
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar, overload
 
 from . import _allocation, _native, _plans
@@ -12,8 +11,9 @@ from ._copies import Ticket
 from ._errors import BadInputError, NoSuchDeviceError, NotReadyError
 from ._movers import Movers, selector_of
 from ._plans import Answer, Plan, Size
+from ._registration import Registration
 from ._source import Path, Source, needs_only_core
-from ._transfers import ArrayCopy, contiguous_view, copy_pieces
+from ._transfers import ArrayCopy, copy_pieces
 
 T = TypeVar("T")
 
@@ -246,15 +246,6 @@ class Client:
 
         return _allocation.host_array(shape, dtype, allocate)
 
-    @contextlib.contextmanager
-    def registered(self, array: T, *, device: object = None) -> Iterator[T]:
+    def registered(self, array: T, *, device: object = None) -> Registration[T]:
         """Keeps a contiguous host array pinned within a `with` block. Finish its copies before leaving."""
-        view = contiguous_view(True, array, "array")
-        with contextlib.ExitStack() as stack:
-            if view.nbytes:
-                mover = self._movers.for_device(device)
-                buffer = _native.Handle(
-                    _native.buffer_register, _native.buffer_free, mover, view.memory, view.nbytes
-                )
-                stack.callback(buffer.free)
-            yield array
+        return Registration(self._movers, array, device)
