@@ -271,7 +271,7 @@ COPYPLAN_API copyplan_status copyplan_mover_create_opencl(copyplan_client* clien
 /* The same, for the context and device of a cl_command_queue. */
 COPYPLAN_API copyplan_status copyplan_mover_create_for_queue(copyplan_client* client, void* cl_queue,
                                                              copyplan_mover** mover);
-/* The ring, its threads, the kernels and the buffers kept for reuse go once the mover's tickets have been
+/* The ring, its threads, the kernels and the freed buffers go once the mover's tickets have been
  * freed too. On CUDA, whichever call frees the last of them waits for every kernel that runs in the context.
  */
 COPYPLAN_API void copyplan_mover_free(copyplan_mover* mover);
@@ -384,10 +384,10 @@ COPYPLAN_API copyplan_status copyplan_buffer_allocate_pinned(copyplan_mover* mov
 /* Keeps the caller's memory pinned until the buffer is freed. Free the buffer before the memory. */
 COPYPLAN_API copyplan_status copyplan_buffer_register(copyplan_mover* mover, void* host, size_t bytes,
                                                       copyplan_buffer** buffer);
-/* The caller's own copies and kernels must be done with the memory. Pinned memory that the library allocated
- * is kept for later allocations, without a wait: up to 1 GiB a device, or half of the pin budget. Beyond
- * that, after its mover has gone, and for a registration, this waits on CUDA for every kernel that runs in
- * the context. So does an allocation that fails, since it releases what was kept and tries again. */
+/* With CUDA, releasing pinned memory waits for every kernel that runs in the context. So memory that the
+ * library allocated is released later, and this call does not wait: up to 1 GiB a device, or half of the pin
+ * budget. It does wait beyond that, after its mover has gone, and for a registration. So does an allocation
+ * that fails, since it releases what was kept and tries again. */
 COPYPLAN_API void copyplan_buffer_free(copyplan_buffer* buffer);
 
 COPYPLAN_API void* copyplan_buffer_data(const copyplan_buffer* buffer);

@@ -119,7 +119,7 @@ std::unique_ptr<HostBuffer> DeviceMover::allocate_pinned(Bytes size) {
 
 std::unique_ptr<HostBuffer> DeviceMover::pinned_buffer(Allocator allocator, Bytes size, int threads) {
   const DeviceScope scope{backend_};
-  return buffers_.take(size, [&] { return copyplan::allocate_pinned(backend_, allocator, size, threads); });
+  return buffers_.take([&] { return copyplan::allocate_pinned(backend_, allocator, size, threads); });
 }
 
 std::unique_ptr<HostBuffer> DeviceMover::register_memory(std::byte* data, Bytes size) {

@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "transfer/mover/bounce_slot.hpp"
-#include "transfer/mover/buffer_cache.hpp"
 #include "transfer/mover/completion.hpp"
+#include "transfer/mover/freed_buffers.hpp"
 #include "transfer/mover/kernel_loader.hpp"
 #include "transfer/mover/plan_cache.hpp"
 #include "transfer/mover/registration_gate.hpp"
@@ -117,7 +117,7 @@ class DeviceMover {
   BounceSlot bounce_;
   RegistrationGate& gate_ = RegistrationGate::instance();
   KernelLoader kernels_{backend_};
-  BufferCache buffers_{device()};
+  FreedBuffers buffers_{device()};
   int threads_;
   mutable std::mutex mutex_;
   std::shared_ptr<const PlanCache> plans_;

@@ -1,4 +1,4 @@
-#include "transfer/mover/buffer_cache.hpp"
+#include "transfer/mover/freed_buffers.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -8,10 +8,12 @@
 
 namespace copyplan {
 
-class BufferCache::Loan final : public HostBuffer {
+class FreedBuffers::Loan final : public HostBuffer {
  public:
-  Loan(std::weak_ptr<Store> store, std::unique_ptr<HostBuffer> buffer, Bytes size)
-      : HostBuffer{buffer->allocation(), size}, store_{std::move(store)}, buffer_{std::move(buffer)} {
+  Loan(std::weak_ptr<Store> store, std::unique_ptr<HostBuffer> buffer)
+      : HostBuffer{buffer->allocation(), buffer->size()},
+        store_{std::move(store)},
+        buffer_{std::move(buffer)} {
     set_data(buffer_->data());
   }
   ~Loan() override {
@@ -27,30 +29,29 @@ class BufferCache::Loan final : public HostBuffer {
   std::unique_ptr<HostBuffer> buffer_;
 };
 
-BufferCache::BufferCache(const Device& device) {
+FreedBuffers::FreedBuffers(const Device& device) {
   // Counted apart from the rings, which must not find their share taken.
   store_->account.id = device.id + " kept";
 }
 
-void BufferCache::limit(std::optional<Bytes> pin_budget) {
+void FreedBuffers::limit(std::optional<Bytes> pin_budget) {
   const std::lock_guard lock{store_->mutex};
   store_->cap = std::min(most_kept, pin_budget.value_or(max_bytes) / 2);
 }
 
-std::unique_ptr<HostBuffer> BufferCache::take(Bytes size,
-                                              const std::function<std::unique_ptr<HostBuffer>()>& allocate) {
-  auto buffer = store_->take_fitting(size);
+std::unique_ptr<HostBuffer> FreedBuffers::take(const std::function<std::unique_ptr<HostBuffer>()>& allocate) {
+  std::unique_ptr<HostBuffer> buffer;
   try {
-    if (!buffer) buffer = allocate();
+    buffer = allocate();
   } catch (const Exception&) {
     if (store_->take_all().empty()) throw;
     buffer = allocate();
   }
-  return std::make_unique<Loan>(store_, std::move(buffer), size);
+  return std::make_unique<Loan>(store_, std::move(buffer));
 }
 
 // Leaves the buffer with the caller if there is no room for it.
-void BufferCache::Store::keep(std::unique_ptr<HostBuffer>& buffer) {
+void FreedBuffers::Store::keep(std::unique_ptr<HostBuffer>& buffer) {
   std::list<Kept> displaced;
   const std::lock_guard lock{mutex};
   while (buffer->size() <= cap) {
@@ -65,20 +66,7 @@ void BufferCache::Store::keep(std::unique_ptr<HostBuffer>& buffer) {
   }
 }
 
-// The smallest that is large enough, unless most of it would be wasted.
-std::unique_ptr<HostBuffer> BufferCache::Store::take_fitting(Bytes size) {
-  const std::lock_guard lock{mutex};
-  const auto waste = [size](const Kept& one) {
-    return one.buffer->size() >= size ? one.buffer->size() - size : max_bytes;
-  };
-  const auto best = std::ranges::min_element(kept, {}, waste);
-  if (best == kept.end() || waste(*best) >= size) return nullptr;
-  auto buffer = std::move(best->buffer);
-  kept.erase(best);
-  return buffer;
-}
-
-std::list<BufferCache::Kept> BufferCache::Store::take_all() {
+std::list<FreedBuffers::Kept> FreedBuffers::Store::take_all() {
   const std::lock_guard lock{mutex};
   return std::exchange(kept, {});
 }

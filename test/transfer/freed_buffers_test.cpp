@@ -1,4 +1,4 @@
-#include "transfer/mover/buffer_cache.hpp"
+#include "transfer/mover/freed_buffers.hpp"
 
 #include <doctest/doctest.h>
 
@@ -20,8 +20,8 @@ struct Driver {
     Bytes& pinned_;
   };
 
-  std::unique_ptr<HostBuffer> take(BufferCache& cache, Bytes size) {
-    return cache.take(size, [&] {
+  std::unique_ptr<HostBuffer> take(FreedBuffers& freed, Bytes size) {
+    return freed.take([&] {
       if (pinned + size > room) throw Exception{Failure::failed, "no room"};
       return std::make_unique<Buffer>(size, pinned);
     });
@@ -32,37 +32,35 @@ struct Driver {
   Bytes room = max_bytes;
 };
 
-TEST_CASE_FIXTURE(Driver, "a freed buffer serves a later allocation of about its size") {
-  BufferCache cache{device};
-  take(cache, 100);
-  CHECK(take(cache, 60)->size() == 60);
+TEST_CASE_FIXTURE(Driver, "a freed buffer is neither released nor handed out again") {
+  FreedBuffers freed{device};
+  take(freed, 100);
   CHECK(pinned == 100);
-  take(cache, 50);
-  take(cache, 101);
-  CHECK(pinned == 251);
+  const auto next = take(freed, 100);
+  CHECK(pinned == 200);
 }
 
 TEST_CASE_FIXTURE(Driver,
                   "all movers together keep half of the pin budget, and the oldest buffer goes first") {
-  BufferCache cache{device};
-  BufferCache other{device};
-  cache.limit(1000);
+  FreedBuffers freed{device};
+  FreedBuffers other{device};
+  freed.limit(1000);
   other.limit(1000);
-  for (const Bytes size : {100, 200, 300, 501}) take(cache, size);
+  for (const Bytes size : {100, 200, 300, 501}) take(freed, size);
   CHECK(pinned == 500);
   take(other, 10);
   CHECK(pinned == 500);
 }
 
-TEST_CASE_FIXTURE(Driver, "kept buffers are released when an allocation fails, and with the cache") {
-  std::optional<BufferCache> cache{device};
+TEST_CASE_FIXTURE(Driver, "kept buffers are released when an allocation fails, and with their keeper") {
+  std::optional<FreedBuffers> freed{device};
   room = 250;
-  take(*cache, 100);
-  auto held = take(*cache, 200);
+  take(*freed, 100);
+  auto held = take(*freed, 200);
   CHECK(pinned == 200);
-  CHECK_THROWS_WITH(take(*cache, 100), "no room");
-  take(*cache, 10);
-  cache.reset();
+  CHECK_THROWS_WITH(take(*freed, 100), "no room");
+  take(*freed, 10);
+  freed.reset();
   CHECK(pinned == 200);
   held.reset();
   CHECK(pinned == 0);

@@ -11,21 +11,22 @@
 
 namespace copyplan {
 
-// Keeps the pinned buffers that callers have freed, for their next allocations. Giving one back to the driver
-// waits for every kernel that is running, and holds up other threads' launches meanwhile.
-class BufferCache {
+// Puts off releasing the pinned buffers that callers have freed. Giving one back to the driver waits for
+// every kernel that is running, and holds up other threads' launches meanwhile. None is ever used again,
+// since only that wait would show that the caller's own copies are done with it.
+class FreedBuffers {
  public:
   // For a device, over all movers of the process.
   static constexpr Bytes most_kept = GiB;
 
-  explicit BufferCache(const Device& device);
+  explicit FreedBuffers(const Device& device);
 
   // The rings may take half of the budget, and this the other half.
   void limit(std::optional<Bytes> pin_budget);
 
-  // A kept buffer, or else what `allocate` gives. If that fails, those kept are released and it is tried
-  // again. Once the cache has gone, freeing the result releases it.
-  std::unique_ptr<HostBuffer> take(Bytes size, const std::function<std::unique_ptr<HostBuffer>()>& allocate);
+  // What `allocate` gives. If that fails, those kept are released and it is tried again. Once this object has
+  // gone, freeing the result releases it.
+  std::unique_ptr<HostBuffer> take(const std::function<std::unique_ptr<HostBuffer>()>& allocate);
 
  private:
   class Loan;
@@ -41,7 +42,6 @@ class BufferCache {
     std::list<Kept> kept;  // The oldest first.
 
     void keep(std::unique_ptr<HostBuffer>& buffer);
-    std::unique_ptr<HostBuffer> take_fitting(Bytes size);
     std::list<Kept> take_all();
   };
 
