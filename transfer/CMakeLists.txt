@@ -16,7 +16,7 @@ copyplan_library(transfer
           mover/freed_buffers.cpp mover/completion.cpp mover/context_movers.cpp mover/kernel_loader.cpp
           mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp
           mover/plan_cache.cpp mover/payload_checks.cpp mover/speed_monitor.cpp
-          opencl/backend.cpp opencl/devices.cpp opencl/loader.cpp opencl/memory.cpp
+          opencl/backend.cpp opencl/devices.cpp opencl/image.cpp opencl/loader.cpp opencl/memory.cpp
           opencl/program.cpp opencl/step_runner.cpp
   PUBLIC copyplan_planner copyplan_topology Threads::Threads
   PRIVATE ${CMAKE_DL_LIBS})

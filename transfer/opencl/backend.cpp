@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "transfer/host/pages.hpp"
 #include "transfer/opencl/api.hpp"
+#include "transfer/opencl/image.hpp"
 #include "transfer/opencl/memory.hpp"
 #include "transfer/opencl/program.hpp"
 #include "transfer/opencl/step_runner.hpp"
@@ -52,7 +53,7 @@ class OpenClEvent final : public Fence {
   Owned<cl_event> event_;
 };
 
-class OpenClBackend final : public ProbeBackend {
+class OpenClBackend : public ProbeBackend {
  public:
   explicit OpenClBackend(ContextOwner context)
       : context_{std::move(context)}, device_{describe(context_->device)} {}
@@ -247,8 +248,8 @@ class OpenClBackend final : public ProbeBackend {
   }
 
  private:
-  static void enqueue_copy(const InOrder& ordered, Direction direction, const CopyBlock& block,
-                           cl_bool blocking, cl_event* event) {
+  virtual void enqueue_copy(const InOrder& ordered, Direction direction, const CopyBlock& block,
+                            cl_bool blocking, cl_event* event) {
     const auto enqueue = [&](auto function, const char* doing) {
       check(function(ordered.queue(), buffer_of(block.device), blocking, block.device.offset, block.size,
                      block.host, 0, nullptr, event),
@@ -272,6 +273,33 @@ class OpenClBackend final : public ProbeBackend {
   StepRunner steps_;
 };
 
+// An image's region has no gaps, and only the driver's image calls reach it.
+class ImageBackend final : public OpenClBackend {
+ public:
+  using OpenClBackend::OpenClBackend;
+
+  void require_room(DevicePlace /*end*/) override {}
+  bool admits_kernels(DevicePlace /*end*/, Direction /*direction*/) override { return false; }
+  void copy_rows(Stream /*stream*/, Direction /*direction*/, const CopyRows& /*rows*/) override {
+    throw Exception{Failure::bad_input, "an image is not copied as a buffer's rectangle"};
+  }
+  void copy_through_map(Stream /*stream*/, Direction /*direction*/, const CopyBlock& /*block*/) override {
+    throw Exception{Failure::bad_input, "an image is not copied through a map"};
+  }
+
+ private:
+  void enqueue_copy(const InOrder& ordered, Direction direction, const CopyBlock& block, cl_bool blocking,
+                    cl_event* event) override {
+    enqueue_image_copy(ordered.queue(), direction, block, blocking, event);
+  }
+};
+
+ContextOwner share_context(void* context, void* device_id) {
+  auto* const handle = static_cast<cl_context>(context);
+  check(cl().clRetainContext(handle), "use the OpenCL context");
+  return make_context(Owned<cl_context>{handle}, static_cast<cl_device_id>(device_id));
+}
+
 }  // namespace
 
 std::shared_ptr<ProbeBackend> open(int ordinal) {
@@ -285,10 +313,11 @@ std::shared_ptr<ProbeBackend> open(int ordinal) {
 }
 
 std::shared_ptr<ProbeBackend> adopt(void* context, void* device_id) {
-  auto* const handle = static_cast<cl_context>(context);
-  check(cl().clRetainContext(handle), "use the OpenCL context");
-  return std::make_shared<OpenClBackend>(
-      make_context(Owned<cl_context>{handle}, static_cast<cl_device_id>(device_id)));
+  return std::make_shared<OpenClBackend>(share_context(context, device_id));
+}
+
+std::shared_ptr<ProbeBackend> adopt_for_images(void* context, void* device_id) {
+  return std::make_shared<ImageBackend>(share_context(context, device_id));
 }
 
 }  // namespace copyplan::opencl

@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "transfer/opencl/api.hpp"
 
 namespace copyplan::opencl {
 namespace {
+
+constinit const char* chosen_loader = "libOpenCL.so.1";
 
 const char* status_name(cl_int status) {
 #define COPYPLAN_STATUS(name) \
@@ -34,6 +37,9 @@ const char* status_name(cl_int status) {
 }
 
 }  // namespace
+
+void use_loader(const char* file) { chosen_loader = file; }
+const char* loader_file() { return chosen_loader; }
 
 const Loader& cl() {
   static const Loader* const loaded =

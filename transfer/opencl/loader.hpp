@@ -11,9 +11,11 @@
 
 namespace copyplan::opencl {
 
+const char* loader_file();
+
 // The ICD loader. Only the SVM calls are newer than OpenCL 1.2, and a loader has all of them or none.
 struct Loader {
-  SharedLibrary library{"libOpenCL.so.1", "install the OpenCL loader (ocl-icd-libopencl1) to use OpenCL"};
+  SharedLibrary library{loader_file(), "install the OpenCL loader (ocl-icd-libopencl1) to use OpenCL"};
 
   COPYPLAN_SYMBOL(clGetPlatformIDs);
   COPYPLAN_SYMBOL(clGetPlatformInfo);
@@ -27,6 +29,7 @@ struct Loader {
   COPYPLAN_SYMBOL(clReleaseCommandQueue);
   COPYPLAN_SYMBOL(clCreateBuffer);
   COPYPLAN_SYMBOL(clGetMemObjectInfo);
+  COPYPLAN_SYMBOL(clGetImageInfo);
   COPYPLAN_SYMBOL(clReleaseMemObject);
   COPYPLAN_OPTIONAL_SYMBOL(clSVMAlloc);
   COPYPLAN_OPTIONAL_SYMBOL(clSVMFree);
@@ -42,12 +45,16 @@ struct Loader {
   COPYPLAN_SYMBOL(clCreateUserEvent);
   COPYPLAN_SYMBOL(clSetUserEventStatus);
   COPYPLAN_SYMBOL(clGetEventInfo);
+  COPYPLAN_SYMBOL(clGetEventProfilingInfo);
   COPYPLAN_SYMBOL(clWaitForEvents);
+  COPYPLAN_SYMBOL(clRetainEvent);
   COPYPLAN_SYMBOL(clReleaseEvent);
   COPYPLAN_SYMBOL(clEnqueueReadBuffer);
   COPYPLAN_SYMBOL(clEnqueueWriteBuffer);
   COPYPLAN_SYMBOL(clEnqueueReadBufferRect);
   COPYPLAN_SYMBOL(clEnqueueWriteBufferRect);
+  COPYPLAN_SYMBOL(clEnqueueReadImage);
+  COPYPLAN_SYMBOL(clEnqueueWriteImage);
   COPYPLAN_SYMBOL(clEnqueueMapBuffer);
   COPYPLAN_SYMBOL(clEnqueueUnmapMemObject);
   COPYPLAN_OPTIONAL_SYMBOL(clEnqueueSVMMap);
