@@ -39,3 +39,8 @@ if(COPYPLAN_HAS_CUDA)
 else()
   target_sources(copyplan_run PRIVATE cuda/absent.cpp)
 endif()
+
+target_sources(copyplan_run PRIVATE opencl/driver_memory.cpp opencl/hooks.cpp opencl/screen.cpp)
+target_include_directories(copyplan_run SYSTEM PRIVATE ${COPYPLAN_OPENCL_INCLUDE})
+target_sources(copyplan_reroute PRIVATE
+  opencl/event_times.cpp opencl/movers.cpp opencl/reroute.cpp opencl/shapes.cpp opencl/stand_in.cpp)

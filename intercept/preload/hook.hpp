@@ -30,6 +30,7 @@ using HookTable = std::span<Hook* const>;
 
 // One table for each API. List it in dlsym.cpp.
 HookTable cuda_hooks();
+HookTable opencl_hooks();
 
 template <Hook& hook, auto body, class = decltype(body)>
 struct StandIns;
