@@ -14,3 +14,7 @@ if(COPYPLAN_CUDART)
   target_include_directories(bench_run_static_cudart SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
   target_link_libraries(bench_run_static_cudart PRIVATE ${COPYPLAN_CUDART} Threads::Threads ${CMAKE_DL_LIBS} rt)
 endif()
+
+find_package(OpenCL REQUIRED)
+add_executable(bench_opencl_images opencl_images.cpp)
+target_link_libraries(bench_opencl_images PRIVATE OpenCL::OpenCL Threads::Threads)
