@@ -48,3 +48,6 @@ if(COPYPLAN_HAS_CUDA)
   add_dependencies(intercept_programs cuda_module cuda_program cuda_program_linked cudart_program
                    cudart_program_per_thread)
 endif()
+
+add_subdirectory(opencl)
+copyplan_intercept_test(intercept_opencl test_opencl.py)

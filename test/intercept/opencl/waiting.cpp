@@ -1,0 +1,116 @@
+#include <chrono>
+#include <thread>
+
+#include "cases.hpp"
+
+namespace rig {
+namespace {
+
+bool has_ended(cl_event event) {
+  return ask<cl_int>(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS) <= CL_COMPLETE;
+}
+
+// Does `last_step` and sets the event, once the caller has had time to block on it.
+std::jthread set_later(cl_event gate, cl_int state, auto last_step) {
+  return std::jthread{[=] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{100});
+    last_step();
+    SUCCEEDS(clSetUserEventStatus(gate, state));
+  }};
+}
+
+// Neither call may wait, and the source is filled only after both have returned.
+void held_by_a_user_event(Rig& rig, bool in_order) {
+  const Data sent = noise(some_bytes);
+  Data source(some_bytes);
+  Data received(some_bytes);
+  cl_mem buffer = rig.buffer_of(source);
+  cl_event gate = clCreateUserEvent(rig.context, nullptr);
+  cl_event written = nullptr;
+  cl_event read = nullptr;
+  SUCCEEDS(
+      clEnqueueWriteBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, source.data(), 1, &gate, &written));
+  SUCCEEDS(clEnqueueReadBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, received.data(), in_order ? 0 : 1,
+                               in_order ? nullptr : &written, &read));
+  SUCCEEDS(clFlush(rig.queue));
+  REQUIRE(!has_ended(written) && !has_ended(read));
+  std::memcpy(source.data(), sent.data(), some_bytes);
+  SUCCEEDS(clSetUserEventStatus(gate, CL_COMPLETE));
+  SUCCEEDS(clWaitForEvents(1, &read));
+  REQUIRE(received == sent);
+  // No link moves 200 GB a second.
+  const double least = static_cast<double>(some_bytes) / 200e9;
+  REQUIRE(check_event(rig, written, CL_COMMAND_WRITE_BUFFER) > least);
+  REQUIRE(check_event(rig, read, CL_COMMAND_READ_BUFFER) > least);
+  SUCCEEDS(clReleaseEvent(gate));
+}
+
+void blocked_by_a_user_event(Rig& rig) {
+  Data before = noise(some_bytes);
+  const Data after = noise(some_bytes);
+  Data source(some_bytes);
+  cl_mem buffer = rig.buffer_of(before);
+  cl_event gate = clCreateUserEvent(rig.context, nullptr);
+  {
+    const auto setter =
+        set_later(gate, CL_COMPLETE, [&] { std::memcpy(source.data(), after.data(), some_bytes); });
+    SUCCEEDS(
+        clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, some_bytes, source.data(), 1, &gate, nullptr));
+    REQUIRE(has_ended(gate));
+  }
+  SUCCEEDS(clFinish(rig.queue));
+  REQUIRE(contents_of(rig, buffer) == after);
+  SUCCEEDS(clReleaseEvent(gate));
+}
+
+}  // namespace
+
+void user_events() {
+  Rig rig;
+  held_by_a_user_event(rig, true);
+  blocked_by_a_user_event(rig);
+}
+
+void out_of_order() {
+  Rig rig{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE};
+  held_by_a_user_event(rig, false);
+  blocked_by_a_user_event(rig);
+
+  // A copy may pass an earlier command that is held, if the driver lets it.
+  const Data sent = noise(some_bytes);
+  Data received(some_bytes);
+  cl_mem buffer = rig.buffer(some_bytes);
+  cl_event gate = clCreateUserEvent(rig.context, nullptr);
+  cl_event written = nullptr;
+  cl_event read = nullptr;
+  SUCCEEDS(clEnqueueFillBuffer(rig.queue, rig.buffer(4), sent.data(), 4, 0, 4, 1, &gate, nullptr));
+  SUCCEEDS(
+      clEnqueueWriteBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, sent.data(), 0, nullptr, &written));
+  SUCCEEDS(
+      clEnqueueReadBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, received.data(), 1, &written, &read));
+  SUCCEEDS(clFlush(rig.queue));
+  for (int nap = 0; nap < 100 && !has_ended(read); ++nap)
+    std::this_thread::sleep_for(std::chrono::milliseconds{10});
+  std::printf("copies %s a held command\n", has_ended(read) ? "pass" : "wait for");
+  SUCCEEDS(clSetUserEventStatus(gate, CL_COMPLETE));
+  check_event(rig, written, CL_COMMAND_WRITE_BUFFER);
+  check_event(rig, read, CL_COMMAND_READ_BUFFER);
+  REQUIRE(received == sent);
+  SUCCEEDS(clReleaseEvent(gate));
+}
+
+// The context need not work afterwards, so it is left as it is.
+void failed_event() {
+  static Rig& rig = *new Rig;
+  const Data blank(some_bytes);
+  Data held = noise(some_bytes);
+  Data received = blank;
+  cl_mem buffer = rig.buffer_of(held);
+  cl_event gate = clCreateUserEvent(rig.context, nullptr);
+  const auto setter = set_later(gate, -1, [] {});
+  const cl_int status =
+      clEnqueueReadBuffer(rig.queue, buffer, CL_TRUE, 0, some_bytes, received.data(), 1, &gate, nullptr);
+  std::printf("after a failed event: %d, %s\n", status, received == blank ? "not copied" : "copied");
+}
+
+}  // namespace rig

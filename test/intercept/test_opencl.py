@@ -1,0 +1,91 @@
+"""OpenCL programs give the same results with their copies rerouted, on a GPU or else on PoCL."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from preloading import BUILD, PRELOAD, ROOT, run, run_counted
+
+PROGRAM = BUILD / "bin/opencl_program"
+PYOPENCL_PROGRAM = [sys.executable, Path(__file__).parent / "opencl/pyopencl_program.py"]
+WHEELS = ROOT / "build/venv/wheels"
+
+
+def compare(command, folder, **variables):
+    """Returns what it printed both times, and what became of its copies."""
+    output, counts = run_counted(command, folder, COPYPLAN_RUN_FORCE=1, **variables)
+    assert output == run(command, **variables)
+    del counts["processes"]
+    return output, counts
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("buffers", {"up": 6, "down": 6}),
+        ("looked_up", {"up": 1}),
+        ("rectangles", {"up": 3, "down": 3, "unknown_form": 2}),
+        ("images", {"up": 3, "down": 3}),
+        ("times", {"up": 3, "down": 3}),
+        ("contexts", {"up": 5, "down": 5}),
+        ("user_events", {"up": 2, "down": 1}),
+        ("out_of_order", {"up": 2, "down": 1, "busy_stream": 2}),
+        ("left_alone", {"up": 1, "pinned": 5}),
+        ("errors", {"invalid": 12}),
+        ("failed_event", {"invalid": 1}),
+    ],
+)
+def test_a_program_sees_no_difference(case, expected, tmp_path):
+    output, counts = compare([PROGRAM, case], tmp_path)
+    assert output.endswith(f"{case}: passed\n")
+    assert counts == expected
+
+
+def test_threads_may_share_a_queue(tmp_path):
+    _, counts = compare([PROGRAM, "threads"], tmp_path)
+    assert counts.get("up", 0) + counts.get("down", 0) > 0
+    assert set(counts) <= {"up", "down", "limits"}
+
+
+def test_without_room_for_a_ring_the_programs_own_calls_are_made(tmp_path):
+    _, counts = compare(
+        [PROGRAM, "buffers", "images", "user_events", "out_of_order"], tmp_path, COPYPLAN_PIN_BUDGET=0
+    )
+    assert set(counts) <= {"limits", "busy_stream", "plain_is_faster"}
+
+
+def test_unforced_and_uncounted():
+    command = [PROGRAM, "buffers", "rectangles", "images", "user_events"]
+    assert run(command, LD_PRELOAD=PRELOAD) == run(command)
+
+
+def test_pyopencl(tmp_path):
+    pytest.importorskip("pyopencl")
+    _, counts = compare(PYOPENCL_PROGRAM, tmp_path)
+    assert counts == {"up": 2, "down": 3}
+
+
+@pytest.mark.skipif(
+    not (WHEELS / "pyopencl").exists(), reason="needs PyOpenCL's wheel, from scripts/install test"
+)
+def test_pyopencls_wheel_needs_no_loader_but_its_own(tmp_path):
+    output, counts = compare(PYOPENCL_PROGRAM, tmp_path, PYTHONPATH=WHEELS)
+    assert output.split()[1:] == ["libOpenCL-"]
+    assert counts == {"up": 2, "down": 3}
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+@pytest.mark.parametrize(
+    ("pixels", "planes", "filter"), [("yuv420p", 3, "transpose_opencl"), ("rgba", 1, "sobel_opencl")]
+)
+def test_ffmpegs_filters(pixels, planes, filter, tmp_path):
+    options = (
+        "-nostdin -v error -init_hw_device opencl=device:0.0 -filter_hw_device device -f lavfi"
+        f" -i testsrc2=size=650x362:rate=3:duration=1"
+        f" -vf format={pixels},hwupload,{filter},hwdownload,format={pixels}"
+        " -f framemd5 -"
+    )
+    output, counts = compare(["ffmpeg", *options.split()], tmp_path)
+    assert len({line.split()[-1] for line in output.splitlines() if not line.startswith("#")}) == 3
+    assert counts == {"up": 3 * planes, "down": 3 * planes}
