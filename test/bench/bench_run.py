@@ -34,8 +34,11 @@ class Row:
 
 # Rows that share imports share a process. Each program's first row is prepared while all of them start.
 ROWS = {
+    "new_memory.py": [
+        Row("first_round_trip", "PyTorch: a 2.2 GB model of 201 tensors, `.cuda().cpu()`", 8, 3)
+    ],
     "models.py": [
-        Row("round_trip", "PyTorch: a 2.2 GB model of 201 tensors, `.cuda().cpu()`", 8, 3),
+        Row("round_trip", "the same, repeated, so that malloc reuses its pages", 8, 3),
         Row("cpu_offload", "the same model, a forward pass under `accelerate.cpu_offload`", 4, 5),
         Row("from_pretrained", '`from_pretrained(device_map="cuda")`, repeated', 2.8, 5),
         Row("resnet", "ResNet-50 in bf16, on 8 fp32 batches of 128", 1.7, 7),

@@ -164,7 +164,7 @@ void run_first_use(Rotation& ordinary) {
   std::array<Seconds, 3> theirs{};
   for (Seconds& time : ours) time = once(our_copy(mover.get(), device, GiB, Direction::h2d));
   for (Seconds& time : theirs) time = once(plain_copy(device, GiB, Direction::h2d));
-  print_row("No profile: the first 1 GiB up", "cudaMemcpy", {theirs[0], ours[0]}, 0.95);
+  print_row("No profile: the first 1 GiB up", "cudaMemcpy", {theirs[0], ours[0]}, 1);
   print_row("No profile: the third 1 GiB up", "cudaMemcpy", {theirs[2], ours[2]}, 4);
   require_cuda(cudaFree(device));
 }

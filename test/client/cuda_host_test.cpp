@@ -299,7 +299,7 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
       CHECK(kernel.runs());
       for (const std::size_t size : {4096, 8 << 20}) {
         void* const first = steered.mover.allocate_pinned(size).data();
-        CHECK(steered.mover.allocate_pinned(size).data() == first);
+        CHECK(steered.mover.allocate_pinned(size).data() != first);
       }
       CHECK(kernel.runs());
     }

@@ -103,10 +103,10 @@ def after_numba_has_closed():
     """For test_gpu_safety, whose import of PyTorch must stay out of this process."""
     from numba import cuda
 
-    for _ in range(2):
-        cuda.select_device(0)
-        copy_every_way(cuda.to_device(np.zeros((1024, 1024), "int32")))
-        cuda.close()
+    copy_every_way(cuda.to_device(np.zeros((1024, 1024), "int32")))
+    cuda.close()
+    # Numba itself cannot open the device again.
+    copy_every_way(square(SimulatedCuda().stream))
 
 
 @pytest.mark.parametrize("case", [beside_a_capture, after_a_reset, after_the_first_context_has_gone])

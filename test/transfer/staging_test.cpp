@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <cstring>
+#include <fstream>
 
 #include "base/error.hpp"
 #include "test/transfer/backends.hpp"
@@ -55,6 +56,28 @@ TEST_CASE("touching pages keeps what they hold") {
   CHECK(std::memcmp(memory.data(), noise(64 * KiB, 8).data(), memory.size()) == 0);
 }
 
+TEST_CASE("pages that are moved in leave the mapping, and the bytes that it had, as they were") {
+  const auto mappings = [] {
+    std::ifstream file{"/proc/self/maps"};
+    return std::count(std::istreambuf_iterator<char>{file}, {}, '\n');
+  };
+  const Mapping mapping = Mapping::anonymous(24 * MiB);
+  const std::span memory{mapping.data() + 100, 23 * MiB};
+  memory[5 * MiB] = std::byte{7};
+  const auto before = mappings();
+  bool moves = false;
+  {
+    FreshPages fresh{memory, HugePages::by_moving};
+    moves = !fresh.parts().empty();
+    for (const auto part : fresh.parts()) touch(part);
+    fresh.install();
+  }
+  CHECK(mappings() <= before);
+  CHECK(looks_untouched(memory) == !moves);
+  CHECK(memory[5 * MiB] == std::byte{7});
+  CHECK(static_cast<Bytes>(std::ranges::count(memory, std::byte{})) == memory.size() - 1);
+}
+
 TEST_CASE("the ring shrinks to the pin budget, and vanishes below a useful size") {
   CHECK(ring_bytes_within(std::nullopt) == default_ring_bytes);
   CHECK(ring_bytes_within(20 * MiB) == 4 * MiB);
@@ -63,10 +86,13 @@ TEST_CASE("the ring shrinks to the pin budget, and vanishes below a useful size"
 }
 
 TEST_CASE("a download into untouched pages leaves their neighbours alone" * doctest::test_suite("device")) {
+  HugePages way{};
+  SUBCASE("by advice") { way = HugePages::by_advice; }
+  SUBCASE("by moving") { way = HugePages::by_moving; }
   for (const auto& backend : backends_under_test()) {
     const DeviceScope scope{*backend};
     const StreamOwner stream = backend->make_stream(false);
-    StagingEngine engine{*backend, MiB, 3};
+    StagingEngine engine{*backend, MiB, 3, way};
     auto data = noise(9 * MiB + 5, 4);
     const DeviceMemory device = backend->allocate_device(data.size());
     backend->copy_plainly({stream.get()}, Direction::h2d, {data.data(), {device.get()}, data.size()});

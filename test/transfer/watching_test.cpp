@@ -56,7 +56,7 @@ TEST_CASE("without a profile, the first large upload to a GPU is staged, and a s
     const CopyOutcome outcome = bench.upload();
     CHECK(outcome.choice.strategy == (staged ? pageable_staged : pageable_copy));
     CHECK(outcome.fallback == (staged ? Fallback::none : Fallback::no_profile));
-    bench.data.resize(MiB);
+    bench.data.resize(MiB / 2);
     CHECK(bench.upload().fallback == Fallback::no_profile);
   }
 }

@@ -85,10 +85,14 @@ int node_holding(const std::byte* address) {
   return node;
 }
 
-std::span<std::byte> ask_for_huge_pages(std::span<std::byte> memory) {
+std::span<std::byte> huge_pages_inside(std::span<std::byte> memory) {
   const Bytes skipped = round_up(address_of(memory.data()), huge_page_bytes) - address_of(memory.data());
   if (memory.size() < skipped + huge_page_bytes) return {};
-  const auto inside = memory.subspan(skipped, (memory.size() - skipped) / huge_page_bytes * huge_page_bytes);
+  return memory.subspan(skipped, (memory.size() - skipped) / huge_page_bytes * huge_page_bytes);
+}
+
+std::span<std::byte> ask_for_huge_pages(std::span<std::byte> memory) {
+  const auto inside = huge_pages_inside(memory);
   madvise(inside.data(), inside.size(), MADV_HUGEPAGE);
   return inside;
 }

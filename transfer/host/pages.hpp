@@ -42,7 +42,8 @@ bool looks_untouched(std::span<const std::byte> memory);
 // The NUMA node of a touched page; -1 if the kernel will not say.
 int node_holding(const std::byte* address);
 
-// Asks for huge pages behind the whole ones that lie inside `memory`, and returns those.
+// The whole huge pages that lie inside `memory`. The second also asks for them to be huge.
+std::span<std::byte> huge_pages_inside(std::span<std::byte> memory);
 std::span<std::byte> ask_for_huge_pages(std::span<std::byte> memory);
 
 // Asking for huge pages splits a mapping in three until it is unmapped, and a process may have only 65530.

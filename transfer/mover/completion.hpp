@@ -8,7 +8,8 @@ namespace copyplan {
 
 // What a mover's completions need, since they may outlive it.
 struct MoverState {
-  explicit MoverState(std::shared_ptr<Backend> opened) : backend{std::move(opened)}, engines{*backend} {}
+  MoverState(std::shared_ptr<Backend> opened, HugePages huge_pages)
+      : backend{std::move(opened)}, engines{*backend, huge_pages} {}
 
   std::shared_ptr<Backend> backend;
   EnginePool engines;

@@ -64,7 +64,7 @@ EnginePool::Grant EnginePool::set_up(std::unique_lock<std::mutex>& lock, Slot& s
     auto reservation =
         ProcessBudget::instance().reserve_pinned(backend_.device(), limits.ring_bytes, limits.all_rings);
     if (!reservation) throw Exception{Failure::failed, no_room_for_a_ring};
-    slot.engine = std::make_unique<StagingEngine>(backend_, limits.ring_bytes, limits.threads);
+    slot.engine = std::make_unique<StagingEngine>(backend_, limits.ring_bytes, limits.threads, huge_pages_);
     slot.reservation = std::move(reservation);
   } catch (const Exception& error) {
     note_failure(error.what());

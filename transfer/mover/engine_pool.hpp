@@ -51,7 +51,7 @@ class EnginePool {
     Fallback refusal = Fallback::none;
   };
 
-  explicit EnginePool(Backend& backend) : backend_{backend} {}
+  EnginePool(Backend& backend, HugePages huge_pages) : backend_{backend}, huge_pages_{huge_pages} {}
 
   // Engines that were set up under other limits are given up: at once if idle, else when next needed.
   void limit(const Policy& policy);
@@ -85,6 +85,7 @@ class EnginePool {
   Grant set_up(std::unique_lock<std::mutex>& lock, Slot& slot, const Claim& claim);
 
   Backend& backend_;
+  HugePages huge_pages_;
   mutable std::mutex mutex_;
   std::condition_variable freed_;
   std::array<Slot, 2> slots_;

@@ -15,10 +15,11 @@ void require_helpers(StagingEngine& engine, const Choice& choice) {
   }
 }
 
-// A program that we stand in for may count on its own call's short tail.
+// Only in CUDA's default stream, where the vendor's call leaves one too. A program that we stand in for may
+// count on that being short.
 bool may_leave_tail(const Copy& copy, const CopyPlan& plan) {
   return copy.direction == Direction::h2d && plan.best.strategy == pageable_staged &&
-         std::holds_alternative<CopyBlock>(copy.payload) && !copy.own_call;
+         std::holds_alternative<CopyBlock>(copy.payload) && !copy.stream.handle && !copy.own_call;
 }
 
 }  // namespace
@@ -53,7 +54,7 @@ Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
 
 Completion DeviceMover::enqueue(const Copy& copy, const Decision& decision) {
   const CopyPlan& plan = decision.plan;
-  const auto pass = gate_.enter(copy.footprint.host);
+  const auto pass = enter_gate(copy.footprint.host);
   Fallback fallback = decision.declined.value_or(Fallback::none);
   if (!decision.declined) {
     auto grant = state_->engines.acquire({plan.saving(), plan.warmup, backend_.identity_of(copy.stream)});
@@ -119,7 +120,7 @@ CopyOutcome DeviceMover::run_bounced(const Copy& copy) {
 
 // Says whether the stream has drained.
 bool DeviceMover::run_plainly(const Copy& copy, const Choice& plain) {
-  const auto pass = gate_.enter(copy.footprint.host);
+  const auto pass = enter_gate(copy.footprint.host);
   if (copy.own_call) {
     (*copy.own_call)();
     return false;
@@ -183,7 +184,7 @@ CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Sec
       const Fallback refusal = run_registered(route, std::get<CopyBlock>(copy.payload));
       return refusal == Fallback::none ? outcome : CopyOutcome{plan.plain, refusal};
     }
-    const auto pass = gate_.enter(copy.footprint.host);
+    const auto pass = enter_gate(copy.footprint.host);
     run_strategy(route, copy.payload);
     return outcome;
   } catch (const std::exception& error) {

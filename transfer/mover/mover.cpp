@@ -8,7 +8,8 @@
 namespace copyplan {
 
 DeviceMover::DeviceMover(std::shared_ptr<Backend> backend, Observer observer, MoverOptions options)
-    : state_{std::make_shared<MoverState>(std::move(backend))},
+    : state_{std::make_shared<MoverState>(std::move(backend),
+                                          options.guest ? HugePages::by_moving : HugePages::by_advice)},
       backend_{*state_->backend},
       observer_{std::move(observer)},
       options_{options},
@@ -125,7 +126,7 @@ std::unique_ptr<HostBuffer> DeviceMover::pinned_buffer(Allocator allocator, Byte
 std::unique_ptr<HostBuffer> DeviceMover::register_memory(std::byte* data, Bytes size) {
   require_may_pin(size);
   const DeviceScope scope{backend_};
-  const auto pass = gate_.enter({data, size});
+  const auto pass = enter_gate({data, size});
   return backend_.register_host(data, size);
 }
 

@@ -105,6 +105,10 @@ class DeviceMover {
   CopyOutcome run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start);
   Fallback run_registered(const Route& route, const CopyBlock& block);
 
+  // Where unpinning waits, no mover registers memory for one copy, so there is nothing to keep clear of.
+  RegistrationGate::Pass enter_gate(std::span<const std::byte> memory) {
+    return registers_to_copy_ ? gate_.enter(memory) : RegistrationGate::Pass{};
+  }
   static Seconds seconds_now() { return SteadyClock::now().time_since_epoch(); }
   std::unique_ptr<HostBuffer> pinned_buffer(Allocator allocator, Bytes size, int threads);
   void require_may_pin(Bytes size) const;
@@ -115,6 +119,7 @@ class DeviceMover {
   Observer observer_;
   MoverOptions options_;
   BounceSlot bounce_;
+  bool registers_to_copy_ = !traits(device().api).unpinning_waits;
   RegistrationGate& gate_ = RegistrationGate::instance();
   KernelLoader kernels_{backend_};
   FreedBuffers buffers_{device()};

@@ -14,7 +14,8 @@ struct MoverOptions {
   std::optional<Bytes> pin_budget;
   Goal goal = Goal::time;
   // It stands in for a program's calls. So it registers none of that program's memory and loads no kernel,
-  // both of which can wait for streams that the program's call would not.
+  // both of which can wait for streams that the program's call would not. Nor does it leave advice on that
+  // memory.
   bool guest = false;
   bool forced = false;  // Stage whatever can be, gain or no gain.
 

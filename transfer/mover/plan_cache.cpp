@@ -15,7 +15,7 @@ namespace {
 constexpr Bytes least_size_to_inspect = MiB;
 
 // Without a profile, smaller copies have too little to gain for the risk.
-constexpr Bytes least_staged_on_trial = 2 * MiB;
+constexpr Bytes least_staged_on_trial = MiB;
 
 // Keeps the top four bits, so that shapes within an eighth of each other share one answer.
 Bytes roughly(Bytes value) {
@@ -109,9 +109,12 @@ bool PlanCache::stages_on_trial(Direction direction) const {
 // trying, and give the mover's own measurements a unit.
 CopyPlan PlanCache::trial_plan(Direction direction, Bytes size) const {
   if (!stages_on_trial(direction) || (size < least_staged_on_trial && !options_.forced)) return {};
-  const int threads = static_cast<int>(
-      std::min<Bytes>({size / (256 * KiB) + (size < 256 * KiB ? 1 : 0), 12, static_cast<Bytes>(threads_)}));
-  const Choice staged{pageable_staged, threads, first_guess_at_chunk(size, threads), Routine::streaming};
+  const int threads =
+      static_cast<int>(std::clamp<Bytes>(size / (96 * KiB), 1, std::min(threads_, most_staging_threads)));
+  Choice staged{pageable_staged, threads, first_guess_at_chunk(size, threads), Routine::streaming};
+  // Demoting stores repay their slow first pass over the ring only in a long upload.
+  if (direction == Direction::h2d && size >= 2 * default_ring_bytes && cpu_has(Routine::demoting))
+    staged.routine = Routine::demoting;
   if (options_.forced) return {.best = staged};  // With no times, nothing is compared or has to be repaid.
   const Seconds plain{static_cast<double>(size) / 10e9};
   return {.best = staged,

@@ -31,8 +31,7 @@ Bytes ChunkQueue::copied() {
 }
 
 Bytes ChunkQueue::taken_by_helpers() const {
-  return next_.load(std::memory_order_relaxed) + touched_.load(std::memory_order_relaxed) / huge_page_bytes -
-         taken_by_caller_;
+  return next_.load(std::memory_order_relaxed) + touched_.load(std::memory_order_relaxed) - taken_by_caller_;
 }
 
 // A chunk is taken only once it can be copied, so that a thread which loses its core while it waits holds
@@ -46,10 +45,10 @@ std::optional<Bytes> ChunkQueue::take_chunk_below(Bytes end) {
 }
 
 bool ChunkQueue::touch_one() {
-  const Bytes offset = next_to_touch_.fetch_add(huge_page_bytes, std::memory_order_relaxed);
-  if (offset >= layout_.untouched.size()) return false;
-  touch(layout_.untouched.subspan(offset, huge_page_bytes));
-  touched_.fetch_add(huge_page_bytes, std::memory_order_release);
+  const Bytes part = next_to_touch_.fetch_add(1, std::memory_order_relaxed);
+  if (part >= layout_.untouched.size()) return false;
+  touch(layout_.untouched[part]);
+  touched_.fetch_add(1, std::memory_order_release);
   return true;
 }
 

@@ -21,8 +21,8 @@ struct ChunkLayout {
   std::span<std::byte> ring;
   Bytes chunk_bytes = 0;
   Routine routine = Routine::memcpy;
-  // Pages to fault in before any is copied. Taking whole huge pages in turn, no two threads clear the same.
-  std::span<std::byte> untouched;
+  // Memory to fault in before any chunk is copied, in parts that each go to one thread.
+  std::span<const std::span<std::byte>> untouched;
   // Until any chunk is allowed, each helper fetches its first into its cache.
   bool read_ahead = false;
   Bytes chunks = (size + chunk_bytes - 1) / chunk_bytes;
@@ -50,6 +50,7 @@ class ChunkQueue final : public ThreadPool::Job {
   void allow(Bytes end);
   // How many chunks from the start on are copied. Throws what the source threw.
   Bytes copied();
+  bool all_touched() const { return touched_.load(std::memory_order_acquire) >= layout_.untouched.size(); }
   // Does one chunk's work, if there is any to do right now.
   bool step();
   // Grows whenever a helper takes on work.
@@ -84,7 +85,6 @@ class ChunkQueue final : public ThreadPool::Job {
   std::optional<Bytes> take_chunk_below(Bytes end);
   std::optional<Bytes> take_chunk() { return take_chunk_below(allowed_.load(std::memory_order_acquire)); }
   void read_ahead(const ThreadPool::Helper& helper);
-  bool all_touched() const { return touched_.load(std::memory_order_acquire) >= layout_.untouched.size(); }
   bool touch_one();
   void exchange(Bytes chunk);
   void copy_as_helper(Bytes chunk);

@@ -53,7 +53,8 @@ void DeferredCopy::join() {
 void DeferredCopy::enqueue(Stream stream) {
   Backend& backend = engine_.backend();
   engine_.await_tail();
-  if (direction_ == Direction::d2h && looks_untouched({block_.host, block_.size})) {
+  if (direction_ == Direction::d2h && engine_.huge_pages() == HugePages::by_advice &&
+      looks_untouched({block_.host, block_.size})) {
     ask_for_huge_pages({block_.host, block_.size});
   }
   for (Bytes batch = 0; batch < batches_; ++batch) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <exception>
+#include <utility>
 
 #include "base/error.hpp"
 #include "transfer/host/allocation.hpp"
@@ -42,15 +43,14 @@ Bytes ring_bytes_within(std::optional<Bytes> pin_budget) {
 }
 
 int staging_threads_for(const Device& device, std::optional<int> cap) {
-  // Beyond this many, threads only contend for the memory bus.
-  constexpr int most = 16;
-  return std::min({Topology{}.threads_near(device.numa_node), most, cap.value_or(most)});
+  return std::min(
+      {Topology{}.threads_near(device.numa_node), most_staging_threads, cap.value_or(most_staging_threads)});
 }
 
 Bytes first_guess_at_chunk(Bytes size, int threads) {
   // A thread that works alone must also issue a copy for each chunk, so it takes larger ones.
   if (threads == 1) return std::clamp(std::bit_floor(size / 4), 128 * KiB, MiB);
-  return std::clamp(std::bit_floor(size / 8 / threads), 64 * KiB, 256 * KiB);
+  return std::clamp(std::bit_floor(size / 8 / threads), 32 * KiB, 256 * KiB);
 }
 
 // The device's half of one transfer: the copies in the stream, each of one or more chunks.
@@ -130,8 +130,9 @@ class StagingEngine::Run {
   std::array<Bytes, max_in_flight> ends_{};
 };
 
-StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads)
+StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads, HugePages huge_pages)
     : backend_{backend},
+      huge_pages_{huge_pages},
       threads_{threads, Topology{}.cpus_near(backend.device().numa_node)},
       ring_{allocate_for_staging(backend, ring_bytes, threads)},
       kernels_reach_ring_{backend.pinned_range_of(ring_->data()).kernels_reach_it} {
@@ -141,15 +142,29 @@ StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads)
 
 Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_bytes_in(ring(), choice); }
 
+// A profile times each copy by itself. In a run the threads are awake and the ring stays in the shared cache,
+// so demoting stores gain at once, by about a fifth.
+Choice StagingEngine::for_a_run(Choice choice, Bytes size) const {
+  constexpr Bytes least = 4 * MiB;
+  const bool takes_most_threads = 2 * choice.threads > threads_.threads();
+  if (size < least || !takes_most_threads || !cpu_has(Routine::demoting) || !threads_.run_goes_on())
+    return choice;
+  choice.threads = threads_.threads();
+  choice.routine = Routine::demoting;
+  if (size <= most_demoted) choice.chunk_bytes = std::min(choice.chunk_bytes, 64 * KiB);
+  return choice;
+}
+
 ChunkLayout StagingEngine::upload_layout(Bytes size, const Choice& choice, bool read_ahead) const {
   const auto used =
       choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
   return {Direction::h2d, 0, size, used, chunk_bytes_in(used, choice), choice.routine, {}, read_ahead};
 }
 
-void StagingEngine::upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice) {
+void StagingEngine::upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& planned) {
   await_tail();
   overlapped_ = false;
+  const Choice choice = for_a_run(planned, host.size());
   const ChunkLayout layout = upload_layout(host.size(), choice, false);
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), layout.slots};
   feed_link(stream, device, layout, cpu);
@@ -171,12 +186,13 @@ void StagingEngine::await_tail() {
 }
 
 bool StagingEngine::upload_behind_tail(Stream stream, const ChunkSource& host, DeviceSide device,
-                                       const Choice& choice) {
+                                       const Choice& planned) {
   if (tail_->reached()) {
     tail_ = nullptr;
     return false;
   }
   // Work that came after the tail may yet write the source, so no byte is read until the stream has got here.
+  const Choice choice = for_a_run(planned, host.size());
   const ChunkLayout layout = upload_layout(host.size(), choice, true);
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), 0};
   backend_.mark(stream, *stream_reached_);
@@ -208,10 +224,21 @@ void StagingEngine::feed_link(Stream stream, DeviceSide device, const ChunkLayou
   }
 }
 
+// The device writes at half its rate to lines that a core's cache still holds from the last download. So
+// short downloads take the ring's parts in turn.
+std::span<std::byte> StagingEngine::next_download_window(Bytes size, Bytes chunk_bytes) {
+  const Bytes needed = round_up(size, chunk_bytes);
+  if (next_download_at_ + std::max(needed, 8 * chunk_bytes) > ring().size()) next_download_at_ = 0;
+  return ring().subspan(std::exchange(next_download_at_, round_up(next_download_at_ + needed, page_bytes())));
+}
+
 void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
-                             std::span<std::byte> untouched) {
-  const ChunkLayout layout{Direction::d2h, 0,        host.size(), ring(), chunk_bytes_for(choice),
-                           choice.routine, untouched};
+                             FreshPages* fresh) {
+  const Bytes chunk_bytes = chunk_bytes_for(choice);
+  ChunkLayout layout{Direction::d2h, 0,
+                     host.size(),    next_download_window(host.size(), chunk_bytes),
+                     chunk_bytes,    choice.routine};
+  if (fresh) layout.untouched = fresh->parts();
   // A chunk for each thread per copy, so that the last copy is drained in the time of one chunk.
   const Bytes batch =
       std::clamp<Bytes>(std::min<Bytes>(choice.threads, layout.chunks / 4), 1, layout.slots / 4);
@@ -220,7 +247,9 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), 0};
 
   while (cpu.copied() < layout.chunks) {
-    cpu.allow(run.landed());
+    if (fresh && cpu.all_touched()) std::exchange(fresh, nullptr)->install();
+    const Bytes landed = run.landed();
+    if (!fresh) cpu.allow(landed);
     const Bytes end = std::min(run.issued() + batch, layout.chunks);
     if (end > run.issued() && end <= cpu.copied() + layout.slots && run.in_flight() < max_in_flight) {
       run.issue(end);

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "transfer/backend.hpp"
+#include "transfer/host/fresh_pages.hpp"
 #include "transfer/staging/parallel_copy.hpp"
 
 namespace copyplan {
@@ -13,6 +14,8 @@ namespace copyplan {
 inline constexpr Bytes default_ring_bytes = 32 * MiB;
 inline constexpr Bytes min_ring_bytes = 256 * KiB;
 inline constexpr Bytes min_chunk_bytes = 4 * KiB;
+// Beyond this many, threads only contend for the memory bus.
+inline constexpr int most_staging_threads = 16;
 
 // Two rings take at most half of the budget, so that buffers have room too. Zero if that is too small to
 // work.
@@ -46,7 +49,7 @@ struct DeviceSide {
 // caller's stream, so there is no second stream to order. It serves one transfer at a time.
 class StagingEngine {
  public:
-  StagingEngine(Backend& backend, Bytes ring_bytes, int threads);
+  StagingEngine(Backend& backend, Bytes ring_bytes, int threads, HugePages huge_pages = HugePages::by_advice);
 
   // The stream must be idle, or the threads would read the host too early, and spin meanwhile. An upload's
   // last copies are still in the stream on return: finish it before the engine is used again.
@@ -62,15 +65,15 @@ class StagingEngine {
   // copied, if the tail has ended or the stream has other work.
   bool upload_behind_tail(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice);
 
-  // `untouched` is the part of the host's memory to fault in first.
   void download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
-                std::span<std::byte> untouched = {});
+                FreshPages* fresh = nullptr);
 
   // Only the CPU's half, between the host and the ring's start. It must fit in half of the ring.
   void exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice);
   // At its host address. The same then holds for the scratch's host table.
   bool kernels_reach_ring() const { return kernels_reach_ring_; }
 
+  HugePages huge_pages() const { return huge_pages_; }
   Backend& backend() const { return backend_; }
   ThreadPool& threads() { return threads_; }
   ParallelCopy::Threads threads_for(const Choice& choice) const {
@@ -94,10 +97,13 @@ class StagingEngine {
   class Run;
   static constexpr std::size_t max_in_flight = 6;
 
+  Choice for_a_run(Choice choice, Bytes size) const;
+  std::span<std::byte> next_download_window(Bytes size, Bytes chunk_bytes);
   ChunkLayout upload_layout(Bytes size, const Choice& choice, bool read_ahead) const;
   void feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout, ParallelCopy& cpu);
 
   Backend& backend_;
+  HugePages huge_pages_;
   ThreadPool threads_;
   std::unique_ptr<HostBuffer> ring_;
   bool kernels_reach_ring_;
@@ -107,6 +113,7 @@ class StagingEngine {
   Fence* tail_ = nullptr;
   bool overlapped_ = false;  // The last upload began behind a tail.
   unsigned uploads_in_runs_ = 0;
+  Bytes next_download_at_ = 0;
   std::optional<Scratch> scratch_;
 };
 

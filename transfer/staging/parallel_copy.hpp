@@ -24,6 +24,7 @@ class ParallelCopy {
 
   // As in ChunkQueue.
   void allow(Bytes end) { queue_->allow(end); }
+  bool all_touched() const { return queue_->all_touched(); }
   Bytes copied();
 
   // For the caller's spare moments: it must keep calling this until all is copied.

@@ -82,11 +82,13 @@ ThreadPool::~ThreadPool() {
   }
 }
 
+bool ThreadPool::run_goes_on() const { return SteadyClock::now() - last_end_ < run_gap; }
+
 void ThreadPool::start(std::shared_ptr<Job> job, int helpers, bool stay_awake) {
   wanted_ = std::min(helpers, static_cast<int>(helpers_.size()) - 1);
   if (wanted_ <= 0) return;
   job_ = std::move(job);
-  in_a_run_.store(stay_awake && SteadyClock::now() - last_end_ < run_gap, std::memory_order_relaxed);
+  in_a_run_.store(stay_awake && run_goes_on(), std::memory_order_relaxed);
   ProcessBudget::instance().begin_copy();
   rebalance();
 }

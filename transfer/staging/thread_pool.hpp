@@ -58,6 +58,9 @@ class ThreadPool {
   bool was_refused() const { return refused_; }
 
   void start(std::shared_ptr<Job> job, int helpers, bool stay_awake);
+  // Whether a job that started now would be part of a run.
+  bool run_goes_on() const;
+  int threads() const { return static_cast<int>(helpers_.size()); }
   // Whether the last job came right after the one before, so that its helpers stay awake for the next.
   bool in_a_run() const { return in_a_run_.load(std::memory_order_relaxed); }
   // Now and then during a job: follows its share of the process's threads, and wakes whom others have not.

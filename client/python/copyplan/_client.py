@@ -1,5 +1,6 @@
 """The public face: a source of profiles, and everything that can be asked or done with it."""
 
+import contextlib
 import ctypes
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence

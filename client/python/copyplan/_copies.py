@@ -54,6 +54,11 @@ def last_outcome() -> Outcome | None:
     return _outcome_from(raw, mover())
 
 
+def was_staged() -> bool:
+    """Whether this thread's latest blocking copy went through the ring."""
+    return hasattr(_latest, "copy") and _latest.copy[0].strategy == b"pageable/staged"
+
+
 class Ticket(Generic[T]):
     """An asynchronous copy. It keeps both arrays' memory until it is done.
 

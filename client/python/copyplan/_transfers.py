@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from . import _allocation, _frameworks
-from ._copies import Channel, Ticket
+from ._copies import Channel, Ticket, was_staged
 from ._errors import BadInputError
 from ._layout import Layout, check_writable, layout_of, layout_of_span, matched
 from ._movers import Movers
@@ -84,8 +84,11 @@ class ArrayCopy:
 
 
 def _finish(channel: Channel, device: View) -> None:
-    """An upload must have arrived whole if its array may next be used, or freed, in another stream."""
-    if channel.uploads and not channel.seen_by_array:
+    """An upload must have arrived whole if its array may next be used, or freed, in another stream.
+
+    So must a staged one, whose end the library may leave in the stream: PyTorch's own copy leaves none.
+    """
+    if channel.uploads and (not channel.seen_by_array or was_staged()):
         channel.settle(device.offset)
 
 

@@ -91,5 +91,6 @@ def profiler():
     return torch_work(profiled)
 
 
-transformers.logging.disable_progress_bar()
-serve(round_trip, cpu_offload, from_pretrained, resnet, profiler)
+if __name__ == "__main__":
+    transformers.logging.disable_progress_bar()
+    serve(round_trip, cpu_offload, from_pretrained, resnet, profiler)
