@@ -1,10 +1,11 @@
 #include "intercept/reroute/options.hpp"
 
-#include <charconv>
+#include <algorithm>
+#include <climits>
 #include <cstdlib>
 
-#include "base/error.hpp"
 #include "base/parse.hpp"
+#include "base/words.hpp"
 #include "intercept/settings.hpp"
 
 namespace copyplan::intercept {
@@ -17,24 +18,15 @@ std::optional<std::string_view> variable(const char* name) {
   return value && *value ? std::optional<std::string_view>{value} : std::nullopt;
 }
 
-int parse_threads(std::string_view text) {
-  int threads = 0;
-  const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, threads).ptr != end || threads < 1)
-    throw Exception{Failure::bad_input, "COPYPLAN_THREADS is not a count"};
-  return threads;
-}
-
 }  // namespace
 
 MoverOptions options_from_environment() {
   MoverOptions options{.pin_budget = most_pinned, .guest = true, .forced = settings().forced};
-  if (const auto threads = variable("COPYPLAN_THREADS")) options.max_threads = parse_threads(*threads);
+  if (const auto threads = variable("COPYPLAN_THREADS"))
+    options.max_threads = static_cast<int>(std::min<std::uint64_t>(parse_count(*threads), INT_MAX));
   if (const auto budget = variable("COPYPLAN_PIN_BUDGET"))
-    options.pin_budget = *budget == "0" ? 0 : std::min(parse_size(*budget), most_pinned);
-  const std::string_view goal = variable("COPYPLAN_GOAL").value_or("time");
-  if (goal != "time" && goal != "cpu") throw Exception{Failure::bad_input, "COPYPLAN_GOAL is not a goal"};
-  options.goal = goal == "cpu" ? Goal::cpu : Goal::time;
+    options.pin_budget = std::min(parse_budget(*budget), most_pinned);
+  if (const auto goal = variable("COPYPLAN_GOAL")) options.goal = parse_named<Goal>("goal", *goal);
   return options;
 }
 

@@ -88,6 +88,9 @@ def test_the_one_variable_is_enough(repeated):
         ("COPYPLAN_THREADS", "1", "limits"),
         ("COPYPLAN_PIN_BUDGET", "4KiB", "limits"),
         ("COPYPLAN_GOAL", "cpu", "limits"),
+        ("COPYPLAN_THREADS", " 1e0", "limits"),
+        ("COPYPLAN_PIN_BUDGET", "0 MB", "limits"),
+        ("COPYPLAN_GOAL", "CPU", "limits"),
         ("COPYPLAN_PIN_BUDGET", "plenty", "our_failure"),
     ],
 )
