@@ -6,7 +6,8 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/intercept SYMBOLIC)
 target_include_directories(copyplan_intercept INTERFACE ${root})
 
 # What LD_PRELOAD names. It is linked as C, so a use of the C++ runtime fails to link.
-add_library(copyplan_run MODULE preload/dlsym.cpp preload/gate.cpp preload/hook.cpp preload/symbols.cpp)
+add_library(copyplan_run MODULE
+  preload/dlsym.cpp preload/gate.cpp preload/hook.cpp preload/symbols.cpp)
 target_link_libraries(copyplan_run PRIVATE copyplan_intercept Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(copyplan_run PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
 target_link_options(copyplan_run PRIVATE LINKER:-Bsymbolic-functions)
@@ -40,7 +41,8 @@ else()
   target_sources(copyplan_run PRIVATE cuda/absent.cpp)
 endif()
 
-target_sources(copyplan_run PRIVATE opencl/driver_memory.cpp opencl/hooks.cpp opencl/screen.cpp)
+target_sources(copyplan_run PRIVATE
+  opencl/command_hooks.cpp opencl/driver_memory.cpp opencl/hooks.cpp opencl/queue_turn.cpp opencl/screen.cpp)
 target_include_directories(copyplan_run SYSTEM PRIVATE ${COPYPLAN_OPENCL_INCLUDE})
 target_sources(copyplan_reroute PRIVATE
   opencl/event_times.cpp opencl/movers.cpp opencl/reroute.cpp opencl/shapes.cpp opencl/stand_in.cpp)

@@ -24,14 +24,15 @@ enum class Reason : std::uint8_t {
   our_failure,
   unknown_form,
   other_context,
-  invalid,    // The driver is expected to refuse it.
-  comparing,  // The plain call was timed, to see that rerouting still wins.
+  invalid,       // The driver is expected to refuse it.
+  comparing,     // The plain call was timed, to see that rerouting still wins.
+  non_blocking,  // The driver may copy while the program works on.
 };
 inline constexpr std::array reason_names{
-    "too_small",      "pinned", "managed_or_device", "under_capture", "busy_stream",   "plain_is_faster",
-    "not_yet_repaid", "limits", "our_failure",       "unknown_form",  "other_context", "invalid",
-    "comparing"};
-static_assert(reason_names.size() == static_cast<std::size_t>(Reason::comparing) + 1);
+    "too_small",      "pinned",      "managed_or_device", "under_capture", "busy_stream",   "plain_is_faster",
+    "not_yet_repaid", "limits",      "our_failure",       "unknown_form",  "other_context", "invalid",
+    "comparing",      "non_blocking"};
+static_assert(reason_names.size() == static_cast<std::size_t>(Reason::non_blocking) + 1);
 
 using Counter = std::atomic<std::uint64_t>;
 static_assert(Counter::is_always_lock_free, "processes share it");

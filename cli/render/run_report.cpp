@@ -47,6 +47,8 @@ std::string_view why_left_alone(Reason reason) {
       return "the arguments looked invalid";
     case Reason::comparing:
       return "timed as it was, to check the gain";
+    case Reason::non_blocking:
+      return "the OpenCL call was non-blocking";
   }
   return {};
 }

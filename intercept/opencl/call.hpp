@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "intercept/opencl/declarations.hpp"
+#include "intercept/opencl/queue_turn.hpp"
 
 // What passes between the OpenCL hooks and libcopyplan-reroute.
 namespace copyplan::intercept::opencl {
@@ -60,7 +61,8 @@ struct Call {
 #pragma GCC visibility push(default)
 extern "C" {
 // Carries out the call one way or the other.
-cl_int copyplan_reroute_opencl(const copyplan::intercept::opencl::Call& call) noexcept;
+cl_int copyplan_reroute_opencl(const copyplan::intercept::opencl::Call& call,
+                               copyplan::intercept::opencl::QueueTurn& turn) noexcept;
 // Moves `time`, the driver's answer for `event`, back to the copy's beginning if the event stands for one.
 void copyplan_reroute_opencl_time(cl_event event, cl_profiling_info name, cl_ulong* time) noexcept;
 // The program is about to give up its last reference.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "intercept/opencl/queue_turn.hpp"
 #include "intercept/opencl/shared_list.hpp"
 #include "intercept/preload/gate.hpp"
 #include "intercept/preload/hook.hpp"
@@ -52,6 +53,7 @@ bool touches_driver_memory(const void* data, std::size_t size) {
 void* map_buffer(decltype(&clEnqueueMapBuffer) real, cl_command_queue queue, cl_mem buffer, cl_bool blocking,
                  cl_map_flags flags, std::size_t offset, std::size_t size, cl_uint waits,
                  const cl_event* list, cl_event* event, cl_int* status) {
+  const QueueTurn turn{queue};
   void* const mapped = real(queue, buffer, blocking, flags, offset, size, waits, list, event, status);
   note_range(Use::mapped, mapped, size);
   return mapped;
@@ -59,6 +61,7 @@ void* map_buffer(decltype(&clEnqueueMapBuffer) real, cl_command_queue queue, cl_
 
 cl_int unmap(decltype(&clEnqueueUnmapMemObject) real, cl_command_queue queue, cl_mem memory, void* mapped,
              cl_uint waits, const cl_event* list, cl_event* event) {
+  const QueueTurn turn{queue};
   const cl_int status = real(queue, memory, mapped, waits, list, event);
   if (status == CL_SUCCESS) forget_range(Use::mapped, mapped);
   return status;

@@ -26,27 +26,9 @@ cl_int state_of(cl_event event) {
   return status == CL_SUCCESS ? state : status;
 }
 
-void EventTimes::add(SharedEvent first, cl_event last) {
-  if (cl().clRetainEvent(last) != CL_SUCCESS) return;
-  const Running running{std::move(first), {last, copyplan::opencl::Release{}}};
+void EventTimes::add(cl_event first, cl_event last) {
+  const Ended ended{times_of(first), times_of(last)};
   const std::lock_guard lock{mutex_};
-  running_[last] = running;
-}
-
-void EventTimes::settle() {
-  std::unique_lock lock{mutex_};
-  const auto running = running_;
-  lock.unlock();
-  for (const auto& [last, events] : running) {
-    if (state_of(last) > CL_COMPLETE) continue;
-    const Ended ended{times_of(events.first.get()), times_of(last)};
-    const std::lock_guard noting{mutex_};
-    remember(last, ended);
-    running_.erase(last);
-  }
-}
-
-void EventTimes::remember(cl_event last, const Ended& ended) {
   if (ended_.insert_or_assign(last, ended).second) oldest_first_.push_back(last);
   if (oldest_first_.size() <= most_remembered) return;
   ended_.erase(oldest_first_.front());
@@ -55,19 +37,10 @@ void EventTimes::remember(cl_event last, const Ended& ended) {
 
 cl_ulong EventTimes::corrected(cl_event event, cl_profiling_info name, cl_ulong time) {
   const std::size_t index = name - CL_PROFILING_COMMAND_QUEUED;
-  SharedEvent first;
-  cl_ulong earlier = 0;
-  {
-    const std::lock_guard lock{mutex_};
-    if (const auto running = running_.find(event); running != running_.end()) {
-      first = running->second.first;
-    } else if (const auto ended = ended_.find(event);
-               ended != ended_.end() && ended->second.last[index] == time) {
-      earlier = ended->second.first[index];
-    }
-  }
-  if (first) earlier = times_of(first.get())[index];
-  return earlier != 0 ? earlier : time;
+  const std::lock_guard lock{mutex_};
+  const auto ended = ended_.find(event);
+  if (ended == ended_.end() || ended->second.last[index] != time) return time;
+  return ended->second.first[index] != 0 ? ended->second.first[index] : time;
 }
 
 }  // namespace copyplan::intercept::opencl

@@ -16,29 +16,21 @@ using SharedEvent = std::shared_ptr<std::remove_pointer_t<cl_event>>;
 // submitted and started. It calls no driver under its lock, since event callbacks ask for times too.
 class EventTimes {
  public:
-  void add(SharedEvent first, cl_event last);
-  // Lets go of the events that have ended.
-  void settle();
+  // Both have ended.
+  void add(cl_event first, cl_event last);
   // `time` is the driver's answer for `event`.
   cl_ulong corrected(cl_event event, cl_profiling_info name, cl_ulong time);
 
  private:
   using Times = std::array<cl_ulong, 3>;  // Queued, submitted, started.
 
-  struct Running {
-    SharedEvent first;
-    SharedEvent last;
-  };
   // The event is not held, so its address may go to another. Its own times tell the two apart.
   struct Ended {
     Times first;
     Times last;
   };
 
-  void remember(cl_event last, const Ended& ended);
-
   std::mutex mutex_;
-  std::map<cl_event, Running> running_;
   std::map<cl_event, Ended> ended_;
   std::deque<cl_event> oldest_first_;
 };

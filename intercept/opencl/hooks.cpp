@@ -17,7 +17,6 @@ template <bool upload>
 cl_int copy_buffer(decltype(&clEnqueueReadBuffer) real, cl_command_queue queue, cl_mem buffer,
                    cl_bool blocking, Size offset, Size size, void* data, cl_uint waits, const cl_event* list,
                    cl_event* event) {
-  if (ignored(size)) return real(queue, buffer, blocking, offset, size, data, waits, list, event);
   return screen({Form::buffer, upload, reinterpret_cast<void*>(real), queue, buffer, blocking,
                  Layout{{offset}}, Layout{}, Triple{size, 1, 1}, 1, data, waits, list, event});
 }
@@ -40,8 +39,10 @@ template <bool upload>
 cl_int copy_image(decltype(&clEnqueueReadImage) real, cl_command_queue queue, cl_mem image, cl_bool blocking,
                   const Size* origin, const Size* region, Size row, Size slice, void* data, cl_uint waits,
                   const cl_event* list, cl_event* event) {
-  if (!origin || !region || ignored(region[0] * region[1] * region[2] * largest_pixel_bytes))
+  if (!origin || !region || ignored(region[0] * region[1] * region[2] * largest_pixel_bytes)) {
+    const QueueTurn turn{queue};
     return real(queue, image, blocking, origin, region, row, slice, data, waits, list, event);
+  }
   return screen({Form::image, upload, reinterpret_cast<void*>(real), queue, image, blocking,
                  Layout{triple(origin)}, Layout{{}, row, slice}, triple(region), pixel_bytes(image), data,
                  waits, list, event});

@@ -11,14 +11,6 @@ constexpr std::ptrdiff_t most_for_a_device = 4;
 // Far longer than making one takes, so that contexts which take turns do not push each other out.
 constexpr std::chrono::seconds unused_after{5};
 
-bool has_ended(const std::unique_ptr<Completion>& deferred) {
-  try {
-    return deferred->done();
-  } catch (const std::exception&) {
-    return true;  // The program's event tells it of the failure.
-  }
-}
-
 }  // namespace
 
 ContextMover::ContextMover(const MoverKey& key)
@@ -34,37 +26,12 @@ cl_command_queue ContextMover::own_queue() {
   return queue_.get();
 }
 
-void ContextMover::keep(std::unique_ptr<Completion> deferred) {
-  const std::lock_guard lock{mutex_};
-  deferred_.push_back(std::move(deferred));
-}
-
-bool ContextMover::forget_ended() {
-  // Asked without the lock, since an event callback may copy too.
-  std::list<std::unique_ptr<Completion>> asked;
-  std::unique_lock lock{mutex_};
-  asked.swap(deferred_);
-  lock.unlock();
-  asked.remove_if(has_ended);
-  lock.lock();
-  deferred_.splice(deferred_.end(), asked);
-  return deferred_.empty();
-}
-
-// Without the lock for the most part, since destroying a mover calls the driver.
 void Movers::retire(auto unwanted) {
-  std::list<Entry> going;
-  std::unique_lock lock{mutex_};
-  going.swap(retired_);
+  std::list<Entry> going;  // It outlives the lock, since destroying a mover calls the driver.
+  const std::lock_guard lock{mutex_};
   for (auto next = entries_.begin(); next != entries_.end();) {
     if (const auto entry = next++; unwanted(*entry)) going.splice(going.end(), entries_, entry);
   }
-  lock.unlock();
-  going.remove_if([](const Entry& entry) {
-    return !entry.mover || (entry.mover.use_count() == 1 && entry.mover->forget_ended());
-  });
-  lock.lock();
-  retired_.splice(retired_.end(), going);
 }
 
 std::shared_ptr<ContextMover> Movers::find_or_make(const MoverKey& key) {

@@ -27,18 +27,11 @@ class ContextMover {
   // In order, and with nothing in it that waits for the program.
   cl_command_queue own_queue();
 
-  // Holds it until it has ended.
-  void keep(std::unique_ptr<Completion> deferred);
-  // Says whether none is left, so that it can be destroyed without waiting.
-  bool forget_ended();
-
  private:
   MoverKey key_;
   GuestMover mover_;
   std::once_flag queue_made_;
   copyplan::opencl::Owned<cl_command_queue> queue_;
-  std::mutex mutex_;
-  std::list<std::unique_ptr<Completion>> deferred_;
 };
 
 // A mover goes when the program releases its context. A program may release that first and copy afterwards,
@@ -61,7 +54,6 @@ class Movers {
 
   std::mutex mutex_;
   std::list<Entry> entries_;
-  std::list<Entry> retired_;  // Their deferred copies are still under way.
 };
 
 }  // namespace copyplan::intercept::opencl

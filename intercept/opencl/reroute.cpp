@@ -34,7 +34,7 @@ void use_loader_of(const void* function) {
 }
 
 // Sets `status` if it has dealt with the call. If it gives a reason or throws, that is still to be made.
-std::optional<Reason> try_rerouting(const Call& call, cl_int& status) {
+std::optional<Reason> try_rerouting(const Call& call, QueueTurn& turn, cl_int& status) {
   use_loader_of(call.function);
   const MoverKey key{static_cast<cl_context>(copyplan::opencl::context_of(call.queue)),
                      static_cast<cl_device_id>(copyplan::opencl::device_of(call.queue)),
@@ -43,26 +43,24 @@ std::optional<Reason> try_rerouting(const Call& call, cl_int& status) {
   ProcessState& state = process_state();
   const auto owner = state.movers.find_or_make(key);
   if (!owner) return Reason::limits;
-  // Deferred copies hold events, and those may hold the program's buffers.
-  owner->forget_ended();
-  state.times.settle();
   if (const auto reason =
           owner->mover().objection_to(call.upload ? Direction::h2d : Direction::d2h, call.bytes()))
     return reason;
-  status = StandIn{call, *owner, state.times}.run();
+  status = StandIn{call, turn, *owner, state.times}.run();
   return {};
 }
 
 }  // namespace
 }  // namespace copyplan::intercept::opencl
 
-cl_int copyplan_reroute_opencl(const copyplan::intercept::opencl::Call& call) noexcept {
+cl_int copyplan_reroute_opencl(const copyplan::intercept::opencl::Call& call,
+                               copyplan::intercept::opencl::QueueTurn& turn) noexcept {
   using namespace copyplan::intercept;
   const GuestScope scope;
   cl_int status = CL_SUCCESS;
   std::optional<Reason> left;
   try {
-    left = opencl::try_rerouting(call, status);
+    left = opencl::try_rerouting(call, turn, status);
   } catch (const copyplan::Exception& error) {
     left = error.failure() == copyplan::Failure::bad_input ? Reason::invalid : Reason::our_failure;
   } catch (const std::exception&) {
@@ -81,7 +79,6 @@ void copyplan_reroute_opencl_release(cl_context context) noexcept {
   using namespace copyplan::intercept;
   const GuestScope scope;
   try {
-    opencl::process_state().times.settle();
     opencl::process_state().movers.release(context);
   } catch (const std::exception&) {
     // The mover then stays until others need its place.

@@ -1,5 +1,7 @@
 #include "intercept/opencl/screen.hpp"
 
+#include <optional>
+
 #include "intercept/opencl/driver_memory.hpp"
 #include "intercept/opencl/shared_list.hpp"
 #include "intercept/preload/gate.hpp"
@@ -27,16 +29,24 @@ Function* if_loaded(RerouterEntry<Function>& entry) {
   return copy_entry.cache ? entry.get() : nullptr;
 }
 
+std::optional<Reason> first_objection(const Call& call) {
+  if (touches_driver_memory(call.data, call.bytes())) return Reason::pinned;
+  // Staging would hold up a program that could have worked on meanwhile. That costs nothing but speed.
+  if (!call.blocking && !settings().forced) return Reason::non_blocking;
+  return {};
+}
+
 }  // namespace
 
 cl_int screen(const Call& call) {
+  QueueTurn turn{call.queue};
   const std::size_t bytes = call.bytes();
   if (ignored(bytes)) return call.make();
   const Visit visit;
   if (!visit.admits(bytes)) return call.make();
-  const bool pinned = touches_driver_memory(call.data, bytes);
-  if (auto* const reroute = pinned ? nullptr : copy_entry.get()) return reroute(call);
-  settings().count_left(pinned ? Reason::pinned : Reason::our_failure, bytes);
+  const auto objection = first_objection(call);
+  if (auto* const reroute = objection ? nullptr : copy_entry.get()) return reroute(call, turn);
+  settings().count_left(objection.value_or(Reason::our_failure), bytes);
   return call.make();
 }
 

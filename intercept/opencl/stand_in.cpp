@@ -17,23 +17,25 @@ bool has_property(cl_command_queue queue, cl_command_queue_properties property) 
          0;
 }
 
-// OpenCL cannot say whether a queue is idle, but an idle one ends a tiny command in tens of microseconds. A
-// larger copy has more to gain from waiting. Tests need the same outcome on a loaded host.
-Seconds patience_for(Bytes bytes) {
-  if (settings().forced) return Seconds{0.1};
-  return Seconds{std::min(100e-6 + static_cast<double>(bytes) / 100e9, 1e-3)};
-}
+// OpenCL cannot say whether a queue is idle, so a non-blocking call sees whether a tiny command ends. Only
+// forced rerouting gets this far with one, and tests need the same outcome on a loaded host.
+constexpr Seconds patience{0.1};
+
+bool is_pending(cl_event event) { return state_of(event) > CL_COMPLETE; }
 
 }  // namespace
 
-StandIn::StandIn(const Call& call, ContextMover& owner, EventTimes& times)
+StandIn::StandIn(const Call& call, QueueTurn& turn, ContextMover& owner, EventTimes& times)
     : call_{call},
+      turn_{turn},
       owner_{owner},
       times_{times},
       in_order_{!has_property(call.queue, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)},
       profiled_{has_property(call.queue, CL_QUEUE_PROFILING_ENABLE)} {}
 
 cl_int StandIn::run() noexcept {
+  if (!call_.blocking && waits_for_events()) return leave(Reason::busy_stream);
+  if (in_order_ && call_.upload && !clear_for_upload()) return leave(Reason::busy_stream);
   cl_event event = nullptr;
   Call opening = first_element_of(call_);
   opening.event = &event;
@@ -47,18 +49,29 @@ cl_int StandIn::run() noexcept {
   if (state < 0) return fail_as(event, status);
   try {
     opening_.reset(event, copyplan::opencl::Release{});
-    return state == CL_COMPLETE ? move_now() : move_later();
+    const bool may_move = state == CL_COMPLETE && (!in_order_ || call_.upload || turn_.claim());
+    return may_move ? move() : leave(Reason::busy_stream);
   } catch (const std::exception&) {
     return leave(Reason::our_failure);
   }
 }
 
+// An upload's opening changes the buffer, so the queue is claimed before it. Nobody is kept out while we wait
+// for earlier work, which may itself be waiting for them.
+bool StandIn::clear_for_upload() {
+  if (waits_for_events()) return false;
+  if (call_.blocking && cl().clFinish(call_.queue) != CL_SUCCESS) return false;
+  return turn_.claim();
+}
+
+bool StandIn::waits_for_events() const {
+  return std::ranges::any_of(std::span{call_.wait_list, call_.wait_count}, is_pending);
+}
+
 cl_int StandIn::state_soon(cl_event opening) const {
-  const auto pending = [](cl_event event) { return state_of(event) > CL_COMPLETE; };
-  if (std::ranges::any_of(std::span{call_.wait_list, call_.wait_count}, pending)) return CL_QUEUED;
   cl().clFlush(call_.queue);
-  const auto deadline = std::chrono::steady_clock::now() + patience_for(call_.bytes());
-  while (pending(opening) && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (is_pending(opening) && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
   return state_of(opening);
 }
 
@@ -71,7 +84,7 @@ cl_int StandIn::fail_as(cl_event opening, cl_int status) const {
   return status;
 }
 
-cl_int StandIn::move_now() {
+cl_int StandIn::move() {
   // The mover waits for all that is in its queue, and an out-of-order queue may hold what the call must not
   // wait for.
   cl_command_queue queue = in_order_ ? call_.queue : owner_.own_queue();
@@ -80,7 +93,7 @@ cl_int StandIn::move_now() {
       payload_of(call_, call_.form == Form::image ? static_cast<void*>(&region) : call_.memory);
   cl_int status = CL_SUCCESS;
   const auto own_call = [&] { status = in_order_ ? call_.make() : make_followed_by(queue); };
-  return owner_.mover().move(direction(), payload, call_.bytes(), queue, own_call) ? close(true) : status;
+  return owner_.mover().move(direction(), payload, call_.bytes(), queue, own_call) ? close() : status;
 }
 
 // The mover times the plain call by waiting for its own queue.
@@ -95,25 +108,15 @@ cl_int StandIn::make_followed_by(cl_command_queue queue) const {
   return status;
 }
 
-// All of it is enqueued before the call returns: a driver may order commands on a buffer as they came.
-cl_int StandIn::move_later() {
-  const Payload payload = payload_of(call_, call_.memory);
-  if (!in_order_ || call_.form == Form::image || !std::holds_alternative<CopyBlock>(payload))
-    return leave(Reason::busy_stream);
-  owner_.keep(owner_.mover().start(direction(), std::get<CopyBlock>(payload), call_.queue));
-  return close(false);
-}
-
-cl_int StandIn::close(bool ended) {
+cl_int StandIn::close() {
   if (!call_.event) return CL_SUCCESS;
   Call closing = first_element_of(call_);
   closing.blocking = CL_FALSE;  // PoCL's blocking calls wait for the whole queue, even out of order.
   if (closing.make() != CL_SUCCESS) return call_.make();
-  if (ended) cl().clWaitForEvents(1, call_.event);
+  cl().clWaitForEvents(1, call_.event);
   if (!profiled_) return CL_SUCCESS;
   try {
-    times_.add(opening_, *call_.event);
-    if (ended) times_.settle();
+    times_.add(opening_.get(), *call_.event);
   } catch (const std::bad_alloc&) {
     // The event then has the closing's own times.
   }

@@ -13,26 +13,30 @@ namespace copyplan::intercept::opencl {
 //   body     The mover's copy of everything.
 //   closing  The same as the opening. Its event goes to the program, so that is the driver's own, with the
 //            right queue, command type and callbacks.
+//
+// Other threads are kept out of an in-order queue from the first part that changes or depends on the buffer.
 class StandIn {
  public:
   // Throws.
-  StandIn(const Call& call, ContextMover& owner, EventTimes& times);
+  StandIn(const Call& call, QueueTurn& turn, ContextMover& owner, EventTimes& times);
 
   // Counts the call, and makes it as it is if all else fails.
   cl_int run() noexcept;
 
  private:
+  bool clear_for_upload();
+  bool waits_for_events() const;
   cl_int state_soon(cl_event opening) const;
   cl_int fail_as(cl_event opening, cl_int status) const;
-  cl_int move_now();
+  cl_int move();
   cl_int make_followed_by(cl_command_queue queue) const;
-  cl_int move_later();
-  cl_int close(bool ended);
+  cl_int close();
   cl_int leave(Reason reason) const;
 
   Direction direction() const { return call_.upload ? Direction::h2d : Direction::d2h; }
 
   const Call& call_;
+  QueueTurn& turn_;
   ContextMover& owner_;
   EventTimes& times_;
   bool in_order_;

@@ -15,6 +15,7 @@
 namespace copyplan::intercept {
 
 // Zero until the settings are read, and while small copies are counted or forced.
+// NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constinit.
 [[gnu::visibility("hidden")]] extern constinit std::atomic<std::size_t> ignored_below;
 
 // All that a small copy pays.

@@ -28,9 +28,10 @@ struct Hook {
 
 using HookTable = std::span<Hook* const>;
 
-// One table for each API. List it in dlsym.cpp.
+// List each table in dlsym.cpp.
 HookTable cuda_hooks();
 HookTable opencl_hooks();
+HookTable opencl_command_hooks();
 
 template <Hook& hook, auto body, class = decltype(body)>
 struct StandIns;

@@ -116,18 +116,6 @@ bool GuestMover::move_each(Direction direction, std::span<const CopyBlock> block
   return false;
 }
 
-std::unique_ptr<Completion> GuestMover::start(Direction direction, const CopyBlock& block, void* stream) {
-  auto completion = mover_.start(direction, block, stream);
-  const CopyOutcome outcome = completion->outcome();
-  call_times = {.plain_is_known = false};
-  if (uses_staging(outcome.choice.strategy)) {
-    count_rerouted(direction, block.size);
-  } else {
-    settings().count_left(reason_for(outcome.fallback, direction, block.size), block.size);
-  }
-  return completion;
-}
-
 std::optional<Reason> GuestMover::objection_to(Direction direction, Bytes bytes) const {
   if (bytes >= mover_.plain_below(direction)) return {};
   return reason_for(Fallback::none, direction, bytes);

@@ -26,9 +26,6 @@ class GuestMover {
   bool move_each(Direction direction, std::span<const CopyBlock> blocks, Bytes bytes, void* stream,
                  const std::function<void()>& own_call) noexcept;
 
-  // Puts the copy into the stream, staged or not. If it throws, the program's call is still to be made.
-  std::unique_ptr<Completion> start(Direction direction, const CopyBlock& block, void* stream);
-
   // Why no copy of this size can gain, if none can.
   std::optional<Reason> objection_to(Direction direction, Bytes bytes) const;
 

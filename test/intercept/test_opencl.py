@@ -29,7 +29,7 @@ def compare(command, folder, **variables):
         ("images", {"up": 3, "down": 3}),
         ("times", {"up": 3, "down": 3}),
         ("contexts", {"up": 5, "down": 5}),
-        ("user_events", {"up": 2, "down": 1}),
+        ("user_events", {"busy_stream": 3}),
         ("out_of_order", {"up": 2, "down": 1, "busy_stream": 2}),
         ("left_alone", {"up": 1, "pinned": 5}),
         ("errors", {"invalid": 12}),
@@ -45,7 +45,17 @@ def test_a_program_sees_no_difference(case, expected, tmp_path):
 def test_threads_may_share_a_queue(tmp_path):
     _, counts = compare([PROGRAM, "threads"], tmp_path)
     assert counts.get("up", 0) + counts.get("down", 0) > 0
-    assert set(counts) <= {"up", "down", "limits"}
+    assert set(counts) <= {"up", "down", "limits", "busy_stream"}
+
+
+def test_no_other_threads_command_sees_half_a_copy(tmp_path):
+    _, counts = compare([PROGRAM, "shared_queue"], tmp_path)
+    assert counts["up"] > 0
+
+
+def test_non_blocking_calls_are_left_alone_unless_forced(tmp_path):
+    _, counts = run_counted([PROGRAM, "buffers"], tmp_path)
+    assert counts["non_blocking"] == 4
 
 
 def test_without_room_for_a_ring_the_programs_own_calls_are_made(tmp_path):
@@ -63,7 +73,7 @@ def test_unforced_and_uncounted():
 def test_pyopencl(tmp_path):
     pytest.importorskip("pyopencl")
     _, counts = compare(PYOPENCL_PROGRAM, tmp_path)
-    assert counts == {"up": 2, "down": 3}
+    assert counts == {"up": 1, "down": 2, "busy_stream": 2}
 
 
 @pytest.mark.skipif(
@@ -72,7 +82,7 @@ def test_pyopencl(tmp_path):
 def test_pyopencls_wheel_needs_no_loader_but_its_own(tmp_path):
     output, counts = compare(PYOPENCL_PROGRAM, tmp_path, PYTHONPATH=WHEELS)
     assert output.split()[1:] == ["libOpenCL-"]
-    assert counts == {"up": 2, "down": 3}
+    assert counts == {"up": 1, "down": 2, "busy_stream": 2}
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")

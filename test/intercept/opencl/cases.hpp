@@ -23,6 +23,7 @@ void contexts();
 
 void user_events();
 void out_of_order();
+void shared_queue();
 void failed_event();
 
 void left_alone();

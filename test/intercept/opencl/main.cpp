@@ -58,6 +58,7 @@ int main(int count, char** arguments) {
                                                                              {"contexts", contexts},
                                                                              {"user_events", user_events},
                                                                              {"out_of_order", out_of_order},
+                                                                             {"shared_queue", shared_queue},
                                                                              {"left_alone", left_alone},
                                                                              {"errors", errors},
                                                                              {"failed_event", failed_event}};

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <chrono>
 #include <thread>
 
@@ -97,6 +98,34 @@ void out_of_order() {
   check_event(rig, read, CL_COMMAND_READ_BUFFER);
   REQUIRE(received == sent);
   SUCCEEDS(clReleaseEvent(gate));
+}
+
+// While one thread writes a buffer, another takes samples from all over it, each with a single command.
+void shared_queue() {
+  constexpr std::size_t samples = 24;
+  Rig rig;
+  std::array<Data, 2> sent{Data(samples * mib, 1), Data(samples * mib, 2)};
+  cl_mem buffer = rig.buffer_of(sent[1]);
+  cl_mem taken = rig.buffer(samples);
+  std::atomic<bool> written{false};
+  const std::jthread writer{[&] {
+    for (std::size_t round = 0; round < 12; ++round) {
+      // Lets the other thread leave its call, or the copy would be left alone.
+      std::this_thread::sleep_for(std::chrono::milliseconds{3});
+      SUCCEEDS(clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, samples * mib, sent.at(round % 2).data(),
+                                    0, nullptr, nullptr));
+    }
+    written = true;
+  }};
+  const Triple zero{};
+  const Triple column{1, samples, 1};
+  while (!written) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{2});
+    SUCCEEDS(clEnqueueCopyBufferRect(rig.queue, buffer, taken, zero.data(), zero.data(), column.data(), mib,
+                                     0, 1, 0, 0, nullptr, nullptr));
+    const Data seen = contents_of(rig, taken);
+    REQUIRE(seen == Data(samples, seen[0]));
+  }
 }
 
 // The context need not work afterwards, so it is left as it is.
