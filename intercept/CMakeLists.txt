@@ -7,7 +7,7 @@ target_include_directories(copyplan_intercept INTERFACE ${root})
 
 # What LD_PRELOAD names. It is linked as C, so a use of the C++ runtime fails to link.
 add_library(copyplan_run MODULE
-  preload/dlsym.cpp preload/gate.cpp preload/hook.cpp preload/symbols.cpp)
+  preload/asan.cpp preload/dlsym.cpp preload/gate.cpp preload/hook.cpp preload/symbols.cpp)
 target_link_libraries(copyplan_run PRIVATE copyplan_intercept Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(copyplan_run PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
 target_link_options(copyplan_run PRIVATE LINKER:-Bsymbolic-functions)

@@ -64,5 +64,11 @@ void add_to_preload(const std::filesystem::path& library) {
   set_variable("LD_PRELOAD", joined(libraries, ":"));
 }
 
+void allow_preload_before_asan() {
+  const char* const given = std::getenv("ASAN_OPTIONS");
+  set_variable("ASAN_OPTIONS",
+               "verify_asan_link_order=0" + (given != nullptr ? ':' + std::string{given} : ""));
+}
+
 }  // namespace copyplan::cli
 // NOLINTEND(concurrency-mt-unsafe)

@@ -19,4 +19,7 @@ void pass_source_on(const Arguments& arguments);
 // Adds the library after those that LD_PRELOAD names already, in the place of any other of its name.
 void add_to_preload(const std::filesystem::path& library);
 
+// Puts the option in front of those in ASAN_OPTIONS, so that the user's still win.
+void allow_preload_before_asan();
+
 }  // namespace copyplan::cli

@@ -97,6 +97,27 @@ std::string loader_of(std::ifstream& file, const ElfW(Ehdr) & header) {
   return {};
 }
 
+// Our library gives a shared AddressSanitizer its defaults, but the program's own take their place.
+bool has_own_asan_defaults(std::ifstream& file, const ElfW(Ehdr) & header) {
+  const auto section = [&](std::uint64_t index) {
+    return record_at<ElfW(Shdr)>(file, header.e_shoff + index * header.e_shentsize);
+  };
+  for (std::uint64_t i = 0; i < header.e_shnum; ++i) {
+    if (section(i).sh_type != SHT_DYNSYM) continue;
+    const auto table = section(section(i).sh_link);
+    bool shared = false;
+    bool defaults = false;
+    file.seekg(static_cast<std::streamoff>(table.sh_offset));
+    std::string name;
+    for (std::uint64_t at = 0; at < table.sh_size && std::getline(file, name, '\0'); at += name.size() + 1) {
+      shared = shared || name.starts_with("libasan.so") || name.starts_with("libclang_rt.asan");
+      defaults = defaults || name == "__asan_default_options";
+    }
+    return shared && defaults;
+  }
+  return false;
+}
+
 std::optional<Obstacle> obstacle_in_binary(const std::string& path, std::ifstream& file) {
   if (const char* privilege = privilege_of(path)) return Obstacle{fmt::format("{} {}", path, privilege)};
   const auto header = record_at<ElfW(Ehdr)>(file, 0);
@@ -108,7 +129,10 @@ std::optional<Obstacle> obstacle_in_binary(const std::string& path, std::ifstrea
   if (self && header.e_machine != ours.e_machine) return Obstacle{path + " is for another processor", true};
 
   const std::string loader = loader_of(file, header);
-  if (is_glibc_loader(loader.empty() ? path : loader)) return std::nullopt;
+  if (is_glibc_loader(loader.empty() ? path : loader)) {
+    if (!has_own_asan_defaults(file, header)) return std::nullopt;
+    return Obstacle{.reason = path + " has AddressSanitizer defaults of its own", .is_asan_check = true};
+  }
   if (loader.empty()) return Obstacle{path + " is linked statically"};
   return Obstacle{fmt::format("{} uses another C library ({})", path, loader), true};
 }

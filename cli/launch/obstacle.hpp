@@ -10,6 +10,8 @@ struct Obstacle {
   std::string reason;  // "/usr/bin/busybox is linked statically".
   // Its loader would complain of our library, or refuse to start it. Other programs ignore LD_PRELOAD.
   bool rejects_preload = false;
+  // Only a check of AddressSanitizer's is in the way, which an option turns off.
+  bool is_asan_check = false;
 };
 
 // Looks the program up as execvp does, and follows "#!". Nothing, too, if the file does not tell.

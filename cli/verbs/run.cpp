@@ -30,7 +30,10 @@ void pass_limits_on(const Arguments& arguments) {
 
 // The program runs whatever goes wrong here.
 void preload_into(const std::string& program) {
-  if (const auto obstacle = obstacle_in(program)) {
+  const auto obstacle = obstacle_in(program);
+  if (obstacle && obstacle->is_asan_check) {
+    allow_preload_before_asan();
+  } else if (obstacle) {
     print_notice(obstacle->reason + ", so it cannot be entered and runs as it is");
     if (obstacle->rejects_preload) return;
   }

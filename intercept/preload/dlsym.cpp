@@ -34,12 +34,14 @@ Hook* hook_named(const char* name) {
 // Our export must not pass for a driver that is not there. Looking past it fails, and sets dlerror.
 Answer not_found(const Hook& hook) { return {libc_dlsym()(RTLD_NEXT, hook.name), nullptr}; }
 
-Answer answer_for(Hook& hook, void* handle) {
+Answer answer_for(Hook& hook, void* handle, const void* caller) {
   const Answer handed_on{nullptr, next_dlsym()};
-  if (handle == RTLD_NEXT) return handed_on;
-  if (handle == RTLD_DEFAULT) {
-    const bool exists = !is_ours(libc_dlsym()(RTLD_DEFAULT, hook.name)) || hook.behind_export();
-    return exists ? handed_on : not_found(hook);
+  if (handle == RTLD_NEXT || handle == RTLD_DEFAULT) {
+    if (!is_ours(libc_dlsym()(RTLD_DEFAULT, hook.name))) return handed_on;
+    // The program and the libraries preloaded before us see the global scope alone. Another caller may have
+    // a driver in a scope of its own, which the loader does not show us.
+    if (comes_before_us(caller)) return find_after_us(hook.name) ? handed_on : not_found(hook);
+    return handle == RTLD_NEXT || hook.behind_export() ? handed_on : not_found(hook);
   }
   void* const found = next_dlsym()(handle, hook.name);
   if (!found) return handed_on;
@@ -49,10 +51,10 @@ Answer answer_for(Hook& hook, void* handle) {
 
 }  // namespace
 
-extern "C" [[gnu::used]] Answer copyplan_answer_dlsym(void* handle, const char* name) {
+extern "C" [[gnu::used]] Answer copyplan_answer_dlsym(void* handle, const char* name, const void* caller) {
   const KeptErrno kept;
   Hook* const hook = hook_named(name);
-  return hook ? answer_for(*hook, handle) : Answer{nullptr, next_dlsym()};
+  return hook ? answer_for(*hook, handle, caller) : Answer{nullptr, next_dlsym()};
 }
 
 }  // namespace copyplan::intercept
@@ -72,6 +74,7 @@ dlsym:
   .cfi_adjust_cfa_offset 24
   mov %rdi, (%rsp)
   mov %rsi, 8(%rsp)
+  mov 24(%rsp), %rdx
   call copyplan_answer_dlsym
   mov (%rsp), %rdi
   mov 8(%rsp), %rsi
@@ -101,6 +104,7 @@ dlsym:
   .cfi_offset x30, -24
   mov x29, sp
   stp x0, x1, [sp, 16]
+  mov x2, x30
   bl copyplan_answer_dlsym
   mov x16, x1
   cbz x16, 1f

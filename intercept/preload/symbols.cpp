@@ -26,6 +26,12 @@ Dl_info object_at(const void* address) {
   return dladdr(address, &object) != 0 ? object : Dl_info{};
 }
 
+const link_map* link_map_at(const void* address) {
+  Dl_info object{};
+  void* map = nullptr;
+  return dladdr1(address, &object, &map, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(map) : nullptr;
+}
+
 bool is_named(const char* path, const char* library) {
   const char* const slash = std::strrchr(path, '/');
   return std::strncmp(slash ? slash + 1 : path, library, std::strlen(library)) == 0;
@@ -82,6 +88,15 @@ bool lies_in(const char* library, const void* address) {
 
 bool is_ours(const void* address) {
   return object_at(address).dli_fbase == object_at(&known_libc_dlsym).dli_fbase;
+}
+
+// The walk needs no lock, as none of those is ever unloaded.
+bool comes_before_us(const void* address) {
+  const link_map* const wanted = link_map_at(address);
+  for (const link_map* map = link_map_at(&known_libc_dlsym); map; map = map->l_prev) {
+    if (wanted && map->l_prev == wanted) return true;
+  }
+  return false;
 }
 
 const char* our_path() { return object_at(&known_libc_dlsym).dli_fname; }

@@ -18,6 +18,8 @@ void* find_in_library(const char* library, const char* name);
 
 bool lies_in(const char* library, const void* address);
 bool is_ours(const void* address);
+// Whether it lies in the program itself, or in a library that was preloaded before this one.
+bool comes_before_us(const void* address);
 const char* our_path();
 
 class KeptErrno {

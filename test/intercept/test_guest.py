@@ -23,7 +23,7 @@ def test_they_need_only_the_c_library():
 
 
 def test_they_export_only_what_is_intercepted():
-    hook = re.compile(r"dlsym|cuMemcpy\w*|cuGetProcAddress(_v2)?|cl[A-Z]\w+")
+    hook = re.compile(r"dlsym|__asan_default_options|cuMemcpy\w*|cuGetProcAddress(_v2)?|cl[A-Z]\w+")
     assert [name for name in exported(PRELOAD) if not hook.fullmatch(name)] == []
     assert [name for name in exported(REROUTER) if not name.startswith("copyplan_reroute_")] == []
 
@@ -76,3 +76,39 @@ def test_dlsym_finds_what_it_would_have():
 def test_rtld_next_starts_from_the_caller():
     command = [sys.executable, "-c", "import os; print(os.getppid())"]
     assert run(command, LD_PRELOAD=f"{PRELOAD} {BUILD}/lib/libneighbour.so") == run(command)
+
+
+def compiled(folder, name, source, *flags):
+    (folder / f"{name}.c").write_text(source)
+    run(["gcc", "-o", folder / name, folder / f"{name}.c", *flags])
+    return folder / name
+
+
+DRIVER_TEST = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+static void look(void) {
+  printf("%d ", dlsym(RTLD_DEFAULT, "clCreateBuffer") != NULL);
+  printf("%d ", dlerror() != NULL);
+  printf("%d ", dlsym(RTLD_NEXT, "clCreateBuffer") != NULL);
+  printf("%d\\n", dlerror() != NULL);
+}
+int main(void) {
+  look();
+  dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_LOCAL);
+  look();
+  dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_GLOBAL);
+  look();
+}
+"""
+
+
+def test_a_program_finds_a_driver_only_in_its_own_scope(tmp_path):
+    command = [compiled(tmp_path, "look", DRIVER_TEST, "-ldl")]
+    assert run(command, LD_PRELOAD=PRELOAD) == run(command) == "0 1 0 1\n0 1 0 1\n1 0 1 0\n"
+
+
+def test_a_program_with_the_shared_address_sanitizer_runs(tmp_path):
+    program = compiled(tmp_path, "checked", "int main(void) {}", "-fsanitize=address")
+    run([program], LD_PRELOAD=PRELOAD, ASAN_OPTIONS="detect_leaks=0")

@@ -195,10 +195,15 @@ def test_the_program_runs_even_without_the_library(tmp_path):
     assert "libcopyplan-run.so is missing" in result.stderr
 
 
-def compiled(path, *flags):
-    source = "int main(void) { return 3; }"
+def compiled(path, *flags, source="int main(void) { return 3; }"):
     subprocess.run(["cc", "-xc", "-", "-o", path, *flags], input=source, text=True, check=True)
     return path
+
+
+def test_a_program_with_its_own_address_sanitizer_defaults_runs(copyplan, tmp_path):
+    source = 'const char* __asan_default_options(void) { return "detect_leaks=0"; } int main() { return 3; }'
+    result = copyplan("run", compiled(tmp_path / "checked", "-fsanitize=address", source=source))
+    assert (result.returncode, result.stderr) == (3, "")
 
 
 @both_ways
