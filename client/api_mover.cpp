@@ -19,7 +19,9 @@ void copyplan::client::refuse_in_child() {
 }
 
 copyplan_mover::copyplan_mover(copyplan_client* client, std::shared_ptr<Backend> backend)
-    : movers_{std::make_unique<ContextMovers>(std::move(backend))},
+    : movers_{std::make_unique<ContextMovers>(
+          std::move(backend), DeviceMover::Observer{},
+          MoverOptions{.awaits_policy = client_of(client)->has_daemon()})},
       client_{client_of(client)},
       key_{movers().device().id, model_of(movers().device())} {
   client_->subscribe(key_, *this);

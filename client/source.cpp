@@ -66,6 +66,8 @@ class DaemonSource final : public Source {
     return fitted({.generation = snapshot.generation, .unfitted = snapshot.served}, key, known);
   }
 
+  bool has_daemon() const override { return access(socket_.c_str(), F_OK) == 0; }
+
  private:
   std::string socket_;
   Seconds timeout_;
@@ -191,6 +193,8 @@ class DefaultSource final : public Source {
       throw Exception{error.failure(), fmt::format("no daemon answers, and {}", error.what())};
     }
   }
+
+  bool has_daemon() const override { return daemon_.has_daemon(); }
 
  private:
   DaemonSource daemon_;

@@ -38,6 +38,9 @@ class Source {
 
   // Returns `known` itself while that is current. Throws Error.
   virtual ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) = 0;
+
+  // Whether there is a daemon behind it, answering or not, whose admin may have set limits.
+  virtual bool has_daemon() const { return false; }
 };
 
 // At most one path is set. With none, the environment decides.

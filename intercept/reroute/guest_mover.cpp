@@ -57,11 +57,17 @@ std::shared_ptr<const ServedProfile> profile_of(const Device& device) {
   }
 }
 
+MoverOptions guest_options() {
+  MoverOptions options = options_from_environment();
+  options.awaits_policy = client::open_source({})->has_daemon();
+  return options;
+}
+
 }  // namespace
 
 GuestMover::GuestMover(std::shared_ptr<Backend> backend)
     : mover_{std::move(backend), settings().counters ? add_to_call_times : DeviceMover::Observer{},
-             options_from_environment()} {
+             guest_options()} {
   if (auto served = profile_of(mover_.device())) mover_.follow(std::move(served));
 }
 

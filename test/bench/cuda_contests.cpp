@@ -164,7 +164,7 @@ class CudaContests {
                                    small            ? 601
                                    : size < 2 * MiB ? 201
                                                     : 11,
-                                   Seconds{small ? 10e-6 : 500e-6});
+                                   Seconds{small ? 10e-6 : 1100e-6});
         if (excess(result) > excess(worst.second)) worst = {size, result};
       }
     }

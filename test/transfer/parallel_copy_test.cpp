@@ -71,7 +71,7 @@ TEST_CASE("a revocable copy is exact at every alignment" * doctest::skip(!can_re
   }
 }
 
-TEST_CASE("a helper that stops in mid-chunk holds nobody up, and writes nothing when it goes on" *
+TEST_CASE("a helper that stops in mid-chunk holds up no chunk, and writes nothing when it goes on" *
           doctest::skip(!can_revoke())) {
   for (const Routine routine : {Routine::memcpy, Routine::streaming, Routine::demoting}) {
     auto ring = noise(MiB, 4);
@@ -81,14 +81,20 @@ TEST_CASE("a helper that stops in mid-chunk holds nobody up, and writes nothing 
       ThreadPool pool{2, Topology{}.cpus_near(-1)};
       const HostSide host{CopyBlock{target.data(), {}, ring.size()}};
       const ChunkLayout layout{Direction::d2h, 0, ring.size(), ring, 64 * KiB, routine};
-      {
-        ParallelCopy copy{pool, host, layout, {2}, layout.chunks};
-        REQUIRE(comes_true([] { return Trap::sprung.load(); }));
-        copy.finish();
-      }
+      std::optional<ParallelCopy> copy{std::in_place, pool, host, layout, ParallelCopy::Threads{2},
+                                       layout.chunks};
+      REQUIRE(comes_true([] { return Trap::sprung.load(); }));
+      copy->finish();
       CHECK(std::memcmp(target.data(), ring.data(), ring.size()) == 0);
       std::memset(target.data(), 0, ring.size());
-      Trap::released = true;
+
+      // It might be inside a page fault, so the memory is the caller's only once it has gone on.
+      const std::jthread releaser{[] {
+        usleep(20'000);
+        Trap::released = true;
+      }};
+      copy.reset();
+      CHECK(Trap::released);
     }
     CHECK(std::all_of(target.data(), target.data() + ring.size(),
                       [](std::byte one) { return one == std::byte{}; }));

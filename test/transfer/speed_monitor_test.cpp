@@ -88,6 +88,15 @@ TEST_CASE("one long delay is forgiven, and frequent ones are not") {
             .speed > 0.97);
 }
 
+TEST_CASE("a copy that was stopped for a minute is soon forgotten") {
+  MadeUpHost host;
+  host.run(
+      10, [](int nth) { return nth == 5   ? 60'000
+                               : nth == 7 ? 1.1
+                                          : 0.2; }, 1);
+  CHECK(host.run(3000, 0.2, 1).planned > 1500);
+}
+
 TEST_CASE("without a profile, the plain call is measured before the plan is trusted") {
   MadeUpHost host{SpeedMonitor{false}};
   CHECK(host.run(20, 0.2, 0.1).planned <= 4);

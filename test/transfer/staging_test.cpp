@@ -92,7 +92,7 @@ TEST_CASE("a download into untouched pages leaves their neighbours alone" * doct
   for (const auto& backend : backends_under_test()) {
     const DeviceScope scope{*backend};
     const StreamOwner stream = backend->make_stream(false);
-    StagingEngine engine{*backend, MiB, 3, way};
+    StagingEngine engine{*backend, MiB, 3, {way}};
     auto data = noise(9 * MiB + 5, 4);
     const DeviceMemory device = backend->allocate_device(data.size());
     backend->copy_plainly({stream.get()}, Direction::h2d, {data.data(), {device.get()}, data.size()});

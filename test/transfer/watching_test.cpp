@@ -61,12 +61,56 @@ TEST_CASE("without a profile, the first large upload to a GPU is staged, and a s
   }
 }
 
+TEST_CASE("nothing is staged on trial while an admin's limits are yet to come") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 64 * MiB};
+    bench.mover = std::make_unique<DeviceMover>(bench.backend, DeviceMover::Observer{},
+                                                MoverOptions{.awaits_policy = true});
+    CHECK(bench.upload().fallback == Fallback::no_profile);
+    bench.mover->follow(favouring(real->device(), pageable_staged));
+    CHECK(bench.upload().choice.strategy == pageable_staged);
+  }
+}
+
+TEST_CASE("copies of pinned memory in between do not keep a losing trial going") {
+  for (const auto& real : backends_under_test()) {
+    if (!stages_without_a_profile(real->device())) continue;
+    Bench bench{real, pageable_staged, MiB};
+    bench.mover->follow(nullptr);
+    bench.mover->prepare();
+    const auto pinned = bench.mover->allocate_pinned(MiB);
+    int staged = 0;
+    for (int i = 0; i < 12; ++i) {
+      bench.backend->before_copy = [] { std::this_thread::sleep_for(100ms); };
+      staged += bench.upload().choice.strategy == pageable_staged;
+      bench.backend->before_copy = [] {};
+      bench.mover->move(Direction::h2d, CopyBlock{pinned->data(), {bench.device.get()}, MiB},
+                        bench.stream.get());
+    }
+    CHECK(staged < 12);
+  }
+}
+
+TEST_CASE("a ring that was in use when the pin budget shrank is given up afterwards") {
+  for (const auto& backend : backends_under_test()) {
+    const DeviceScope scope{*backend};
+    EnginePool pool{*backend, HugePages::by_advice};
+    pool.limit({});
+    {
+      const std::array held{pool.acquire({}), pool.acquire({})};
+      REQUIRE(held[1].lease.engine());
+      pool.limit({.pin_budget = 64 * MiB});
+    }
+    CHECK(pool.acquire({}).refusal == Fallback::none);
+  }
+}
+
 TEST_CASE("an upload behind the tail of another moves its own bytes, and sees what the stream wrote") {
   for (const auto& backend : backends_under_test()) {
     const DeviceScope scope{*backend};
     const StreamOwner owner = backend->make_stream(false);
     const Stream stream{owner.get()};
-    StagingEngine engine{*backend, 4 * MiB, 3};
+    StagingEngine engine{*backend, 4 * MiB, 3, {.gains_from_runs = true}};
     constexpr Bytes size = 3 * MiB;
     constexpr Bytes count = 24;
     const DeviceMemory device = backend->allocate_device(count * size);

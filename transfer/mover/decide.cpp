@@ -20,6 +20,8 @@ Decision DeviceMover::decide(const Copy& copy) noexcept {
       return {{.best = {pageable_bounce}}};
     return {.declined = has_profile_ ? Fallback::none : Fallback::no_profile};
   }
+  if (auto* const left = untimed_plain_copies(copy); left && *left > 0 && left->fetch_sub(1) > 0)
+    return {.declined = Fallback::plain_is_faster};
   try {
     const auto plans = current_plans();
     const auto* block = std::get_if<CopyBlock>(&copy.payload);
@@ -30,11 +32,12 @@ Decision DeviceMover::decide(const Copy& copy) noexcept {
 }
 
 Decision DeviceMover::decide_block(const Copy& copy, const CopyBlock& block, const PlanCache& plans) {
-  Decision decision = watched(copy, plans.for_block(copy.direction, block));
-  if (decision.declined && !decision.monitor && !copy.deferred) return decision;
+  const CopyPlan plan = plans.for_block(copy.direction, block);
+  if (plan.best.strategy == plan.plain.strategy && !copy.deferred) return watched(copy, plan);
   const auto pinning = lasting_pinning_of(copy);
   if (!pinning) return declining(copy, Fallback::ring_busy);
   if (wholly_pinned(*pinning)) return declining(copy, Fallback::none, *pinning);
+  Decision decision = watched(copy, plan);
   // Registering or mapping could not be undone in the stream's own time.
   if (copy.deferred && !decision.declined && !uses_staging(decision.plan.best.strategy))
     return declining(copy, Fallback::none);
@@ -73,6 +76,15 @@ std::optional<Pinning> DeviceMover::lasting_pinning_of(const Copy& copy) const {
   return pass ? std::optional{pinning_of(backend_, copy.payload)} : std::nullopt;
 }
 
+// Planning takes a noticeable part of a short copy, so those that a monitor has turned down skip it.
+std::atomic<int>* DeviceMover::untimed_plain_copies(const Copy& copy) {
+  auto& by_octave = copy.direction == Direction::h2d ? untimed_uploads_ : untimed_downloads_;
+  const auto octave = static_cast<std::size_t>(std::bit_width(copy.footprint.bytes));
+  const bool applies =
+      std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred && octave < by_octave.size();
+  return applies ? &by_octave[octave] : nullptr;
+}
+
 Decision DeviceMover::watched(const Copy& copy, const CopyPlan& plan) {
   Decision decision{plan};
   if (plan.best.strategy == plan.plain.strategy) {
@@ -94,7 +106,16 @@ Decision DeviceMover::watched(const Copy& copy, const CopyPlan& plan) {
   if (next != SpeedMonitor::Next::plan) {
     decision.declined = next == SpeedMonitor::Next::compare ? Fallback::comparing : Fallback::plain_is_faster;
   }
-  if (next != SpeedMonitor::Next::plain) decision.monitor = key;
+  if (next != SpeedMonitor::Next::plain) {
+    decision.monitor = key;
+  } else if (auto* const left = untimed_plain_copies(copy)) {
+    *left = monitor.take_untimed();
+  }
+  // What an engine is worth setting up or waiting for.
+  if (monitor.knows_plain() && plan.without_ring == plan.plain) {
+    decision.plan.time_without_ring =
+        std::max(plan.time_without_ring, plan.plain_time * monitor.plain_pace());
+  }
   decision.samples_plain = !decision.declined && !monitor.knows_plain();
   return decision;
 }

@@ -17,11 +17,18 @@ void EnginePool::Lease::end() {
 void EnginePool::limit(const Policy& policy) {
   const int threads = staging_threads_for(backend_.device(), policy.max_threads);
   const Bytes ring_bytes = ring_bytes_within(policy.pin_budget);
-  std::vector<Slot> retired;  // Destroyed without the lock, as that calls the driver.
-  const std::lock_guard lock{mutex_};
+  std::unique_lock lock{mutex_};
   limits_ = {threads, ring_bytes, policy.pin_budget.value_or(max_bytes) / 2};
+  retire_outdated(lock);
+}
+
+void EnginePool::retire_outdated(std::unique_lock<std::mutex>& lock) {
   for (Slot& slot : slots_) {
-    if (slot.users == 0 && slot.limits != limits_) retired.push_back(std::exchange(slot, {}));
+    if (slot.users > 0 || !slot.engine || slot.limits == limits_) continue;
+    std::optional retired{std::exchange(slot, {})};
+    lock.unlock();  // Destroying it calls the driver.
+    retired.reset();
+    lock.lock();
   }
 }
 
@@ -64,7 +71,8 @@ EnginePool::Grant EnginePool::set_up(std::unique_lock<std::mutex>& lock, Slot& s
     auto reservation =
         ProcessBudget::instance().reserve_pinned(backend_.device(), limits.ring_bytes, limits.all_rings);
     if (!reservation) throw Exception{Failure::failed, no_room_for_a_ring};
-    slot.engine = std::make_unique<StagingEngine>(backend_, limits.ring_bytes, limits.threads, huge_pages_);
+    slot.engine = std::make_unique<StagingEngine>(backend_, limits.ring_bytes, limits.threads,
+                                                  EngineOptions{huge_pages_, true});
     slot.reservation = std::move(reservation);
   } catch (const Exception& error) {
     note_failure(error.what());
@@ -85,6 +93,7 @@ void EnginePool::prepare() {
 
 EnginePool::Grant EnginePool::acquire(const Claim& claim) {
   std::unique_lock lock{mutex_};
+  retire_outdated(lock);
   if (limits_.ring_bytes == 0) {
     last_failure_ = no_room_for_a_ring;
     return {{}, Fallback::pinning_failed};

@@ -81,6 +81,7 @@ class EnginePool {
 
   Slot* find_ready(const Claim& claim);
   Slot* find_vacant();
+  void retire_outdated(std::unique_lock<std::mutex>& lock);
   Lease lease(Slot& slot, const Claim& claim);
   Grant set_up(std::unique_lock<std::mutex>& lock, Slot& slot, const Claim& claim);
 

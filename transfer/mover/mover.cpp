@@ -35,6 +35,8 @@ void DeviceMover::follow(std::shared_ptr<const ServedProfile> served) {
   plain_downloads_below_ = downloads;
   plans_.swap(plans);
   monitors_.clear();
+  std::ranges::fill(untimed_uploads_, 0);
+  std::ranges::fill(untimed_downloads_, 0);
 }
 
 std::shared_ptr<const PlanCache> DeviceMover::current_plans() const {

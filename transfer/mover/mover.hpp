@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <bit>
 #include <functional>
 #include <map>
 #include <memory>
@@ -91,6 +92,7 @@ class DeviceMover {
   Decision decide_shape(const Copy& copy, const PlanCache& plans);
   Decision without_kernel(CopyPlan plan, Fallback reason);
   std::optional<Pinning> lasting_pinning_of(const Copy& copy) const;
+  std::atomic<int>* untimed_plain_copies(const Copy& copy);
   Decision watched(const Copy& copy, const CopyPlan& plan);
   void observe(const Decision& decision, CopyReport report);
   Seconds expected_plain(const Decision& decision) const;
@@ -127,6 +129,8 @@ class DeviceMover {
   mutable std::mutex mutex_;
   std::shared_ptr<const PlanCache> plans_;
   std::map<MonitorKey, SpeedMonitor> monitors_;
+  std::array<std::atomic<int>, std::bit_width(MiB)> untimed_uploads_{};
+  std::array<std::atomic<int>, std::bit_width(MiB)> untimed_downloads_{};
   // From the plans, to be read without the lock.
   std::atomic<bool> has_profile_{false};
   std::atomic<Bytes> plain_uploads_below_{0};

@@ -17,6 +17,8 @@ struct MoverOptions {
   // both of which can wait for streams that the program's call would not. Nor does it leave advice on that
   // memory.
   bool guest = false;
+  // A daemon hands out the admin's limits with a profile, so nothing is staged until there is one.
+  bool awaits_policy = false;
   bool forced = false;  // Stage whatever can be, gain or no gain.
 
   Policy tighten(Policy policy) const {

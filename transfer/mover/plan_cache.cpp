@@ -94,7 +94,8 @@ CopyPlan PlanCache::Advisors::plan(Bytes size) const {
           .time_without_ring = other.seconds,
           .plain_time = only_plain ? only_plain->choose(size).seconds : Seconds{},
           .warmup = best.warmup,
-          .measured = true};
+          .measured = true,
+          .extrapolated = best.extrapolated};
 }
 
 // One thread stages no faster than the driver does, and a download needs one more. A device that works in the
@@ -148,7 +149,6 @@ Bytes PlanCache::plain_below(Direction direction) const {
   if (options_.forced) return 0;
   if (!served_) return stages_on_trial(direction) ? least_staged_on_trial : max_bytes;
   if (direction == Direction::h2d) return upload_.first_gain();
-  if (!fresh_download_.any) return download_.first_gain();
   return std::min(download_.first_gain(), std::max(fresh_download_.first_gain(), least_size_to_inspect));
 }
 
@@ -157,7 +157,7 @@ std::pair<Bytes, Bytes> PlanCache::bounced_sizes() const {
   PlanRequest request{.direction = Direction::d2h};
   exclude_where(request, [](Strategy strategy) { return strategy != pageable_bounce; });
   // The probe does not count the look at the caller's memory that comes first.
-  constexpr double worthwhile = 0.95;
+  constexpr double worthwhile = 0.92;
   std::pair<Bytes, Bytes> sizes;
   for (request.bytes = 1; request.bytes <= bounce_slot_bytes; request.bytes += request.bytes / 4 + 1) {
     const auto bounced = cost_candidates(*served_, request);
@@ -174,8 +174,15 @@ std::pair<Bytes, Bytes> PlanCache::bounced_sizes() const {
 CopyPlan PlanCache::for_block(Direction direction, const CopyBlock& block) const {
   const bool up = direction == Direction::h2d;
   const bool fresh = !up && block.size >= least_size_to_inspect && looks_untouched({block.host, block.size});
-  const Advisors& advisors = up ? upload_ : fresh && fresh_download_.any ? fresh_download_ : download_;
-  CopyPlan plan = served_ && !options_.forced ? advisors.plan(block.size) : trial_plan(direction, block.size);
+  const Advisors& advisors = up ? upload_ : fresh ? fresh_download_ : download_;
+  const bool on_trial = !served_ || options_.forced || advisors.lacks_curves;
+  CopyPlan plan = on_trial ? trial_plan(direction, block.size) : advisors.plan(block.size);
+  // A short probe ends before long uploads show what all threads and demoting stores gain.
+  if (plan.extrapolated && up && plan.best.strategy == pageable_staged &&
+      2 * plan.best.threads > std::min(threads_, most_staging_threads)) {
+    if (const CopyPlan trial = trial_plan(direction, block.size); trial.best.strategy == pageable_staged)
+      plan.best = trial.best;
+  }
   plan.fresh = fresh;
   return plan;
 }
@@ -184,7 +191,7 @@ CopyPlan PlanCache::for_shape(Direction direction, const Payload& payload, Bytes
                               Pinning pinning) const {
   // A profile knows only a kernel's way to fill rows with gaps, which a guest may not take.
   if (options_.guest && std::holds_alternative<CopyRows>(payload) && pinning == Pinning::none &&
-      (!served_ || options_.forced || has_device_gaps(payload))) {
+      (!served_ || served_->profile.core_only || options_.forced || has_device_gaps(payload))) {
     return trial_plan_for_rows(direction, payload, size);
   }
   if (!served_) return plain_plan(payload, pinning);

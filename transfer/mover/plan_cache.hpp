@@ -23,7 +23,8 @@ struct CopyPlan {
   Seconds plain_time{};                                      // Zero if it is unknown.
   Seconds warmup{};
   bool measured = false;  // The times come from a profile.
-  bool fresh = false;     // The memory's pages are untouched.
+  bool extrapolated = false;
+  bool fresh = false;  // The memory's pages are untouched.
 
   Seconds saving() const { return std::max(time_without_ring - time, Seconds{}); }
 };
@@ -68,7 +69,9 @@ class PlanCache {
 
   bool stages_on_trial(Direction direction) const;
   CopyPlan trial_plan(Direction direction, Bytes size) const;
-  bool may_stage() const { return !served_ || !served_->policy.forbids(pageable_staged); }
+  bool may_stage() const {
+    return served_ ? !served_->policy.forbids(pageable_staged) : !options_.awaits_policy;
+  }
   CopyPlan trial_plan_for_rows(Direction direction, const Payload& payload, Bytes size) const;
   PlanRequest request_for(Direction direction, Memory memory) const;
   Advisors prepare(Direction direction, Memory memory) const;

@@ -8,6 +8,8 @@ namespace {
 
 // Old gains excuse no more than this many copies' worth of loss.
 constexpr double full_balance = 4;
+// A copy that takes longer was stopped, as by a debugger.
+constexpr double longest_share = 50;
 
 // A plan takes cores, and moves the caller's data out of its cache, and neither shows in the copy's time. So
 // it has lost unless it wins by this factor.
@@ -16,6 +18,8 @@ constexpr double least_gain = 1.12;
 // Warm data makes the vendor's call about twice as fast, so a plan that takes more than this share of its
 // time may be losing unseen.
 constexpr double close_to_plain = 0.4;
+
+constexpr int timed_one_in = 16;
 
 // Trying the other way may cost one part in this many: when there is cause to, and when there is none.
 constexpr double parts_with_cause = 25;
@@ -35,12 +39,20 @@ SpeedMonitor::Next SpeedMonitor::next(Seconds now) {
     if (--plain_left_ == 0) resume();
     // Timing takes a wait and a look at the memory, which most copies are spared.
     const int made = plain_made_++;
-    return made < 3 || made % 16 == 0 ? Next::timed_plain : Next::plain;
+    return made < 3 || made % timed_one_in == 0 ? Next::timed_plain : Next::plain;
   }
   if (!comparison_due()) return Next::plan;
   plan_when_compared_ = plan_.least();
   since_compared_ = 0;
   return Next::compare;
+}
+
+int SpeedMonitor::take_untimed() {
+  const int until_timed = (timed_one_in - plain_made_ % timed_one_in) % timed_one_in;
+  const int count = std::clamp(plain_left_ - 1, 0, until_timed);
+  plain_left_ -= count;
+  plain_made_ += count;
+  return count;
 }
 
 bool SpeedMonitor::comparison_due() const {
@@ -62,7 +74,7 @@ void SpeedMonitor::record_plan(double pace, Seconds took, Seconds now) {
   ++since_compared_;
   if (!knows_plain() || plain_left_ > 0) return;
   const double share = pace * least_gain / plain_.least();
-  balance_ = std::min(balance_ + 1 - share, full_balance);
+  balance_ = std::min(balance_ + 1 - std::min(share, longest_share), full_balance);
   if (balance_ == full_balance) losses_ = back_offs_ = 0;
   losses_in_a_row_ = share > 1 ? losses_in_a_row_ + 1 : 0;
   losses_ += share > 1;

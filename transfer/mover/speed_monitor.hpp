@@ -23,6 +23,8 @@ class SpeedMonitor {
   explicit SpeedMonitor(bool promise_is_measured);
 
   Next next(Seconds now);
+  // After Next::plain: how many more such answers are to come, which are hereby taken as given.
+  int take_untimed();
   void record_plan(double pace, Seconds took, Seconds now);
   void record_plain(double pace);
 

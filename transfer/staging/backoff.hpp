@@ -33,6 +33,7 @@ class Backoff {
       std::this_thread::sleep_for(50us);
     }
   }
+  bool spin_is_over() const { return since_ && SteadyClock::now() - *since_ > spin_; }
   void reset() { since_.reset(); }
 
  private:

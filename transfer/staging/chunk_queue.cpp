@@ -87,12 +87,13 @@ bool ChunkQueue::holding(ThreadPool::Helper& helper, Work work) {
   return worked;
 }
 
-void ChunkQueue::copy_as_helper(Bytes chunk) {
+void ChunkQueue::copy_as_helper(ThreadPool::Helper& helper, Bytes chunk) {
   Slot& slot = slot_of(chunk);
   std::uint64_t held = state_of(chunk, with_helper);
   // The caller may have taken the chunk over even before this.
   std::uint64_t before = slot.state.load();
-  if (before > held || !slot.state.compare_exchange_strong(before, held)) return;
+  helper.hold();
+  if (before > held || !slot.state.compare_exchange_strong(before, held)) return helper.release();
 
   std::byte* const host = revocable_ + layout_.offset + chunk * layout_.chunk_bytes;
   const auto ring = layout_.slots_of(chunk, chunk + 1);
@@ -101,6 +102,7 @@ void ChunkQueue::copy_as_helper(Bytes chunk) {
                  {slot.state, held, slot.progress});
   drain_streaming_stores();
   if (!slot.state.compare_exchange_strong(held, state_of(chunk, done))) --unstopped_;
+  helper.release();
 }
 
 bool ChunkQueue::step_as_helper(ThreadPool::Helper& helper) {
@@ -110,7 +112,7 @@ bool ChunkQueue::step_as_helper(ThreadPool::Helper& helper) {
   }
   if (revocable_) {
     const auto chunk = take_chunk();
-    if (chunk) copy_as_helper(*chunk);
+    if (chunk) copy_as_helper(helper, *chunk);
     return chunk.has_value();
   }
   return has_work() && holding(helper, [&] {
@@ -121,7 +123,7 @@ bool ChunkQueue::step_as_helper(ThreadPool::Helper& helper) {
 }
 
 // A prefetch reads nothing that could be stale, and faults on nothing that has been freed.
-void ChunkQueue::read_ahead(const ThreadPool::Helper& helper) {
+void ChunkQueue::read_ahead(ThreadPool::Helper& helper) {
   const auto shut = [&] { return allowed_.load(std::memory_order_acquire) == 0; };
   const auto chunk = shut() ? take_chunk_below(layout_.slots) : std::nullopt;
   if (!chunk) return;
@@ -133,7 +135,7 @@ void ChunkQueue::read_ahead(const ThreadPool::Helper& helper) {
   for (Backoff backoff{spin_}; shut(); backoff.pause()) {
     if (closed_.load(std::memory_order_relaxed) || !helper.still_wanted()) return;
   }
-  copy_as_helper(*chunk);
+  copy_as_helper(helper, *chunk);
 }
 
 void ChunkQueue::help(ThreadPool::Helper& helper) noexcept {

@@ -66,7 +66,10 @@ class ChunkQueue final : public ThreadPool::Job {
 
   // Ends it early. Helpers may still be at work until at_rest.
   void close();
-  bool at_rest() const { return holders_ == 0; }
+  bool has_holders() const { return holders_ > 0; }
+  // A revoked helper copies no more. But it may be inside a page fault, which the kernel will retry, and that
+  // is fatal once the memory has been unmapped.
+  bool at_rest() const { return unstopped_ == 0 && !(closed_ && has_holders()); }
 
  private:
   // A slot's state only ever grows: it is four times its chunk's number, plus one of these.
@@ -84,10 +87,10 @@ class ChunkQueue final : public ThreadPool::Job {
   Slot& slot_of(Bytes chunk) { return slots_[chunk % layout_.slots]; }
   std::optional<Bytes> take_chunk_below(Bytes end);
   std::optional<Bytes> take_chunk() { return take_chunk_below(allowed_.load(std::memory_order_acquire)); }
-  void read_ahead(const ThreadPool::Helper& helper);
+  void read_ahead(ThreadPool::Helper& helper);
   bool touch_one();
   void exchange(Bytes chunk);
-  void copy_as_helper(Bytes chunk);
+  void copy_as_helper(ThreadPool::Helper& helper, Bytes chunk);
   void stop(int revoked);
   bool step_as_helper(ThreadPool::Helper& helper);
   template <class Work>

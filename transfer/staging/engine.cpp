@@ -130,9 +130,9 @@ class StagingEngine::Run {
   std::array<Bytes, max_in_flight> ends_{};
 };
 
-StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads, HugePages huge_pages)
+StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads, EngineOptions options)
     : backend_{backend},
-      huge_pages_{huge_pages},
+      options_{options},
       threads_{threads, Topology{}.cpus_near(backend.device().numa_node)},
       ring_{allocate_for_staging(backend, ring_bytes, threads)},
       kernels_reach_ring_{backend.pinned_range_of(ring_->data()).kernels_reach_it} {
@@ -147,7 +147,8 @@ Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_
 Choice StagingEngine::for_a_run(Choice choice, Bytes size) const {
   constexpr Bytes least = 4 * MiB;
   const bool takes_most_threads = 2 * choice.threads > threads_.threads();
-  if (size < least || !takes_most_threads || !cpu_has(Routine::demoting) || !threads_.run_goes_on())
+  if (!options_.gains_from_runs || size < least || !takes_most_threads || !cpu_has(Routine::demoting) ||
+      !threads_.run_goes_on())
     return choice;
   choice.threads = threads_.threads();
   choice.routine = Routine::demoting;

@@ -44,12 +44,17 @@ struct DeviceSide {
   Bytes pitch = 0;
 };
 
+struct EngineOptions {
+  HugePages huge_pages = HugePages::by_advice;
+  bool gains_from_runs = false;  // The probes time each copy by itself.
+};
+
 // Moves ordinary memory at the rate of pinned memory: threads copy chunks to or from a pinned ring while the
 // device copies the chunks before or after them. Only the calling thread talks to the driver, and it uses the
 // caller's stream, so there is no second stream to order. It serves one transfer at a time.
 class StagingEngine {
  public:
-  StagingEngine(Backend& backend, Bytes ring_bytes, int threads, HugePages huge_pages = HugePages::by_advice);
+  StagingEngine(Backend& backend, Bytes ring_bytes, int threads, EngineOptions options = {});
 
   // The stream must be idle, or the threads would read the host too early, and spin meanwhile. An upload's
   // last copies are still in the stream on return: finish it before the engine is used again.
@@ -73,11 +78,11 @@ class StagingEngine {
   // At its host address. The same then holds for the scratch's host table.
   bool kernels_reach_ring() const { return kernels_reach_ring_; }
 
-  HugePages huge_pages() const { return huge_pages_; }
+  HugePages huge_pages() const { return options_.huge_pages; }
   Backend& backend() const { return backend_; }
   ThreadPool& threads() { return threads_; }
   ParallelCopy::Threads threads_for(const Choice& choice) const {
-    return {choice.threads, backend_.device().kind == DeviceKind::cpu};
+    return {choice.threads, backend_.device().kind == DeviceKind::cpu, options_.gains_from_runs};
   }
   std::span<std::byte> ring() const { return {ring_->data(), ring_->size()}; }
   Bytes chunk_bytes_for(const Choice& choice) const;
@@ -103,7 +108,7 @@ class StagingEngine {
   void feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout, ParallelCopy& cpu);
 
   Backend& backend_;
-  HugePages huge_pages_;
+  EngineOptions options_;
   ThreadPool threads_;
   std::unique_ptr<HostBuffer> ring_;
   bool kernels_reach_ring_;

@@ -37,9 +37,9 @@ ParallelCopy::ParallelCopy(ThreadPool& pool, const ChunkSource& source, const Ch
 }
 
 ParallelCopy::~ParallelCopy() {
-  if (copied_ < chunks_) {
-    queue_->close();
-    for (Backoff backoff{longest_chunk_}; !queue_->at_rest();) backoff.pause();
+  if (copied_ < chunks_) queue_->close();
+  for (Backoff backoff{check_period / 4}; !queue_->at_rest(); backoff.pause()) {
+    if (backoff.spin_is_over()) pool_.pull_holders();
   }
   pool_.end();
 }
@@ -65,7 +65,7 @@ void ParallelCopy::check_on_helpers(SteadyClock::time_point now) {
   next_check_ = now + check_period;
   if (queue_->take_over_stalled() || !none_taken) {
     last_progress_ = now;
-  } else if (now - last_progress_ > longest_chunk_ && !queue_->at_rest()) {
+  } else if (now - last_progress_ > longest_chunk_ && queue_->has_holders()) {
     // What cannot be taken over is finished on the caller's core.
     pool_.pull_holders();
     std::this_thread::yield();

@@ -26,7 +26,8 @@ struct CopyClaim {
 void copy_revocably(Routine routine, std::byte* to, const std::byte* from, Bytes size,
                     const CopyClaim& claim);
 
-// Once this has returned true, no copy touches memory under a claim that was revoked before the call.
+// Once this has returned true, no byte is copied under a claim that was revoked before the call. A page fault
+// that is under way still goes on.
 bool stop_revoked_copies();
 
 }  // namespace copyplan

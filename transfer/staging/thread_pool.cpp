@@ -19,9 +19,11 @@
 namespace copyplan {
 namespace {
 
-// A job that starts this soon after the last is part of a run, in which helpers stay awake for as long. That
-// is a few times what waking them takes.
-constexpr std::chrono::microseconds run_gap{300};
+// A job that starts soon after the last is part of a run, in which helpers stay awake for as long. "Soon" is
+// at least a few times what waking them takes, and grows with the jobs, whose length bounds what is spent in
+// vain.
+constexpr SteadyClock::duration shortest_run_gap = std::chrono::microseconds{300};
+constexpr SteadyClock::duration longest_run_gap = std::chrono::milliseconds{1};
 
 // std::atomic::notify cannot choose whom it wakes.
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value, std::uint32_t mask) {
@@ -41,7 +43,7 @@ void ask_for_short_slices() {
   if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
       attributes.policy != SCHED_OTHER)
     return;
-  attributes.slice_nanoseconds = 1'000'000;
+  attributes.slice_nanoseconds = 2'000'000;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
@@ -82,13 +84,15 @@ ThreadPool::~ThreadPool() {
   }
 }
 
-bool ThreadPool::run_goes_on() const { return SteadyClock::now() - last_end_ < run_gap; }
+bool ThreadPool::run_goes_on() const { return SteadyClock::now() - last_end_ < run_gap_; }
 
 void ThreadPool::start(std::shared_ptr<Job> job, int helpers, bool stay_awake) {
   wanted_ = std::min(helpers, static_cast<int>(helpers_.size()) - 1);
   if (wanted_ <= 0) return;
   job_ = std::move(job);
-  in_a_run_.store(stay_awake && run_goes_on(), std::memory_order_relaxed);
+  last_start_ = SteadyClock::now();
+  awake_for_.store(stay_awake && run_goes_on() ? run_gap_ : SteadyClock::duration{},
+                   std::memory_order_relaxed);
   ProcessBudget::instance().begin_copy();
   rebalance();
 }
@@ -165,6 +169,8 @@ void ThreadPool::end() {
   while (members_ != 0) send_away(std::countr_zero(members_));
   ProcessBudget::instance().end_copy();
   last_end_ = SteadyClock::now();
+  run_gap_ = std::clamp(std::max(3 * (last_end_ - last_start_), run_gap_ * 7 / 8), shortest_run_gap,
+                        longest_run_gap);
 }
 
 void ThreadPool::serve(Helper& helper, Mask own) {
@@ -179,7 +185,7 @@ void ThreadPool::serve(Helper& helper, Mask own) {
       wake_some(4);
       (*job)->help(helper);
       helper.release();
-      if (in_a_run_.load(std::memory_order_relaxed)) awake_until = SteadyClock::now() + run_gap;
+      awake_until = SteadyClock::now() + awake_for_.load(std::memory_order_relaxed);
     } else if (SteadyClock::now() < awake_until) {
       relax_cpu();
     } else {

@@ -33,7 +33,7 @@ class ThreadPool {
    public:
     // False once it has been given another job, or has been sent away.
     bool still_wanted() const { return mail_.load(std::memory_order_relaxed) == nullptr; }
-    // Around work that the caller cannot do in its place.
+    // Around work that the caller may have to wait for.
     void hold() { holds_.store(true, std::memory_order_relaxed); }
     void release();
 
@@ -62,7 +62,7 @@ class ThreadPool {
   bool run_goes_on() const;
   int threads() const { return static_cast<int>(helpers_.size()); }
   // Whether the last job came right after the one before, so that its helpers stay awake for the next.
-  bool in_a_run() const { return in_a_run_.load(std::memory_order_relaxed); }
+  bool in_a_run() const { return awake_for_.load(std::memory_order_relaxed).count() > 0; }
   // Now and then during a job: follows its share of the process's threads, and wakes whom others have not.
   void rebalance();
   // Moves the helpers that hold work to the caller's CPU, which the caller should then yield.
@@ -86,12 +86,14 @@ class ThreadPool {
   std::shared_ptr<Job> job_;
   int wanted_ = 0;
   Mask members_ = 0;
+  SteadyClock::time_point last_start_;
   SteadyClock::time_point last_end_;
+  SteadyClock::duration run_gap_{};
 
   alignas(64) std::atomic<std::uint32_t> calls_{0};  // The futex that idle helpers sleep on.
   std::atomic<Mask> asleep_{0};
   std::atomic<Mask> to_wake_{0};
-  alignas(64) std::atomic<bool> in_a_run_{false};
+  alignas(64) std::atomic<SteadyClock::duration> awake_for_{};
   std::atomic<bool> stopping_{false};
 };
 
