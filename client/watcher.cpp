@@ -2,28 +2,9 @@
 
 #include <pthread.h>
 
-#include <csignal>
+#include "transfer/host/signals.hpp"
 
 namespace copyplan::client {
-namespace {
-
-// A new thread inherits the mask, which leaves no moment in which it could take a signal.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
-
-}  // namespace
 
 Watcher::Watcher(Seconds period, std::function<void()> look) {
   const SignalsBlocked blocked;
