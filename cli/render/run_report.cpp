@@ -15,7 +15,6 @@
 namespace copyplan::cli {
 namespace {
 
-using intercept::Counters;
 using intercept::Reason;
 using intercept::Rerouted;
 
@@ -73,7 +72,7 @@ std::string saving_text(Seconds saved) {
 }
 
 // The reasons that occurred, the most bytes first.
-std::vector<Reason> reasons_in(const Counters& counters) {
+std::vector<Reason> reasons_in(const intercept::Counters& counters) {
   std::vector<std::pair<Bytes, Reason>> found;  // Processes that outlive the program may still be counting.
   for (std::size_t i = 0; i < counters.left_alone.size(); ++i) {
     const intercept::Tally& tally = counters.left_alone[i];
@@ -86,12 +85,12 @@ std::vector<Reason> reasons_in(const Counters& counters) {
   return reasons;
 }
 
-std::string report_headline(const Counters& counters) {
+std::string report_headline(const intercept::Counters& counters) {
   if (counters.processes == 0) return "no process was entered, so nothing was rerouted";
   const std::uint64_t calls = counters.uploads.all.calls + counters.downloads.all.calls;
   if (calls == 0)
     return reasons_in(counters).empty() ? "no copy to or from a GPU was seen" : "nothing was rerouted";
-  const std::string rerouted =
+  std::string rerouted =
       fmt::format("rerouted {} in {}", format_size(counters.uploads.all.bytes + counters.downloads.all.bytes),
                   copies_text(calls));
   const auto up = saved_by(counters.uploads);
@@ -131,7 +130,7 @@ Json rerouted_json(const Rerouted& rerouted) {
 
 }  // namespace
 
-std::string run_report_text(const Counters& counters, Seconds wall) {
+std::string run_report_text(const intercept::Counters& counters, Seconds wall) {
   std::string text = fmt::format("copyplan run: {}.\n", report_headline(counters));
   text += rerouted_line("Up", counters.uploads) + rerouted_line("Down", counters.downloads);
   std::string_view label = "Left alone";
@@ -144,7 +143,7 @@ std::string run_report_text(const Counters& counters, Seconds wall) {
   return text + '\n';
 }
 
-std::string run_report_json(const Counters& counters, Seconds wall) {
+std::string run_report_json(const intercept::Counters& counters, Seconds wall) {
   Json left_alone = Json::object();
   for (const Reason reason : reasons_in(counters))
     left_alone[intercept::reason_names[static_cast<std::size_t>(reason)]] = tally_json(counters.left(reason));

@@ -100,9 +100,11 @@ class LongKernel {
   LongKernel(const LongKernel&) = delete;
   LongKernel& operator=(const LongKernel&) = delete;
   ~LongKernel() {
-    const CurrentContext scope{context_};
+    // Not a CurrentContext, which may throw.
+    if (try_driver("cuCtxPushCurrent_v2", context_) != 0) return;
     try_driver("cuStreamSynchronize", stream_);
     try_driver("cuModuleUnload", module_);
+    try_driver("cuCtxPopCurrent_v2", &context_);
   }
 
   bool runs() const {

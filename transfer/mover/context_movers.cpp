@@ -11,7 +11,7 @@ ContextMovers::ContextMovers(std::shared_ptr<Backend> home, DeviceMover::Observe
       options_{options},
       entries_{make_entry(home_)} {}
 
-ContextMovers::Entry ContextMovers::make_entry(std::shared_ptr<Backend> backend) const {
+ContextMovers::Entry ContextMovers::make_entry(const std::shared_ptr<Backend>& backend) const {
   return {backend->context_id(), backend, std::make_shared<DeviceMover>(backend, observer_, options_)};
 }
 

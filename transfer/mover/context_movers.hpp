@@ -37,7 +37,7 @@ class ContextMovers {
     std::shared_ptr<DeviceMover> mover;
   };
 
-  Entry make_entry(std::shared_ptr<Backend> backend) const;
+  Entry make_entry(const std::shared_ptr<Backend>& backend) const;
   std::shared_ptr<DeviceMover> find(ContextId context);
   std::shared_ptr<DeviceMover> add(const Entry& entry);
 

@@ -230,21 +230,22 @@ CopyPlan PlanCache::plan_shape(Direction direction, const Payload& payload, Byte
     exclude_where(request, [](Strategy strategy) { return traits(strategy).needs_kernel; });
   }
 
-  const auto candidates = cost_candidates(*served_, request);
+  auto candidates = cost_candidates(*served_, request);
   CopyPlan plan = plain_plan(payload, pinning);
   if (candidates.empty()) return plan;
   plan.measured = true;
   plan.best = candidates.front().choice;
   plan.time = candidates.front().timing.seconds;
   // The dearest first, so that the cheapest of each kind stays.
-  for (auto candidate = candidates.rbegin(); candidate != candidates.rend(); ++candidate) {
-    if (candidate->choice.strategy == plan.plain.strategy) plan.plain_time = candidate->timing.seconds;
-    if (candidate->warmup > Seconds{}) plan.warmup = candidate->warmup;
-    if (!uses_kernel(candidate->choice.strategy, payload))
-      plan.without_kernel = {candidate->choice, candidate->timing.seconds};
-    if (needs_engine(candidate->choice.strategy, payload)) continue;
-    plan.without_ring = candidate->choice;
-    plan.time_without_ring = candidate->timing.seconds;
+  std::ranges::reverse(candidates);
+  for (const auto& candidate : candidates) {
+    if (candidate.choice.strategy == plan.plain.strategy) plan.plain_time = candidate.timing.seconds;
+    if (candidate.warmup > Seconds{}) plan.warmup = candidate.warmup;
+    if (!uses_kernel(candidate.choice.strategy, payload))
+      plan.without_kernel = {candidate.choice, candidate.timing.seconds};
+    if (needs_engine(candidate.choice.strategy, payload)) continue;
+    plan.without_ring = candidate.choice;
+    plan.time_without_ring = candidate.timing.seconds;
   }
   return plan;
 }

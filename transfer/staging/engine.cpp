@@ -131,9 +131,9 @@ class StagingEngine::Run {
 };
 
 StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads, EngineOptions options)
-    : backend_{backend},
+    : threads_{threads, Topology{}.cpus_near(backend.device().numa_node)},
+      backend_{backend},
       options_{options},
-      threads_{threads, Topology{}.cpus_near(backend.device().numa_node)},
       ring_{allocate_for_staging(backend, ring_bytes, threads)},
       kernels_reach_ring_{backend.pinned_range_of(ring_->data()).kernels_reach_it} {
   for (auto& fence : fences_) fence = backend.make_fence();

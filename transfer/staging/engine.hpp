@@ -107,9 +107,9 @@ class StagingEngine {
   ChunkLayout upload_layout(Bytes size, const Choice& choice, bool read_ahead) const;
   void feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout, ParallelCopy& cpu);
 
+  ThreadPool threads_;
   Backend& backend_;
   EngineOptions options_;
-  ThreadPool threads_;
   std::unique_ptr<HostBuffer> ring_;
   bool kernels_reach_ring_;
   std::array<std::unique_ptr<Fence>, max_in_flight> fences_;

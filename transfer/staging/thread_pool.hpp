@@ -17,6 +17,7 @@ namespace copyplan {
 // The CPUs are dealt out among them, so that no two share one, and the helper that has the caller's CPU is
 // left asleep. Left to itself, a virtual machine's scheduler takes idle CPUs for busy ones, and stacks the
 // helpers on the thread that woke them.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps apart what different threads write.
 class ThreadPool {
  public:
   class Helper;
@@ -29,6 +30,7 @@ class ThreadPool {
     virtual void help(Helper& helper) noexcept = 0;
   };
 
+  // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the caller's member has its own cache line.
   class alignas(64) Helper {
    public:
     // False once it has been given another job, or has been sent away.
