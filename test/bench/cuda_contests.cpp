@@ -39,7 +39,7 @@ class CudaContests {
                 {ordinary_.of(size), ours(size, direction)}, {size, size}, 15, target);
       }
     }
-  }
+  }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses that a temporary Side frees its work.
 
   void against_cuda_memcpy() {
     block("1 GiB up", GiB, Direction::h2d, ordinary_.of(GiB), 3, 5);
@@ -63,7 +63,7 @@ class CudaContests {
     block("256 MiB up from a cached file", size, Direction::h2d,
           new_mappings(size, PROT_READ, MAP_SHARED, file), 7, 4);
     close(file);
-  }
+  }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses that a temporary Side frees its work.
 
   // As the tensors of a model go up.
   void separate_buffers(Bytes size, double target) {
@@ -225,7 +225,7 @@ class CudaContests {
              const std::function<std::byte*()>& hosts, int samples, double target) {
     contest(work, "cudaMemcpy", {hosts, plain(size, direction)}, {hosts, ours(size, direction)}, {size, size},
             samples, target);
-  }
+  }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses that a temporary Side frees its work.
 
   Rotation& ordinary_;
   std::byte* device_ = allocated_by(cudaMalloc, GiB);

@@ -5,6 +5,7 @@ endif()
 
 add_compile_options(-O0)
 add_library(neighbour MODULE neighbour.c)
+target_compile_definitions(neighbour PRIVATE _GNU_SOURCE)
 target_link_libraries(neighbour PRIVATE ${CMAKE_DL_LIBS})
 
 function(copyplan_intercept_test name file)

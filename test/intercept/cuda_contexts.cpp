@@ -40,8 +40,10 @@ void short_lived_contexts() {
 }
 
 void many_threads(CUcontext context) {
+  constexpr int count = 4;
   std::vector<std::jthread> threads;
-  for (int index = 0; index < 4; ++index) {
+  threads.reserve(count);
+  for (int index = 0; index < count; ++index) {
     threads.emplace_back([context, sent = pattern(large)] {
       must(DRIVER(cuCtxSetCurrent)(context));
       const CUdeviceptr device = allocate(large);

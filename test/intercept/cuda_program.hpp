@@ -22,7 +22,7 @@ int call(void* function, Arguments... arguments) {
 
 // The second macro lets cuda.h add the version.
 #define SYMBOL_TEXT(name) #name
-#define DRIVER(name) reinterpret_cast<decltype(&name)>(dlsym(libcuda(), SYMBOL_TEXT(name)))
+#define DRIVER(name) reinterpret_cast<decltype(&(name))>(dlsym(libcuda(), SYMBOL_TEXT(name)))
 
 inline void must(int result) {
   if (result == CUDA_SUCCESS) return;

@@ -1,5 +1,4 @@
 // Another preloaded library, of the kind that profilers and GPU sharers are.
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stddef.h>
 #include <sys/types.h>
