@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <optional>
 #include <thread>
 
 namespace copyplan {
@@ -24,21 +23,23 @@ class Backoff {
 
   void pause(SteadyClock::time_point now = SteadyClock::now()) {
     using namespace std::chrono_literals;
-    if (!since_) since_ = now;
-    if (now - *since_ <= spin_) {
+    if (since_ == not_waiting) since_ = now;
+    if (now - since_ <= spin_) {
       relax_cpu();
-    } else if (now - *since_ < spin_ + 2ms) {
+    } else if (now - since_ < spin_ + 2ms) {
       std::this_thread::yield();
     } else {
       std::this_thread::sleep_for(50us);
     }
   }
-  bool spin_is_over() const { return since_ && SteadyClock::now() - *since_ > spin_; }
-  void reset() { since_.reset(); }
+  bool spin_is_over() const { return since_ != not_waiting && SteadyClock::now() - since_ > spin_; }
+  void reset() { since_ = not_waiting; }
 
  private:
+  static constexpr SteadyClock::time_point not_waiting{};
+
   SteadyClock::duration spin_;
-  std::optional<SteadyClock::time_point> since_;
+  SteadyClock::time_point since_ = not_waiting;
 };
 
 }  // namespace copyplan
