@@ -15,8 +15,8 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-foreach(folder base planner explain formats transfer probes store ipc config health report client intercept service daemon cli
-               deploy)
+foreach(folder base planner explain formats transfer probes store ipc config health trace report client intercept service
+               daemon cli deploy)
   add_subdirectory(${folder})
 endforeach()
 

@@ -10,7 +10,8 @@
 #include "planner/model/api.hpp"
 
 // What a job did with its devices, from a recording or from another profiler's file. Like calls are merged
-// into groups, so the size of a trace follows the program's text and not its running time.
+// into groups, so the size of a trace follows the program's text and not its running time. A member is kept
+// in a recording only if recording_file.cpp lists it.
 namespace copyplan::trace {
 
 enum class Origin { recording, pytorch, nsight };

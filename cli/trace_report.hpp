@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "cli/verb.hpp"
+#include "trace/trace.hpp"
+
+// What `trace` and `analyze` do with a trace once they have it.
+namespace copyplan::cli {
+
+enum class ReportTo { standard_output, standard_error };
+
+// Those that both verbs offer. `trace` adds "--output".
+std::vector<Option> trace_report_options();
+
+// Throws bad_input if --output or --html cannot be written. Call it before the work that would be lost.
+void check_trace_outputs(const Arguments& arguments);
+
+// Keeps the recording (--output), finds the profiles, prints the report as text or JSON, and writes the page
+// (--html). It does all that it can, and then throws if a file could not be written.
+void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportTo stream);
+
+}  // namespace copyplan::cli

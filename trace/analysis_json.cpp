@@ -1,0 +1,45 @@
+#include "trace/analysis_json.hpp"
+
+#include "formats/writer.hpp"
+
+namespace copyplan::trace {
+
+void members(JsonWriter& out, const Totals& totals) {
+  out.member("calls", totals.calls);
+  out.member("bytes", totals.bytes);
+  out.member("seconds", totals.time);
+}
+
+void members(JsonWriter& out, const Finding& finding) {
+  out.member("cause", finding.cause);
+  out.member("where", finding.where);
+  out.member("direction", finding.direction);
+  out.member("calls", finding.calls);
+  out.member("bytes", finding.bytes);
+  out.member("seconds", finding.time);
+  out.member("saving_seconds", finding.saving);
+  out.member("fixed_by_run", finding.fixed_by_run);
+  out.member("what", finding.what);
+  out.member("fix", finding.fix);
+}
+
+std::string analysis_json(const Trace& trace, const Analysis& analysis) {
+  constexpr MemberRule own_line{.own_line = true};
+  const auto write = [&](JsonWriter& out) {
+    out.object([&] {
+      out.member("schema", 1);
+      out.member("title", trace.title);
+      out.member("wall_seconds", trace.wall);
+      out.member("recoverable_seconds", analysis.recoverable);
+      out.key("totals").object([&] {
+        out.member("h2d", analysis.uploads, own_line);
+        out.member("d2h", analysis.downloads, own_line);
+      });
+      out.member("findings", analysis.findings, own_line);
+      out.member("notes", analysis.notes, own_line);
+    });
+  };
+  return written(write, 6, Lines::many) + '\n';
+}
+
+}  // namespace copyplan::trace

@@ -1,0 +1,168 @@
+#include "trace/recording_file.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "formats/record.hpp"
+
+namespace copyplan::trace {
+namespace {
+
+constexpr std::string_view recording_format = "copyplan-recording";
+constexpr int recording_version = 1;
+constexpr int recording_digits = 9;  // A microsecond in a quarter of an hour.
+constexpr MemberRule recorded_list{.most = 1 << 20, .own_line = true};
+constexpr MemberRule recorded_count{.any_64_bits = true};
+
+// The writer and the reader know only 64-bit counts.
+template <class Narrow>
+void narrow_member(JsonWriter& out, std::string_view key, Narrow value) {
+  out.member(key, static_cast<std::uint64_t>(value));
+}
+
+template <class Narrow>
+void narrow_member(MemberReader& in, std::string_view key, Narrow& value) {
+  int number = 0;
+  in.member(key, number, {.most = INT32_MAX});
+  value = static_cast<Narrow>(number);
+}
+
+void share_member(JsonWriter& out, std::string_view key, const Share& share) {
+  if (share.calls > 0) out.member(key, share);
+}
+
+void share_member(MemberReader& in, std::string_view key, Share& share) {
+  in.member(key, share, {.optional = true});
+}
+
+void check_index(const Field& entry, std::string_view key, std::size_t index, std::size_t count) {
+  if (index >= count) entry[key].refuse(fmt::format("there is no {} {}", key, index));
+}
+
+void check_references(const Field& root, const Trace& trace) {
+  for (std::size_t i = 0; i < trace.groups.size(); ++i) {
+    const Field entry = root["groups"].item(i);
+    const Group& group = trace.groups[i];
+    check_index(entry, "site", group.site, trace.sites.size());
+    check_index(entry, "device", group.device, trace.devices.size());
+  }
+  for (std::size_t i = 0; i < trace.timeline.size(); ++i) {
+    const Field entry = root["timeline"].item(i);
+    check_index(entry, "process", trace.timeline[i].process, trace.processes.size());
+    check_index(entry, "group", trace.timeline[i].group, trace.groups.size());
+  }
+}
+
+}  // namespace
+
+template <class Io>
+void members(Io& io, Subject<Io, Process> process) {
+  io.member("name", process.name);
+  narrow_member(io, "id", process.id);
+}
+
+template <class Io>
+void members(Io& io, Subject<Io, TracedDevice> device) {
+  io.member_unless("api", device.api, std::nullopt);
+  io.member("name", device.name);
+  io.member("uuid", device.uuid);
+}
+
+template <class Io>
+void members(Io& io, Subject<Io, Site> site) {
+  io.member("file", site.file);
+  narrow_member(io, "line", site.line);
+  io.member("function", site.function);
+  io.member("framework", site.framework);
+}
+
+template <class Io>
+void members(Io& io, Subject<Io, Share> share) {
+  io.member("calls", share.calls);
+  io.member("bytes", share.bytes, recorded_count);
+  io.member("seconds", share.time);
+}
+
+template <class Io>
+void members(Io& io, Subject<Io, Group> group) {
+  narrow_member(io, "site", group.site);
+  narrow_member(io, "device", group.device);
+  io.member("operation", group.operation);
+  io.member("memory", group.memory);
+  io.member("shape", group.shape);
+  io.member("calls", group.calls);
+  io.member("bytes", group.bytes, recorded_count);
+  io.member_unless("parts", group.parts, 0);
+  io.member("seconds", group.time);
+  io.member_unless("waited_seconds", group.waited, Seconds{});
+  io.member_unless("fastest_seconds", group.fastest, Seconds{});
+  share_member(io, "untimed", group.untimed);
+  share_member(io, "blocking", group.blocking);
+  share_member(io, "reroutable", group.reroutable);
+  share_member(io, "untouched", group.untouched);
+  share_member(io, "back_to_back", group.back_to_back);
+  share_member(io, "overlappable", group.overlappable);
+  share_member(io, "duplicate", group.duplicate);
+  share_member(io, "round_trip", group.round_trip);
+  io.member_unless("overlappable_kernel_seconds", group.overlappable_kernels, Seconds{});
+}
+
+template <class Io>
+void members(Io& io, Subject<Io, Span> span) {
+  narrow_member(io, "process", span.process);
+  narrow_member(io, "group", span.group);
+  io.member("start", span.start);
+  io.member("length", span.length);
+  io.member("busy", span.busy);
+  io.member_unless("waited", span.waited, Seconds{});
+  io.member("calls", span.calls);
+  io.member("bytes", span.bytes, recorded_count);
+}
+
+template <class Io>
+void members(Io& io, Subject<Io, Trace> trace) {
+  io.member("origin", trace.origin);
+  io.member("title", trace.title);
+  io.member("wall_seconds", trace.wall);
+  io.member("hashed", trace.hashed);
+  io.member("notes", trace.notes, recorded_list);
+  io.member("processes", trace.processes, recorded_list);
+  io.member("devices", trace.devices, recorded_list);
+  io.member("sites", trace.sites, recorded_list);
+  io.member("groups", trace.groups, recorded_list);
+  io.member("timeline", trace.timeline, recorded_list);
+}
+
+bool starts_like_recording(std::string_view start) {
+  return start.substr(0, 256).find(fmt::format("\"{}\"", recording_format)) != std::string_view::npos;
+}
+
+std::string recording_text(const Trace& trace) {
+  const auto write = [&](JsonWriter& out) {
+    out.object([&] {
+      out.member("format", recording_format);
+      out.member("version", recording_version);
+      members(out, trace);
+    });
+  };
+  return written(write, recording_digits, Lines::many) + '\n';
+}
+
+Trace parse_recording(std::string_view text) {
+  const Json document = parse_json(text, {.max_size = max_recording_size});
+  const Field root{document};
+  if (root["format"].text() != recording_format) root["format"].refuse("this is not a recording");
+  if (const std::uint64_t version = root["version"].whole(1); version > recording_version) {
+    throw Exception{Failure::bad_input,
+                    fmt::format("the recording is of version {}, and this copyplan reads up to {}: update it",
+                                version, recording_version)};
+  }
+  auto trace = read_record<Trace>(root);
+  check_references(root, trace);
+  std::ranges::stable_sort(trace.timeline, {}, &Span::start);
+  return trace;
+}
+
+}  // namespace copyplan::trace
