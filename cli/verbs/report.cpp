@@ -4,10 +4,7 @@
 #include <sys/stat.h>
 #include <nlohmann/json.hpp>
 
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-
+#include "base/replace_file.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
 #include "cli/host_checks.hpp"
@@ -25,17 +22,6 @@ void refuse_to_overwrite_source(const std::string& path, const Source& source) {
     throw Exception{Failure::bad_input,
                     fmt::format("--output: that is {}, which would be lost", source.describe())};
   }
-}
-
-void write_report_file(const std::string& path, std::string_view text) {
-  const auto fail = [&](Failure failure, int error) {
-    throw Exception{failure, fmt::format("cannot write {}: {}", in_quotes(path), std::strerror(error))};
-  };
-  std::FILE* file = std::fopen(path.c_str(), "we");
-  if (!file) return fail(Failure::bad_input, errno);
-  const bool whole = std::fwrite(text.data(), 1, text.size(), file) == text.size();
-  const int write_error = errno;
-  if (std::fclose(file) != 0 || !whole) fail(Failure::failed, whole ? errno : write_error);
 }
 
 std::string make_page(Source& source, const Arguments& arguments) {
@@ -64,7 +50,7 @@ int run_report(const Arguments& arguments) {
     print_verbatim(text);
     return 0;
   }
-  write_report_file(path, text);
+  replace_file(path, text);
   if (arguments.json()) {
     source.print_json({{"path", path}, {"format", svg ? "svg" : "html"}, {"bytes", text.size()}});
   } else {
