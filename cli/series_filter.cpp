@@ -17,7 +17,8 @@ bool matches(const SeriesFilter& filter, const SeriesKey& key) {
   // Only transfers have a direction; in other keys it is a mere default.
   if (filter.direction && !moves_data(key.term)) return false;
   return admits(filter.term, key.term) &&
-         (filter.direction == Direction::roundtrip || admits(filter.direction, key.direction)) &&
+         (filter.direction == Direction::roundtrip ? key.direction != Direction::duplex
+                                                   : admits(filter.direction, key.direction)) &&
          admits(filter.memory, key.memory) && admits(filter.layout, key.layout) &&
          admits(filter.piece_bytes, key.piece_bytes) && admits(filter.threads, key.threads);
 }
@@ -47,7 +48,7 @@ auto display_order(const SeriesKey& key) {
       place_in(
           {Term::transfer, Term::copy_and_read, Term::allocate, Term::release, Term::warmup, Term::cpu_read},
           key.term),
-      key.direction != Direction::h2d,
+      key.direction,
       place_in({Layout::contiguous, Layout::rows, Layout::wide_rows, Layout::odd_rows, Layout::pitched_rows,
                 Layout::pieces},
                key.layout),

@@ -23,8 +23,10 @@ constexpr bool numbered(std::initializer_list<std::pair<int, std::string_view>> 
   }
   return true;
 }
-static_assert(
-    numbered<Direction>({{COPYPLAN_H2D, "h2d"}, {COPYPLAN_D2H, "d2h"}, {COPYPLAN_ROUNDTRIP, "roundtrip"}}));
+static_assert(numbered<Direction>({{COPYPLAN_H2D, "h2d"},
+                                   {COPYPLAN_D2H, "d2h"},
+                                   {COPYPLAN_ROUNDTRIP, "roundtrip"},
+                                   {COPYPLAN_DUPLEX, "duplex"}}));
 static_assert(numbered<Memory>({{COPYPLAN_MEMORY_PAGEABLE, "pageable"},
                                 {COPYPLAN_MEMORY_FRESH, "fresh"},
                                 {COPYPLAN_MEMORY_FILE, "file"},

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "planner/model/expectations.hpp"
 #include "planner/model/profile.hpp"
 
 namespace copyplan {
@@ -62,6 +63,7 @@ struct Settings {
   std::vector<DeviceRule> devices;
   Limits limits;
   std::optional<MetricsListener> metrics;
+  Expectations doctor;
   bool operator==(const Settings&) const = default;
 };
 

@@ -68,7 +68,7 @@ std::string fill_in(std::string_view text, Api api, const Choice& choice, const 
       fmt::arg("register", recipes.register_verb), fmt::arg("register_call", recipes.register_call));
   const char* verb = request.direction == Direction::h2d ? "Write" : "Read";
   return fmt::format(fmt::runtime(with_calls),
-                     fmt::arg("Verb", request.direction == Direction::roundtrip ? "Write/Read" : verb));
+                     fmt::arg("Verb", legs_of(request.direction).size() > 1 ? "Write/Read" : verb));
 }
 
 }  // namespace

@@ -66,6 +66,17 @@ void members(Io& io, Subject<Io, Overlap> overlap) {
 }
 
 template <class Io>
+void members(Io& io, Subject<Io, SharedLink> shared) {
+  io.member("others", shared.others, {.most = most_entries});
+  io.member("one_card", shared.one_card);
+  io.member("bytes", shared.bytes);
+  io.member("upload_alone_seconds", shared.upload_alone);
+  io.member("upload_together_seconds", shared.upload_together);
+  io.member("download_alone_seconds", shared.download_alone);
+  io.member("download_together_seconds", shared.download_together);
+}
+
+template <class Io>
 void members(Io& io, Subject<Io, Readings> readings) {
   io.member("strategy", readings.strategy);
   io.member("bytes", readings.bytes);
@@ -75,6 +86,7 @@ void members(Io& io, Subject<Io, Readings> readings) {
   io.member("far_node", readings.far_node, {.least = -1});
   io.member("far_upload_seconds", readings.far_upload);
   io.member("overlaps", readings.overlaps, {.most = most_entries});
+  io.member_unless("shared", readings.shared, std::nullopt);
 }
 
 template <class Io>

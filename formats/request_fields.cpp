@@ -104,9 +104,24 @@ constexpr RequestField exclude_row{
       return names;
     }};
 
+constexpr RequestField direction_row() {
+  RequestField field = row<&PlanRequest::direction, direction_syntax, Written::always>(
+      "direction",
+      "h2d (upload, the default), d2h (download), roundtrip (up, then down) or duplex (SIZE each way, at "
+      "once).");
+  field.parse = [](std::string_view text, PlanRequest& request) {
+    request.direction = parse_direction(text);
+    request.may_mean_duplex = may_mean_duplex(text);
+  };
+  field.read = [](const Field& given, PlanRequest& request) {
+    request.direction = direction_syntax.read(given);
+    request.may_mean_duplex = may_mean_duplex(given.text());
+  };
+  return field;
+}
+
 constexpr std::array request_table{
-    row<&PlanRequest::direction, direction_syntax, Written::always>(
-        "direction", "h2d (upload, the default), d2h (download) or roundtrip."),
+    direction_row(),
     row<&PlanRequest::memory, memory_syntax, Written::always>(
         "memory",
         "What you have: pageable (ordinary memory, the default), warm (just written or used), fresh (never "

@@ -40,7 +40,8 @@ std::optional<SeriesKey> read_series_key(const Field& field) {
   reader.member("term", key.term, {.optional = true, .extensible = true});
   variant_members(reader, key);
   if (!reader.known()) return std::nullopt;
-  if (key.direction == Direction::roundtrip) field.refuse("a series has one direction, h2d or d2h");
+  if (key.direction == Direction::roundtrip)
+    field.refuse("a series has one direction, h2d or d2h, or is duplex");
   if ((key.layout == Layout::contiguous) != (key.piece_bytes == 0)) {
     field.refuse("\"layout\" and \"piece_bytes\" go together");
   }

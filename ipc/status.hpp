@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "planner/model/expectations.hpp"
 #include "planner/model/profile.hpp"
 
 namespace copyplan {
@@ -64,6 +65,8 @@ struct Status {
   std::vector<std::string> problems;  // Why an API has no device, and what to install.
   std::vector<std::string> notices;   // Such as a refused reload, or a corrupt database that was set aside.
   Counters counters;
+  std::string host;           // Its name. Empty if unknown, as in an old export.
+  Expectations expectations;  // From a daemon's configuration.
   bool operator==(const Status&) const = default;
 };
 

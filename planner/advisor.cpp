@@ -168,6 +168,7 @@ TransferPlan Advisor::plan(Bytes size) const {
     plan.overlap = advise_overlap(costs[best], plan.request, prepared_->call_overhead);
   plan.notes = extent.contiguous ? prepared_->contiguous_notes : prepared_->shaped_notes;
   add_size_notes(plan, extent);
+  add_link_notes(plan, served.profile.readings);
   return plan;
 }
 

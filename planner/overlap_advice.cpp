@@ -74,6 +74,10 @@ const Overlap* overlap_for(const Readings& readings, Strategy strategy, Directio
   return nearest;
 }
 
+const Overlap* opposite_copies_in(const Readings& readings) {
+  return measured_overlap(readings, {.strategy = pinned_copy, .partner = Partner::opposite_copy});
+}
+
 OverlapAdvice advise_overlap(const Cost& best, const PlanRequest& request, Seconds call_overhead) {
   const CostedChoice& candidate = best.candidate;
   const Seconds compute = request.compute.value_or(Seconds{});

@@ -16,4 +16,7 @@ OverlapAdvice advise_overlap(const Cost& best, const PlanRequest& request, Secon
 // What else was measured: profiling queues, rectangles, and both directions at once.
 std::vector<std::string> overlap_notes(const Readings& readings, Direction direction);
 
+// Of a pinned upload beside a pinned download. Null if that was not measured.
+const Overlap* opposite_copies_in(const Readings& readings);
+
 }  // namespace copyplan

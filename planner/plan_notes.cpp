@@ -58,6 +58,39 @@ std::string reach_note(const Profile& profile) {
       format_size(*reach));
 }
 
+std::string direction_note(const Profile& profile, const PlanRequest& request) {
+  if (request.may_mean_duplex) {
+    return "This is a round trip: up, and then down. For both ways at once, which nvbandwidth calls "
+           "bidirectional, ask with --direction duplex.";
+  }
+  const SeriesKey duplex{.strategy = pinned_copy, .direction = Direction::duplex};
+  if (request.direction != Direction::duplex || profile.find(duplex) != nullptr) return {};
+  const Overlap* measured = opposite_copies_in(profile.readings);
+  if (measured == nullptr) return {};
+  return fmt::format(
+      "The profile has no duplex curves, so pinned times are estimated from one pair of {} copies. "
+      "`copyplan probe` measures every size.",
+      format_size(measured->bytes));
+}
+
+// Only where the plan counts on more than the device keeps.
+std::string shared_link_note(const SharedLink& shared, const TransferPlan& plan) {
+  const auto legs = legs_of(plan.request.direction);
+  const Direction way = *std::ranges::min_element(legs, {}, [&](auto leg) { return shared.kept_share(leg); });
+  if (shared.kept_share(way) >= sound_share || shared.bytes == 0) return {};
+  const bool in_turn = plan.request.direction == Direction::roundtrip;
+  const auto each_way = static_cast<double>(in_turn ? bytes_moved(plan.request) : plan.request.bytes);
+  if (plan.best.transfer >= shared.together(way) * (each_way / static_cast<double>(shared.bytes))) return {};
+  const std::string while_what = shared.others.size() == 1
+                                     ? fmt::format("{}{} copies too", printable(shared.others[0]),
+                                                   shared.one_card ? ", the same card," : "")
+                                     : fmt::format("the other {} GPUs copy too", shared.others.size());
+  return fmt::format("The link is shared: while {}, {} get {}, against {} alone.", while_what,
+                     way == Direction::h2d ? "uploads" : "downloads",
+                     format_rate(shared.bytes, shared.together(way)),
+                     format_rate(shared.bytes, shared.alone(way)));
+}
+
 }  // namespace
 
 std::string numa_note(const Profile& profile) {
@@ -77,9 +110,13 @@ std::string numa_note(const Profile& profile) {
 std::vector<std::string> standing_notes(const ServedProfile& served, const PlanRequest& request,
                                         const StrategySet& strategies) {
   const Profile& profile = served.profile;
-  std::vector<std::string> notes{basis_note(served),          kind_note(profile.device, request),
-                                 unmeasured_note(strategies), warm_note(profile, request, strategies),
-                                 reach_note(profile),         numa_note(profile)};
+  std::vector<std::string> notes{basis_note(served),
+                                 kind_note(profile.device, request),
+                                 unmeasured_note(strategies),
+                                 warm_note(profile, request, strategies),
+                                 reach_note(profile),
+                                 numa_note(profile),
+                                 direction_note(profile, request)};
   if (profile.core_only) {
     notes.emplace_back(
         "The figures are from a short first probe, with few samples. `copyplan probe` gives finer ones.");
@@ -102,12 +139,24 @@ std::vector<std::string> standing_notes(const ServedProfile& served, const PlanR
   return notes;
 }
 
+void add_link_notes(TransferPlan& plan, const Readings& readings) {
+  if (plan.request.direction == Direction::duplex &&
+      !traits(plan.best.choice.strategy).goes_both_ways_at_once()) {
+    plan.notes.emplace_back(
+        "A copy of ordinary memory keeps its thread busy, so the two take turns. To see what two reused "
+        "pinned buffers would gain, ask with --memory any --reuse N.");
+  }
+  if (std::string note = readings.shared ? shared_link_note(*readings.shared, plan) : ""; !note.empty())
+    plan.notes.push_back(std::move(note));
+}
+
 void add_size_notes(TransferPlan& plan, const Extent& extent) {
   const Device& device = plan.device;
   const PlanRequest& request = plan.request;
-  if (device.memory_bytes > 0 && extent.device_span > device.memory_bytes) {
+  if (const Bytes held = extent.device_span * buffers_of(request);
+      device.memory_bytes > 0 && held > device.memory_bytes) {
     plan.notes.push_back(fmt::format("The device cannot hold {}: it has {} of memory. Move it in parts.",
-                                     format_size(extent.device_span), format_size(device.memory_bytes)));
+                                     format_size(held), format_size(device.memory_bytes)));
   } else if (device.max_allocation_bytes > 0 && extent.device_span > device.max_allocation_bytes &&
              !request.pieces) {
     plan.notes.push_back(

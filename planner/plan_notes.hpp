@@ -17,4 +17,7 @@ void add_size_notes(TransferPlan& plan, const Extent& extent);
 // Empty unless the far node was measured to be slower.
 std::string numa_note(const Profile& profile);
 
+// On who else wants the link: the other direction, or other devices.
+void add_link_notes(TransferPlan& plan, const Readings& readings);
+
 }  // namespace copyplan

@@ -12,6 +12,7 @@ namespace {
 
 std::string describe_way(Direction direction, const Device& device) {
   if (direction == Direction::d2h) return title_of(device) + " to host";
+  if (direction == Direction::duplex) return "each way at once between host and " + title_of(device);
   return "host to " + title_of(device) + (direction == Direction::roundtrip ? " and back" : "");
 }
 
@@ -35,7 +36,7 @@ std::string_view words_for(Memory memory) {
 
 std::string describe_memory(const PlanRequest& request) {
   const std::string_view one_way = request.direction == Direction::h2d ? "from" : "into";
-  return fmt::format("{} {}", request.direction == Direction::roundtrip ? "in" : one_way,
+  return fmt::format("{} {}", legs_of(request.direction).size() > 1 ? "in" : one_way,
                      words_for(request.memory));
 }
 

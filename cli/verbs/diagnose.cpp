@@ -22,7 +22,7 @@ Seconds parse_observed_time(std::string_view text) {
 
 void print_times(const Diagnosis& diagnosis) {
   const TransferPlan& plan = diagnosis.plan;
-  const Bytes moved = plan.request.bytes * (plan.request.direction == Direction::roundtrip ? 2 : 1);
+  const Bytes moved = bytes_moved(plan.request);
   Table table{{"", ">", ">", ""}};
   const auto add = [&](const char* label, const CostedChoice& candidate) {
     const Timing& timing = candidate.timing;

@@ -43,7 +43,8 @@ COPYPLAN_API const char* copyplan_version(void);
 /* ---- Vocabulary. Later versions may add values. ---- */
 
 typedef int32_t copyplan_direction;
-enum { COPYPLAN_H2D = 0, COPYPLAN_D2H = 1, COPYPLAN_ROUNDTRIP = 2 };
+/* A round trip is one buffer up and then down. Duplex is one up and another of that size down, at once. */
+enum { COPYPLAN_H2D = 0, COPYPLAN_D2H = 1, COPYPLAN_ROUNDTRIP = 2, COPYPLAN_DUPLEX = 3 };
 
 /* What the caller has. */
 typedef int32_t copyplan_memory;

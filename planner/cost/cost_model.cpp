@@ -38,6 +38,16 @@ Timing transfer_of(const Leg& leg, const Extent& extent, CurveReader& reader) {
   return leg.in_place.at(reader, extent.bytes, leg.migrates_all ? std::max(leg.passes, 1.0) : leg.passes);
 }
 
+// The fixed costs of the two calls add up, and so does whatever of the shorter copy is not hidden.
+Timing estimate_duplex(const Setting& setting, const Timing& in_turn, Bytes size, CurveReader& reader) {
+  const auto on_the_link = [size](const Leg& leg) {
+    return std::max(leg.contiguous->at(size).seconds - leg.contiguous->at(1).seconds, Seconds{});
+  };
+  const Seconds shorter = std::min(on_the_link(setting.legs.front()), on_the_link(setting.legs.back()));
+  reader.extrapolated = true;
+  return in_turn * (1 - setting.opposite_copies->hidden_share() * shorter / in_turn.seconds);
+}
+
 Timing kernel_of(const Leg& leg, const Extent& extent, CurveReader& reader) {
   if (leg.copy_alone == nullptr) return {};
   return excess_over(leg.copy_and_kernel.at(reader, extent.bytes, leg.passes),
@@ -93,7 +103,7 @@ CostModel::CostModel(const Profile& profile, const Policy& policy, const PlanReq
 }
 
 Bytes CostModel::pinned_by(const EligibleStrategy& option, const Extent& extent) const {
-  return option.own_pinned_bytes + (option.pins_buffer ? extent.host_span : 0);
+  return option.own_pinned_bytes + (option.pins_buffer ? extent.host_span * buffers_of(request_) : 0);
 }
 
 Cost CostModel::cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const {
@@ -102,16 +112,18 @@ Cost CostModel::cost_of(const EligibleStrategy& option, const Setting& setting, 
   Timing kernel;
   Timing setup;
   Seconds hideable{};
+  const auto buffers = static_cast<double>(buffers_of(request_));
   for (const Leg& leg : setting.legs) {
     const Timing moved = transfer_of(leg, extent, reader);
     transfer = transfer + moved;
     kernel = kernel + kernel_of(leg, extent, reader);
     if (leg.overlap != nullptr) hideable += moved.seconds * leg.overlap->hidden_share();
     // A round trip touches each page for the first time only once.
-    if (const Timing touch = first_touch_of(leg, extent, reader); touch.seconds > setup.seconds)
-      setup = touch;
+    const Timing touch = first_touch_of(leg, extent, reader);
+    if (buffers > 1 || touch.seconds > setup.seconds) setup = buffers > 1 ? setup + touch : touch;
   }
-  for (const Curve* curve : setting.setup) setup = setup + reader.at(*curve, extent.host_span);
+  if (setting.opposite_copies != nullptr) transfer = estimate_duplex(setting, transfer, extent.bytes, reader);
+  for (const Curve* curve : setting.setup) setup = setup + reader.at(*curve, extent.host_span) * buffers;
   const Timing cpu_read = setting.cpu_read.one != nullptr
                               ? cpu_read_of(setting, extent.bytes, *request_.cpu_passes, reader)
                               : Timing{};

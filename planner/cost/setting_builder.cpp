@@ -152,6 +152,18 @@ Leg SettingBuilder::need_leg(Direction direction) {
   return leg;
 }
 
+void SettingBuilder::add_legs(Setting& setting) {
+  if (request_.direction == Direction::duplex && traits(choice_.strategy).goes_both_ways_at_once()) {
+    const SeriesKey key{.strategy = choice_.strategy, .direction = Direction::duplex, .wait = choice_.wait};
+    if (profile_.find(key) == nullptr) setting.opposite_copies = opposite_copies_in(profile_.readings);
+    if (setting.opposite_copies == nullptr) {
+      setting.legs.push_back({.contiguous = need(key)});
+      return;
+    }
+  }
+  for (const Direction direction : legs_of(request_.direction)) setting.legs.push_back(need_leg(direction));
+}
+
 std::vector<const Curve*> SettingBuilder::need_setup() {
   std::vector<const Curve*> setup;
   const auto add_allocation = [&](Allocation allocation, Memory memory) {
@@ -191,7 +203,7 @@ Seconds SettingBuilder::need_warmup() {
 
 std::optional<Setting> SettingBuilder::build(StrategySet& strategies) {
   Setting setting{.choice = choice_};
-  for (const Direction direction : legs_of(request_.direction)) setting.legs.push_back(need_leg(direction));
+  add_legs(setting);
   setting.setup = need_setup();
   if (const double passes = request_.cpu_passes.value_or(0); passes > 0) {
     // Registered, managed and shared memory are cached like any other.

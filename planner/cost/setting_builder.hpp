@@ -26,6 +26,7 @@ class SettingBuilder {
   void add_first_use(Leg& leg, const SeriesKey& key);
   CacheCurves find_cache_curves(const SeriesKey& cold, Term term, Memory memory);
   Leg need_leg(Direction direction);
+  void add_legs(Setting& setting);
   std::vector<const Curve*> need_setup();
   Seconds need_warmup();
 

@@ -15,6 +15,7 @@ namespace {
 bool applies_to(const CatalogueEntry& entry, const PlanRequest& request, Form form) {
   if (entry.role == Role::in_place && !request.gpu_passes) return false;
   if (entry.role == Role::rows && !request.rows) return false;
+  if (entry.download_only && request.direction == Direction::duplex) return false;
   if (entry.download_only && request.direction == Direction::h2d) return false;
   return entry.shaped() == (form == Form::shaped);
 }

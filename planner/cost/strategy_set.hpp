@@ -40,6 +40,7 @@ struct Setting {
   std::vector<const Curve*> setup;  // Allocation, registration and release.
   PassCurves cpu_read;
   Seconds warmup{};
+  const Overlap* opposite_copies = nullptr;  // Stands in for the duplex curve that an older profile lacks.
 };
 
 struct EligibleStrategy {

@@ -67,6 +67,25 @@ std::size_t select_device(std::span<const Device> devices, std::string_view sele
   return static_cast<std::size_t>(chosen - devices.data());
 }
 
+bool same_card(const Device& a, const Device& b) {
+  return a.id == b.id || (!a.uuid.empty() && a.uuid == b.uuid) ||
+         (!a.pci_address.empty() && a.pci_address == b.pci_address);
+}
+
+std::vector<Device> gpu_cards(std::span<const Device> devices) {
+  const bool any_discrete = std::ranges::count(devices, DeviceKind::gpu, &Device::kind) > 0;
+  const DeviceKind counted = any_discrete ? DeviceKind::gpu : DeviceKind::integrated;
+  std::vector<Device> cards;
+  for (const ApiTraits& row : apis) {
+    for (const Device& device : devices) {
+      const auto is_this = [&](const Device& card) { return same_card(card, device); };
+      if (device.api == row.api && device.kind == counted && std::ranges::none_of(cards, is_this))
+        cards.push_back(device);
+    }
+  }
+  return cards;
+}
+
 std::string describe_change(const Fingerprint& before, const Fingerprint& now) {
   std::string changes;
   const auto compare = [&](std::string_view what, const std::string& from, const std::string& to) {

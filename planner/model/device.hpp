@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "planner/model/strategy.hpp"
 
@@ -49,6 +50,12 @@ inline std::string label_of(const Device& device) {
 // The index of the device that a label, id, UUID or PCI address names. An empty selector picks the first GPU
 // of the most preferred API, else any device. Throws bad_input or no_such_device.
 std::size_t select_device(std::span<const Device> devices, std::string_view selector);
+
+// Whether they are one piece of hardware, as a GPU is that two APIs offer, or two of its MIG instances.
+bool same_card(const Device& a, const Device& b);
+
+// The GPUs, each once, under its most preferred API. Integrated ones count only where there is no other.
+std::vector<Device> gpu_cards(std::span<const Device> devices);
 
 // What changed, such as "the driver changed from 570.86 to 580.65". Empty if nothing did.
 std::string describe_change(const Fingerprint& before, const Fingerprint& now);

@@ -23,8 +23,8 @@ bool has_warm_curves(const Profile& profile) {
 
 bool needs_only_core(const PlanRequest& request) {
   return (request.memory == Memory::pageable || request.memory == Memory::pinned) &&
-         request.goal == Goal::time && !request.rows && !request.pieces && !request.gpu_passes &&
-         !request.cpu_passes && !request.compute;
+         request.goal == Goal::time && request.direction != Direction::duplex && !request.rows &&
+         !request.pieces && !request.gpu_passes && !request.cpu_passes && !request.compute;
 }
 
 std::optional<Bytes> cut_short_at(const Profile& profile) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -65,6 +66,31 @@ struct BufferLife {
   bool operator==(const BufferLife&) const = default;
 };
 
+// The time of one pinned copy while the host's other devices rest, and while they all copy the same way.
+struct SharedLink {
+  std::vector<std::string> others;  // Their labels.
+  bool one_card = false;            // They are this very card, through other APIs.
+  Bytes bytes = 0;
+  Seconds upload_alone{};
+  Seconds upload_together{};
+  Seconds download_alone{};
+  Seconds download_together{};
+
+  Seconds alone(Direction way) const { return way == Direction::h2d ? upload_alone : download_alone; }
+  Seconds together(Direction way) const {
+    return way == Direction::h2d ? upload_together : download_together;
+  }
+  // Of its own rate.
+  double kept_share(Direction way) const {
+    return together(way) > Seconds{} ? alone(way) / together(way) : 1;
+  }
+  bool operator==(const SharedLink&) const = default;
+};
+
+// Repeats on a sound link differ by about 5%, while one that loses a generation or half of its lanes, or is
+// shared by two, runs at half the rate. This limit lies between.
+inline constexpr double sound_share = 0.85;
+
 // A device's vital signs. Every profile has them, and a spot check takes them anew in the same way.
 struct Readings {
   Strategy strategy;  // pinned/copy, unless the device cannot pin.
@@ -75,6 +101,7 @@ struct Readings {
   int far_node = -1;  // The NUMA node that far_upload came from; -1 if there is none, or it is unknown.
   Seconds far_upload{};
   std::vector<Overlap> overlaps;
+  std::optional<SharedLink> shared;  // Added later, by a measurement of all devices at once.
   bool operator==(const Readings&) const = default;
 };
 

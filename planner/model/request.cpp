@@ -38,6 +38,21 @@ void check_width(std::string_view option, std::optional<Bytes> pitch, Bytes widt
   }
 }
 
+void check_duplex(const PlanRequest& request) {
+  const auto refuse_beside = [&](bool given, std::string_view option) {
+    if (!given || request.direction != Direction::duplex) return;
+    refuse_request(fmt::format(
+        "--direction duplex is measured for two plain blocks, so it does not go with {}; --direction "
+        "roundtrip does",
+        option));
+  };
+  refuse_beside(request.rows.has_value(), "--rows");
+  refuse_beside(request.pieces.has_value(), "--pieces");
+  refuse_beside(request.gpu_passes.has_value(), "--gpu-passes");
+  refuse_beside(request.cpu_passes.has_value(), "--cpu-passes");
+  refuse_beside(request.compute.has_value(), "--compute");
+}
+
 }  // namespace
 
 void validate_without_size(const PlanRequest& request) {
@@ -48,6 +63,7 @@ void validate_without_size(const PlanRequest& request) {
     refuse_request(
         "--rows and --pieces contradict each other: the payload is a rectangle or scattered pieces");
   }
+  check_duplex(request);
   check_pitch("--pitch", request.pitch, request);
   check_pitch("--device-pitch", request.device_pitch, request);
   if (request.gpu_passes && !(*request.gpu_passes > 0 && *request.gpu_passes <= most_passes)) {

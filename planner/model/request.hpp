@@ -35,12 +35,15 @@ struct PlanRequest {
   std::optional<Bytes> pin_budget;
   std::vector<Strategy> exclude;
   Goal goal = Goal::time;
+  bool may_mean_duplex = false;  // By the word that was used for its round trip. It only adds a note.
   bool operator==(const PlanRequest&) const = default;
 };
 
 inline Bytes bytes_moved(const PlanRequest& request) {
   return request.bytes * legs_of(request.direction).size();
 }
+
+inline Bytes buffers_of(const PlanRequest& request) { return request.direction == Direction::duplex ? 2 : 1; }
 
 // Throw bad_input, naming the options that are out of range or contradict each other.
 void validate(const PlanRequest& request);

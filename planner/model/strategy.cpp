@@ -32,7 +32,14 @@ constexpr auto directions = std::to_array<Synonyms<Direction>>({
      "d2h dtoh download down read readback tohost tocpu fromdevice fromgpu devicetohost "
      "device2host gputohost gputocpu gpu2cpu devicehost gpucpu cudamemcpydevicetohost"},
     {Direction::roundtrip, "roundtrip both bothways rt bidirectional bidir updown h2d2h h2dd2h"},
+    {Direction::duplex, "duplex fullduplex simultaneous concurrent bothatonce"},
 });
+
+std::string without_marks(std::string_view text) {
+  std::string word = normalise_word(text);
+  std::erase_if(word, [](char mark) { return mark == '_' || mark == '>' || mark == '+'; });
+  return word;
+}
 
 }  // namespace
 
@@ -52,8 +59,7 @@ std::optional<Strategy> strategy_named(std::string_view name) {
 
 Direction parse_direction(std::string_view text) {
   if (const auto exact = from_name<Direction>(text)) return *exact;
-  std::string word = normalise_word(text);
-  std::erase_if(word, [](char mark) { return mark == '_' || mark == '>' || mark == '+'; });
+  const std::string word = without_marks(text);
   std::vector<std::string_view> all;
   if (const auto direction = look_up<Direction>(directions, word, all)) return *direction;
   // One letter from "h2d", which must not be offered as what was meant.
@@ -62,10 +68,16 @@ Direction parse_direction(std::string_view text) {
     if (word != other) continue;
     throw Exception{
         Failure::bad_input,
-        fmt::format("{} is not measured, only copies between host and device; use h2d, d2h or roundtrip",
-                    in_quotes(text))};
+        fmt::format(
+            "{} is not measured, only copies between host and device; use h2d, d2h, roundtrip or duplex",
+            in_quotes(text))};
   }
   refuse_word("direction", text, all, names_of(Direction{}));
+}
+
+bool may_mean_duplex(std::string_view direction) {
+  const std::string word = without_marks(direction);
+  return word.starts_with("bidir") || word == "both" || word == "bothways";
 }
 
 Strategy parse_strategy(std::string_view text) {

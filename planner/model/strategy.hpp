@@ -11,12 +11,13 @@
 
 namespace copyplan {
 
-enum class Direction { h2d, d2h, roundtrip };
-constexpr auto names_of(Direction /*tag*/) { return spelled("h2d", "d2h", "roundtrip"); }
+// A round trip takes one buffer up and then down. Duplex takes one up and another of its size down, at once.
+enum class Direction { h2d, d2h, roundtrip, duplex };
+constexpr auto names_of(Direction /*tag*/) { return spelled("h2d", "d2h", "roundtrip", "duplex"); }
 
 inline constexpr std::array both_directions{Direction::h2d, Direction::d2h};
 constexpr std::span<const Direction> legs_of(Direction direction) {
-  if (direction == Direction::roundtrip) return both_directions;
+  if (direction == Direction::roundtrip || direction == Direction::duplex) return both_directions;
   return {std::ranges::find(both_directions, direction), 1};
 }
 
@@ -140,6 +141,10 @@ struct CatalogueEntry {
 
   constexpr bool exists_on(Api api) const { return (apis & on(api)) != 0; }
   constexpr bool goes(Direction leg) const { return leg == Direction::h2d ? !download_only : !upload_only; }
+  // In duplex. Any other copy keeps its thread busy, so the two ways take turns.
+  constexpr bool goes_both_ways_at_once() const {
+    return role == Role::contiguous && page_locked && !upload_only;
+  }
   constexpr bool shaped() const { return role == Role::rows || role == Role::scattered; }
 };
 
@@ -198,6 +203,9 @@ std::optional<Strategy> strategy_named(std::string_view name);
 // Takes the usual synonyms: "upload", "HtoD", "device-to-host", "both". Both throw bad_input.
 Direction parse_direction(std::string_view text);
 Strategy parse_strategy(std::string_view text);
+
+// "bidirectional" or "both": read as a round trip, though other tools mean duplex by it.
+bool may_mean_duplex(std::string_view direction);
 
 inline constexpr Strategy pageable_copy{Allocation::pageable, Transfer::copy};
 inline constexpr Strategy pageable_staged{Allocation::pageable, Transfer::staged};

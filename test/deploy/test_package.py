@@ -145,7 +145,7 @@ def test_man_pages_cover_every_option_and_key(root):
         ("--json plan 15MB --expl", "--explain"),
         ("status --js", "--json"),
         ("status --expl", ""),
-        ("plan 15MB --direction ", "h2d d2h roundtrip"),
+        ("plan 15MB --direction ", "h2d d2h roundtrip duplex"),
         ("plan 15MB --goal = c", "cpu"),
         ("plan --reuse ", ""),
         ("probe --device cuda : 0 --effort q", "quick"),

@@ -160,7 +160,7 @@ TEST_CASE("words have synonyms, and slips get a suggestion") {
     CHECK(parse_direction(word) == Direction::d2h);
   for (const char* word : {"round-trip", "both"}) CHECK(parse_direction(word) == Direction::roundtrip);
   CHECK(says(refusal_of([] { parse_direction("donwload"); }), "did you mean \"download\""));
-  CHECK(says(refusal_of([] { parse_direction("sideways"); }), "use h2d, d2h or roundtrip"));
+  CHECK(says(refusal_of([] { parse_direction("sideways"); }), "use h2d, d2h, roundtrip or duplex"));
   CHECK(parse_strategy("Pinned/Zero-Copy") == Strategy{Allocation::pinned, Transfer::zero_copy});
   CHECK(says(refusal_of([] { parse_strategy("staged"); }), "did you mean \"pageable/staged\""));
   CHECK(says(refusal_of([] { parse_named<Memory>("memory", "pined"); }), "did you mean \"pinned\""));

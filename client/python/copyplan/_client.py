@@ -18,7 +18,7 @@ from ._transfers import ArrayCopy, copy_pieces
 
 T = TypeVar("T")
 
-_DIRECTIONS = {"h2d": _native.H2D, "d2h": _native.D2H, "roundtrip": _native.ROUNDTRIP}
+_DIRECTIONS = {"h2d": _native.H2D, "d2h": _native.D2H, "roundtrip": _native.ROUNDTRIP, "duplex": _native.DUPLEX}
 
 
 class Question:
@@ -226,7 +226,7 @@ class Client:
         dtype: object = "uint8",
         *,
         reuse: int,
-        direction: Literal["h2d", "d2h", "roundtrip"] = "h2d",
+        direction: Literal["h2d", "d2h", "roundtrip", "duplex"] = "h2d",
         device: object = None,
     ) -> Any:
         """An array in ordinary or pinned memory, whichever is cheaper over `reuse` transfers."""

@@ -9,7 +9,7 @@ from . import _bundle
 from ._errors import BadInputError, error_for
 from ._handle import Handle as Handle
 
-H2D, D2H, ROUNDTRIP = range(3)
+H2D, D2H, ROUNDTRIP, DUPLEX = range(4)
 DEVICE_ID_SIZE = 64
 
 
