@@ -3,6 +3,7 @@
 import copyplan
 import numpy as np
 import pytest
+from copyplan._tensors import storage_of
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
@@ -21,7 +22,7 @@ class Wrapper(torch.Tensor):
 
 def shrunk(device, nbytes):
     view = torch.ones(8, device=device)[4:]
-    view.untyped_storage().resize_(nbytes)
+    storage_of(view).resize_(nbytes)
     return view
 
 
@@ -49,7 +50,7 @@ UNUSABLE = {
 def storage_watch(tensor):
     from torch.multiprocessing.reductions import StorageWeakRef
 
-    return StorageWeakRef(tensor.untyped_storage())
+    return StorageWeakRef(storage_of(tensor))
 
 
 @pytest.mark.parametrize("kind", UNUSABLE)
@@ -66,8 +67,9 @@ def test_a_tensor_without_plain_memory_is_refused_by_name(gpu, kind):
 
 def test_a_tensor_inside_a_transform_is_refused(gpu):
     device = gpu.array(np.ones(4, "float32"))
+    vmap = getattr(torch, "vmap", None) or pytest.importorskip("functorch").vmap
     with pytest.raises(copyplan.BadInputError, match="no memory"):
-        torch.vmap(lambda row: copyplan.upload(row, device))(torch.ones(3, 4))
+        vmap(lambda row: copyplan.upload(row, device))(torch.ones(3, 4))
 
 
 def test_views_and_plain_subclasses_are_copied(gpu):

@@ -43,10 +43,15 @@ def tensor_view(tensor: Any, role: str) -> View:
     return view
 
 
+def storage_of(tensor: Any) -> Any:
+    """PyTorch 1.13, which Debian 12 has, knows it by another name."""
+    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage().untyped()
+
+
 def _memory_of(tensor: Any, view: View, role: str) -> tuple[object, int]:
     """The storage, and the address of the first element."""
     try:
-        storage = tensor.untyped_storage()
+        storage = storage_of(tensor)
         # A fake tensor names a real device, and warns when it is asked for its address.
         start = 0 if storage.device.type == "meta" else storage.data_ptr()
     except RuntimeError as error:
@@ -55,7 +60,8 @@ def _memory_of(tensor: Any, view: View, role: str) -> tuple[object, int]:
     end = offset + view.itemsize
     for length, step in zip(view.shape, view.strides, strict=True):
         end += (length - 1) * step
-    if end > storage.nbytes():
+    is_subclass = type(tensor).__name__ not in ("Tensor", "Parameter")
+    if end > storage.nbytes() and (start or not is_subclass):
         raise BadInputError(
             f"{role} has no memory for its elements: they need {end:,} bytes, "
             f"and its storage has {storage.nbytes():,}"
