@@ -13,7 +13,7 @@ class FileService final : public Service {
   explicit FileService(const std::string& path) {
     for (Profile& profile : load_export(path)) {
       devices_.push_back(profile.device);
-      profiles_.push_back(std::make_shared<const ServedProfile>(ServedProfile{std::move(profile)}));
+      profiles_.push_back(std::make_shared<const ServedProfile>(labelled(std::move(profile))));
     }
     if (profiles_.empty()) throw Exception{Failure::bad_input, path + ": the file holds no profile"};
   }
@@ -25,7 +25,8 @@ class FileService final : public Service {
       status.devices.push_back(
           {.device = profile.device,
            .state = DeviceState::ready,
-           .profile = ProfileSummary{only_generation, profile.measured_at, profile.effort}});
+           .profile = ProfileSummary{only_generation, profile.measured_at, profile.effort, served->basis,
+                                     served->basis_reason}});
     }
     return status;
   }

@@ -138,7 +138,7 @@ class FileSource final : public Source {
     auto contents = std::make_shared<Contents>(Contents{now});
     for (Profile& profile : load_export(path_)) {
       contents->devices.push_back(profile.device);
-      contents->profiles.push_back(std::make_shared<const ServedProfile>(ServedProfile{std::move(profile)}));
+      contents->profiles.push_back(std::make_shared<const ServedProfile>(labelled(std::move(profile))));
     }
     const std::scoped_lock lock{state_mutex()};
     last_read_ = contents;

@@ -125,6 +125,8 @@ void members(Io& io, Subject<Io, Profile> profile) {
   io.member("disturbance", profile.disturbance, {.optional = true});
   io.member_unless("core_only", profile.core_only, false);
   io.member_unless("cpus", profile.cpus, 0);
+  io.member_unless("provisional", profile.provisional, false);
+  io.member_unless("borrowed_from", profile.borrowed_from, std::string{});
   io.member("readings", profile.readings, {.own_line = true});
   io.member("buffer_lives", profile.buffer_lives, {.most = most_entries, .own_line = true});
   io.member("unavailable", profile.unavailable, {.most = most_entries, .own_line = true});

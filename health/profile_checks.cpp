@@ -7,6 +7,11 @@
 namespace copyplan {
 namespace {
 
+std::string origin_of(const Profile& profile) {
+  return fmt::format("{} probe of {}{}", name_of(profile.effort), format_timestamp(profile.measured_at),
+                     profile.borrowed_from.empty() ? "" : ", borrowed from " + profile.borrowed_from);
+}
+
 // Empty if there is no reason for doubt.
 std::string doubt_about_profile(const CheckedDevice& subject) {
   const DeviceRecord& record = *subject.record;
@@ -28,9 +33,7 @@ std::string doubt_about_profile(const CheckedDevice& subject) {
 Finding check_profile(const CheckedDevice& subject) {
   const DeviceStatus& status = subject.record->status;
   const Profile* profile = subject.profile();
-  const std::string origin = profile ? fmt::format("{} probe of {}", name_of(profile->effort),
-                                                   format_timestamp(profile->measured_at))
-                                     : "";
+  const std::string origin = profile ? origin_of(*profile) : "";
   const std::string doubt = doubt_about_profile(subject);
   if (doubt.empty() && subject.spot.result == SpotCheck::Result::absent) {
     return {Check::profile, Grade::unknown,

@@ -16,9 +16,10 @@ struct DeviceRecord {
   std::shared_ptr<const ServedProfile> served;  // Null if it has no profile.
   std::vector<HistoryEntry> history;            // Newest first, from the profile that is being served.
 
-  // Whether its profile was forced onto it from other hardware.
+  // Whether its profile was forced onto it from other hardware. A borrowed one has the device's own readings.
   bool foreign() const {
-    return (served && served->basis == Basis::imported) || (!history.empty() && history.front().imported);
+    return (served && served->basis == Basis::imported && served->profile.borrowed_from.empty()) ||
+           (!history.empty() && history.front().imported);
   }
 };
 

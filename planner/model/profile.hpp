@@ -79,8 +79,11 @@ struct Profile {
   std::vector<Unavailable> unavailable;
   Readings readings;
   std::vector<BufferLife> buffer_lives;
-  bool core_only = false;  // From a short first probe: see needs_only_core.
-  int cpus = 0;            // That a command's probe could use. Zero if unknown.
+  bool core_only = false;    // From a short first probe: see needs_only_core.
+  int cpus = 0;              // That a command's probe could use. Zero if unknown.
+  bool provisional = false;  // A daemon's first, which it replaces once the node is idle.
+  // The label of the like device whose curves these are. The readings are still this device's own.
+  std::string borrowed_from;
 
   // Each is null if there is none.
   const Curve* find(const SeriesKey& key) const;
@@ -119,5 +122,9 @@ struct ServedProfile {
   bool limited_by_cpus = false;  // The policy's max_threads is all that the asking process can run.
   bool operator==(const ServedProfile&) const = default;
 };
+
+// With the basis that the profile itself tells of. A borrowed one counts as imported, since clients of
+// version 1 know no other word for figures from another device.
+ServedProfile labelled(Profile profile);
 
 }  // namespace copyplan
