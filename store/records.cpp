@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+
 namespace copyplan {
 namespace {
 
@@ -17,22 +19,32 @@ bool allows_more(const Policy& before, const Policy& now) {
          });
 }
 
+// Such a profile would never age. Hosts that share a database may differ by a few minutes.
+std::string future_date(const Profile& profile) {
+  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  if (profile.measured_at <= now + std::chrono::minutes{10}) return {};
+  return "it is dated " + format_timestamp(profile.measured_at) + ", which is in the future";
+}
+
 }  // namespace
 
 ServedProfile serve(const StoredDevice& device, const StoredProfile& record) {
-  ServedProfile served{.profile = *record.profile, .policy = device.policy};
+  ServedProfile served = labelled(*record.profile);
+  served.policy = device.policy;
   // The fingerprint stays the measured one, so that an export cannot pass a stale profile off as fresh.
   served.profile.device = device.device;
   served.profile.device.fingerprint = record.profile->device.fingerprint;
 
   std::string change = describe_change(record.valid_for, device.device.fingerprint);
   if (change.empty()) change = record.drift;
+  if (change.empty()) change = future_date(*record.profile);
   if (change.empty() && allows_more(record.probed_under, device.policy)) {
     change = "the configuration now allows more than was measured";
   }
   if (!change.empty()) {
+    const std::string origin = record.imported.empty() ? served.basis_reason : record.imported;
     served.basis = Basis::stale;
-    served.basis_reason = record.imported.empty() ? change : change + "; " + record.imported;
+    served.basis_reason = origin.empty() ? change : change + "; " + origin;
   } else if (!record.imported.empty()) {
     served.basis = Basis::imported;
     served.basis_reason = record.imported;

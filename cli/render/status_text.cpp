@@ -12,6 +12,7 @@ namespace {
 
 std::string age_of(Timestamp time) {
   const auto age = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()) - time;
+  if (age < -std::chrono::minutes{1}) return "in the future";
   return age.count() <= 0 ? "just now" : format_time(age) + " ago";
 }
 
