@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <set>
 
 #include "cli/render/output.hpp"
 #include "health/doctor.hpp"
@@ -17,8 +18,11 @@ std::vector<Device> devices_of(std::span<const DeviceRecord> records) {
   return devices;
 }
 
-void probe_unprobed(Source& source) {
-  for (const DeviceStatus& each : source.service().status().devices) {
+void probe_unprobed(Source& source, std::string_view selector) {
+  const std::vector<DeviceStatus> all = source.service().status().devices;
+  if (all.empty()) return;
+  const std::size_t chosen = select_device(source.service().devices(), selector);
+  for (const DeviceStatus& each : selector.empty() ? std::span{all} : std::span{all}.subspan(chosen, 1)) {
     if (each.profile) continue;
     try {
       source.served(each.device.id);
@@ -28,16 +32,22 @@ void probe_unprobed(Source& source) {
   }
 }
 
-// Asking a database's service for a stale profile would start a probe.
-std::vector<ServedProfile> stored_profiles(const Source& source, const Status& status) {
-  const auto stale = [](const DeviceStatus& each) {
-    return each.profile && each.profile->basis == Basis::stale;
-  };
-  if (source.kind() != SourceKind::database || !status.storage_problem.empty() ||
-      std::none_of(status.devices.begin(), status.devices.end(), stale)) {
-    return {};
+// Those to take as they are: asking a database's service for a stale or a short profile would start a probe.
+std::vector<ServedProfile> stored_profiles(const Source& source, const Status& status,
+                                           std::string_view selector) {
+  if (source.kind() != SourceKind::database || !status.storage_problem.empty()) return {};
+  std::vector<Device> devices;
+  for (const DeviceStatus& each : status.devices) devices.push_back(each.device);
+  std::set<std::string> ids;
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    const auto& profile = status.devices[i].profile;
+    const bool asked_about = selector.empty() || i == select_device(devices, selector);
+    if (profile && (profile->basis == Basis::stale || !asked_about)) ids.insert(devices[i].id);
   }
-  return read_served_profiles(source.path());
+  if (ids.empty()) return {};
+  std::vector<ServedProfile> stored = read_served_profiles(source.path());
+  std::erase_if(stored, [&](const ServedProfile& served) { return !ids.contains(served.profile.device.id); });
+  return stored;
 }
 
 // Measures in worker processes of its own, so that it needs no right to command the daemon.
@@ -109,11 +119,11 @@ class SpotChecker {
 
 }  // namespace
 
-std::vector<DeviceRecord> read_records(Source& source) {
-  if (source.kind() == SourceKind::database) probe_unprobed(source);
+std::vector<DeviceRecord> read_records(Source& source, std::string_view selector) {
+  if (source.kind() == SourceKind::database) probe_unprobed(source, selector);
   Service& service = source.service();
   const Status status = service.status();
-  std::vector<ServedProfile> stored = stored_profiles(source, status);
+  std::vector<ServedProfile> stored = stored_profiles(source, status, selector);
   std::vector<DeviceRecord> records;
   for (const DeviceStatus& each : status.devices) {
     const auto found = std::find_if(stored.begin(), stored.end(), [&](const ServedProfile& served) {

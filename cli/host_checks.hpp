@@ -12,8 +12,8 @@
 namespace copyplan::cli {
 
 // Every device. A database probes those that have no profile, but leaves a stale one as it is, to be
-// reported.
-std::vector<DeviceRecord> read_records(Source& source);
+// reported. With a selector, it probes no other device.
+std::vector<DeviceRecord> read_records(Source& source, std::string_view selector = {});
 
 // The options that check_host reads.
 std::vector<Option> check_options();

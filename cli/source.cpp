@@ -90,10 +90,19 @@ std::shared_ptr<const ServedProfile> Source::fetch(std::string_view selector,
 
 std::vector<std::shared_ptr<const ServedProfile>> Source::each_served(std::string_view selector) {
   if (!selector.empty()) return {served(selector)};
-  const std::vector<Device> all = devices();
-  if (all.size() == 1) return {served({})};
+  if (devices().size() == 1) return {served({})};
+  const std::vector<DeviceStatus> states = service_->status().devices;
+  // Whoever has had some devices probed, and not the others, has chosen.
+  const bool chosen = kind_ == SourceKind::database &&
+                      std::ranges::any_of(states, [](const auto& each) { return each.profile.has_value(); });
   std::vector<std::shared_ptr<const ServedProfile>> profiles;
-  for (const Device& device : all) {
+  for (const DeviceStatus& state : states) {
+    const Device& device = state.device;
+    if (chosen && !state.profile) {
+      print_notice(fmt::format("leaving out {}: it has no profile; `copyplan wait` probes every such device",
+                               label_of(device)));
+      continue;
+    }
     try {
       profiles.push_back(served(device.id));
     } catch (const Exception& error) {
@@ -136,6 +145,8 @@ void Source::print_provenance(const ServedProfile& served, Basis basis) const {
   std::string label = basis == Basis::extrapolated ? "Extrapolated from" : "Measured by";
   if (served.basis != Basis::measured)
     label = served.basis == Basis::stale ? "Stale: from" : "Imported: from";
+  if (served.basis == Basis::imported && !profile.borrowed_from.empty())
+    label = fmt::format("Borrowed from {}:", printable(profile.borrowed_from));
   const bool coarse = kind_ == SourceKind::database && profile.effort == Effort::quick;
   print_line(fmt::format("{} a {} probe of {}.{}", label, name_of(profile.effort),
                          format_timestamp(profile.measured_at),

@@ -39,7 +39,7 @@ class Source {
                                                    const std::optional<PlanRequest>& request = {});
 
   // An empty selector picks every device; one without a profile is then left out, with a notice on stderr.
-  // Throws if none is left.
+  // A database probes them all only if none has a profile. Throws if none is left.
   std::vector<std::shared_ptr<const ServedProfile>> each_served(std::string_view selector);
 
   // Gives a daemon that has just started a moment to find its devices.

@@ -56,7 +56,7 @@ void print_findings(std::span<const Finding> findings, std::string_view device_i
 
 int run_doctor(const Arguments& arguments) {
   Source source{arguments};
-  const std::vector<DeviceRecord> records = read_records(source);
+  const std::vector<DeviceRecord> records = read_records(source, arguments.text("--device"));
   // The host's checks still run without a device, since an unregistered driver is one reason to have none.
   if (records.empty()) {
     const Status status = source.service().status();

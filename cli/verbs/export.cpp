@@ -31,7 +31,7 @@ Verb export_verb() {
       .description =
           "Writes the current profiles to stdout. With --profile, that file answers questions on any "
           "machine; import loads it into another database. It is JSON with or without --json.",
-      .options = {device_option("Only this device. By default every one.")},
+      .options = {device_option("Only this device. By default all that have a profile, or all if none has.")},
       .examples = {{"On the GPU host", "copyplan export > host.json"},
                    {"Then on a laptop", "copyplan plan 15MB --profile host.json"}},
       .run = run_export,

@@ -129,6 +129,35 @@ def test_probe_measures_what_is_named_at_the_effort_given(local, host):
     assert (host.count("probe", 1), host.count("probe", 2)) == (0, 1)
 
 
+@pytest.mark.parametrize("verb", ["doctor", "export", "report -o -"])
+def test_a_verb_probes_only_the_device_that_it_is_asked_about(local, host, verb):
+    host.set({"serial": 1}, {"serial": 2}, {"serial": 3})
+    succeeded(local("plan", "1MB", "--device", "cuda:2"))  # A short profile, which a reader could complete.
+    succeeded(local(*verb.split(), "--device", "cuda:1"))
+    assert [host.count("probe", serial) for serial in (1, 2, 3)] == [0, 1, 1]
+    assert host.count("spot_check", 1) + host.count("spot_check", 3) == 0
+
+
+def test_export_probes_every_device_only_if_none_has_a_profile(local, host, tmp_path):
+    host.set({"serial": 1}, {"serial": 2})
+    succeeded(local("probe", "--device", "cuda:1"))
+    result = local("export")
+    assert [profile["device"]["label"] for profile in answer(result)["profiles"]] == ["cuda:1"]
+    assert "leaving out cuda:0" in result.stderr
+    assert host.count("probe", 1) == 0
+    assert len(answer(local("export", "--db", tmp_path / "new.db"))["profiles"]) == 2
+
+
+def test_a_profile_from_the_future_is_stale(local, host):
+    export = answer(local("export"))
+    export["profiles"][0]["measured_at"] = "2199-01-01T00:00:00Z"
+    succeeded(local("import", "-", input=json.dumps(export)))
+    assert "stale: it is dated 2199-01-01T00:00:00Z, which is in the future" in succeeded(local("status"))
+    assert "current:" not in succeeded(local("doctor"))
+    assert answer(local("plan", "1MB", "--json"))["basis"] == "measured"
+    assert host.count("probe") == 2
+
+
 def test_one_failed_probe_fails_the_verb_and_spares_the_rest(local, host):
     host.set({"serial": 1, "fault": "error"}, {"serial": 2})
     result = local("probe", "--json")
