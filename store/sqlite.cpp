@@ -10,18 +10,37 @@
 #include "base/text.hpp"
 
 namespace copyplan::sql {
+namespace {
+
+// To SQLite, ":memory:" and "file:…" are not names of files.
+std::string as_file_name(const std::string& path) { return path.starts_with('/') ? path : "./" + path; }
+
+}  // namespace
 
 void Database::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
 
 Database::Database(std::string path, bool create, Seconds lock_patience) : path_{std::move(path)} {
-  // To SQLite, ":memory:" and "file:…" are not names of files.
-  const std::string file = path_.starts_with('/') ? path_ : "./" + path_;
+  open(as_file_name(path_), SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0));
+  sqlite3_busy_timeout(handle(), static_cast<int>(lock_patience.count() * 1000));
+}
+
+Database Database::read_only(std::string path) {
+  Database database{std::move(path)};
+  database.open(as_file_name(database.path_), SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX);
+  return database;
+}
+
+Database Database::temporary() {
+  Database database{"a temporary database in $TMPDIR or /var/tmp"};
+  database.open("", SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX);
+  return database;
+}
+
+void Database::open(const std::string& file, int flags) {
   sqlite3* opened = nullptr;
-  const int code = sqlite3_open_v2(file.c_str(), &opened,
-                                   SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0), nullptr);
+  const int code = sqlite3_open_v2(file.c_str(), &opened, flags, nullptr);
   handle_.reset(opened);
   check(code);
-  sqlite3_busy_timeout(opened, static_cast<int>(lock_patience.count() * 1000));
   sqlite3_db_config(opened, SQLITE_DBCONFIG_ENABLE_FKEY, 1, nullptr);
   sqlite3_db_config(opened, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
 }

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "store/records.hpp"
 
@@ -19,6 +20,11 @@ namespace copyplan::sql {
 class Database {
  public:
   Database(std::string path, bool create, Seconds lock_patience);
+
+  static Database read_only(std::string path);
+
+  // In memory until it outgrows its cache, and then in a file that has no name.
+  static Database temporary();
 
   const std::string& path() const { return path_; }
   sqlite3* handle() const { return handle_.get(); }
@@ -35,6 +41,9 @@ class Database {
   [[noreturn]] void throw_corrupt(std::string_view evidence) const;
 
  private:
+  explicit Database(std::string path) : path_{std::move(path)} {}
+  void open(const std::string& file, int flags);
+
   struct Close {
     void operator()(sqlite3* handle) const;
   };
