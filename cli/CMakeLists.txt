@@ -10,7 +10,7 @@ copyplan_library(cli
     launch/program.cpp render/run_report.cpp verbs/run.cpp
     output_file.cpp trace_profiles.cpp trace_report.cpp render/findings_text.cpp
   PUBLIC copyplan_service copyplan_formats copyplan_health copyplan_intercept copyplan_ipc copyplan_report
-         copyplan_trace)
+         copyplan_importers copyplan_trace)
 target_compile_definitions(copyplan_cli PUBLIC COPYPLAN_CLI_VERSION="${PROJECT_VERSION}"
   PRIVATE COPYPLAN_PRELOAD_FOLDER="${CMAKE_INSTALL_LIBDIR}/copyplan")
 # Nothing here is hot, and CLI11 and nlohmann/json compile far faster this way.

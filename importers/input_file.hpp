@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <streambuf>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct gzFile_s;
+
+namespace copyplan::trace {
+
+// A file or a pipe, gzipped or not, read once from start to end. Every failure is bad_input, with a message
+// that leaves out the file's name.
+class InputFile : public std::streambuf {
+ public:
+  explicit InputFile(const std::string& path);
+
+  bool is_gzipped() const;
+
+  // The next bytes, which stay unread. At the start, that is 64 KiB or the whole file.
+  std::string_view peek();
+
+  // Makes these the next bytes. They must be no more than 32.
+  void unread(std::string_view text);
+
+  // Reading fails if it goes on for about this many bytes without another call.
+  void allow(std::uint64_t bytes) { allowed_ = bytes; }
+
+  bool ended() const { return ended_; }
+  std::uint64_t line() const;
+
+ private:
+  int_type underflow() override;
+
+  struct Close {
+    void operator()(gzFile_s* file) const;
+  };
+  std::unique_ptr<gzFile_s, Close> file_;
+  std::vector<char> buffer_;
+  std::uint64_t allowed_ = UINT64_MAX;
+  mutable std::uint64_t lines_ = 1;
+  mutable const char* counted_to_ = nullptr;
+  bool ended_ = false;
+};
+
+}  // namespace copyplan::trace
