@@ -106,6 +106,7 @@ void members(Io& io, Subject<Io, Group> group) {
   share_member(io, "overlappable", group.overlappable);
   share_member(io, "duplicate", group.duplicate);
   share_member(io, "round_trip", group.round_trip);
+  share_member(io, "repinned", group.repinned);
   io.member_unless("overlappable_kernel_seconds", group.overlappable_kernels, Seconds{});
 }
 

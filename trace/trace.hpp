@@ -98,6 +98,7 @@ struct Group {
   Share overlappable;  // They ran in turn with kernels, while the device could have done both.
   Share duplicate;     // The same bytes had gone the same way before. Only with Trace::hashed.
   Share round_trip;    // The same bytes had come the other way before. Only with Trace::hashed.
+  Share repinned;      // Pins that took the place of an earlier unpin in their process, one for one.
   Seconds overlappable_kernels{};  // The kernels' time that `overlappable` ran in turn with.
 };
 
