@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <vector>
 
 #include "base/text.hpp"
 
@@ -38,10 +39,11 @@ SizeUnit size_unit(std::string_view word) {
 
 class ExpressionParser {
  public:
-  ExpressionParser(std::string_view plain, DecimalMark mark) : scanner_{plain, mark} {}
+  ExpressionParser(std::string_view plain, DecimalMark mark, std::string_view separator)
+      : scanner_{plain, mark, separator}, takes_lists_{!separator.empty()} {}
 
   Evaluated whole() {
-    result_.value = shift();
+    result_.value = list({});
     scanner_.expect_end();
     result_.in_bytes = byte_units_ > 0;
     result_.open_comma = scanner_.met_open_comma();
@@ -61,6 +63,38 @@ class ExpressionParser {
     result_.crossed = true;
     return true;
   }
+
+  // One value, or the product of several dimensions. `closer` is empty outside brackets.
+  Real list(std::string_view closer) {
+    const int units_before = byte_units_;
+    std::vector<Real> dimensions{shift()};
+    bool separated = false;
+    bool closed = false;
+    while (!closed && scanner_.take_separator()) {
+      separated = true;
+      closed = take_closer(closer);  // As in "(1024,)".
+      if (!closed) dimensions.push_back(shift());
+    }
+    if (!closed && !take_closer(closer)) {
+      scanner_.expect_end();
+      throw Unreadable{"a " + in_quotes(closer) + " is missing"};
+    }
+    if (!separated && closer != "]") return dimensions.front();
+
+    if (byte_units_ > units_before) throw Unreadable{"a dimension counts elements, not bytes"};
+    result_.listed = true;
+    result_.lone = false;
+    result_.bare_list = result_.bare_list || closer.empty();
+    Real elements = 1;
+    for (const Real dimension : dimensions) {
+      if (dimension < 0) throw Unreadable{"it must not be negative"};
+      if (std::abs(dimension - std::round(dimension)) > 1e-9L) result_.fractional_dimension = true;
+      elements *= dimension;
+    }
+    return elements;
+  }
+
+  bool take_closer(std::string_view closer) { return closer.empty() ? scanner_.at_end() : scanner_.take(closer); }
 
   Real shift() {
     Real value = sum();
@@ -121,22 +155,20 @@ class ExpressionParser {
   }
 
   Real primary() {
-    if (!scanner_.take("(")) return scanner_.numeral();
-    const Real value = shift();
-    if (scanner_.take(")")) return value;
-    scanner_.expect_end();
-    throw Unreadable{"a \")\" is missing"};
+    if (scanner_.take("(")) return list(")");
+    return takes_lists_ && scanner_.take("[") ? list("]") : scanner_.numeral();
   }
 
   Scanner scanner_;
+  bool takes_lists_;
   Evaluated result_;
   int byte_units_ = 0;
 };
 
 }  // namespace
 
-Evaluated evaluate_expression(std::string_view plain, DecimalMark mark) {
-  return ExpressionParser{plain, mark}.whole();
+Evaluated evaluate_expression(std::string_view plain, DecimalMark mark, std::string_view separator) {
+  return ExpressionParser{plain, mark, separator}.whole();
 }
 
 }  // namespace copyplan

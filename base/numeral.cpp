@@ -49,6 +49,12 @@ std::optional<Real> reading_with(std::string_view numeral, char mark) {
 
 }  // namespace
 
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view blank = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blank), text.size()));
+  return text.substr(0, text.find_last_not_of(blank) + 1);
+}
+
 std::string plain_spelling(std::string_view text) {
   // This also bounds how deeply the parser of expressions recurses.
   constexpr std::size_t longest = 200;
@@ -101,6 +107,13 @@ bool Scanner::take(std::string_view symbol) {
   return true;
 }
 
+// Spaces are passed over everywhere, so as a separator they show only in that another number follows.
+bool Scanner::take_separator() {
+  if (separator_ != " ") return !separator_.empty() && take(separator_);
+  skip_spaces();
+  return digits_at(rest_, 0) > 0;
+}
+
 void Scanner::expect_end() {
   if (!at_end()) throw Unreadable{"it goes wrong at " + in_quotes(rest_)};
 }
@@ -112,7 +125,7 @@ std::string_view Scanner::next_word() {
 
 std::string_view Scanner::take_digits() {
   std::size_t end = digits_at(rest_, 0);
-  while (end < rest_.size()) {
+  while (end < rest_.size() && rest_.substr(end, 1) != separator_) {
     const char separator = rest_[end];
     const std::size_t length = digits_at(rest_, end + 1);
     const bool joins = separator == '.'   ? end + length > 0
@@ -156,6 +169,9 @@ Real Scanner::numeral() {
     throw Unreadable{rest_.empty() ? "a number is missing at its end"
                                    : "expected a number at " + in_quotes(rest_)};
   }
+  // Only a digit group is padded, as in "1,024".
+  if (!separator_.empty() && digits.starts_with('0') && digits_at(digits, 0) > 1)
+    throw Unreadable{"the dimension " + in_quotes(digits) + " starts with a zero"};
   const auto by_point = reading_with(digits, '.');
   const auto by_comma = reading_with(digits, ',');
   if (!by_point && !by_comma) throw Unreadable{"the digit groups of " + in_quotes(digits) + " are uneven"};

@@ -18,16 +18,21 @@ struct Unreadable {
   std::string reason;
 };
 
+std::string_view trimmed(std::string_view text);
+
 // Lower case and trimmed, with ASCII in place of typographic spaces, apostrophes, "×" and "µ".
 std::string plain_spelling(std::string_view text);
 
 // Reads a plain spelling from left to right, passing over spaces. It throws Unreadable.
 class Scanner {
  public:
-  Scanner(std::string_view text, DecimalMark mark) : rest_{text}, mark_{mark} {}
+  // `separator` stands between the dimensions of a shape, so it never groups digits or marks decimals.
+  Scanner(std::string_view text, DecimalMark mark, std::string_view separator = {})
+      : rest_{text}, mark_{mark}, separator_{separator} {}
 
   bool at_end();
   bool take(std::string_view symbol);
+  bool take_separator();
   void expect_end();
 
   // The letters that come next, which stay unread. An "x" is the sign of multiplication, so none starts with
@@ -48,6 +53,7 @@ class Scanner {
 
   std::string_view rest_;
   DecimalMark mark_;
+  std::string_view separator_;
   bool met_open_comma_ = false;
   bool met_exponent_ = false;
 };

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/units.hpp"
 
@@ -11,14 +13,17 @@ namespace copyplan {
 
 // "15MB", "15 mb" and "15e6" are decimal; "15MiB", "15Mi" and "15M" are binary; "2560*1440*3", "2**20" and
 // "128<<10" are arithmetic. With a dtype, the text counts elements and may be a shape: "1x17x80x64" or
-// "(720,1280,3)". The result is from 1 to max_bytes.
+// "8x(3,224,224)". The result is from 1 to max_bytes. A text with two readings is refused with both.
 Bytes parse_size(std::string_view text, std::string_view dtype = {});
 
 // A size that may be zero, such as a budget.
 Bytes parse_budget(std::string_view text);
 
-// The bits in one element of "float32", "torch.half", "uint8", "int4" and so on.
+// The bits in one element of "float32", "torch.half", "uint8", "int4", "<f4", "CV_8UC3" and so on.
 int parse_dtype_bits(std::string_view dtype);
+
+// Says how a dtype such as "i8" was read, if another library gives that name another size.
+void add_dtype_note(std::vector<std::string>& notes, std::string_view dtype);
 
 // A whole number from 1 up, such as "1000", "15,000", "1e6" or "64*64".
 std::uint64_t parse_count(std::string_view text);
@@ -26,7 +31,14 @@ std::uint64_t parse_count(std::string_view text);
 // A finite number from 0 up, such as "4", "0.25", "0,25" or "1/4".
 double parse_number(std::string_view text);
 
-// "70ms", "0.01 s", "250µs", "2 min", "30d". A bare number is refused.
+// "70ms", "0.01 s", "250µs", "2 min", "30d", "0:00:01.25". A bare number is refused.
 Seconds parse_time(std::string_view text);
+
+// In bytes a second, above zero: "2.7GB/s", "50 GiB/s", "100 Gbit/s".
+double parse_rate(std::string_view text);
+
+// What moving so many bytes took, above zero: a time, a rate, or a timer's output such as "11.6 ms ± 21.1 µs per
+// loop".
+Seconds parse_observed_time(std::string_view text, Bytes moved);
 
 }  // namespace copyplan

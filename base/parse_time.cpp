@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 
 #include <fmt/core.h>
 
@@ -37,9 +38,34 @@ Real seconds_in(std::string_view word) {
   throw Unreadable{"unknown unit " + in_quotes(word) + "; use ns, us, ms, s, min, h or d"};
 }
 
+constexpr Real longest = 100 * 365 * Real{86400};
+
+// "0:00:01.25" as Python prints a timedelta, or "0:01.25" as GNU time does.
+Seconds read_clock(std::string_view plain) {
+  Real total = 0;
+  int parts = 0;
+  std::string_view part;
+  for (std::size_t start = 0; start <= plain.size(); start += part.size() + 1) {
+    if (total != std::floor(total)) throw Unreadable{"only its seconds may have decimals"};
+    part = plain.substr(start, plain.find(':', start) - start);
+    Scanner scanner{part, part.find(',') == std::string_view::npos ? DecimalMark::point : DecimalMark::comma};
+    const Real count = scanner.numeral();
+    scanner.expect_end();
+    if (parts++ > 0 && count >= 60) throw Unreadable{"its minutes and seconds must be below 60"};
+    total = total * 60 + count;
+  }
+  if (parts > 3) throw Unreadable{"a clock has hours, minutes and seconds"};
+  if (!(total <= longest)) throw Unreadable{"it is over 100 years"};
+  const Seconds time{static_cast<double>(total)};
+  if (parts == 2 && total > 0 && plain.find_first_of(".,") == std::string_view::npos) {
+    throw Unreadable{fmt::format("it may mean {} or {}; write it with units, or as H:MM:SS", format_time(time),
+                                 format_time(time * 60))};
+  }
+  return time;
+}
+
 // Parts add up, from the largest unit down: "1h 30min", or "0m0.070s" as a shell prints it.
 Seconds add_up_time(Scanner& scanner) {
-  constexpr Real longest = 100 * 365 * Real{86400};
   Real total = 0;
   Real last_unit = longest;
   do {
@@ -64,6 +90,7 @@ Seconds add_up_time(Scanner& scanner) {
 Seconds parse_time(std::string_view text) {
   try {
     const std::string plain = plain_spelling(text);
+    if (plain.find(':') != std::string::npos) return read_clock(plain);
     Scanner by_point{plain, DecimalMark::point};
     const Seconds time = add_up_time(by_point);
     if (!by_point.met_open_comma()) return time;

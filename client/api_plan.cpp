@@ -12,6 +12,7 @@ using namespace copyplan::client;
 struct copyplan_plan {
   copyplan_plan(copyplan_client* client, const DeviceRequest& question)
       : plan{client_of(client)->advisor({question.device}, question.request).plan(question.request.bytes)} {
+    plan.notes.insert(plan.notes.begin(), question.notes.begin(), question.notes.end());
     append_plan_json(json, plan);
   }
 

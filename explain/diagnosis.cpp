@@ -26,9 +26,10 @@ constexpr double too_fast_in_shared_memory = 0.25;
 // A link that fell from its top speed to its lowest is about this much slower.
 constexpr double worst_link_factor = 16;
 
-// A cause fits if its time is within the first factor of the observed one. Of those within the second, timing
-// cannot tell which it is, so the commoner comes first.
+// A cause is listed if its time is within the first factor of the observed one, and may lead within the second. Of
+// those within the third, timing cannot tell which it is, so the commoner comes first.
 constexpr double loose_fit = 2.5;
+constexpr double fair_fit = 1.75;
 constexpr double close_fit = 1.35;
 
 CostedChoice expected_for(const Profile& profile, PlanRequest request) {
@@ -56,17 +57,31 @@ Seconds fastest_transfer(const Profile& profile, const Diagnosis& diagnosis) {
   return fastest;
 }
 
-std::vector<Cause> fitting_causes(std::vector<Cause> causes, const Diagnosis& diagnosis) {
-  const Seconds expected = diagnosis.expected.timing.seconds;
-  const auto misfit = [&](const Cause& cause) {
-    return std::max(
-        {close_fit, *cause.predicted / diagnosis.observed, diagnosis.observed / *cause.predicted});
-  };
+double misfit_of(const Cause& cause, Seconds observed) {
+  return std::max({close_fit, *cause.predicted / observed, observed / *cause.predicted});
+}
+
+std::vector<Cause> fitting_causes(const Profile& profile, const Diagnosis& diagnosis) {
+  std::vector<Cause> causes = measured_causes(profile, diagnosis);
+  const auto misfit = [&](const Cause& cause) { return misfit_of(cause, diagnosis.observed); };
   std::erase_if(causes, [&](const Cause& cause) {
-    return *cause.predicted < expected * close_fit || misfit(cause) > loose_fit;
+    return *cause.predicted < diagnosis.expected.timing.seconds * close_fit || misfit(cause) > loose_fit;
   });
   std::ranges::stable_sort(causes, {}, misfit);
   return causes;
+}
+
+// Pinned memory that is also new would take two mistakes.
+bool may_lead(const Cause& cause, const Diagnosis& diagnosis) {
+  if (cause.id == "page_faults" && diagnosis.plan.request.memory == Memory::pinned) return false;
+  return !cause.predicted || misfit_of(cause, diagnosis.observed) <= fair_fit;
+}
+
+// A pinned copy goes at the link's pace and a file's at its storage's, and either can be far slower.
+bool is_slow_transfer(const Profile& profile, const Diagnosis& diagnosis, const std::vector<Cause>& fitting) {
+  return diagnosis.observed <= diagnosis.expected.timing.seconds * worst_link_factor ||
+         std::ranges::any_of(fitting, [&](const Cause& cause) { return may_lead(cause, diagnosis); }) ||
+         limited_by_link(profile, diagnosis) || limited_by_storage(diagnosis);
 }
 
 std::string expectation(const Diagnosis& diagnosis) {
@@ -111,6 +126,7 @@ void judge_slow(Diagnosis& diagnosis, const Profile& profile, std::vector<Cause>
                                   format_ratio(diagnosis.observed / diagnosis.expected.timing.seconds));
   diagnosis.causes = std::move(fitting);
   for (Cause& cause : unmeasured_causes(profile, diagnosis)) diagnosis.causes.push_back(std::move(cause));
+  std::ranges::stable_partition(diagnosis.causes, [&](const Cause& cause) { return may_lead(cause, diagnosis); });
   diagnosis.most_saved = saving_from(diagnosis.observed, diagnosis.plan);
 }
 
@@ -124,7 +140,12 @@ void judge_not_the_copy(Diagnosis& diagnosis, const Profile& profile) {
   diagnosis.notes.push_back(
       fmt::format("Neither pinning nor reducing the data on the GPU first can save more than {} of the {}.",
                   format_time(expected), format_time(diagnosis.observed)));
-  if (!diagnosis.plan.request.pieces && !diagnosis.plan.request.rows) {
+  if (!diagnosis.known.first_call_only && !diagnosis.known.synced) {
+    diagnosis.notes.emplace_back(
+        "If only the first call is slow, or the timer starts on an idle device already, say so with "
+        "--first-call-only or --synced.");
+  }
+  if (!diagnosis.known.first_call_only && !diagnosis.plan.request.pieces && !diagnosis.plan.request.rows) {
     diagnosis.notes.emplace_back("For mini-batches, --pieces N shows what one transfer of N inputs saves.");
   }
 }
@@ -132,12 +153,12 @@ void judge_not_the_copy(Diagnosis& diagnosis, const Profile& profile) {
 }  // namespace
 
 Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request,
-                   Seconds took) {
+                   Seconds took, Circumstances known) {
   if (!(took > Seconds{}) || !std::isfinite(took.count()))
     throw Exception{Failure::bad_input, "--took must be above zero"};
   validate(request);
   const Profile& profile = served->profile;
-  Diagnosis diagnosis{.observed = took,
+  Diagnosis diagnosis{.observed = took, .known = known,
                       .expected = expected_for(profile, request),
                       .plan = Advisor{served, request}.plan(request.bytes)};
   const Timing& expected = diagnosis.expected.timing;
@@ -148,8 +169,7 @@ Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const Pla
     judge_too_fast(diagnosis, fastest);
   } else if (took <= std::max(expected.high, expected.seconds * ordinary_scatter)) {
     judge_as_expected(diagnosis);
-  } else if (auto fitting = fitting_causes(measured_causes(profile, diagnosis), diagnosis);
-             !fitting.empty() || took <= expected.seconds * worst_link_factor) {
+  } else if (auto fitting = fitting_causes(profile, diagnosis); is_slow_transfer(profile, diagnosis, fitting)) {
     judge_slow(diagnosis, profile, std::move(fitting));
   } else {
     judge_not_the_copy(diagnosis, profile);

@@ -23,10 +23,17 @@ struct Cause {
   std::optional<Seconds> predicted;  // What the copy would take with this cause, where that is measured.
 };
 
+// What the user knows of a timing, beyond the request. Each rules some causes out.
+struct Circumstances {
+  bool first_call_only = false;  // Later calls are as fast as expected.
+  bool synced = false;           // The device was waited for before the timer started, and before it stopped.
+};
+
 struct Diagnosis {
   Verdict verdict = Verdict::as_expected;
   std::string summary;  // The verdict as a sentence, with the figures.
   Seconds observed{};
+  Circumstances known;
   CostedChoice expected;      // The vendor's plain call on the memory that the request names.
   std::vector<Cause> causes;  // The likeliest first.
   std::string next_step;
@@ -37,6 +44,6 @@ struct Diagnosis {
 
 // Throws as Advisor does, and bad_input unless `took` is positive.
 Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request,
-                   Seconds took);
+                   Seconds took, Circumstances known = {});
 
 }  // namespace copyplan

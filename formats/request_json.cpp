@@ -17,6 +17,7 @@ DeviceRequest read_question(const Field& field, SizeIs size) {
   if (dtype) dtype->parsed(parse_dtype_bits);  // So that a wrong type is not blamed on the size.
   if (const auto bytes = field.find("bytes"))
     question.request.bytes = read_size(*bytes, field.text_or_empty("dtype"));
+  add_dtype_note(question.notes, field.text_or_empty("dtype"));
   question.device = field.text_or_empty("device");
   for (const RequestField& known : request_fields()) {
     if (const auto member = field.find(known.key)) known.read(*member, question.request);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "formats/json.hpp"
 #include "planner/model/request.hpp"
@@ -10,7 +11,8 @@ namespace copyplan {
 // A request and the device that it is about.
 struct DeviceRequest {
   PlanRequest request;
-  std::string device;  // For select_device; empty for the default.
+  std::string device;              // For select_device; empty for the default.
+  std::vector<std::string> notes;  // On how its words were read, for the plan to repeat.
 };
 
 enum class SizeIs { required, optional };

@@ -14,12 +14,6 @@
 namespace copyplan::cli {
 namespace {
 
-Seconds parse_observed_time(std::string_view text) {
-  const Seconds time = parse_time(text);
-  if (time <= Seconds{}) throw Exception{Failure::bad_input, in_quotes(text) + " is no time at all"};
-  return time;
-}
-
 void print_times(const Diagnosis& diagnosis) {
   const TransferPlan& plan = diagnosis.plan;
   const Bytes moved = bytes_moved(plan.request);
@@ -74,10 +68,12 @@ void print_diagnosis(const Diagnosis& diagnosis) {
 
 int run_diagnose(const Arguments& arguments) {
   const PlanRequest request = read_request(arguments);
-  const Seconds took = parse_option("--took", arguments.text("--took"), parse_observed_time);
+  const Seconds took = parse_option("--took", arguments.text("--took"), [&](std::string_view text) { return parse_observed_time(text, bytes_moved(request)); });
   Source source{arguments};
   const auto served = source.served_here(arguments.text("--device"));
-  const Diagnosis diagnosis = diagnose(served, request, took);
+  Diagnosis diagnosis = diagnose(served, request, took,
+      {.first_call_only = arguments.has("--first-call-only"), .synced = arguments.has("--synced")});
+  add_dtype_note(diagnosis.notes, arguments.text("--dtype"));
   if (arguments.json()) {
     source.print_json(diagnosis_to_json(diagnosis));
     return 0;
@@ -101,8 +97,10 @@ Verb diagnose_verb() {
       .options = with_request_options({size_operand(),
                                        {.name = "--took",
                                         .value = "TIME",
-                                        .help = "The time that you saw, with its unit: 70ms, 4s, 250us.",
-                                        .required = true}}),
+                                        .help = "The time that you saw, with its unit, or the rate: 70ms, 0:00:04, 2.7GB/s.",
+                                        .required = true},
+ {"--first-call-only", "", "Later calls are fast."},
+ {"--synced", "", "You wait for the device before starting the timer, and before stopping it."}}),
       .examples = {{"A large download is slow", "copyplan diagnose 1GiB --direction d2h --took 650ms"},
                    {"A small tensor takes 70 ms",
                     "copyplan diagnose 1x17x80x64 --dtype float32 --direction d2h --took 70ms"}},

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "base/parse.hpp"
 #include "cli/render/explanation.hpp"
 #include "cli/render/output.hpp"
 #include "cli/render/plan_text.hpp"
@@ -32,7 +33,8 @@ int run_plan(const Arguments& arguments) {
   const PlanRequest request = read_request(arguments);
   Source source{arguments};
   const auto served = source.served_here(arguments.text("--device"), request);
-  const TransferPlan plan = Advisor{served, request}.plan(request.bytes);
+  TransferPlan plan = Advisor{served, request}.plan(request.bytes);
+  add_dtype_note(plan.notes, arguments.text("--dtype"));
   const std::optional<Batching> batching = batching_of(*served, request);
   if (arguments.json()) {
     source.print_json(plan_answer(plan, batching, arguments.has("--explain")));

@@ -140,20 +140,21 @@ void PlannerProtocol::plan(Json& parameters, const Caller& caller) {
   const auto overview = supervisor_.overview();
   const Snapshot& snapshot = overview->snapshot(question.device);
   if (const Advisor* advisor = advisors_.find(snapshot.generation, question.request)) {
-    return answer_plan(*advisor, question.request.bytes, caller);
+    return answer_plan(*advisor, question, caller);
   }
-  answer_later(server_, queue_, caller,
-               [this, caller, snapshot, request = question.request]() -> Continuation {
-                 return [this, caller, request, generation = snapshot.generation,
-                         advisor = Advisor{snapshot.served, request}] {
-                   advisors_.insert(generation, request, advisor);
-                   answer_plan(advisor, request.bytes, caller);
-                 };
-               });
+  answer_later(server_, queue_, caller, [this, caller, snapshot, question]() -> Continuation {
+    return [this, caller, question, generation = snapshot.generation,
+            advisor = Advisor{snapshot.served, question.request}] {
+      advisors_.insert(generation, question.request, advisor);
+      answer_plan(advisor, question, caller);
+    };
+  });
 }
 
-void PlannerProtocol::answer_plan(const Advisor& advisor, Bytes size, const Caller& caller) {
-  const TransferPlan plan = advisor.plan(size);
+void PlannerProtocol::answer_plan(const Advisor& advisor, const DeviceRequest& question,
+                                  const Caller& caller) {
+  TransferPlan plan = advisor.plan(question.request.bytes);
+  plan.notes.insert(plan.notes.begin(), question.notes.begin(), question.notes.end());
   ++counters_.plans;
   if (!caller.oneway) {
     std::string& output = caller.session->output();

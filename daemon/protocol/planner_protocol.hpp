@@ -7,6 +7,7 @@
 #include "daemon/protocol/advisor_cache.hpp"
 #include "daemon/protocol/long_calls.hpp"
 #include "formats/json.hpp"
+#include "formats/request_json.hpp"
 
 namespace copyplan {
 
@@ -42,7 +43,7 @@ class PlannerProtocol final : public WireProtocol {
  private:
   void dispatch(VarlinkCall& call, Caller caller);
   void plan(Json& parameters, const Caller& caller);
-  void answer_plan(const Advisor& advisor, Bytes size, const Caller& caller);
+  void answer_plan(const Advisor& advisor, const DeviceRequest& question, const Caller& caller);
   void get_status(Json& parameters, const Caller& caller);
   void list_devices(Json& parameters, const Caller& caller);
   void get_profile(Json& parameters, const Caller& caller);

@@ -61,6 +61,16 @@ def test_sizes_and_options_as_python_spells_them(probed, queue):
     assert copyplan.question(reuse=9).ask(SIZE).strategy == copyplan.plan(SIZE, reuse=9).best.strategy
 
 
+def test_any_dtype_of_numpy_has_its_size(probed):
+    record = [("x", "f4"), ("id", "u1")]
+    for dtype in (record, np.dtype(record, align=True), "M8[ns]", "m8[s]", ">f4", "U3", "S5", ("f4", (2, 3))):
+        known = np.dtype(dtype)
+        assert copyplan.plan((10, 2), dtype=known).request["bytes"] == 20 * known.itemsize
+    assert "int64" in copyplan.plan(10, dtype="i8").notes[0]
+    with pytest.raises(ValueError, match="Python objects"):
+        copyplan.plan(10, dtype=np.dtype(object))
+
+
 def test_bad_questions_raise_by_kind(probed, tmp_path):
     for words, ask in {
         "15 parsecs": lambda: copyplan.plan("15 parsecs"),

@@ -112,7 +112,7 @@ TEST_CASE("a bad size is refused with its cause") {
       {"1.000", "", "1 or 1000"},
       {"1x17x80x64", "", "--dtype"},
       {"(720,1280,3)", "", "--dtype"},
-      {"256,256", "uint8", "256256 elements or a shape of 65536"},
+      {"256,256", "uint8", "256256 or a shape of 65536 elements"},
       {"15MB", "float32", "bytes already"},
       {"(3,0)", "int8", "at least 1"},
       {"0x3x3", "int8", "dimension of 0"},

@@ -173,6 +173,19 @@ def test_diagnose(ask, took, verdict):
     assert ("Changing the copy itself" in text) == (verdict != "too_fast")
 
 
+def test_diagnose_takes_a_rate_and_what_the_user_knows(ask):
+    assert answer(ask("diagnose 27MB --took 2.7GB/s --json"))["observed_seconds"] == pytest.approx(0.01)
+    first = answer(ask("diagnose 1 --dtype float32 --took 5min --first-call-only --json"))
+    assert first["causes"][0]["id"] == "first_use"
+    synced = answer(ask("diagnose 1 --dtype float32 --took 5min --synced --json"))
+    assert "queued_work" not in [cause["id"] for cause in synced["causes"]]
+
+
+def test_an_ambiguous_dtype_gets_a_note(ask):
+    for verb in ("plan", "diagnose --took 1s"):
+        assert "Note: The dtype i8 is taken for 1 B an element" in succeeded(ask(f"{verb} 1000 --dtype i8"))
+
+
 def test_curves_give_the_true_overhead_and_rate(ask):
     (curve,) = answer(ask("curves --strategy pinned/copy --direction h2d --json"))["curves"]
     assert curve["fixed_overhead_seconds"] == pytest.approx(7e-6, rel=0.01)

@@ -36,9 +36,13 @@ def dtype_name(dtype: Any) -> str:
     if numpy is None:
         return str(dtype)
     try:
-        return str(numpy.dtype(dtype))
+        known = numpy.dtype(dtype)
     except TypeError as error:
         raise BadInputError(f"dtype: {error}") from error
+    if known.hasobject:
+        raise BadInputError("the dtype holds Python objects, not bytes")
+    # A record has no name, and only its size matters.
+    return f"|V{known.itemsize}" if known.names or known.subdtype else str(known)
 
 
 def cuda_stream(stream: Any) -> int:
