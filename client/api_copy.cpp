@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstddef>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -104,6 +105,24 @@ copyplan_status move_pieces(copyplan_mover* mover, Direction direction, const vo
   });
 }
 
+copyplan_status move_blocks(copyplan_mover* mover, Direction direction, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome) {
+  return reporting(outcome, [&] {
+    ContextMovers& movers = required(mover, "mover")->movers();
+    if (count == 0) return CopyOutcome{};
+    check_extent(0, count, "the list of blocks");
+    const std::span given{required(blocks, "blocks"), count};
+    std::vector<CopyBlock> list;
+    list.reserve(count);
+    const void* some_memory = nullptr;
+    for (const copyplan_block& block : given) {
+      check_extent(block.device_offset, block.bytes, "a block");
+      list.push_back({static_cast<std::byte*>(block.host), {block.device, block.device_offset}, block.bytes});
+      if (block.bytes > 0) some_memory = block.device;
+    }
+    return movers.for_call(stream, some_memory)->move_blocks(direction, list, stream);
+  });
+}
+
 copyplan_status start_block(copyplan_mover* mover, Direction direction, const void* device,
                             size_t device_offset, const void* host, size_t bytes, void* stream,
                             copyplan_ticket** ticket) {
@@ -126,6 +145,14 @@ copyplan_status copyplan_upload(copyplan_mover* mover, void* device, size_t devi
 copyplan_status copyplan_download(copyplan_mover* mover, void* host, const void* device, size_t device_offset,
                                   size_t bytes, void* stream, copyplan_outcome* outcome) {
   return move_block(mover, Direction::d2h, device, device_offset, host, bytes, stream, outcome);
+}
+
+copyplan_status copyplan_upload_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome) {
+  return move_blocks(mover, Direction::h2d, blocks, count, stream, outcome);
+}
+
+copyplan_status copyplan_download_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome) {
+  return move_blocks(mover, Direction::d2h, blocks, count, stream, outcome);
 }
 
 copyplan_status copyplan_upload_rows(copyplan_mover* mover, void* device, size_t device_offset,

@@ -12,7 +12,7 @@ copyplan_library(transfer
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/deferred_copy.cpp staging/engine.cpp
           staging/host_side.cpp staging/parallel_copy.cpp staging/revocable_copy.cpp staging/routines.cpp
           strategies/bounce.cpp strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp
-          strategies/staged.cpp strategies/strategies.cpp
+          strategies/staged.cpp strategies/strategies.cpp strategies/blocks.cpp mover/blocks.cpp
           mover/freed_buffers.cpp mover/completion.cpp mover/context_movers.cpp mover/kernel_loader.cpp
           mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp
           mover/plan_cache.cpp mover/payload_checks.cpp mover/speed_monitor.cpp

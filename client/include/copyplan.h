@@ -324,6 +324,19 @@ COPYPLAN_API copyplan_status copyplan_download(copyplan_mover* mover, void* host
                                                size_t device_offset, size_t bytes, void* stream,
                                                copyplan_outcome* outcome);
 
+/* Separate allocations on both sides, such as the tensors of a model, as one job. Their destinations must not
+ * overlap. On return all have arrived, and the outcome is that of most of the bytes. This struct will never
+ * grow. */
+typedef struct copyplan_block {
+  void* host;   /* An upload only reads through it. */
+  void* device; /* A download only reads through it. */
+  size_t device_offset;
+  size_t bytes;
+} copyplan_block;
+
+COPYPLAN_API copyplan_status copyplan_upload_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_download_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome);
+
 /* `count` rows of `width` bytes. A pitch is the distance between the starts of rows; zero means the width. */
 typedef struct copyplan_rows {
   size_t struct_size;

@@ -76,6 +76,7 @@ using Summary = detail::Tagged<copyplan_summary>;
 using Candidate = detail::Result<copyplan_candidate>;
 using Answer = detail::Result<copyplan_answer>;
 using Outcome = detail::Result<copyplan_outcome>;
+using Block = copyplan_block;
 using Piece = copyplan_piece;
 
 inline std::uint64_t parse_size(const std::string& text, const std::string& dtype = {}) {
@@ -236,6 +237,16 @@ class Mover : public detail::Owner<copyplan_mover, copyplan_mover_free> {
   }
   Outcome download(void* to, DeviceAddress from, std::size_t bytes, void* stream = nullptr) const {
     return copy(copyplan_download, to, from.memory, from.offset, bytes, stream);
+  }
+
+  // For a vector, an array or a span of Block.
+  template <class Blocks>
+  Outcome upload_blocks(const Blocks& blocks, void* stream = nullptr) const {
+    return copy(copyplan_upload_blocks, std::data(blocks), std::size(blocks), stream);
+  }
+  template <class Blocks>
+  Outcome download_blocks(const Blocks& blocks, void* stream = nullptr) const {
+    return copy(copyplan_download_blocks, std::data(blocks), std::size(blocks), stream);
   }
 
   Outcome upload_rows(DeviceAddress to, const void* from, const copyplan_rows& rows,

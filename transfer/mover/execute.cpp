@@ -4,10 +4,6 @@
 namespace copyplan {
 namespace {
 
-// Without a profile, the first copy of at least this size times the plain call on a small part of itself.
-constexpr Bytes least_to_sample = 32 * MiB;
-constexpr Bytes sample_bytes = 2 * MiB;
-
 // Alone, the caller stages a block no faster than the driver does.
 void require_helpers(StagingEngine& engine, const Choice& choice) {
   if (choice.strategy == pageable_staged && choice.threads > 1 && engine.threads().was_refused()) {

@@ -25,6 +25,7 @@ struct Copy {
   Stream stream;
   bool deferred = false;                            // The stream carries it out, while the caller goes on.
   const std::function<void()>* own_call = nullptr;  // Takes the place of the vendor's plain call.
+  bool of_blocks = false;  // It stands for a job of separate blocks, which no payload can describe.
 };
 
 // Copies that are judged together: a direction, a shape, a kind of memory, untouched or not, and an octave.
@@ -72,6 +73,9 @@ class DeviceMover {
   CopyOutcome move(Direction direction, const Payload& payload, void* stream,
                    const std::function<void()>* own_call = nullptr);
 
+  // Separate blocks as one job. On return the stream has drained. The outcome is that of most of the bytes.
+  CopyOutcome move_blocks(Direction direction, std::span<const CopyBlock> given, void* handle);
+
   // Later work in the stream runs after the copy. The host memory is in use until the completion is done.
   std::unique_ptr<Completion> start(Direction direction, const Payload& payload, void* stream);
 
@@ -84,6 +88,10 @@ class DeviceMover {
   std::string last_pinning_error() const { return state_->engines.last_failure(); }
 
  private:
+  // Without a profile, the first copy of at least this size times the plain call on a small part of itself.
+  static constexpr Bytes least_to_sample = 32 * MiB;
+  static constexpr Bytes sample_bytes = 2 * MiB;
+
   Copy checked(Direction direction, const Payload& given, void* stream, std::vector<CopyPiece>& storage);
 
   // In decide.cpp. It never waits, and declines whatever it cannot tell.
@@ -106,6 +114,12 @@ class DeviceMover {
   void sample_plain(const Copy& copy, const Decision& decision);
   CopyOutcome run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start);
   Fallback run_registered(const Route& route, const CopyBlock& block);
+
+  // In blocks.cpp.
+  CopyOutcome run_job(Direction direction, std::span<const CopyBlock> blocks, Stream stream, const CopyPlan& plan);
+  CopyOutcome run_in_ring(Direction direction, std::span<const CopyBlock> blocks, Stream stream, const CopyPlan& plan, Seconds& start);
+  bool readies_kernel(StagingEngine& engine, Direction direction, std::span<const CopyBlock> blocks);
+  void run_each(Direction direction, std::span<const CopyBlock> blocks, Stream stream);
 
   // Where unpinning waits, no mover registers memory for one copy, so there is nothing to keep clear of.
   RegistrationGate::Pass enter_gate(std::span<const std::byte> memory) {

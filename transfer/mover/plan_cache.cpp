@@ -17,6 +17,13 @@ constexpr Bytes least_size_to_inspect = MiB;
 // Without a profile, smaller copies have too little to gain for the risk.
 constexpr Bytes least_staged_on_trial = MiB;
 
+constexpr Seconds trial_warmup{3e-3};
+
+bool is_fresh(Direction direction, const CopyBlock& block) {
+  return direction == Direction::d2h && block.size >= least_size_to_inspect &&
+         looks_untouched({block.host, block.size});
+}
+
 // Keeps the top four bits, so that shapes within an eighth of each other share one answer.
 Bytes roughly(Bytes value) {
   const int dropped = std::max(static_cast<int>(std::bit_width(value)) - 4, 0);
@@ -122,7 +129,7 @@ CopyPlan PlanCache::trial_plan(Direction direction, Bytes size) const {
           .time = plain / 2,
           .time_without_ring = plain,
           .plain_time = plain,
-          .warmup = Seconds{3e-3}};
+          .warmup = trial_warmup};
 }
 
 CopyPlan PlanCache::trial_plan_for_rows(Direction direction, const Payload& payload, Bytes size) const {
@@ -172,15 +179,42 @@ std::pair<Bytes, Bytes> PlanCache::bounced_sizes() const {
 }
 
 CopyPlan PlanCache::for_block(Direction direction, const CopyBlock& block) const {
+  return for_size(direction, block.size, is_fresh(direction, block));
+}
+
+CopyPlan PlanCache::for_blocks(Direction direction, const CopyBlock& largest, Bytes size) const {
+  CopyPlan plan = for_size(direction, size, is_fresh(direction, largest));
+  plan.plain = plan.without_ring = {pageable_loop};
+  plan.time_without_ring = plan.plain_time;
+  if (plan.best.strategy != pageable_staged) plan.best = plan.plain;
+  return plan;
+}
+
+// A profile knows only a kernel's way to pack, so the times are those of a trial.
+CopyPlan PlanCache::for_small_blocks(std::size_t count, Bytes size) const {
+  constexpr Strategy packed{Allocation::pageable, Transfer::packed};
+  const Choice plain{pageable_loop};
+  if (served_ ? served_->policy.forbids(packed) : options_.awaits_policy)
+    return {.best = plain, .without_ring = plain, .plain = plain, .measured = served_ != nullptr};
+  const Seconds plain_time{static_cast<double>(count) * 4e-6 + static_cast<double>(size) / 10e9};
+  return {.best = {packed, 1, first_guess_at_chunk(size, 1)},
+          .without_ring = plain,
+          .plain = plain,
+          .time = plain_time / 2,
+          .time_without_ring = plain_time,
+          .plain_time = plain_time,
+          .warmup = trial_warmup};
+}
+
+CopyPlan PlanCache::for_size(Direction direction, Bytes size, bool fresh) const {
   const bool up = direction == Direction::h2d;
-  const bool fresh = !up && block.size >= least_size_to_inspect && looks_untouched({block.host, block.size});
   const Advisors& advisors = up ? upload_ : fresh ? fresh_download_ : download_;
   const bool on_trial = !served_ || options_.forced || advisors.lacks_curves;
-  CopyPlan plan = on_trial ? trial_plan(direction, block.size) : advisors.plan(block.size);
+  CopyPlan plan = on_trial ? trial_plan(direction, size) : advisors.plan(size);
   // A short probe ends before long uploads show what all threads and demoting stores gain.
   if (plan.extrapolated && up && plan.best.strategy == pageable_staged &&
       2 * plan.best.threads > std::min(threads_, most_staging_threads)) {
-    if (const CopyPlan trial = trial_plan(direction, block.size); trial.best.strategy == pageable_staged)
+    if (const CopyPlan trial = trial_plan(direction, size); trial.best.strategy == pageable_staged)
       plan.best = trial.best;
   }
   plan.fresh = fresh;

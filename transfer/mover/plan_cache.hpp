@@ -42,6 +42,10 @@ class PlanCache {
 
   // For ordinary memory.
   CopyPlan for_block(Direction direction, const CopyBlock& block) const;
+  // For separate blocks of ordinary memory: staged as one run, or the plain call for each.
+  CopyPlan for_blocks(Direction direction, const CopyBlock& largest, Bytes size) const;
+  // The same for many small ones, which one thread packs.
+  CopyPlan for_small_blocks(std::size_t count, Bytes size) const;
   // Below this size the answer is the plain call, however the memory turns out to be.
   Bytes plain_below(Direction direction) const;
   // Of downloads: from the first size up to, and without, the second.
@@ -67,6 +71,7 @@ class PlanCache {
   };
   using ShapeKey = std::array<Bytes, 8>;
 
+  CopyPlan for_size(Direction direction, Bytes size, bool fresh) const;
   bool stages_on_trial(Direction direction) const;
   CopyPlan trial_plan(Direction direction, Bytes size) const;
   bool may_stage() const {

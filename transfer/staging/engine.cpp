@@ -79,7 +79,12 @@ class StagingEngine::Run {
     const auto slots = layout_.slots_of(issued_, end);
     const Bytes offset = issued_ * layout_.chunk_bytes;
     Fence* const fence = engine_.last_copy_ = engine_.fences_[newest_ % max_in_flight].get();
-    if (device_.width == 0) {
+    if (!device_.blocks.empty()) {
+      device_.for_blocks(offset, slots, [&](const CopyBlock& block) {
+        engine_.backend_.copy(stream_, layout_.direction, block, nullptr);
+      });
+      engine_.backend_.mark(stream_, *fence);
+    } else if (device_.width == 0) {
       engine_.backend_.copy(stream_, layout_.direction, {slots.data(), device_.start + offset, slots.size()},
                             fence);
     } else {
@@ -239,7 +244,7 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
   ChunkLayout layout{Direction::d2h, 0,
                      host.size(),    next_download_window(host.size(), chunk_bytes),
                      chunk_bytes,    choice.routine};
-  if (fresh) layout.untouched = fresh->parts();
+  layout.untouched = fresh ? fresh->parts() : host.untouched();
   // A chunk for each thread per copy, so that the last copy is drained in the time of one chunk.
   const Bytes batch =
       std::clamp<Bytes>(std::min<Bytes>(choice.threads, layout.chunks / 4), 1, layout.slots / 4);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <span>
@@ -31,17 +32,42 @@ int staging_threads_for(const Device& device, std::optional<int> cap);
 // Small enough that each thread gets several chunks. The probes start their search from it.
 Bytes first_guess_at_chunk(Bytes size, int threads);
 
-// Where a transfer's bytes lie on the device: in one run or, if it has a width, in rows.
+// A part of a transfer that has a place of its own on the device.
+struct DeviceBlock {
+  Bytes start = 0;  // In the transfer.
+  DevicePlace place;
+  Bytes size = 0;
+};
+
+// Where a transfer's bytes lie on the device: in one run, in rows if it has a width, or in blocks.
 struct DeviceSide {
   DeviceSide(DevicePlace place) : start{place} {}  // NOLINT(google-explicit-constructor)
   explicit DeviceSide(const CopyRows& rows)
       : start{rows.device},
         width{rows.width == rows.device_pitch ? 0 : rows.width},
         pitch{rows.device_pitch} {}
+  // The blocks are in order and do not overlap; bytes between them are not copied. The transfer begins at
+  // `from` in their count.
+  DeviceSide(std::span<const DeviceBlock> list, Bytes from) : start{nullptr, from}, blocks{list} {}
+
+  // Calls `copy` for each block's share of these bytes of the transfer.
+  template <class Copy>
+  void for_blocks(Bytes offset, std::span<std::byte> slots, Copy copy) const {
+    const Bytes first = start.offset + offset;
+    const Bytes end = first + slots.size();
+    auto block = std::partition_point(blocks.begin(), blocks.end(),
+                                      [&](const DeviceBlock& one) { return one.start + one.size <= first; });
+    for (; block != blocks.end() && block->start < end; ++block) {
+      const Bytes from = std::max(first, block->start);
+      copy(CopyBlock{slots.data() + (from - first), block->place + (from - block->start),
+                     std::min(end, block->start + block->size) - from});
+    }
+  }
 
   DevicePlace start;
   Bytes width = 0;
   Bytes pitch = 0;
+  std::span<const DeviceBlock> blocks;
 };
 
 struct EngineOptions {

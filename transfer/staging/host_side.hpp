@@ -11,6 +11,8 @@ namespace copyplan {
 // download's go. Several threads use it at once.
 class ChunkSource {
  public:
+  // Memory to fault in before a download begins, in parts that each suit one thread.
+  virtual std::span<const std::span<std::byte>> untouched() const { return {}; }
   virtual Bytes size() const = 0;
   // Null unless the run is one block of memory.
   virtual std::byte* contiguous_memory() const { return nullptr; }

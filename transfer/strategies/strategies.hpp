@@ -39,6 +39,10 @@ void run_packed(const Route& route, const CopyPieces& pieces);
 void run_kernel(const Route& route, const CopyRows& rows);
 void run_kernel(const Route& route, const CopyPieces& pieces);
 
+// Separate blocks as one job. Packing is for small ones, and needs an API with device pointers.
+void run_staged(const Route& route, std::span<const CopyBlock> blocks);
+void run_packed(const Route& route, std::span<const CopyBlock> blocks, bool by_kernel);
+
 // Unlike the others, it returns with the bytes in place and the stream drained.
 void run_bounce(const Route& route, const CopyBlock& block);
 
