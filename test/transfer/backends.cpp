@@ -16,6 +16,7 @@ std::vector<std::shared_ptr<ProbeBackend>> backends_under_test() {
   std::vector<Device> devices;
   try {
     devices = list_devices(api);
+    if (devices.empty()) throw Exception{Failure::failed, "the driver lists no device"};
   } catch (const Exception& error) {
     if (api != Api::cuda) throw;
     std::printf("skipped: %s\n", error.what());

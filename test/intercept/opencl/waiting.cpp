@@ -1,5 +1,7 @@
 #include <atomic>
 #include <chrono>
+#include <functional>
+#include <future>
 #include <thread>
 
 #include "cases.hpp"
@@ -20,7 +22,18 @@ std::jthread set_later(cl_event gate, cl_int state, auto last_step) {
   }};
 }
 
-// Neither call may wait, and the source is filled only after both have returned.
+// Makes the calls, then does `last_step` and sets the event. NVIDIA's driver waits in a non-blocking call on
+// ordinary memory, so the event is set after a while in any case, and the output says which happened.
+void set_after(cl_event gate, const std::function<void()>& calls, const std::function<void()>& last_step) {
+  auto returned = std::async(std::launch::async, calls);
+  const bool waits = returned.wait_for(std::chrono::seconds{3}) == std::future_status::timeout;
+  std::printf("non-blocking calls %s\n", waits ? "wait" : "return");
+  last_step();
+  SUCCEEDS(clSetUserEventStatus(gate, CL_COMPLETE));
+  returned.get();
+}
+
+// The source is filled only after the calls were made.
 void held_by_a_user_event(Rig& rig, bool in_order) {
   const Data sent = noise(some_bytes);
   Data source(some_bytes);
@@ -29,14 +42,15 @@ void held_by_a_user_event(Rig& rig, bool in_order) {
   cl_event gate = clCreateUserEvent(rig.context, nullptr);
   cl_event written = nullptr;
   cl_event read = nullptr;
-  SUCCEEDS(
-      clEnqueueWriteBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, source.data(), 1, &gate, &written));
-  SUCCEEDS(clEnqueueReadBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, received.data(), in_order ? 0 : 1,
-                               in_order ? nullptr : &written, &read));
-  SUCCEEDS(clFlush(rig.queue));
-  REQUIRE(!has_ended(written) && !has_ended(read));
-  std::memcpy(source.data(), sent.data(), some_bytes);
-  SUCCEEDS(clSetUserEventStatus(gate, CL_COMPLETE));
+  const auto calls = [&] {
+    SUCCEEDS(
+        clEnqueueWriteBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, source.data(), 1, &gate, &written));
+    SUCCEEDS(clEnqueueReadBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, received.data(),
+                                 in_order ? 0 : 1, in_order ? nullptr : &written, &read));
+    SUCCEEDS(clFlush(rig.queue));
+    REQUIRE(has_ended(gate) || (!has_ended(written) && !has_ended(read)));
+  };
+  set_after(gate, calls, [&] { std::memcpy(source.data(), sent.data(), some_bytes); });
   SUCCEEDS(clWaitForEvents(1, &read));
   REQUIRE(received == sent);
   // No link moves 200 GB a second.
@@ -85,15 +99,19 @@ void out_of_order() {
   cl_event written = nullptr;
   cl_event read = nullptr;
   SUCCEEDS(clEnqueueFillBuffer(rig.queue, rig.buffer(4), sent.data(), 4, 0, 4, 1, &gate, nullptr));
-  SUCCEEDS(
-      clEnqueueWriteBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, sent.data(), 0, nullptr, &written));
-  SUCCEEDS(
-      clEnqueueReadBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, received.data(), 1, &written, &read));
-  SUCCEEDS(clFlush(rig.queue));
-  for (int nap = 0; nap < 100 && !has_ended(read); ++nap)
-    std::this_thread::sleep_for(std::chrono::milliseconds{10});
-  std::printf("copies %s a held command\n", has_ended(read) ? "pass" : "wait for");
-  SUCCEEDS(clSetUserEventStatus(gate, CL_COMPLETE));
+  bool passed = false;
+  const auto calls = [&] {
+    SUCCEEDS(
+        clEnqueueWriteBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, sent.data(), 0, nullptr, &written));
+    SUCCEEDS(
+        clEnqueueReadBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, received.data(), 1, &written, &read));
+    SUCCEEDS(clFlush(rig.queue));
+    for (int nap = 0; nap < 100 && !has_ended(read); ++nap)
+      std::this_thread::sleep_for(std::chrono::milliseconds{10});
+    passed = has_ended(read) && !has_ended(gate);
+  };
+  set_after(gate, calls, [] {});
+  std::printf("copies %s a held command\n", passed ? "pass" : "wait for");
   check_event(rig, written, CL_COMMAND_WRITE_BUFFER);
   check_event(rig, read, CL_COMMAND_READ_BUFFER);
   REQUIRE(received == sent);
