@@ -5,7 +5,7 @@ copyplan_library(profile_source
   PRIVATE copyplan_formats copyplan_ipc copyplan_store copyplan_transfer)
 
 add_library(copyplan_client SHARED
-  api_buffer.cpp api_client.cpp api_copy.cpp api_mover.cpp api_plan.cpp api_question.cpp
+  api_buffer.cpp api_client.cpp api_copy.cpp api_file.cpp api_mover.cpp api_plan.cpp api_question.cpp
   boundary.cpp client.cpp requests.cpp watcher.cpp)
 add_library(copyplan::client ALIAS copyplan_client)
 copyplan_expose_folder(copyplan_client)

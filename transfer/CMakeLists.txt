@@ -8,6 +8,7 @@ copyplan_library(topology
 
 copyplan_library(transfer
   SOURCES apis.cpp identity.cpp shared_library.cpp
+          files/file_copy.cpp files/file_run.cpp files/open_file.cpp mover/files.cpp
           host/allocation.cpp host/fresh_pages.cpp host/pages.cpp
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/deferred_copy.cpp staging/engine.cpp
           staging/host_side.cpp staging/parallel_copy.cpp staging/revocable_copy.cpp staging/routines.cpp

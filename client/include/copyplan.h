@@ -334,8 +334,10 @@ typedef struct copyplan_block {
   size_t bytes;
 } copyplan_block;
 
-COPYPLAN_API copyplan_status copyplan_upload_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome);
-COPYPLAN_API copyplan_status copyplan_download_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_upload_blocks(copyplan_mover* mover, const copyplan_block* blocks,
+                                                    size_t count, void* stream, copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_download_blocks(copyplan_mover* mover, const copyplan_block* blocks,
+                                                      size_t count, void* stream, copyplan_outcome* outcome);
 
 /* `count` rows of `width` bytes. A pitch is the distance between the starts of rows; zero means the width. */
 typedef struct copyplan_rows {
@@ -368,6 +370,42 @@ COPYPLAN_API copyplan_status copyplan_upload_pieces(copyplan_mover* mover, void*
 COPYPLAN_API copyplan_status copyplan_download_pieces(copyplan_mover* mover, const void* device,
                                                       const copyplan_piece* pieces, size_t count,
                                                       void* stream, copyplan_outcome* outcome);
+
+/* Between a file and the device, through the staging ring. `file` is a descriptor that was opened without
+ * O_DIRECT and O_APPEND; its position is neither used nor changed. On return the stream has drained.
+ *
+ * A file that ends too early, or shrinks meanwhile, is COPYPLAN_BAD_INPUT. If the system refuses a read or a
+ * write, as on a full disk, the status is COPYPLAN_FAILED and errno says why; after any other failure errno
+ * is 0. The destination may then hold any bytes. A download neither truncates the file nor syncs it, and is
+ * fastest with O_RDWR. */
+COPYPLAN_API copyplan_status copyplan_upload_file(copyplan_mover* mover, void* device, size_t device_offset,
+                                                  int file, uint64_t file_offset, size_t bytes, void* stream,
+                                                  copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_download_file(copyplan_mover* mover, int file, uint64_t file_offset,
+                                                    const void* device, size_t device_offset, size_t bytes,
+                                                    void* stream, copyplan_outcome* outcome);
+
+/* Many parts of one file as one job. They may come in any order, and their destinations must not overlap.
+ * This struct will never grow. */
+typedef struct copyplan_file_piece {
+  uint64_t file_offset;
+  void* device; /* A download only reads through it. */
+  size_t device_offset;
+  size_t bytes;
+} copyplan_file_piece;
+
+/* Called on the calling thread, about ten times a second and at the end, with the bytes copied so far. Any
+ * result but 0 stops an unfinished copy, which then fails with ECANCELED. It may be NULL. */
+typedef int (*copyplan_progress)(void* user, uint64_t bytes);
+
+COPYPLAN_API copyplan_status copyplan_upload_file_pieces(copyplan_mover* mover, int file,
+                                                         const copyplan_file_piece* pieces, size_t count,
+                                                         copyplan_progress progress, void* user, void* stream,
+                                                         copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_download_file_pieces(copyplan_mover* mover, int file,
+                                                           const copyplan_file_piece* pieces, size_t count,
+                                                           copyplan_progress progress, void* user,
+                                                           void* stream, copyplan_outcome* outcome);
 
 /* An asynchronous copy. Its host memory is in use until copyplan_ticket_poll has reported it done, or
  * copyplan_ticket_wait or copyplan_ticket_free has returned. An upload's source must hold its final bytes at

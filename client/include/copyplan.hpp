@@ -78,6 +78,7 @@ using Answer = detail::Result<copyplan_answer>;
 using Outcome = detail::Result<copyplan_outcome>;
 using Block = copyplan_block;
 using Piece = copyplan_piece;
+using FilePiece = copyplan_file_piece;
 
 inline std::uint64_t parse_size(const std::string& text, const std::string& dtype = {}) {
   std::uint64_t bytes = 0;
@@ -124,6 +125,13 @@ struct DeviceAddress {
       : memory{const_cast<void*>(device_memory)}, offset{byte_offset} {}
   void* memory;
   std::size_t offset;
+};
+
+// A file descriptor, and an offset in bytes.
+struct FileAddress {
+  FileAddress(int file, std::uint64_t byte_offset = 0) noexcept : descriptor{file}, offset{byte_offset} {}
+  int descriptor;
+  std::uint64_t offset;
 };
 
 class Client : public detail::Owner<copyplan_client, copyplan_client_free> {
@@ -266,6 +274,27 @@ class Mover : public detail::Owner<copyplan_mover, copyplan_mover_free> {
   template <class Pieces>
   Outcome download_pieces(const void* device, const Pieces& pieces, void* stream = nullptr) const {
     return copy(copyplan_download_pieces, device, std::data(pieces), std::size(pieces), stream);
+  }
+
+  Outcome upload_file(DeviceAddress to, FileAddress from, std::size_t bytes, void* stream = nullptr) const {
+    return copy(copyplan_upload_file, to.memory, to.offset, from.descriptor, from.offset, bytes, stream);
+  }
+  Outcome download_file(FileAddress to, DeviceAddress from, std::size_t bytes, void* stream = nullptr) const {
+    return copy(copyplan_download_file, to.descriptor, to.offset, from.memory, from.offset, bytes, stream);
+  }
+
+  // For a vector, an array or a span of FilePiece.
+  template <class Pieces>
+  Outcome upload_file_pieces(int file, const Pieces& pieces, void* stream = nullptr,
+                             copyplan_progress progress = nullptr, void* user = nullptr) const {
+    return copy(copyplan_upload_file_pieces, file, std::data(pieces), std::size(pieces), progress, user,
+                stream);
+  }
+  template <class Pieces>
+  Outcome download_file_pieces(int file, const Pieces& pieces, void* stream = nullptr,
+                               copyplan_progress progress = nullptr, void* user = nullptr) const {
+    return copy(copyplan_download_file_pieces, file, std::data(pieces), std::size(pieces), progress, user,
+                stream);
   }
 
   Ticket upload_async(DeviceAddress to, const void* from, std::size_t bytes, void* stream = nullptr) const {

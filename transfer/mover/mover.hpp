@@ -17,6 +17,8 @@
 
 namespace copyplan {
 
+struct FileCopy;
+
 // A payload that has been checked, with where it is to go.
 struct Copy {
   Direction direction = Direction::h2d;  // Never roundtrip.
@@ -79,6 +81,9 @@ class DeviceMover {
   // Later work in the stream runs after the copy. The host memory is in use until the completion is done.
   std::unique_ptr<Completion> start(Direction direction, const Payload& payload, void* stream);
 
+  // Between an open file and the device, in files.cpp. On return the stream has drained.
+  CopyOutcome move_file(const FileCopy& copy);
+
   // As planned for `reuse` transfers: ordinary or pinned. Never write-combined, which a CPU can barely read.
   std::unique_ptr<HostBuffer> allocate(Bytes size, Direction direction, std::uint64_t reuse);
   // By whichever allocator is faster at this size.
@@ -116,8 +121,10 @@ class DeviceMover {
   Fallback run_registered(const Route& route, const CopyBlock& block);
 
   // In blocks.cpp.
-  CopyOutcome run_job(Direction direction, std::span<const CopyBlock> blocks, Stream stream, const CopyPlan& plan);
-  CopyOutcome run_in_ring(Direction direction, std::span<const CopyBlock> blocks, Stream stream, const CopyPlan& plan, Seconds& start);
+  CopyOutcome run_job(Direction direction, std::span<const CopyBlock> blocks, Stream stream,
+                      const CopyPlan& plan);
+  CopyOutcome run_in_ring(Direction direction, std::span<const CopyBlock> blocks, Stream stream,
+                          const CopyPlan& plan, Seconds& start);
   bool readies_kernel(StagingEngine& engine, Direction direction, std::span<const CopyBlock> blocks);
   void run_each(Direction direction, std::span<const CopyBlock> blocks, Stream stream);
 

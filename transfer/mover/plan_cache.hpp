@@ -58,6 +58,9 @@ class PlanCache {
 
   std::optional<Bytes> pin_budget() const { return served_ ? served_->policy.pin_budget : std::nullopt; }
   int threads() const { return threads_; }
+  bool may_stage() const {
+    return served_ ? !served_->policy.forbids(pageable_staged) : !options_.awaits_policy;
+  }
 
  private:
   struct Advisors {
@@ -74,9 +77,6 @@ class PlanCache {
   CopyPlan for_size(Direction direction, Bytes size, bool fresh) const;
   bool stages_on_trial(Direction direction) const;
   CopyPlan trial_plan(Direction direction, Bytes size) const;
-  bool may_stage() const {
-    return served_ ? !served_->policy.forbids(pageable_staged) : !options_.awaits_policy;
-  }
   CopyPlan trial_plan_for_rows(Direction direction, const Payload& payload, Bytes size) const;
   PlanRequest request_for(Direction direction, Memory memory) const;
   Advisors prepare(Direction direction, Memory memory) const;

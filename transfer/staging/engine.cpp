@@ -170,7 +170,7 @@ ChunkLayout StagingEngine::upload_layout(Bytes size, const Choice& choice, bool 
 void StagingEngine::upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& planned) {
   await_tail();
   overlapped_ = false;
-  const Choice choice = for_a_run(planned, host.size());
+  const Choice choice = host.is_file() ? planned : for_a_run(planned, host.size());
   const ChunkLayout layout = upload_layout(host.size(), choice, false);
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), layout.slots};
   feed_link(stream, device, layout, cpu);

@@ -29,6 +29,8 @@ ParallelCopy::ParallelCopy(ThreadPool& pool, const ChunkSource& source, const Ch
       // A nanosecond a byte, and the time to clear a huge page.
       longest_chunk_{std::chrono::nanoseconds{layout.chunk_bytes} +
                      (layout.untouched.empty() ? 100us : 1ms)} {
+  // A helper that waits for a disk has not lost its core, and would gain nothing from the caller's.
+  if (source.waits_for_disk()) longest_chunk_ = SteadyClock::duration::max();
   queue_->allow(allowed);
   if (alone_) return;
   pool_.start(queue_, static_cast<int>(std::min<Bytes>(threads.count, chunks_)) - 1, threads.stay_awake);

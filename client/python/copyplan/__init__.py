@@ -17,6 +17,7 @@ from ._errors import (
     NotReadyError,
     UnreachableError,
 )
+from ._files import read_metadata
 from ._native import version as _version
 from ._plans import Answer, Candidate, Device, Plan
 
@@ -36,6 +37,8 @@ download_pieces = _shared.download_pieces
 empty = _shared.empty
 pinned_empty = _shared.pinned_empty
 registered = _shared.registered
+load = _shared.load
+save = _shared.save
 
 __all__ = [
     "Answer",
@@ -57,12 +60,15 @@ __all__ = [
     "download_pieces",
     "empty",
     "last_outcome",
+    "load",
     "pinned_empty",
     "plan",
     "prepare",
     "question",
+    "read_metadata",
     "refresh",
     "registered",
+    "save",
     "upload",
     "upload_async",
     "upload_pieces",

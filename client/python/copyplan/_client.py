@@ -10,6 +10,7 @@ from . import _allocation, _native, _plans
 from ._allocation import Shape
 from ._copies import Ticket
 from ._errors import BadInputError, NoSuchDeviceError, NotReadyError
+from ._files import FileMethods
 from ._movers import Movers, selector_of
 from ._plans import Answer, Plan, Size
 from ._registration import Registration
@@ -40,7 +41,7 @@ class Question:
         )
 
 
-class Client:
+class Client(FileMethods):
     """Plans from a daemon's `socket`, a `database` or an exported `profile`.
 
     With none: COPYPLAN_SOCKET, COPYPLAN_DB or COPYPLAN_PROFILE, else the system's daemon, else the user's own

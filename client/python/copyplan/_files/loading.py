@@ -1,0 +1,174 @@
+"""From a path to filled arrays. Every header is checked before any memory is taken."""
+
+import contextlib
+import difflib
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .. import _frameworks
+from .._errors import BadInputError
+from .._layout import check_writable
+from .._movers import Movers
+from .._view import View
+from . import npy_format, rearranging, safetensors_format, shards
+from .pieces import Piece, copy_pieces, host_steps
+from .progress import Progress
+from .stored import Entry, Path, StoredFile, brief, counted, path_text
+from .targets import NumPyTarget, numpy_dtype, target_for
+from .views import Batches, dtype_of, is_dense, view_of
+
+Sources = dict[StoredFile, list[Entry]]
+
+
+def _open(path: Path) -> StoredFile:
+    text = path_text(path)
+    return StoredFile(shards.model_in(text) if os.path.isdir(text) else text)
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    """The metadata of a safetensors file, or of an index of shards or its folder. It reads no tensor."""
+    with _open(path) as file:
+        if file.start.startswith(npy_format.MAGIC):
+            return {}
+        if shards.is_index(file.path):
+            return shards.read_index(file)[1]
+        return safetensors_format.read_header(file)[1]
+
+
+def load(
+    movers: Movers,
+    path: Path,
+    device: object,
+    names: Iterable[str] | None,
+    framework: str | None,
+    out: Any,
+    show_progress: bool | None,
+) -> Any:
+    if out is not None and any(option is not None for option in (device, names, framework)):
+        raise BadInputError(
+            "`out` decides what is loaded and where: give no device, names or framework with it"
+        )
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(_open(path))
+        is_npy = file.start.startswith(npy_format.MAGIC)
+        if is_npy and (names is not None or isinstance(out, Mapping)):
+            raise file.error("it holds one array, which has no name")
+        if is_npy:
+            order, sources = [""], {file: [npy_format.read_header(file)]}
+        elif out is None or isinstance(out, Mapping):
+            order, sources = _tensors_in(file, names if out is None else out, stack)
+        else:
+            raise file.error(f"it holds named tensors, so `out` must be a dict, not a {type(out).__name__}")
+        total = sum(entry.nbytes for entries in sources.values() for entry in entries)
+        with Progress("Loading", path_text(path), total, show_progress) as progress:
+            if out is not None:
+                _fill_given(movers, sources, {"": out} if is_npy else out, progress)
+                return out
+            arrays = _fill_new(movers, sources, target_for(device, framework), progress)
+    return arrays[""] if is_npy else {name: arrays[name] for name in order}
+
+
+def _chosen(file: StoredFile, present: Mapping[str, object], names: Iterable[str] | None) -> list[str]:
+    if names is None:
+        return list(present)
+    chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    if missing := [name for name in chosen if name not in present]:
+        near = difflib.get_close_matches(str(missing[0]), present, 1) if len(present) < 10_000 else []
+        raise file.error(
+            f"it has no tensor {counted(missing)}" + (f"; did you mean {brief(near[0])}?" if near else "")
+        )
+    return chosen
+
+
+def _tensors_in(
+    file: StoredFile, names: Iterable[str] | None, stack: contextlib.ExitStack
+) -> tuple[list[str], Sources]:
+    """The names in order, and each file with what is wanted of it. Other shards are not opened."""
+    if not shards.is_index(file.path):
+        entries = safetensors_format.read_header(file)[0]
+        order = _chosen(file, entries, names)
+        return order, {file: [entries[name] for name in order]}
+    paths = shards.read_index(file)[0]
+    order = _chosen(file, paths, names)
+    wanted: dict[str, list[str]] = {}
+    for name in order:
+        wanted.setdefault(paths[name], []).append(name)
+    if missing := [os.path.basename(path) for path in wanted if not os.path.exists(path)]:
+        raise file.error(f"the folder lacks {counted(missing)}, as after an unfinished download")
+    sources = {}
+    for path, its_names in wanted.items():
+        shard = stack.enter_context(StoredFile(path))
+        entries = safetensors_format.read_header(shard)[0]
+        if missing := [name for name in its_names if name not in entries]:
+            raise shard.error(f"it lacks {counted(missing)}, which the index says that it has")
+        sources[shard] = [entries[name] for name in its_names]
+    return order, sources
+
+
+def _fill_new(movers: Movers, sources: Sources, target: NumPyTarget, progress: Progress) -> dict[str, Any]:
+    for entry in {entry.dtype: entry for entries in sources.values() for entry in entries}.values():
+        target.dtype(entry)
+    arrays = {}
+    for file, entries in sources.items():
+        entries.sort(key=lambda entry: entry.offset)
+        batches = Batches(movers, uploads=True)
+        pieces: list[Piece] = []
+        for entry, array in zip(entries, target.arrays(entries), strict=True):
+            memory = target.device_memory(array)
+            if memory and pieces:  # All share the first one's stream, so they need no closer look.
+                pieces.append(Piece(entry.offset, memory, 0, entry.nbytes))
+            elif entry.nbytes:
+                pieces = _place(movers, file, entry, view_of(array, "the new array"), batches, progress)
+            arrays[entry.name] = target.finished(array) if memory is None else array
+        _run(file, batches, progress)
+    return arrays
+
+
+def _fill_given(movers: Movers, sources: Sources, out: Mapping[str, Any], progress: Progress) -> None:
+    views = {
+        entry.name: _checked_view(entry, out[entry.name]) for entries in sources.values() for entry in entries
+    }
+    for file, entries in sources.items():
+        batches = Batches(movers, uploads=True)
+        for entry in entries:
+            if entry.nbytes:
+                _place(movers, file, entry, views[entry.name], batches, progress)
+                _frameworks.after_write(views[entry.name], views[entry.name].stream)
+        _run(file, batches, progress)
+
+
+def _checked_view(entry: Entry, array: object) -> View:
+    role = f"out[{brief(entry.name)}]" if entry.name else "out"
+    view = view_of(array, role)
+    check_writable(view, role)
+    dtype = dtype_of(array, view)
+    wanted = entry.dtype if isinstance(dtype, str) and isinstance(entry.dtype, str) else numpy_dtype(entry)
+    if str(dtype) != str(wanted) or view.shape != entry.shape:
+        raise BadInputError(
+            f"{role} is {dtype} of shape {view.shape}, and the file has {wanted} of {entry.shape}"
+        )
+    if view.spans is not None and view.nbytes:
+        raise BadInputError(f"{role} has gaps between its fields, which would be overwritten")
+    return view
+
+
+def _place(
+    movers: Movers, file: StoredFile, entry: Entry, view: View, batches: Batches, progress: Progress
+) -> list[Piece]:
+    """Fills the array now, or adds it to a job, whose pieces it then returns."""
+    swapped = not getattr(entry.dtype, "isnative", True)
+    if swapped or not is_dense(view, entry.fortran_order):
+        rearranging.read(movers, file, entry, view, progress)
+    elif view.side != "host":
+        return batches.add(view, entry.offset)
+    else:
+        for memory, offset in host_steps(view, entry.offset, progress):
+            file.fill(memory, offset)
+    return []
+
+
+def _run(file: StoredFile, batches: Batches, progress: Progress) -> None:
+    for channel, pieces in batches.jobs.values():
+        copy_pieces(channel, file.fileno(), file.path, pieces, progress)
+    file.require_unchanged()

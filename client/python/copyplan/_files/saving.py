@@ -1,0 +1,168 @@
+"""From arrays to files. All are checked before anything is written."""
+
+import contextlib
+import ctypes
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .. import _native
+from .._errors import BadInputError
+from .._frameworks import is_a, optional_module
+from .._movers import Movers
+from .._view import View
+from . import npy_format, rearranging, safetensors_format, shards
+from .aside import FilesAside, write_at
+from .pieces import copy_pieces, host_steps
+from .progress import Progress
+from .stored import Entry, Path, brief, path_text, printable
+from .views import Batches, dtype_of, is_dense, view_of
+
+_OTHER_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".ckpt", ".pkl", ".json")
+
+_parse_size = _native._checked("parse_size", ctypes.c_char_p, ctypes.c_char_p, ctypes.c_void_p)
+
+
+class _Item(NamedTuple):
+    entry: Entry
+    view: View
+    swap: Any = None  # Its dtype, if the file wants the other byte order.
+
+
+class _Content(NamedTuple):
+    header: bytes
+    items: Sequence[_Item] = ()
+
+
+def save(
+    movers: Movers,
+    state: Any,
+    path: Path,
+    metadata: Mapping[str, str] | None,
+    shard_size: int | str | None,
+    durable: bool,
+    show_progress: bool | None,
+) -> None:
+    if isinstance(state, str | os.PathLike):
+        raise BadInputError("the arrays come first, and then the path")
+    text = path_text(path)
+    outdated: set[str] = set()
+    if not isinstance(state, Mapping):
+        files = {text: _npy_content(state, text, has_options=metadata is not None or shard_size is not None)}
+    elif shard_size is not None or text.endswith((shards.INDEX_SUFFIX, os.sep)) or os.path.isdir(text):
+        index = _index_path(text)
+        files = _sharded_contents(_tensors(state), index, metadata, shard_size)
+        outdated = shards.own_shards(index) - set(files)
+        os.makedirs(os.path.dirname(index), exist_ok=True)
+    elif text.lower().endswith(_OTHER_SUFFIXES):
+        raise BadInputError(f"{printable(text)}: a dict is saved as safetensors, so name it .safetensors")
+    else:
+        files = {text: _safetensors_content(_tensors(state), metadata)}
+
+    total = sum(item.entry.nbytes for content in files.values() for item in content.items)
+    with Progress("Saving", text, total, show_progress) as progress, FilesAside(durable) as aside:
+        for name, content in files.items():
+            with aside.create(name) as descriptor:
+                _write(movers, descriptor, name, content, progress)
+    for name in outdated:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(name)
+
+
+def _viewed(array: Any, role: str) -> tuple[View, Any]:
+    """With its dtype."""
+    if is_a(array, "torch", "Tensor") and (array.is_conj() or array.is_neg()):
+        array = array.resolve_conj().resolve_neg()
+    elif is_a(array, "jax", "Array") and [device.platform for device in array.devices()] != ["gpu"]:
+        array = optional_module("numpy").asarray(array)
+    view = view_of(array, role)
+    return view, dtype_of(array, view)
+
+
+def _npy_content(array: Any, path: str, has_options: bool) -> _Content:
+    if hasattr(array, "state_dict"):
+        raise BadInputError(f"state is a {type(array).__name__}: save its state_dict()")
+    view, dtype = _viewed(array, "state")
+    if not path.lower().endswith(".npy") or has_options:
+        raise BadInputError(
+            f"{printable(path)}: one array is saved as .npy, with no metadata or shards; "
+            "safetensors needs a dict"
+        )
+    fortran_order = not view.is_contiguous() and is_dense(view, fortran_order=True)
+    entry = Entry("", dtype, view.shape, 0, view.nbytes, fortran_order)
+    return _Content(npy_format.make_header(entry), [_Item(entry, view)])
+
+
+def _tensors(state: Mapping[Any, Any]) -> list[_Item]:
+    items = []
+    for name, array in state.items():
+        if not isinstance(name, str):
+            raise BadInputError(f"state has the key {brief(name)}, and safetensors has only text as names")
+        if isinstance(array, Mapping):
+            raise BadInputError(f"state[{brief(name)}] is a dict, and safetensors holds no nested ones")
+        view, dtype = _viewed(array, f"state[{brief(name)}]")
+        entry = Entry(name, getattr(dtype, "name", dtype), view.shape, 0, view.nbytes)
+        items.append(_Item(entry, view, None if getattr(dtype, "isnative", True) else dtype))
+    return items
+
+
+def _safetensors_content(items: list[_Item], metadata: Mapping[str, str] | None) -> _Content:
+    # Widest first, so that each tensor is aligned for readers that map the file.
+    ordered = sorted(items, key=lambda item: -item.view.itemsize)
+    return _Content(safetensors_format.make_header([item.entry for item in ordered], metadata), ordered)
+
+
+def _index_path(path: str) -> str:
+    if path.endswith(".safetensors"):
+        raise BadInputError(
+            f"{printable(path)}: shards need a folder, or a name that ends in {shards.INDEX_SUFFIX}"
+        )
+    index = path if path.endswith(shards.INDEX_SUFFIX) else os.path.join(path, f"model{shards.INDEX_SUFFIX}")
+    # Other loaders would go on reading that one.
+    if os.path.exists(single := index.removesuffix(".index.json")):
+        raise BadInputError(f"{printable(single)} would hide the shards: remove it, or save to that name")
+    return os.path.abspath(index)
+
+
+def _sharded_contents(
+    items: list[_Item], index: str, metadata: Mapping[str, str] | None, shard_size: int | str | None
+) -> dict[str, _Content]:
+    """The index comes last. A tensor that is larger than a shard has one to itself."""
+    limit = ctypes.c_uint64(2**63)
+    if shard_size is not None:
+        try:
+            _parse_size(str(shard_size).encode(errors="replace"), None, ctypes.byref(limit))
+        except BadInputError as error:
+            raise BadInputError(f"shard_size: {error}") from None
+    groups: list[list[_Item]] = [[]]
+    size = 0
+    for item in items:
+        size += item.entry.nbytes
+        if size > limit.value and groups[-1]:
+            groups.append([])
+            size = item.entry.nbytes
+        groups[-1].append(item)
+    named = dict(zip(shards.shard_paths(index, len(groups)), groups, strict=True))
+    files = {path: _safetensors_content(group, metadata) for path, group in named.items()}
+    paths = {item.entry.name: path for path, group in named.items() for item in group}
+    total = sum(item.entry.nbytes for item in items)
+    return {**files, index: _Content(shards.make_index(paths, total, metadata))}
+
+
+def _write(movers: Movers, descriptor: int, path: str, content: _Content, progress: Progress) -> None:
+    write_at(descriptor, memoryview(content.header), 0)
+    batches = Batches(movers, uploads=False)
+    offset = len(content.header)
+    for entry, view, swap in content.items:
+        if not entry.nbytes:
+            continue
+        if swap is not None or not is_dense(view, entry.fortran_order):
+            view = rearranging.dense_copy(movers, view, swap)
+        if view.side == "host":
+            for memory, place in host_steps(view, offset, progress):
+                write_at(descriptor, memory, place)
+        else:
+            batches.add(view, offset)
+        offset += entry.nbytes
+    for channel, pieces in batches.jobs.values():
+        copy_pieces(channel, descriptor, path, pieces, progress)
