@@ -14,8 +14,9 @@ namespace {
 const Device& most_similar(const std::vector<Device>& devices, const trace::TracedDevice& traced,
                            SourceKind source) {
   const auto likeness = [&](const Device& device) {
-    return std::tuple{device.name == traced.name || device.uuid == traced.uuid, device.kind != DeviceKind::cpu,
-                      device.api == traced.api.value_or(Api::cuda), device.uuid == traced.uuid};
+    return std::tuple{device.name == traced.name || device.uuid == traced.uuid,
+                      device.kind != DeviceKind::cpu, device.api == traced.api.value_or(Api::cuda),
+                      device.uuid == traced.uuid};
   };
   const Device& best = *std::ranges::max_element(devices, {}, likeness);
   if (best.kind == DeviceKind::cpu && !std::get<0>(likeness(best)) && source != SourceKind::file)

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <exception>
 
+#include "base/replace_file.hpp"
 #include "cli/output_file.hpp"
 #include "cli/render/findings_text.hpp"
 #include "cli/render/output.hpp"
@@ -13,7 +14,7 @@
 namespace copyplan::cli {
 
 std::vector<Option> trace_report_options() {
-  return {{"--device", "DEVICE", "Take the prices from this device's profile, and not the most similar one's."}};
+  return {{"--device", "D", "Take the prices from this device's profile, and not the most similar one's."}};
 }
 
 void check_trace_outputs(const Arguments& arguments) {
@@ -28,7 +29,7 @@ void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportT
   std::exception_ptr failure;
   const auto write_if_asked = [&](std::string_view option, const auto& make_text) {
     try {
-      if (arguments.has(option)) write_output_file(arguments.text(option), make_text());
+      if (arguments.has(option)) replace_file(arguments.text(option), make_text());
     } catch (const Exception&) {
       failure = std::current_exception();
     }

@@ -47,7 +47,7 @@ endfunction()
 if(COPYPLAN_HAS_CUDA)
   add_subdirectory(simulated_cuda)
 endif()
-foreach(folder made_up planner formats transfer probes store ipc config health report client files intercept daemon cli system deploy bench
+foreach(folder made_up planner formats trace transfer probes store ipc config health report client files intercept daemon cli system deploy bench
                compatibility)
   add_subdirectory(${folder})
 endforeach()

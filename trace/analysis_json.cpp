@@ -10,9 +10,17 @@ void members(JsonWriter& out, const Totals& totals) {
   out.member("seconds", totals.time);
 }
 
-void members(JsonWriter& out, const Finding& finding) {
+struct PlacedFinding {
+  const Finding& finding;
+  const Site& site;
+};
+
+void members(JsonWriter& out, const PlacedFinding& placed) {
+  const Finding& finding = placed.finding;
   out.member("cause", finding.cause);
   out.member("where", finding.where);
+  out.member("file", placed.site.file);
+  out.member("line", std::uint64_t{placed.site.line});
   out.member("direction", finding.direction);
   out.member("calls", finding.calls);
   out.member("bytes", finding.bytes);
@@ -25,6 +33,9 @@ void members(JsonWriter& out, const Finding& finding) {
 
 std::string analysis_json(const Trace& trace, const Analysis& analysis) {
   constexpr MemberRule own_line{.own_line = true};
+  std::vector<PlacedFinding> findings;
+  findings.reserve(analysis.findings.size());
+  for (const Finding& finding : analysis.findings) findings.push_back({finding, trace.sites[finding.site]});
   const auto write = [&](JsonWriter& out) {
     out.object([&] {
       out.member("schema", 1);
@@ -35,7 +46,8 @@ std::string analysis_json(const Trace& trace, const Analysis& analysis) {
         out.member("h2d", analysis.uploads, own_line);
         out.member("d2h", analysis.downloads, own_line);
       });
-      out.member("findings", analysis.findings, own_line);
+      out.member("findings", findings, own_line);
+      out.member("provenance", analysis.provenance, own_line);
       out.member("notes", analysis.notes, own_line);
     });
   };

@@ -33,6 +33,7 @@ constexpr auto names_of(Cause /*tag*/) {
 // One cause at one site. Its texts may hold a program's own names, which are not escaped.
 struct Finding {
   Cause cause = Cause::not_pinned;
+  std::uint32_t site = 0;              // An index into Trace::sites.
   std::string where;                   // "serve.py:41 (load)".
   std::optional<Direction> direction;  // Absent for pinning.
   std::uint64_t calls = 0;
@@ -57,7 +58,8 @@ struct Analysis {
   std::optional<Seconds> recoverable;  // What `copyplan run` would save. Absent without a profile.
   std::vector<Finding> findings;       // The largest saving first, and no second in two savings.
   std::string summary;                 // The report's first line.
-  std::vector<std::string> notes;      // The trace's own, and what limits the prices.
+  std::string provenance;          // Which profiles the prices come from, as a sentence. Empty without any.
+  std::vector<std::string> notes;  // The trace's own, and what limits the prices.
 };
 
 // The profile that prices each of Trace::devices. One that is null or missing gets no prices.

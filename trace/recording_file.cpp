@@ -37,6 +37,15 @@ void share_member(MemberReader& in, std::string_view key, Share& share) {
   in.member(key, share, {.optional = true});
 }
 
+Json parse_recorded_json(std::string_view text) {
+  try {
+    return parse_json(text, {.max_size = max_recording_size});
+  } catch (const Exception& error) {
+    if (text.size() > max_recording_size) throw;
+    throw Exception{error.failure(), fmt::format("the recording is cut short or damaged: {}", error.what())};
+  }
+}
+
 void check_index(const Field& entry, std::string_view key, std::size_t index, std::size_t count) {
   if (index >= count) entry[key].refuse(fmt::format("there is no {} {}", key, index));
 }
@@ -152,7 +161,7 @@ std::string recording_text(const Trace& trace) {
 }
 
 Trace parse_recording(std::string_view text) {
-  const Json document = parse_json(text, {.max_size = max_recording_size});
+  const Json document = parse_recorded_json(text);
   const Field root{document};
   if (root["format"].text() != recording_format) root["format"].refuse("this is not a recording");
   if (const std::uint64_t version = root["version"].whole(1); version > recording_version) {

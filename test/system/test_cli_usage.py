@@ -10,6 +10,7 @@ from harness import BIN
 
 VERBS = ["plan", "crossovers", "diagnose", "curves", "devices", "status", "probe", "wait", "verify"]
 VERBS += ["doctor", "report", "metrics", "export", "import", "check-config", "run"]
+VERBS += ["analyze"]
 
 
 @pytest.fixture

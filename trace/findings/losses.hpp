@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "trace/findings.hpp"
+#include "trace/findings/run_model.hpp"
+
+namespace copyplan::trace {
+
+// What one cause costs some calls.
+struct Loss {
+  Cause cause = Cause::not_pinned;
+  Portion calls;
+  std::optional<Seconds> saving;  // By a change to the program. Absent without prices.
+  Seconds run_saving{};           // The part of the same time that `copyplan run` would save.
+  bool inferred = false;          // From the rate, since the trace does not tell the cause.
+  bool estimated = false;         // Most of the calls' time comes from the profile.
+
+  // How much it matters, for want of a saving too.
+  Seconds weight() const { return cause == Cause::queued_work ? calls.time : saving.value_or(calls.time); }
+};
+
+struct GroupLosses {
+  std::vector<Loss> losses;
+  RunGain run;  // For all the group's calls, needless ones too.
+};
+
+// How much a profile says of the device that was traced.
+enum class Likeness { same_model, other_model };
+
+// Each cause is priced on what the causes before it have left: copies that need not happen, then their
+// number, their memory or their link, and last what is not hidden behind kernels. `prices` may be null.
+GroupLosses losses_of_copies(const Group& group, Origin origin, const Prices* prices, Likeness likeness);
+
+// `unpinning` is what undoing all of the group's pins took.
+GroupLosses losses_of_pins(const Group& group, Seconds unpinning, const Prices* prices);
+
+}  // namespace copyplan::trace
