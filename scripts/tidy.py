@@ -1,7 +1,7 @@
 """Usage: tidy.py BUILD FILE…
 
 Runs clang-tidy over the files, in parallel. Parsing the libraries' headers takes most of its time, so the
-sources that share a folder, a target and flags are checked as one generated unit.
+sources that the build compiles as one unit are checked as one too.
 """
 
 import json
@@ -36,6 +36,7 @@ PARSER_FLAGS = ("-fdelayed-template-parsing",)
 class Compilation:
     target: str  # Empty for a file that the build does not compile.
     flags: tuple[str, ...]
+    output: str = ""
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Unit:
     files: list[Path] = field(default_factory=list)
 
     def name(self) -> str:
-        place = self.files[0] if len(self.files) == 1 else self.files[0].parent
+        place = self.files[0] if len(self.files) == 1 else Path(os.path.commonpath(self.files))
         return f"{place.relative_to(ROOT)} {self.compilation.target}".strip()
 
 
@@ -63,7 +64,7 @@ def read_compilations(build: Path) -> dict[Path, Compilation]:
         target = re.search(r"CMakeFiles/([^/]+)\.dir/", words[output + 1])
         # The compiler's own warnings are the build's business, and GCC's differ from clang's.
         flags = tuple(word for word in words[1:output] if not word.startswith("-W"))
-        compilation = Compilation(target[1] if target else "", flags)
+        compilation = Compilation(target[1] if target else "", flags, words[output + 1])
         for source in sources_in(Path(entry["file"])):
             compilations.setdefault(source.resolve(), compilation)
     return compilations
@@ -91,14 +92,13 @@ def plan_units(files: list[Path], compilations: dict[Path, Compilation]) -> list
         for file in readable
         for name in re.findall(r'#\s*include\s*["<](.+?)[">]', file.read_text(errors="replace"))
     }
-    units: dict[tuple[Path, Compilation], Unit] = {}
+    units: dict[Path | Compilation, Unit] = {}
     for file in files:
         if file.suffix in HEADER_SUFFIXES and file.name in included:
             continue  # It is checked as part of the sources that include it.
         compilation = compilations.get(file) or borrow_flags(file, compilations)
         shared = compilation.target and file.suffix == ".cpp"
-        key = (file.parent if shared else file, compilation)
-        units.setdefault(key, Unit(compilation)).files.append(file)
+        units.setdefault(compilation if shared else file, Unit(compilation)).files.append(file)
     # The longest first, so that no core is left alone with it at the end.
     return sorted(units.values(), key=lambda unit: -sum(file.stat().st_size for file in unit.files))
 
