@@ -218,7 +218,9 @@ class CudaContests {
   void contest(const std::string& work, const std::string& baseline_name, const Side& baseline,
                const Side& library, const Spread& spread, int samples, double target) {
     verify(library, spread);
-    print_row(work, baseline_name, race(baseline, library, samples), target);
+    // Helpers stay awake for longer after a long copy.
+    const Seconds rest{spread.size > 2 * MiB ? 3.1e-3 : 2e-3};
+    print_row(work, baseline_name, race(baseline, library, samples, rest), target);
   }
 
   void block(const std::string& work, Bytes size, Direction direction,

@@ -111,7 +111,8 @@ class LoadedContests {
 
   Seconds sample(Data data, Bytes size, std::byte* host, const Work& work) {
     // Long enough for the helpers to fall asleep, where there are any.
-    for (const Seconds until = now() + (size > 128 * KiB ? 1100us : 0us); now() < until;) {
+    const Seconds rest = size > 2 * MiB ? 3100us : size > 128 * KiB ? 1100us : 0us;
+    for (const Seconds until = now() + rest; now() < until;) {
     }
     Seconds start = now();
     if (data != Data::cold) std::memset(host, ++value_, size);

@@ -127,12 +127,23 @@ TEST_CASE("a helper with work that cannot be taken over is brought to the caller
   CHECK(source.pulled);
 }
 
+TEST_CASE("a process has several callers for a while after a second thread has copied") {
+  ProcessBudget budget;
+  const auto start = SteadyClock::now();
+  budget.begin_copy(start);
+  budget.begin_copy(start);
+  CHECK_FALSE(budget.has_several_callers(start));
+  std::jthread{[&] { budget.begin_copy(start); }}.join();
+  CHECK(budget.has_several_callers(start + std::chrono::milliseconds{10}));
+  CHECK_FALSE(budget.has_several_callers(start + std::chrono::seconds{1}));
+}
+
 TEST_CASE("copies at the same time share the process's threads") {
   ProcessBudget budget;
   budget.set_threads(12);
-  budget.begin_copy();
+  budget.begin_copy(SteadyClock::now());
   CHECK(budget.threads_per_copy() == 12);
-  budget.begin_copy();
+  budget.begin_copy(SteadyClock::now());
   CHECK(budget.threads_per_copy() == 6);
   CHECK(budget.take_cpu(3));
   CHECK_FALSE(budget.take_cpu(3));

@@ -105,6 +105,25 @@ TEST_CASE("a ring that was in use when the pin budget shrank is given up afterwa
   }
 }
 
+TEST_CASE("a copy waits its turn behind another in its stream, but not for ever") {
+  for (const auto& backend : backends_under_test()) {
+    const DeviceScope scope{*backend};
+    EnginePool pool{*backend, HugePages::by_advice};
+    pool.limit({});
+    const EnginePool::Claim claim{.blocking_in = EnginePool::Lane{7, Direction::h2d}};
+    {
+      const std::array both_rings{pool.acquire({}), pool.acquire({})};
+      REQUIRE(both_rings[1].lease.engine());
+    }
+    const auto first = pool.acquire(claim);
+    const auto start = SteadyClock::now();
+    const auto second = pool.acquire(claim);
+    CHECK(SteadyClock::now() - start >= 50ms);
+    CHECK(second.lease.engine());
+    CHECK(second.lease.engine() != first.lease.engine());
+  }
+}
+
 TEST_CASE("an upload behind the tail of another moves its own bytes, and sees what the stream wrote") {
   for (const auto& backend : backends_under_test()) {
     const DeviceScope scope{*backend};

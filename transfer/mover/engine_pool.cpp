@@ -11,7 +11,7 @@ void EnginePool::Lease::end() {
   if (!slot_) return;
   const std::lock_guard lock{pool_->mutex_};
   --std::exchange(slot_, nullptr)->users;
-  pool_->freed_.notify_one();
+  pool_->freed_.notify_all();
 }
 
 void EnginePool::limit(const Policy& policy) {
@@ -55,6 +55,7 @@ EnginePool::Slot* EnginePool::find_vacant() {
 EnginePool::Lease EnginePool::lease(Slot& slot, const Claim& claim) {
   ++slot.users;
   slot.deferred_in = claim.deferred_in;
+  slot.blocking_in = claim.blocking_in;
   slot.thread = std::this_thread::get_id();
   return {*this, slot};
 }
@@ -91,8 +92,18 @@ void EnginePool::prepare() {
   if (set_up(lock, first, {}).refusal != Fallback::none) throw Exception{Failure::failed, last_failure()};
 }
 
+// A second ring would halve the threads of each copy, and the plain call would hold up the driver for both.
+void EnginePool::await_turn(std::unique_lock<std::mutex>& lock, Lane lane) {
+  constexpr std::chrono::milliseconds longest_turn{50};  // The other copy may be held by work in the stream.
+  freed_.wait_for(lock, longest_turn, [&] {
+    return std::ranges::none_of(slots_,
+                                [&](const Slot& slot) { return slot.users > 0 && slot.blocking_in == lane; });
+  });
+}
+
 EnginePool::Grant EnginePool::acquire(const Claim& claim) {
   std::unique_lock lock{mutex_};
+  if (claim.blocking_in) await_turn(lock, *claim.blocking_in);
   retire_outdated(lock);
   if (limits_.ring_bytes == 0) {
     last_failure_ = no_room_for_a_ring;

@@ -37,6 +37,9 @@ class EnginePool {
     Slot* slot_ = nullptr;
   };
 
+  // A stream's identity, and a direction. Copies in one lane run in turn, whichever way they are made.
+  using Lane = std::pair<std::uint64_t, Direction>;
+
   // What a transfer stands to gain from an engine.
   struct Claim {
     Seconds saving{};
@@ -44,6 +47,7 @@ class EnginePool {
     // The stream's identity, for a deferred copy. Those that one thread puts into one stream take turns, so
     // they share an engine.
     std::optional<std::uint64_t> deferred_in;
+    std::optional<Lane> blocking_in;
   };
 
   struct Grant {
@@ -76,11 +80,13 @@ class EnginePool {
     Limits limits;
     int users = 0;
     std::optional<std::uint64_t> deferred_in;
+    std::optional<Lane> blocking_in;
     std::thread::id thread;
   };
 
   Slot* find_ready(const Claim& claim);
   Slot* find_vacant();
+  void await_turn(std::unique_lock<std::mutex>& lock, Lane lane);
   void retire_outdated(std::unique_lock<std::mutex>& lock);
   Lease lease(Slot& slot, const Claim& claim);
   Grant set_up(std::unique_lock<std::mutex>& lock, Slot& slot, const Claim& claim);

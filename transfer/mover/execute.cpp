@@ -155,7 +155,8 @@ CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Sec
       start = seconds_now();
     }
     if (needs_engine(plan.best.strategy, copy.payload)) {
-      const auto grant = state_->engines.acquire({plan.saving(), plan.warmup});
+      const EnginePool::Lane lane{backend_.identity_of(copy.stream), copy.direction};
+      const auto grant = state_->engines.acquire({plan.saving(), plan.warmup, {}, lane});
       if (StagingEngine* const engine = grant.lease.engine()) {
         require_helpers(*engine, plan.best);
         // Got before any byte moves, so that a full device wastes no time.

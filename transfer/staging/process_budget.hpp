@@ -8,8 +8,10 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 
 #include "planner/model/device.hpp"
+#include "transfer/staging/backoff.hpp"
 
 namespace copyplan {
 
@@ -42,9 +44,18 @@ class ProcessBudget {
   void set_threads(int threads) { threads_ = threads; }
 
   // The copies that want helpers have equal shares, their callers included.
-  void begin_copy() { ++copies_; }
+  void begin_copy(SteadyClock::time_point now) {
+    ++copies_;
+    const std::thread::id before = last_caller_.exchange(std::this_thread::get_id());
+    if (before != std::thread::id{} && before != std::this_thread::get_id()) callers_changed_ = now;
+  }
   void end_copy() { --copies_; }
   int threads_per_copy() const { return threads_ / std::max(copies_.load(), 1); }
+
+  // Whether copies have lately come from more than one of the program's threads.
+  bool has_several_callers(SteadyClock::time_point now) const {
+    return now < callers_changed_.load() + std::chrono::milliseconds{50};
+  }
 
   // Keeps the helpers of two copies off each other's CPUs.
   bool take_cpu(int cpu) {
@@ -58,6 +69,8 @@ class ProcessBudget {
   std::atomic<Bytes> most_pinned_{0};
   std::atomic<int> threads_{1};
   std::atomic<int> copies_{0};
+  std::atomic<std::thread::id> last_caller_{};
+  std::atomic<SteadyClock::time_point> callers_changed_{};
   std::array<std::atomic<bool>, CPU_SETSIZE> taken_{};
 };
 

@@ -3,6 +3,7 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -23,7 +24,7 @@ namespace {
 // at least a few times what waking them takes, and grows with the jobs, whose length bounds what is spent in
 // vain.
 constexpr SteadyClock::duration shortest_run_gap = std::chrono::microseconds{300};
-constexpr SteadyClock::duration longest_run_gap = std::chrono::milliseconds{1};
+constexpr SteadyClock::duration longest_run_gap = std::chrono::milliseconds{3};
 
 // std::atomic::notify cannot choose whom it wakes.
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value, std::uint32_t mask) {
@@ -46,6 +47,45 @@ void ask_for_short_slices() {
   attributes.slice_nanoseconds = 2'000'000;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
+
+// How long an idle helper stays awake. It offers its core now and then, and if another thread takes that, it
+// sleeps between jobs for a while.
+class IdleSpin {
+ public:
+  void start(SteadyClock::duration length) {
+    const auto now = SteadyClock::now();
+    end_ = now < core_wanted_until_ ? now : now + length;
+    next_offer_ = now + offer_period;
+  }
+
+  // False once it is time to sleep.
+  bool pause() {
+    const auto now = SteadyClock::now();
+    if (now >= end_) return false;
+    relax_cpu();
+    if (now < next_offer_) return true;
+    const long before = involuntary_switches();
+    std::this_thread::yield();
+    next_offer_ = SteadyClock::now() + offer_period;
+    if (involuntary_switches() == before) return true;
+    core_wanted_until_ = next_offer_ + std::chrono::milliseconds{20};
+    end_ = now;
+    return false;
+  }
+
+ private:
+  static constexpr std::chrono::microseconds offer_period{100};
+
+  static long involuntary_switches() {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+  }
+
+  SteadyClock::time_point end_;
+  SteadyClock::time_point next_offer_;
+  SteadyClock::time_point core_wanted_until_;
+};
 
 }  // namespace
 
@@ -84,16 +124,20 @@ ThreadPool::~ThreadPool() {
   }
 }
 
-bool ThreadPool::run_goes_on() const { return SteadyClock::now() - last_end_ < run_gap_; }
+// Where several threads copy, they need the cores for their own work in between.
+bool ThreadPool::run_goes_on() const {
+  const auto now = SteadyClock::now();
+  return now - last_end_ < run_gap_ && !ProcessBudget::instance().has_several_callers(now);
+}
 
 void ThreadPool::start(std::shared_ptr<Job> job, int helpers, bool stay_awake) {
   wanted_ = std::min(helpers, static_cast<int>(helpers_.size()) - 1);
   if (wanted_ <= 0) return;
   job_ = std::move(job);
   last_start_ = SteadyClock::now();
+  ProcessBudget::instance().begin_copy(last_start_);
   awake_for_.store(stay_awake && run_goes_on() ? run_gap_ : SteadyClock::duration{},
                    std::memory_order_relaxed);
-  ProcessBudget::instance().begin_copy();
   rebalance();
 }
 
@@ -169,7 +213,7 @@ void ThreadPool::end() {
   while (members_ != 0) send_away(std::countr_zero(members_));
   ProcessBudget::instance().end_copy();
   last_end_ = SteadyClock::now();
-  run_gap_ = std::clamp(std::max(3 * (last_end_ - last_start_), run_gap_ * 7 / 8), shortest_run_gap,
+  run_gap_ = std::clamp(std::max(4 * (last_end_ - last_start_), run_gap_ * 7 / 8), shortest_run_gap,
                         longest_run_gap);
 }
 
@@ -178,17 +222,15 @@ void ThreadPool::serve(Helper& helper, Mask own) {
   helper.id_ = gettid();
   run_this_thread_on(helper.cpus_.empty() ? cpus_ : helper.cpus_);
   ask_for_short_slices();
-  for (SteadyClock::time_point awake_until; !stopping_.load(std::memory_order_relaxed);) {
+  for (IdleSpin spin; !stopping_.load(std::memory_order_relaxed);) {
     if (!helper.still_wanted()) {
       const std::unique_ptr<std::shared_ptr<Job>> job{helper.mail_.exchange(nullptr)};
       if (!job || !*job) continue;
       wake_some(4);
       (*job)->help(helper);
       helper.release();
-      awake_until = SteadyClock::now() + awake_for_.load(std::memory_order_relaxed);
-    } else if (SteadyClock::now() < awake_until) {
-      relax_cpu();
-    } else {
+      spin.start(awake_for_.load(std::memory_order_relaxed));
+    } else if (!spin.pause()) {
       const std::uint32_t seen = calls_;
       asleep_ |= own;
       if (helper.mail_ == nullptr && !stopping_) futex(calls_, FUTEX_WAIT_BITSET_PRIVATE, seen, own);
