@@ -7,6 +7,7 @@ It needs a GPU, PyTorch, safetensors 0.9 and InstantTensor, and 5 GB in FOLDER, 
 Each loader has a process of its own, in which CUDA has started before anything is timed.
 """
 
+import contextlib
 import hashlib
 import json
 import math
@@ -131,7 +132,7 @@ class Worker:
     def ask(self, *request: object) -> Any:
         """None once its process has failed."""
         assert self._process.stdin and self._process.stdout
-        if self._process.poll() is None:
+        with contextlib.suppress(BrokenPipeError):
             print(json.dumps(request, default=str), file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline() or "null")
 
@@ -179,6 +180,7 @@ class Contest:
         digests = {}
         for _ in range(rounds):
             for worker in times:
+                worker.ask("load", self.model)
                 times[worker].append(worker.ask("save", saved))
                 peer.ask("load", saved)  # The real library reads both.
                 digests[worker] = peer.ask("digest")
