@@ -33,6 +33,16 @@ def test_safetensors_in_both_directions(gpu, tmp_path, seed):
         assert file.metadata() == copyplan.read_metadata(tmp_path / "ours.safetensors") == {"format": "np"}
 
 
+def test_tied_weights_need_only_one_name(gpu, tmp_path):
+    weights, path = noise((5, 3)), tmp_path / "tied.safetensors"
+    safetensors.numpy.save_file({"embedding": weights}, path)
+    tied, other = (gpu.array(np.zeros_like(weights)) for _ in range(2))
+    copyplan.load(path, out={"head": tied, "embedding": tied})
+    assert np.array_equal(tied.get(), weights)
+    with pytest.raises(copyplan.BadInputError, match="no tensor 'head'"):
+        copyplan.load(path, out={"head": other, "embedding": tied})
+
+
 def test_one_file_takes_arrays_of_two_streams_and_the_host(gpu, tmp_path):
     state = model(3, NUMPY_DTYPES, SHAPES)
     places = [gpu.array, gpu.another().array, np.copy]

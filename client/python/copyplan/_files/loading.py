@@ -57,7 +57,7 @@ def load(
         if is_npy:
             order, sources = [""], {file: [npy_format.read_header(file)]}
         elif out is None or isinstance(out, Mapping):
-            order, sources = _tensors_in(file, names if out is None else out, stack)
+            order, sources = _tensors_in(file, names, out, stack)
         else:
             raise file.error(f"it holds named tensors, so `out` must be a dict, not a {type(out).__name__}")
         total = sum(entry.nbytes for entries in sources.values() for entry in entries)
@@ -69,7 +69,24 @@ def load(
     return arrays[""] if is_npy else {name: arrays[name] for name in order}
 
 
-def _chosen(file: StoredFile, present: Mapping[str, object], names: Iterable[str] | None) -> list[str]:
+def _without_tied(out: Mapping[str, Any], present: Mapping[str, object]) -> list[str]:
+    """Checkpoints hold tied weights under only one of their names, and filling that one fills the others."""
+    if all(name in present for name in out):
+        return list(out)
+    views = {name: view_of(array, f"out[{brief(name)}]") for name, array in out.items()}
+    places = {name: (v.memory, v.offset, v.shape, v.strides, v.dtype) for name, v in views.items()}
+    filled = {place for name, place in places.items() if name in present}
+    return [name for name in out if name in present or places[name] not in filled]
+
+
+def _chosen(
+    file: StoredFile,
+    present: Mapping[str, object],
+    names: Iterable[str] | None,
+    out: Mapping[str, Any] | None,
+) -> list[str]:
+    if out is not None:
+        names = _without_tied(out, present)
     if names is None:
         return list(present)
     chosen = [names] if isinstance(names, str) else list(dict.fromkeys(names))
@@ -82,15 +99,15 @@ def _chosen(file: StoredFile, present: Mapping[str, object], names: Iterable[str
 
 
 def _tensors_in(
-    file: StoredFile, names: Iterable[str] | None, stack: contextlib.ExitStack
+    file: StoredFile, names: Iterable[str] | None, out: Mapping[str, Any] | None, stack: contextlib.ExitStack
 ) -> tuple[list[str], Sources]:
     """The names in order, and each file with what is wanted of it. Other shards are not opened."""
     if not shards.is_index(file.path):
         entries = safetensors_format.read_header(file)[0]
-        order = _chosen(file, entries, names)
+        order = _chosen(file, entries, names, out)
         return order, {file: [entries[name] for name in order]}
     paths = shards.read_index(file)[0]
-    order = _chosen(file, paths, names)
+    order = _chosen(file, paths, names, out)
     wanted: dict[str, list[str]] = {}
     for name in order:
         wanted.setdefault(paths[name], []).append(name)
