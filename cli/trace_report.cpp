@@ -25,7 +25,8 @@ void check_trace_outputs(const Arguments& arguments) {
     throw Exception{Failure::bad_input, "--output and --html name the same file"};
 }
 
-void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportTo stream) {
+void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportTo stream,
+                  void (*once_kept)()) {
   std::exception_ptr failure;
   const auto write_if_asked = [&](std::string_view option, const auto& make_text) {
     try {
@@ -36,6 +37,7 @@ void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportT
   };
   // First, since a probe may follow, which the user may interrupt.
   write_if_asked("--output", [&] { return trace::recording_text(trace); });
+  once_kept();
 
   const TraceProfiles found = profiles_for(trace, arguments);
   trace::Analysis analysis = trace::analyze(trace, found.profiles);

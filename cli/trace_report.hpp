@@ -17,7 +17,9 @@ std::vector<Option> trace_report_options();
 void check_trace_outputs(const Arguments& arguments);
 
 // Keeps the recording (--output), finds the profiles, prints the report as text or JSON, and writes the page
-// (--html). It does all that it can, and then throws if a file could not be written.
-void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportTo stream);
+// (--html). It does all that it can, and then throws if a file could not be written. `once_kept` is
+// called after the first step.
+void report_trace(
+    const trace::Trace& trace, const Arguments& arguments, ReportTo stream, void (*once_kept)() = [] {});
 
 }  // namespace copyplan::cli

@@ -56,6 +56,7 @@ Verb plan_verb();
 Verb crossovers_verb();
 Verb diagnose_verb();
 Verb run_verb();
+Verb trace_verb();
 Verb analyze_verb();
 Verb curves_verb();
 Verb devices_verb();

@@ -20,15 +20,15 @@ install(FILES ${PROJECT_BINARY_DIR}/copyplan.pc DESTINATION ${CMAKE_INSTALL_LIBD
 
 install(TARGETS copyplan RUNTIME COMPONENT command)
 install(TARGETS copyplan-worker RUNTIME DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/copyplan COMPONENT command)
-install(TARGETS copyplan_run copyplan_reroute LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/copyplan COMPONENT command)
+install(TARGETS copyplan_run copyplan_record copyplan_reroute LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/copyplan COMPONENT command)
 install(TARGETS copypland RUNTIME COMPONENT daemon)
 
 # The wheel is a prefix of its own, inside the Python package.
 add_custom_target(copyplan_wheel_contents)
-add_dependencies(copyplan_wheel_contents copyplan_client copyplan copyplan-worker copyplan_run copyplan_reroute)
+add_dependencies(copyplan_wheel_contents copyplan_client copyplan copyplan-worker copyplan_run copyplan_record copyplan_reroute)
 set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
 install(PROGRAMS $<TARGET_FILE:copyplan_client> DESTINATION lib RENAME libcopyplan.so.1 ${in_wheel})
-install(PROGRAMS $<TARGET_FILE:copyplan_run> $<TARGET_FILE:copyplan_reroute> DESTINATION lib ${in_wheel})
+install(PROGRAMS $<TARGET_FILE:copyplan_run> $<TARGET_FILE:copyplan_record> $<TARGET_FILE:copyplan_reroute> DESTINATION lib ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:copyplan> DESTINATION bin ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:copyplan-worker> DESTINATION libexec/copyplan ${in_wheel})
 install(CODE "

@@ -154,4 +154,15 @@ std::optional<Obstacle> obstacle_in(const std::string& program) {
   return std::nullopt;
 }
 
+bool has_symbol_table(const std::string& path) {
+  std::ifstream file{path, std::ios::binary};
+  const auto header = record_at<ElfW(Ehdr)>(file, 0);
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return false;
+  for (std::uint64_t i = 0; i < header.e_shnum; ++i) {
+    if (record_at<ElfW(Shdr)>(file, header.e_shoff + i * header.e_shentsize).sh_type == SHT_SYMTAB)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace copyplan::cli

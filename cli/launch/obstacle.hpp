@@ -17,4 +17,7 @@ struct Obstacle {
 // Looks the program up as execvp does, and follows "#!". Nothing, too, if the file does not tell.
 std::optional<Obstacle> obstacle_in(const std::string& program);
 
+// False for a stripped file, and for one that is not ELF.
+bool has_symbol_table(const std::string& path);
+
 }  // namespace copyplan::cli

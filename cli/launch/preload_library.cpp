@@ -4,27 +4,29 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <string>
 #include <vector>
 
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "cli/launch/environment.hpp"
+#include "cli/launch/obstacle.hpp"
+#include "cli/render/output.hpp"
 
 namespace copyplan::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* preload_name = "libcopyplan-run.so";
-
-fs::path library_folder() {
+fs::path library_folder(const char* name) {
   const fs::path prefix = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
   // The build tree and the wheel have it in lib/.
   for (const fs::path& folder : {prefix / COPYPLAN_PRELOAD_FOLDER, prefix / "lib"}) {
-    if (access((folder / preload_name).c_str(), R_OK) == 0) return folder;
+    if (access((folder / name).c_str(), R_OK) == 0) return folder;
   }
-  throw Exception{Failure::failed, fmt::format("{} is missing from {}", preload_name, prefix.string())};
+  throw Exception{Failure::failed, fmt::format("{} is missing from {}", name, prefix.string())};
 }
 
 // The loader splits the list at spaces and colons and expands "$LIB", and nothing escapes them.
@@ -69,11 +71,27 @@ fs::path link_to(const fs::path& target) {
                               target.string())};
 }
 
+// A path that LD_PRELOAD can hold.
+fs::path preload_library(const char* name) {
+  const fs::path folder = library_folder(name);
+  return (fits_in_preload(folder) ? folder : link_to(folder)) / name;
+}
+
 }  // namespace
 
-fs::path preload_library() {
-  const fs::path folder = library_folder();
-  return (fits_in_preload(folder) ? folder : link_to(folder)) / preload_name;
+void preload_into(const std::string& program, const char* library) {
+  const auto obstacle = obstacle_in(program);
+  if (obstacle && obstacle->is_asan_check) {
+    allow_preload_before_asan();
+  } else if (obstacle) {
+    print_notice(obstacle->reason + ", so it cannot be entered and runs as it is");
+    if (obstacle->rejects_preload) return;
+  }
+  try {
+    add_to_preload(preload_library(library));
+  } catch (const std::exception& error) {
+    print_notice(fmt::format("{}; the program runs as it is", error.what()));
+  }
 }
 
 }  // namespace copyplan::cli

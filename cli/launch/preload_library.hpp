@@ -1,10 +1,10 @@
 #pragma once
 
-#include <filesystem>
+#include <string>
 
 namespace copyplan::cli {
 
-// A path of this installation's libcopyplan-run.so that LD_PRELOAD can hold. Throws failed if there is none.
-std::filesystem::path preload_library();
+// Adds this installation's library of that name to LD_PRELOAD, or says why not. The program runs either way.
+void preload_into(const std::string& program, const char* library);
 
 }  // namespace copyplan::cli

@@ -76,7 +76,7 @@ int become(const Command& command) {
   return error == ENOENT ? not_found : cannot_execute;
 }
 
-Ending supervise(const Command& command) {
+Ending supervise(const Command& command, const std::function<void()>& prepare) {
   sigset_t all{};
   sigset_t callers_mask{};
   sigfillset(&all);
@@ -93,6 +93,7 @@ Ending supervise(const Command& command) {
     if (getppid() != parent) _exit(cannot_execute);
     static_cast<void>(std::signal(SIGCHLD, callers_action));
     pthread_sigmask(SIG_SETMASK, &callers_mask, nullptr);
+    prepare();
     const int code = become(command);
     [[maybe_unused]] const ssize_t written = write(failure[1], "", 1);
     _exit(code);
@@ -103,6 +104,14 @@ Ending supervise(const Command& command) {
   close(failure[0]);
   give_up_stdin_and_stdout();
   return {forward_signals_until_exit(child, all), started};
+}
+
+void allow_interrupts() {
+  sigset_t signals{};
+  sigfillset(&signals);
+  sigdelset(&signals, SIGPIPE);  // A closed stderr must not replace the program's status.
+  for (const timespec at_once{}; sigtimedwait(&signals, nullptr, &at_once) > 0;) continue;
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
 }
 
 int end_likewise(Ending ending) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,7 +19,12 @@ struct Ending {
 
 // Runs the program as a child, which alone keeps stdin and stdout and is sent our signals. They stay blocked
 // afterwards, so that a second Ctrl-C does not cut a report short.
-Ending supervise(const Command& command);
+// `prepare` runs in the child, just before the program.
+Ending supervise(
+    const Command& command, const std::function<void()>& prepare = [] {});
+
+// Forgets the signals that have come since the program ended, and lets new ones end this process.
+void allow_interrupts();
 
 // Dies of the signal that killed the program, or returns its exit code.
 int end_likewise(Ending ending);

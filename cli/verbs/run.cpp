@@ -6,11 +6,10 @@
 #include <fmt/core.h>
 
 #include "base/parse.hpp"
-#include "cli/launch/counters_file.hpp"
 #include "cli/launch/environment.hpp"
-#include "cli/launch/obstacle.hpp"
 #include "cli/launch/preload_library.hpp"
 #include "cli/launch/program.hpp"
+#include "cli/launch/shared_file.hpp"
 #include "cli/render/output.hpp"
 #include "cli/render/run_report.hpp"
 #include "cli/verb.hpp"
@@ -28,26 +27,11 @@ void pass_limits_on(const Arguments& arguments) {
     set_variable("COPYPLAN_GOAL", std::string{name_of(*goal)});
 }
 
-// The program runs whatever goes wrong here.
-void preload_into(const std::string& program) {
-  const auto obstacle = obstacle_in(program);
-  if (obstacle && obstacle->is_asan_check) {
-    allow_preload_before_asan();
-  } else if (obstacle) {
-    print_notice(obstacle->reason + ", so it cannot be entered and runs as it is");
-    if (obstacle->rejects_preload) return;
-  }
-  try {
-    add_to_preload(preload_library());
-  } catch (const std::exception& error) {
-    print_notice(fmt::format("{}; the program runs as it is", error.what()));
-  }
-}
-
 int run_and_report(const Command& command, bool as_json) {
-  std::optional<CountersFile> file;
+  std::optional<SharedFile> file;
   try {
-    set_variable(intercept::counters_variable, file.emplace().path());
+    set_variable(intercept::counters_variable,
+                 file.emplace("copyplan-run", sizeof(intercept::Counters)).path());
   } catch (const std::exception& error) {
     print_notice(fmt::format("there will be no report: {}", error.what()));
     return become(command);
@@ -55,7 +39,8 @@ int run_and_report(const Command& command, bool as_json) {
   const auto start = std::chrono::steady_clock::now();
   const Ending ending = supervise(command);
   const Seconds wall = std::chrono::steady_clock::now() - start;
-  const std::string report = (as_json ? run_report_json : run_report_text)(file->counters(), wall);
+  const auto& counters = *static_cast<const intercept::Counters*>(file->data());
+  const std::string report = (as_json ? run_report_json : run_report_text)(counters, wall);
   file.reset();
   if (ending.started) static_cast<void>(std::fputs(report.c_str(), stderr));
   return end_likewise(ending);
@@ -66,7 +51,7 @@ int run_program(const Arguments& arguments) {
   restore_callers_environment();
   pass_limits_on(arguments);
   pass_source_on(arguments);
-  preload_into(command.front());
+  preload_into(command.front(), "libcopyplan-run.so");
   return arguments.has("--report") ? run_and_report(command, arguments.json()) : become(command);
 }
 

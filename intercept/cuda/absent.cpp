@@ -3,5 +3,6 @@
 namespace copyplan::intercept {
 
 HookTable cuda_hooks() { return {}; }
+HookTable cuda_look_up_hooks() { return {}; }
 
 }  // namespace copyplan::intercept

@@ -38,6 +38,18 @@ struct Call {
   std::size_t device_pitch = 0;
 };
 
+// The driver takes this much of an upload without waiting for the stream, and programs rely on that.
+inline constexpr std::size_t buffered_by_driver = std::size_t{2} << 20;
+
+// Whether the driver's call waits for the stream's earlier work, on a device with page tables of its own.
+inline bool waits_for_stream(const Call& call) {
+  if (call.form == Form::batch) return false;
+  if (!call.upload) return true;
+  const bool blocking = call.form == Form::blocking;
+  const bool large = call.bytes > buffered_by_driver;
+  return call.host_pitch == 0 ? blocking || large : blocking && large;
+}
+
 }  // namespace copyplan::intercept::cuda
 
 // Carries the call out, or makes the program's own and returns its status.

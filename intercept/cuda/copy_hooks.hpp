@@ -1,29 +1,10 @@
 #pragma once
 
-#include <type_traits>
-
 #include "intercept/cuda/screen.hpp"
 #include "intercept/preload/gate.hpp"
 
-// What each copy call does in place of the driver's. `per_thread` says which stream the null one is.
+// What each copy call does in place of the driver's.
 namespace copyplan::intercept::cuda {
-
-template <bool per_thread>
-CUstream named(CUstream stream = nullptr) {
-  return stream ? stream : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-}
-
-// How a call names one side: as host memory, as device memory, or as either.
-inline End end_of(const void* host, CUmemorytype /*otherwise*/) {
-  return {reinterpret_cast<CUdeviceptr>(host), CU_MEMORYTYPE_HOST};
-}
-inline End end_of(CUdeviceptr address, CUmemorytype stated) { return {address, stated}; }
-
-template <class To, class From>
-Shape block(To to, From from, std::size_t size) {
-  constexpr CUmemorytype stated = std::is_same_v<To, From> ? CU_MEMORYTYPE_UNIFIED : CU_MEMORYTYPE_DEVICE;
-  return {end_of(to, stated), end_of(from, stated), size};
-}
 
 template <class To, class From>
 struct BlockCopy {

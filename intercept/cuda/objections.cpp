@@ -11,9 +11,6 @@ namespace {
 
 using copyplan::cuda::driver;
 
-// The driver takes this much of an upload without waiting for the stream, and programs rely on that.
-constexpr Bytes buffered_by_driver = 2 * MiB;
-
 struct Pointer {
   unsigned type = 0;
   unsigned managed = 0;
@@ -87,12 +84,7 @@ bool shares_page_tables(CUdevice device) {
 
 // Staging begins with a wait for the stream.
 bool driver_waits_too(const Call& call, CUdevice device) {
-  if (call.form == Form::batch || (call.form == Form::asynchronous && shares_page_tables(device)))
-    return false;
-  if (!call.upload) return true;
-  const bool blocking = call.form == Form::blocking;
-  const bool large = call.bytes > buffered_by_driver;
-  return call.host_pitch == 0 ? blocking || large : blocking && large;
+  return waits_for_stream(call) && (call.form != Form::asynchronous || !shares_page_tables(device));
 }
 
 // An empty stream of the blocking kind still waits for the legacy one. Asking about that could ruin a

@@ -1,13 +1,12 @@
 #pragma once
 
 #include "intercept/cuda/call.hpp"
+#include "intercept/cuda/hook_table.hpp"
 #include "intercept/cuda/shapes.hpp"
 
 // Keeps from libcopyplan-reroute the copies that plainly cannot gain, so that a program whose memory is all
 // pinned never loads it. Each returns the status of the call, whoever carried it out.
 namespace copyplan::intercept::cuda {
-
-inline constexpr const char* driver_library = "libcuda.so";
 
 // An unset shape or batch is one of a form that we do not know.
 CUresult screen(const std::optional<Shape>& shape, std::size_t bytes, Form form, CUstream stream,

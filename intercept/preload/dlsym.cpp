@@ -6,7 +6,7 @@
 namespace copyplan::intercept {
 namespace {
 
-constexpr std::array hook_tables{cuda_hooks, opencl_hooks, opencl_command_hooks};
+constexpr std::array hook_tables{cuda_hooks, cuda_look_up_hooks, opencl_hooks, opencl_command_hooks};
 
 // Comes back in two registers.
 struct Answer {

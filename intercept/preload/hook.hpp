@@ -30,6 +30,7 @@ using HookTable = std::span<Hook* const>;
 
 // List each table in dlsym.cpp.
 HookTable cuda_hooks();
+HookTable cuda_look_up_hooks();
 HookTable opencl_hooks();
 HookTable opencl_command_hooks();
 
@@ -58,6 +59,6 @@ struct StandIns<hook, body, Result (*)(Function, Arguments...)> {
   decltype(missing) symbol##_export parameters {                                                           \
     void* real = symbol##_hook.next.load(std::memory_order_acquire);                                       \
     if (!real && !(real = symbol##_hook.behind_export())) return missing;                                  \
-    return body(reinterpret_cast<StandIns<symbol##_hook, body>::Real>(real), __VA_ARGS__);                 \
+    return body(reinterpret_cast<StandIns<symbol##_hook, body>::Real>(real) __VA_OPT__(, ) __VA_ARGS__);   \
   }
 // NOLINTEND(bugprone-macro-parentheses)

@@ -116,6 +116,8 @@ def test_the_wheels_launcher_leaves_no_trace_in_a_program():
     launcher = ["env", "-i", f"PYTHONPATH={PACKAGE.parent}", sys.executable, "-B", "-m", "copyplan", "run"]
     expected = [f"PYTHONPATH={PACKAGE.parent}", f"LD_PRELOAD={PACKAGE}/lib/libcopyplan-run.so"]
     assert run(*launcher, "env").splitlines() == expected
+    recorder = run(*launcher[:-1], "trace", "printenv", "LD_PRELOAD")
+    assert recorder.strip() == f"{PACKAGE}/lib/libcopyplan-record.so"
     ignored = ["grep", "SigIgn", "/proc/self/status"]
     assert run(*launcher, *ignored) == run(*ignored)
 

@@ -77,6 +77,20 @@ def test_the_packaged_command_reroutes_a_programs_copies(root, tmp_path):
     assert preloaded == f"{next(root.rglob('copyplan/libcopyplan-run.so'))}\n"
 
 
+@pytest.mark.skipif(not (SIMULATED / "libcuda.so.1").exists(), reason="needs a build with CUDA")
+def test_the_packaged_command_records_a_programs_copies(root):
+    program = [sys.executable, REPOSITORY / "test/system/copying_program.py"]
+    command = [
+        root / "usr/bin/copyplan",
+        "trace",
+        "--json",
+        "--profile",
+        REPOSITORY / "test/profiles/nvidia.json",
+    ]
+    report = run(*command, "--", *program, env={"LD_LIBRARY_PATH": str(SIMULATED)}).stderr
+    assert json.loads(report)["totals"]["h2d"]["calls"] == 1
+
+
 def test_a_program_builds_against_the_packaged_library(root, tmp_path):
     env = {**os.environ, "PKG_CONFIG_PATH": str(next(root.rglob("copyplan.pc")).parent)}
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "copyplan", env=env).stdout)

@@ -41,10 +41,13 @@ if(COPYPLAN_HAS_CUDA)
 
   copyplan_intercept_test(intercept_simulated test_cuda.py)
   copyplan_use_simulated_cuda(intercept_simulated)
+  copyplan_intercept_test(intercept_trace_simulated trace/test_trace_cuda.py)
+  copyplan_use_simulated_cuda(intercept_trace_simulated)
+  copyplan_intercept_test(intercept_trace_frameworks trace/test_trace_frameworks.py)
 endif()
 
 add_custom_target(intercept_programs)
-add_dependencies(intercept_programs copyplan_run copyplan_reroute neighbour)
+add_dependencies(intercept_programs copyplan copyplan_run copyplan_record copyplan_reroute neighbour)
 if(COPYPLAN_HAS_CUDA)
   add_dependencies(intercept_programs cuda_module cuda_program cuda_program_linked cudart_program
                    cudart_program_per_thread)
@@ -52,3 +55,4 @@ endif()
 
 add_subdirectory(opencl)
 copyplan_intercept_test(intercept_opencl test_opencl.py)
+copyplan_intercept_test(intercept_trace_opencl trace/test_trace_opencl.py)

@@ -7,6 +7,8 @@ import sys
 import pytest
 from preloading import BUILD, PRELOAD, REROUTER, run, run_counted
 
+RECORDER = BUILD / "lib/libcopyplan-record.so"
+
 
 def needed(library):
     return set(re.findall(r"NEEDED.*\[(.*?)\.so", run(["readelf", "-d", library])))
@@ -19,12 +21,15 @@ def exported(library):
 def test_they_need_only_the_c_library():
     parts_of_glibc = {"libc", "libdl", "libpthread", "ld-linux-x86-64", "ld-linux-aarch64"}
     assert needed(PRELOAD) <= parts_of_glibc
+    assert needed(RECORDER) <= parts_of_glibc
     assert needed(REROUTER) <= parts_of_glibc | {"libm"}
 
 
 def test_they_export_only_what_is_intercepted():
     hook = re.compile(r"dlsym|__asan_default_options|cuMemcpy\w*|cuGetProcAddress(_v2)?|cl[A-Z]\w+")
     assert [name for name in exported(PRELOAD) if not hook.fullmatch(name)] == []
+    recorded = re.compile(r"dlsym|__asan_default_options|c[ul][A-Z]\w+")
+    assert [name for name in exported(RECORDER) if not recorded.fullmatch(name)] == []
     assert [name for name in exported(REROUTER) if not name.startswith("copyplan_reroute_")] == []
 
 

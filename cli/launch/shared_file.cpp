@@ -1,4 +1,4 @@
-#include "cli/launch/counters_file.hpp"
+#include "cli/launch/shared_file.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -14,34 +14,33 @@
 
 namespace copyplan::cli {
 
-CountersFile::CountersFile() {
-  if (!create_in(secure_getenv("TMPDIR")) && !create_in("/dev/shm") && !create_in("/tmp"))
+SharedFile::SharedFile(const char* name, std::size_t size) : size_{size} {
+  if (!create_in(secure_getenv("TMPDIR"), name) && !create_in("/dev/shm", name) && !create_in("/tmp", name))
     throw Exception{Failure::failed, "no file can be made in TMPDIR, /dev/shm or /tmp"};
   start_remover();
 }
 
-CountersFile::~CountersFile() {
-  munmap(mapping_, sizeof(intercept::Counters));
+SharedFile::~SharedFile() {
+  munmap(mapping_, size_);
   unlink(path_.c_str());
   if (remover_ > 0 && kill(remover_, SIGKILL) == 0) waitpid(remover_, nullptr, 0);
   if (lifeline_ >= 0) close(lifeline_);
 }
 
-bool CountersFile::create_in(const char* folder) {
+bool SharedFile::create_in(const char* folder, const std::string& name) {
   if (folder == nullptr || *folder == '\0') return false;
-  path_ = std::filesystem::absolute(folder) / "copyplan-run-XXXXXX";
+  path_ = std::filesystem::absolute(folder) / (name + "-XXXXXX");
   const int file = mkostemp(path_.data(), O_CLOEXEC);
   if (file < 0) return false;
   // With a hole in its place, a full disk would kill the program at its first count.
-  const bool allocated = posix_fallocate(file, 0, sizeof(intercept::Counters)) == 0;
-  mapping_ =
-      allocated ? mmap(nullptr, sizeof(intercept::Counters), PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+  const bool allocated = posix_fallocate(file, 0, static_cast<off_t>(size_)) == 0;
+  mapping_ = allocated ? mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
   close(file);
   if (mapping_ == MAP_FAILED) unlink(path_.c_str());
   return mapping_ != MAP_FAILED;
 }
 
-void CountersFile::start_remover() {
+void SharedFile::start_remover() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
   // Out of the way of stdin and stdout, which may be closed now and are replaced later.

@@ -1,0 +1,173 @@
+#include "cli/recording/read_tables.hpp"
+
+#include <bit>
+#include <map>
+#include <optional>
+#include <span>
+#include <tuple>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "cli/recording/sites.hpp"
+
+namespace copyplan::cli {
+namespace {
+
+namespace record = intercept::record;
+
+// A process that is killed in the middle of a correction may leave a sum below zero.
+std::uint64_t recorded_amount(std::int64_t sum) {
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(sum, 0));
+}
+Seconds recorded_time(record::Nanoseconds time) {
+  return Seconds{static_cast<double>(recorded_amount(time)) / 1e9};
+}
+
+template <class Enum>
+bool is_named(std::size_t value) {
+  return value < names_of(Enum{}).size();
+}
+
+std::string uuid_text(const std::array<unsigned char, 16>& uuid) {
+  if (uuid == decltype(record::DeviceRow::uuid){}) return {};
+  std::string text;
+  for (std::size_t i = 0; i < uuid.size(); ++i)
+    text += fmt::format("{}{:02x}", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
+  return text;
+}
+
+class TablesReader {
+ public:
+  TablesReader(const record::Tables& tables, record::Nanoseconds start) : tables_{tables}, start_{start} {}
+
+  trace::Trace take() && {
+    trace_.hashed = tables_.hash;
+    for (const record::Totals& totals : tables_.totals) add_totals(totals);
+    for (const record::Totals& totals : tables_.totals_without_site) add_totals(totals);
+    const std::size_t processes = std::min(recorded_amount(tables_.process_count), tables_.processes.size());
+    for (const record::ProcessRow& process : std::span{tables_.processes}.first(processes))
+      add_process(process);
+    std::ranges::stable_sort(trace_.timeline, {}, &trace::Span::start);
+    add_notes();
+    return std::move(trace_);
+  }
+
+ private:
+  // Two stacks, or two processes, may have found the same line.
+  std::uint32_t site_index(record::RowIndex row) {
+    const trace::Site& site = sites_[row];
+    const auto [found, is_new] =
+        site_indices_.try_emplace({site.file, site.line, site.function}, trace_.sites.size());
+    if (is_new) trace_.sites.push_back(site);
+    return found->second;
+  }
+
+  std::uint32_t device_index(std::uint8_t row) {
+    const auto [found, is_new] = device_indices_.try_emplace(row, trace_.devices.size());
+    if (!is_new) return found->second;
+    trace::TracedDevice& device = trace_.devices.emplace_back();
+    const record::DeviceRow& known = tables_.devices[row];
+    if (known.ready && is_named<Api>(static_cast<std::size_t>(known.api)))
+      device = {known.api, recorded_text(known.name), uuid_text(known.uuid)};
+    return found->second;
+  }
+
+  std::optional<std::uint32_t> group_index(record::Kind kind) {
+    if (kind.site >= sites_.size() || kind.device >= tables_.devices.size() ||
+        !is_named<trace::Operation>(kind.operation) || !is_named<trace::HostMemory>(kind.memory) ||
+        !is_named<trace::Shape>(kind.shape))
+      return {};
+    const trace::Group group{site_index(kind.site), device_index(kind.device),
+                             trace::Operation{kind.operation}, trace::HostMemory{kind.memory},
+                             trace::Shape{kind.shape}};
+    kind.site = static_cast<record::RowIndex>(group.site);
+    kind.properties = 0;
+    const auto [found, is_new] =
+        group_indices_.try_emplace(std::bit_cast<std::uint64_t>(kind), trace_.groups.size());
+    if (is_new) trace_.groups.push_back(group);
+    return found->second;
+  }
+
+  void add_totals(const record::Totals& totals) {
+    const auto kind = std::bit_cast<record::Kind>(totals.key.load());
+    // Corrections may have taken all calls out of it, but they leave the kernels' time.
+    const auto index = totals.calls > 0 || totals.kernels > 0 ? group_index(kind) : std::nullopt;
+    if (!index) return;
+    trace::Group& group = trace_.groups[*index];
+    group.overlappable_kernels += recorded_time(totals.kernels);
+    if (totals.calls <= 0) return;
+    const trace::Share all{recorded_amount(totals.calls), recorded_amount(totals.bytes),
+                           recorded_time(totals.own)};
+    group.calls += all.calls;
+    group.bytes += all.bytes;
+    group.time += all.time;
+    group.parts += recorded_amount(totals.parts);
+    group.waited += recorded_time(totals.waited);
+    const Seconds fastest = recorded_time(totals.fastest);
+    if (fastest > Seconds{} && (group.fastest == Seconds{} || fastest < group.fastest))
+      group.fastest = fastest;
+
+    const auto add_if = [&](record::Property property, trace::Share& share) {
+      if ((kind.properties & property) != 0)
+        share = {share.calls + all.calls, share.bytes + all.bytes, share.time + all.time};
+    };
+    add_if(record::untimed, group.untimed);
+    add_if(record::blocking, group.blocking);
+    add_if(record::reroutable, group.reroutable);
+    add_if(record::untouched, group.untouched);
+    add_if(record::back_to_back, group.back_to_back);
+    add_if(record::overlappable, group.overlappable);
+    add_if(record::repeated, group.operation == trace::Operation::pin ? group.repinned : group.duplicate);
+    add_if(record::round_trip, group.round_trip);
+  }
+
+  void add_process(const record::ProcessRow& row) {
+    const auto process = static_cast<std::uint32_t>(trace_.processes.size());
+    trace_.processes.push_back({recorded_text(row.name), row.id});
+    for (const record::Step& step : row.timeline) {
+      const auto group =
+          step.start >= start_ && step.end >= step.start ? group_index(step.longest_kind) : std::nullopt;
+      if (!group) continue;
+      // Threads and streams run side by side, so their times may add up to more than has passed.
+      const Seconds length = recorded_time(step.end - step.start);
+      const Seconds busy = std::min(recorded_time(step.own), length);
+      trace_.timeline.push_back({process, *group, recorded_time(step.start - start_), length, busy,
+                                 std::min(recorded_time(step.waited), length - busy),
+                                 recorded_amount(step.calls), recorded_amount(step.bytes)});
+    }
+  }
+
+  void add_notes() {
+    const auto note = [&](std::int64_t count, std::string_view text) {
+      if (count > 0)
+        trace_.notes.push_back(fmt::format("{}: {}.", text, format_count(recorded_amount(count))));
+    };
+    if (tables_.programs == 0)
+      trace_.notes.emplace_back("No process could be entered, so nothing was recorded.");
+    note(tables_.captured, "Copies that went into CUDA graphs, whose replays are not counted");
+    note(tables_.without_site, "Calls for whose sites the recording had no room");
+    note(tables_.lost, "Calls for which the recording had no room");
+    note(tables_.unknown_python, "Processes whose build of Python is unknown, and whose sites are native");
+    note(tables_.process_count - std::ssize(tables_.processes),
+         "Processes that are counted, but have no timeline");
+  }
+
+  const record::Tables& tables_;
+  record::Nanoseconds start_;
+  std::vector<trace::Site> sites_ = recorded_sites(tables_);
+  std::map<std::tuple<std::string, std::uint32_t, std::string>, std::uint32_t> site_indices_;
+  std::map<std::uint8_t, std::uint32_t> device_indices_;
+  std::map<std::uint64_t, std::uint32_t> group_indices_;
+  trace::Trace trace_;
+};
+
+}  // namespace
+
+trace::Trace read_tables(const record::Tables& tables, record::Nanoseconds start, record::Nanoseconds end) {
+  trace::Trace trace = TablesReader{tables, start}.take();
+  trace.wall = recorded_time(end - start);
+  return trace;
+}
+
+}  // namespace copyplan::cli

@@ -1,0 +1,186 @@
+#include "intercept/record/calls.hpp"
+
+#include <utility>
+
+#include "intercept/record/job.hpp"
+#include "intercept/record/sites/site.hpp"
+
+namespace copyplan::intercept::record {
+namespace {
+
+// A program that waits later than this has done something else meanwhile.
+constexpr Nanoseconds longest_gap = 100'000;
+
+struct ThreadHistory {
+  std::int64_t launches = 0;  // That the tables do not have yet.
+
+  // The last call, if it was a copy.
+  bool copied = false;
+  bool may_end_in_wait = false;
+  bool left_running = false;  // It, or one of the copies directly before it.
+  Stream stream = nullptr;
+  HostBytes host;
+  Timing timing;
+  TimingSlot* slot = nullptr;  // If set, it has the timing, as long as it has the serial number.
+  std::uint64_t serial = 0;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadHistory history;
+
+constinit std::atomic<std::uint64_t> last_serial{TimingSlot::in_a_threads_hands};
+constinit std::atomic<std::int64_t> unpins_not_replaced{};
+
+bool replaces_unpin() {
+  std::int64_t count = unpins_not_replaced;
+  while (count > 0 && !unpins_not_replaced.compare_exchange_weak(count, count - 1)) continue;
+  return count > 0;
+}
+
+// The host has seen when the work before the copy ended.
+void split_wait(Timing& timing, Nanoseconds copy_started) {
+  constexpr Nanoseconds longest_enqueue = 500'000;
+  if (timing.on_host > longest_enqueue) return;  // The driver did the copy in the call after all.
+  timing.may_have_waited = false;
+  timing.waited_first += copy_started - timing.entry.end;
+  timing.entry.end = copy_started;
+}
+
+// Launches have no site: finding it would cost more than many a launch.
+void enter_launches(std::uint8_t device) {
+  if (history.launches == 0) return;
+  enter({.kind = kind_of(0, device, Operation::launch), .calls = std::exchange(history.launches, 0)});
+}
+
+void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
+  // The device works on from the call's return, but of ordinary memory it has only the last bytes to move.
+  timing.on_host += end - (timing.entry.has(blocking) ? start : timing.entry.end);
+  timing.entry.end = end;
+  const Entry entered = timing.entry;
+  timing.entry.set(blocking);
+  Entry better = timing.judged();
+  if (tables().hash && better.kind.operation == static_cast<std::uint8_t>(Operation::download))
+    mark_repeats(history.host, better);
+  correct(entered, better);
+  learn_from(timing.entry = better);
+  if (better.has(overlappable) && !entered.has(blocking)) note_waited_for(entered);
+  credit_turns(better.waited - entered.waited);
+}
+
+}  // namespace
+
+CopyCall::CopyCall(const Copy& copy) : copy_{copy} {
+  Entry& entry = timing_.entry;
+  entry.kind =
+      kind_of(copy_site(copy.bytes), copy.device, copy.operation, copy.bytes, copy.memory, copy.shape);
+  entry.bytes = static_cast<std::int64_t>(copy.bytes);
+  entry.parts = static_cast<std::int64_t>(copy.parts);
+  if (copy.is_large() && copy.operation == Operation::download && copy.memory == HostMemory::pageable)
+    entry.set(untouched, looks_untouched(copy.host));
+}
+
+void CopyCall::start_waiting() { timing_.entry.start = now(); }
+
+void CopyCall::stop_waiting() { timing_.waited_first = now() - timing_.entry.start; }
+
+void CopyCall::start() {
+  if (copy_.is_large() && copy_.blocks) share_.begin();
+  started_ = now();
+}
+
+void CopyCall::stop() {
+  timing_.entry.end = now();
+  timing_.on_host = timing_.entry.end - started_;
+  if (!copy_.is_large() || !copy_.blocks) return;
+  const double share = share_.end();
+  if (share >= 1) return;
+  timing_.host_is_unreliable = true;
+  timing_.on_host = static_cast<Nanoseconds>(share * static_cast<double>(timing_.on_host));
+  timing_.waited_first = static_cast<Nanoseconds>(share * static_cast<double>(timing_.waited_first));
+}
+
+const Timing& CopyCall::enter() {
+  Entry& entry = timing_.entry;
+  const bool on_device = copy_.operation == Operation::device_copy;
+  timing_.may_have_waited = copy_.may_wait && entry.start == 0;
+  if (entry.start == 0) entry.start = started_;
+  entry.set(blocking, copy_.blocks);
+  entry.set(reroutable, copy_.is_reroutable);
+  entry.set(back_to_back, history.copied && history.timing.entry.kind.operation == entry.kind.operation);
+  entry.set(overlappable, copy_.is_large() && takes_turns_with_kernels(copy_.stream));
+  if (tables().hash && (copy_.operation == Operation::upload || (copy_.blocks && !on_device))) {
+    mark_repeats(copy_.host, entry);
+    if (!copy_.blocks) timing_.host_is_unreliable = true;
+    if (!copy_.drains) entry.end = now();
+  }
+  entry = timing_.judged();
+  record::enter(entry);
+  learn_from(entry);
+  enter_launches(copy_.device);
+
+  if (entry.has(overlappable)) note_turn(entry);
+  if (copy_.drains) note_drained(copy_.stream);
+  if (!copy_.blocks) note_queued(copy_.stream);
+  if (copy_.drains || timing_.waited_first > 0) credit_turns(entry.waited);
+
+  // A wait after several asynchronous copies is for all of them.
+  const bool others_run = history.copied && history.left_running && !copy_.drains;
+  history.may_end_in_wait = !others_run && !on_device;
+  history.left_running = others_run || !copy_.blocks;
+  history.copied = true;
+  history.stream = copy_.stream;
+  // After a blocking call, the program may free them.
+  history.host = copy_.blocks ? HostBytes{} : copy_.host;
+  history.slot = nullptr;
+  return history.timing = timing_;
+}
+
+void CopyCall::await(TimingSlot& slot, const Timing& timing) {
+  slot.timing = timing;
+  history.slot = &slot;
+  slot.state = history.serial = ++last_serial;
+}
+
+WaitCall::WaitCall(const Stream* stream) : stream_{stream}, start_{now()} {}
+
+bool WaitCall::end_copy() {
+  end_ = now();
+  if (stream_) note_drained(*stream_);
+  if (!history.copied || !std::exchange(history.may_end_in_wait, false)) return false;
+  if (!stream_ || *stream_ != history.stream || start_ - history.timing.entry.end > longest_gap) return false;
+  TimingSlot* const slot = history.slot;
+  if (slot && !slot->take(history.serial)) return false;
+  Timing& timing = slot ? slot->timing : history.timing;
+  if (copy_started_ != 0) split_wait(timing, copy_started_);
+  end_in_wait(timing, start_, end_);
+  if (slot) slot->state = history.serial;
+  history.left_running = false;
+  return true;
+}
+
+void WaitCall::enter(std::uint8_t device) const {
+  history.copied = false;
+  record::enter({.kind = kind_of(own_site(), device, Operation::wait),
+                 .start = start_,
+                 .end = end_,
+                 .waited = end_ - start_});
+  enter_launches(device);
+  credit_turns(end_ - start_);
+}
+
+void record_launch(Stream stream) {
+  ++history.launches;
+  history.copied = false;
+  note_kernel(stream);
+}
+
+Entry record_timed(Entry entry) {
+  const Operation operation{entry.kind.operation};
+  if (operation == Operation::unpin) ++unpins_not_replaced;
+  entry.set(repeated, operation == Operation::pin && replaces_unpin());
+  entry.own = entry.end - entry.start - entry.waited;
+  entry.measured = true;
+  entry.set(blocking);
+  enter(entry);
+  return entry;
+}
+
+}  // namespace copyplan::intercept::record

@@ -1,0 +1,105 @@
+#pragma once
+
+#include "intercept/record/host_bytes.hpp"
+#include "intercept/record/streams.hpp"
+#include "intercept/record/timing.hpp"
+
+// A program's calls, whichever API they are in. Each is used inside a Visit that records.
+namespace copyplan::intercept::record {
+
+struct Copy {
+  Operation operation = Operation::upload;
+  HostMemory memory = HostMemory::unknown;
+  trace::Shape shape = trace::Shape::block;
+  std::uint8_t device = 0;
+  Stream stream = nullptr;
+  std::size_t bytes = 0;
+  std::size_t parts = 0;
+  HostBytes host;
+  bool blocks = false;  // The host does the copy in the call, or waits there for it.
+  bool drains = false;  // On return, it and all before it in its stream have ended.
+  bool is_reroutable = false;
+  bool may_wait = false;  // The stream may hold earlier work.
+
+  bool is_large() const { return bytes >= large_copy && operation != Operation::device_copy; }
+};
+
+// Holds a copy whose events have yet to be read. Any thread may read them.
+struct TimingSlot {
+  // One of these two, or the serial number of the copy.
+  static constexpr std::uint64_t unused = 0;
+  static constexpr std::uint64_t in_a_threads_hands = 1;
+
+  std::atomic<std::uint64_t> state{unused};
+  Timing timing;
+
+  bool take(std::uint64_t from) { return state.compare_exchange_strong(from, in_a_threads_hands); }
+};
+
+// Made before the driver's call, since it looks at the stack and at the pages.
+class CopyCall {
+ public:
+  explicit CopyCall(const Copy& copy);
+
+  // Waits for the work before the copy. Only where the driver's call would wait for it too.
+  void wait_first(auto wait) {
+    start_waiting();
+    wait();
+    stop_waiting();
+  }
+
+  auto make(auto call) {
+    start();
+    const auto result = call();
+    stop();
+    return result;
+  }
+
+  // Only if the call succeeded.
+  const Timing& enter();
+  // Leaves this thread's last copy in a slot that it has taken.
+  static void await(TimingSlot& slot, const Timing& timing);
+
+ private:
+  void start_waiting();
+  void stop_waiting();
+  void start();
+  void stop();
+
+  const Copy& copy_;
+  Timing timing_;
+  Nanoseconds started_ = 0;
+  TimeShare share_;
+};
+
+// A call that only waits. One that directly follows a copy in its stream, as PyTorch's do, is the second half
+// of a blocking copy.
+class WaitCall {
+ public:
+  // Null if it waits for less than a whole stream.
+  explicit WaitCall(const Stream* stream);
+
+  // Waits for the work before this thread's last copy.
+  void wait_first(auto wait) {
+    wait();
+    copy_started_ = now();
+  }
+
+  // True if it was the end of a copy.
+  bool end_copy();
+  void enter(std::uint8_t device) const;
+
+ private:
+  const Stream* stream_;
+  Nanoseconds start_;
+  Nanoseconds copy_started_ = 0;
+  Nanoseconds end_ = 0;
+};
+
+void record_launch(Stream stream);
+
+// Pinning and its release, and the upload that comes with a new OpenCL buffer. `entry` has its kind, bytes,
+// start and end. Returns what was entered.
+Entry record_timed(Entry entry);
+
+}  // namespace copyplan::intercept::record

@@ -1,0 +1,181 @@
+#include "intercept/record/opencl/buffers.hpp"
+
+#include <utility>
+
+#include "intercept/opencl/shared_list.hpp"
+#include "intercept/record/calls.hpp"
+#include "intercept/record/job.hpp"
+#include "intercept/record/opencl/loader.hpp"
+#include "intercept/record/sites/site.hpp"
+
+namespace copyplan::intercept::opencl {
+namespace {
+
+using record::Entry;
+using record::HostMemory;
+using record::Operation;
+
+struct HostBuffer {
+  cl_mem memory = nullptr;
+  const void* host = nullptr;  // Only with CL_MEM_USE_HOST_PTR.
+  int references = 1;
+  bool device_shares_memory = false;
+  bool kernels_may_write = false;
+  bool given_to_kernel = false;
+  bool was_mapped = false;
+  Entry creation;
+
+  bool moves_unasked() const { return host && given_to_kernel && !device_shares_memory; }
+  // Such a device uses the program's memory as it is.
+  bool is_pinned() const { return !host || !device_shares_memory; }
+};
+
+// Under the ProcessLock. A buffer whose set is full is not followed.
+constinit std::array<std::array<HostBuffer, 8>, 512> host_buffers{};
+constinit std::atomic<int> host_buffer_count{};
+constinit SharedList<DriverRange> driver_ranges;
+
+HostBuffer* place_in_set_of(cl_mem memory, cl_mem wanted) {
+  auto& set = host_buffers[record::mix(0, reinterpret_cast<record::Address>(memory)) % host_buffers.size()];
+  const auto found = std::ranges::find(set, wanted, &HostBuffer::memory);
+  return found == set.end() ? nullptr : &*found;
+}
+
+// Returns the buffer as it was before.
+std::optional<HostBuffer> change_buffer(cl_mem memory, auto change) {
+  if (!memory || host_buffer_count.load(std::memory_order_relaxed) == 0) return {};
+  const record::ProcessLock lock;
+  HostBuffer* const buffer = place_in_set_of(memory, memory);
+  if (!buffer) return {};
+  const HostBuffer before = *buffer;
+  change(*buffer);
+  if (buffer->references == 0) {
+    buffer->memory = nullptr;
+    --host_buffer_count;
+  }
+  return before;
+}
+
+void follow(const HostBuffer& buffer) {
+  {
+    const record::ProcessLock lock;
+    HostBuffer* const place = place_in_set_of(buffer.memory, nullptr);
+    if (!place) return;
+    *place = buffer;
+    ++host_buffer_count;
+  }
+  if (buffer.host)
+    add_range({DriverRange::Use::backing, buffer.host, static_cast<std::size_t>(buffer.creation.bytes)});
+}
+
+Entry as_other(Entry entry, Operation operation, trace::Shape shape) {
+  entry.kind = record::kind_of(entry.kind.site, entry.kind.device, operation,
+                               static_cast<std::size_t>(entry.bytes), HostMemory::pinned, shape);
+  return entry;
+}
+
+// Part of it happens later, in the driver's own time.
+Entry as_implicit(const Entry& entry, Operation operation) {
+  Entry transfer = as_other(entry, operation, trace::Shape::implicit);
+  transfer.set(record::untimed);
+  transfer.measured = false;
+  return transfer;
+}
+
+}  // namespace
+
+void note_created(cl_mem memory, cl_mem_flags flags, const void* host, record::Nanoseconds start) {
+  if (!memory) return;
+  const record::Nanoseconds end = record::now();
+  // An earlier one at its address may have been released where no hook saw it.
+  change_buffer(memory, [](HostBuffer& stale) { stale.references = 0; });
+  if ((flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)) == 0) return;
+  const auto size = info<std::size_t>(ask.memory_info, memory, CL_MEM_SIZE);
+  if (size == 0 || info<cl_mem>(ask.memory_info, memory, CL_MEM_ASSOCIATED_MEMOBJECT)) return;
+  const KnownDevice device = first_device_of(info<cl_context>(ask.memory_info, memory, CL_MEM_CONTEXT));
+  HostBuffer buffer{.memory = memory,
+                    .host = (flags & CL_MEM_USE_HOST_PTR) != 0 ? host : nullptr,
+                    .device_shares_memory = device.shares_memory,
+                    .kernels_may_write = (flags & CL_MEM_READ_ONLY) == 0,
+                    .creation = {.start = start, .end = end, .bytes = static_cast<std::int64_t>(size)}};
+  const record::RowIndex site = record::own_site();
+  if ((flags & CL_MEM_COPY_HOST_PTR) != 0) {
+    buffer.creation.kind = record::kind_of(site, device.row, Operation::upload, size, HostMemory::pageable,
+                                           trace::Shape::implicit);
+    record::record_timed(buffer.creation);
+    return;
+  }
+  buffer.creation.kind = record::kind_of(site, device.row, Operation::pin, size, HostMemory::pinned);
+  if (buffer.is_pinned()) buffer.creation = record::record_timed(buffer.creation);
+  follow(buffer);
+}
+
+void note_retained(cl_mem memory) {
+  change_buffer(memory, [](HostBuffer& buffer) { ++buffer.references; });
+}
+
+cl_int release_memory(decltype(&clReleaseMemObject) real, cl_mem memory) {
+  const auto buffer = change_buffer(memory, [](HostBuffer& known) { --known.references; });
+  if (!buffer || buffer->references > 1) return real(memory);
+  if (buffer->host) remove_range(DriverRange::Use::backing, buffer->host);
+  Entry release{.kind = buffer->creation.kind, .start = record::now(), .bytes = buffer->creation.bytes};
+  const cl_int status = real(memory);
+  release.end = record::now();
+  release.own = release.end - release.start;
+  if (!buffer->moves_unasked()) {
+    if (buffer->is_pinned()) record::record_timed(as_other(release, Operation::unpin, trace::Shape::block));
+  } else if (buffer->kernels_may_write) {
+    record::enter(as_implicit(release, Operation::download));
+  }
+  return status;
+}
+
+void note_given_to_kernel(cl_mem memory) {
+  auto buffer = change_buffer(memory, [](HostBuffer& known) { known.given_to_kernel = true; });
+  if (!buffer || std::exchange(buffer->given_to_kernel, true) || !buffer->moves_unasked()) return;
+  record::correct(buffer->creation, as_implicit(buffer->creation, Operation::upload));
+}
+
+void add_to_pinning(cl_mem memory, record::Nanoseconds time) {
+  const auto is_due = [](const HostBuffer& buffer) {
+    return buffer.is_pinned() && !buffer.was_mapped && !buffer.given_to_kernel;
+  };
+  const auto buffer = change_buffer(memory, [&](HostBuffer& known) {
+    if (is_due(known)) known.creation.own += time;
+    known.was_mapped = true;
+  });
+  if (!buffer || !is_due(*buffer)) return;
+  Entry longer = buffer->creation;
+  longer.own += time;
+  record::correct(buffer->creation, longer);
+}
+
+bool stays_in_host_memory(cl_mem memory) {
+  const auto buffer = change_buffer(memory, [](HostBuffer& /*unchanged*/) {});
+  return buffer && (buffer->device_shares_memory || !buffer->given_to_kernel);
+}
+
+void add_range(const DriverRange& range) {
+  if (range.data) driver_ranges.add(range);
+}
+
+std::optional<DriverRange> remove_range(DriverRange::Use use, const void* data) {
+  std::optional<DriverRange> found;
+  driver_ranges.remove_one([&](const DriverRange& range) {
+    if (range.use == use && range.data == data) found = range;
+    return found.has_value();
+  });
+  return found;
+}
+
+std::optional<DriverRange> range_at(const void* data) {
+  std::optional<DriverRange> found;
+  driver_ranges.has([&](const DriverRange& range) {
+    if (reinterpret_cast<record::Address>(data) - reinterpret_cast<record::Address>(range.data) < range.size)
+      found = range;
+    return found.has_value();
+  });
+  return found;
+}
+
+}  // namespace copyplan::intercept::opencl
