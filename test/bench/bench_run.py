@@ -1,6 +1,6 @@
-"""Times unmodified programs on an NVIDIA GPU, plainly and under `copyplan run`, and holds them to targets.
+"""Times unmodified programs on an NVIDIA GPU, plainly and under `copyplan run` and `trace`, against targets.
 
-Both sides of a row are alive together and take turns; the table has the medians of their rounds, after one to
+The sides of a row are alive together and take turns; the tables have their rounds' medians, after one to
 warm up. The exit code is 1 if a target is missed, a result differs or a program fails.
 """
 
@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -15,7 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from bench_run_pair import Failed, Pair
+import bench_run_trace
+from bench_run_sides import Failed, Sides
 
 PROGRAMS = Path(__file__).resolve().parent / "bench_run_programs"
 BIN = Path(os.environ.get("COPYPLAN_BIN", PROGRAMS.parents[2] / "build" / "bin"))
@@ -30,21 +32,28 @@ class Row:
     title: str
     target: float | None
     rounds: int  # A row of one round is a check, and its time says nothing.
+    function: str = ""  # The program's, for a round's copies. By default "step_" and the name.
 
 
 # Rows that share imports share a process. Each program's first row is prepared while all of them start.
 ROWS = {
     "new_memory.py": [
-        Row("first_round_trip", "PyTorch: a 2.2 GB model of 201 tensors, `.cuda().cpu()`", 8, 3)
+        Row(
+            "first_round_trip",
+            "PyTorch: a 2.2 GB model of 201 tensors, `.cuda().cpu()`",
+            8,
+            3,
+            "step_round_trip",
+        )
     ],
     "models.py": [
-        Row("round_trip", "the same, repeated, so that malloc reuses its pages", 8, 3),
+        Row("round_trip", "the same, repeated, so that malloc reuses its pages", 8, 5),
         Row("cpu_offload", "the same model, a forward pass under `accelerate.cpu_offload`", 4, 5),
         Row("from_pretrained", '`from_pretrained(device_map="cuda")`, repeated', 2.8, 5),
-        Row("resnet", "ResNet-50 in bf16, on 8 fp32 batches of 128", 1.7, 7),
+        Row("resnet", "ResNet-50 in bf16, on 8 fp32 batches of 128", 1.7, 11),
         Row("profiler", "torch.profiler records every byte of 64 MiB up and down", None, 1),
     ],
-    "with_cupy.py": [Row("cupy_set", "CuPy `set`, 1 GiB", 6, 5), Row("cupy_get", "CuPy `get`, 1 GiB", 6, 3)],
+    "with_cupy.py": [Row("cupy_set", "CuPy `set`, 1 GiB", 6, 11), Row("cupy_get", "CuPy `get`, 1 GiB", 6, 3)],
     "with_jax.py": [Row("jax_put", "`jax.device_put`, 1 GiB", 6, 5)],
     "with_numba.py": [Row("numba_up", "Numba up, 1 GiB", 6, 5), Row("numba_down", "Numba down, 1 GiB", 6, 3)],
     "bench_run_static_cudart": [
@@ -69,7 +78,8 @@ class Benchmark:
         self.logs.mkdir(parents=True, exist_ok=True)
         self.end = time.monotonic() + options.limit
         self.environment = environment_for(options.device, Path(folder))
-        self.pairs, self.reports, self.missed = [], {}, []
+        self.profile = options.profile or export_profile(Path(folder))
+        self.started, self.reports, self.traced, self.missed = [], {}, [], []
 
     def deadline(self, seconds):
         return min(time.monotonic() + seconds, self.end)
@@ -78,10 +88,13 @@ class Benchmark:
         command = [sys.executable, PROGRAMS / program] if program.endswith(".py") else [BIN / program]
         # Counting has a small cost of its own, which the rows with nothing to gain must not include.
         report = [] if program == "nothing_to_gain.py" else ["--report"]
-        run = [BIN / "copyplan", "run", *report, "--"]
-        pair = Pair(command, run, self.environment | (settings or {}), self.logs / name)
-        self.pairs.append(pair)
-        return pair
+        prefixes = {"plain": [], "run": [BIN / "copyplan", "run", *report, "--"]}
+        if name != NUMBA_TESTS:
+            options = ["--profile", self.profile, "-o", self.logs / f"{name}.trace"]
+            prefixes["trace"] = [BIN / "copyplan", "trace", *options, "--"]
+        sides = Sides(command, prefixes, self.environment | (settings or {}), self.logs / name)
+        self.started.append(sides)
+        return sides
 
     def print_row(self, name, cells, met):
         print(f"| {' | '.join(cells)}{'' if met else ', **missed**'} |", flush=True)
@@ -92,49 +105,55 @@ class Benchmark:
         self.print_row(name, [title, "", "", "", "", "failed"], met=False)
         print(f"{name}: {error}", file=sys.stderr, flush=True)
 
-    def measure(self, pair, row):
+    def measure(self, sides, row):
         deadline = self.deadline(ROW_SECONDS)
-        plain, run = (median(times[1:]) for times in pair.take_turns(row.rounds + 1, deadline))
-        pair.tell("checksum")
-        theirs, ours = pair.answers(deadline)
-        same = f"same ({ours})" if ours == theirs else f"**differ** ({theirs}, {ours})"
+        plain, run, traced = (median(times[1:]) for times in sides.take_turns(row.rounds + 1, deadline))
+        sides.tell("checksum")
+        checksums = sides.answers(deadline)
+        agree = len(set(checksums)) == 1
+        same = f"same ({checksums[0]})" if agree else f"**differ** ({', '.join(checksums)})"
         target = f"{row.target:g}x" if row.target else "none"
         figures = [f"{plain * 1e3:.1f}", f"{run * 1e3:.1f}", f"{plain / run:.3g}x"]
         cells = [row.title, *(figures if row.rounds > 1 else [""] * 3), same, target]
-        self.print_row(row.name, cells, ours == theirs and plain / run >= (row.target or 0))
+        self.print_row(row.name, cells, agree and plain / run >= (row.target or 0))
+        if row.rounds > 1:
+            function, recording = row.function or f"step_{row.name}", Path(f"{sides.logs}.trace")
+            self.traced.append(
+                bench_run_trace.TracedRow(row.name, function, row.rounds + 1, plain, run, traced, recording)
+            )
 
-    def measure_all(self, program, rows, pair):
-        """`pair` has prepared the first row. A failure may ruin a context, so a new pair follows one."""
+    def measure_all(self, program, rows, sides):
+        """`sides` have prepared the first row. A failure may ruin a context, so new sides follow one."""
         for row in rows:
             try:
-                if isinstance(pair, Failed):
-                    raise pair
+                if isinstance(sides, Failed):
+                    raise sides
                 if row is not rows[0]:
-                    pair = pair or self.start(program, row.name)
-                    for side in pair.sides:
-                        side.ask(f"prepare {row.name}", self.deadline(ROW_SECONDS))
-                self.measure(pair, row)
+                    sides = sides or self.start(program, row.name)
+                    sides.tell(f"prepare {row.name}")
+                    sides.answers(self.deadline(ROW_SECONDS))
+                self.measure(sides, row)
             except Failed as error:
                 self.print_failure(row.name, row.title, error)
-                if isinstance(pair, Pair):
-                    pair.end(patience=0)
-                pair = None
-        if pair:
-            self.keep_report(program, pair)
+                if isinstance(sides, Sides):
+                    sides.end(patience=0)
+                sides = None
+        if sides:
+            self.keep_report(program, sides)
 
-    def keep_report(self, program, pair):
-        output = pair.end(patience=10)[1]
+    def keep_report(self, program, sides):
+        output = sides.end(patience=10)[1]
         if (start := output.rfind("copyplan run:")) >= 0:
             self.reports[program] = output[start:].strip()
 
-    def compare_tests(self, pair, deadline):
+    def compare_tests(self, sides, deadline):
         title = "Numba's own tests, with rerouting forced: passed"
         try:
-            plain, run = map(json.loads, pair.answers(deadline))
+            plain, run = map(json.loads, sides.answers(deadline))
         except Failed as error:
-            pair.end(patience=0)
+            sides.end(patience=0)
             return self.print_failure(NUMBA_TESTS, title, error)
-        self.keep_report(NUMBA_TESTS, pair)
+        self.keep_report(NUMBA_TESTS, sides)
         differing = sorted(test for test in plain | run if plain.get(test) != run.get(test))
         passed = [list(outcomes.values()).count("passed") for outcomes in (plain, run)]
         counts = [f"{count} of {len(plain)}" for count in passed]
@@ -158,23 +177,32 @@ class Benchmark:
 
         # What is not timed happens at once, and is over before the first round.
         deadline = self.deadline(START_SECONDS)
-        pairs = {program: self.start(program, rows[0].name) for program, rows in selection.items()}
-        for program, pair in pairs.items():
-            pair.tell(f"prepare {selection[program][0].name}")
+        started = {program: self.start(program, rows[0].name) for program, rows in selection.items()}
+        for program, sides in started.items():
+            sides.tell(f"prepare {selection[program][0].name}")
         if NUMBA_TESTS in chosen:
             forced = {"COPYPLAN_RUN_FORCE": "1"}
             self.compare_tests(self.start("numba_tests.py", NUMBA_TESTS, forced), deadline)
-        for program, pair in pairs.items():
+        for program, sides in started.items():
             try:
-                pair.answers(deadline)
+                sides.answers(deadline)
             except Failed as error:
-                pair.end(patience=0)
-                pairs[program] = error
+                sides.end(patience=0)
+                started[program] = error
 
         for program, rows in selection.items():
-            self.measure_all(program, rows, pairs[program])
+            self.measure_all(program, rows, started[program])
         if self.reports:
             self.print_pinned()
+        analyze = [BIN / "copyplan", "analyze", "--profile", self.profile]
+        bench_run_trace.print_table(self.traced, analyze, self.print_row)
+
+
+def export_profile(folder):
+    """Now, since a probe must not run beside the rounds."""
+    with (folder / "profile.json").open("w") as file:
+        subprocess.run([BIN / "copyplan", "export"], stdout=file, check=True)
+    return file.name
 
 
 def environment_for(device, folder):
@@ -203,7 +231,8 @@ def main():
     parser.add_argument(
         "--limit", type=float, default=300, help="seconds after which the remaining rows fail"
     )
-    parser.add_argument("--logs", metavar="FOLDER", help="keep what each program printed")
+    parser.add_argument("--logs", metavar="FOLDER", help="keep what each program printed, and the recordings")
+    parser.add_argument("--profile", metavar="FILE", help="prices for `trace`; by default this host's export")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(names):
         parser.error(f"no such row: {', '.join(sorted(unknown))}")
@@ -214,8 +243,8 @@ def main():
         try:
             benchmark.run(options.rows or names)
         finally:
-            for pair in benchmark.pairs:
-                pair.end(patience=0)
+            for sides in benchmark.started:
+                sides.end(patience=0)
     for program, report in benchmark.reports.items():
         print(f"\n{program}:\n\n```\n{report}\n```")
     print(f"\nIt took {time.monotonic() - start:.0f} s. Missed: {' '.join(benchmark.missed) or 'nothing'}")

@@ -36,13 +36,22 @@ def weights(model):
 
 def round_trip():
     model = llama()
-    return torch_work(lambda: model.to(DEVICE).cpu(), weights)
+
+    def step_round_trip():
+        return model.to(DEVICE).cpu()
+
+    return torch_work(step_round_trip, weights)
 
 
 def cpu_offload():
     model = accelerate.cpu_offload(llama().cpu(), execution_device=torch.device(DEVICE))
     tokens = torch.arange(128, device=DEVICE)[None]
-    return torch_work(torch.no_grad()(lambda: model(tokens, use_cache=False).logits))
+
+    @torch.no_grad()
+    def step_cpu_offload():
+        return model(tokens, use_cache=False).logits
+
+    return torch_work(step_cpu_offload)
 
 
 def from_pretrained():
@@ -52,8 +61,13 @@ def from_pretrained():
         if not folder.exists():
             llama().save_pretrained(folder)
             os.sync()  # Or it would be written back during some later row.
-    load = transformers.AutoModelForCausalLM.from_pretrained
-    return torch_work(lambda: load(folder, device_map=DEVICE, dtype=torch.bfloat16), weights)
+
+    def step_from_pretrained():
+        return transformers.AutoModelForCausalLM.from_pretrained(
+            folder, device_map=DEVICE, dtype=torch.bfloat16
+        )
+
+    return torch_work(step_from_pretrained, weights)
 
 
 def resnet():
@@ -66,10 +80,10 @@ def resnet():
     batches = [torch.rand((1, 3, 32, 32) if DRY else (128, 3, 224, 224)) for _ in range(8)]
 
     @torch.no_grad()
-    def classify():
+    def step_resnet():
         return torch.cat([model(batch.to(DEVICE).to(**layout)).logits for batch in batches])
 
-    return torch_work(classify)
+    return torch_work(step_resnet)
 
 
 def profiler():

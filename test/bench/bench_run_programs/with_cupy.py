@@ -6,11 +6,11 @@ def cupy_set():
     host = pattern(GIB)
     array = cupy.empty(host.shape, host.dtype)
 
-    def upload():
+    def step_cupy_set():
         array.set(host)
         cupy.cuda.runtime.deviceSynchronize()
 
-    return Work(upload, lambda _: [array.get()], lambda: vary(host))
+    return Work(step_cupy_set, lambda _: [array.get()], lambda: vary(host))
 
 
 def cupy_get():
@@ -18,7 +18,11 @@ def cupy_get():
     array = cupy.empty(host.shape, host.dtype)
     array.set(host)
     cupy.cuda.runtime.deviceSynchronize()
-    return Work(array.get, lambda last: [last])
+
+    def step_cupy_get():
+        return array.get()
+
+    return Work(step_cupy_get, lambda last: [last])
 
 
 serve(cupy_set, cupy_get)

@@ -6,11 +6,11 @@ from turns import DEVICE, GIB, Work, pattern, serve, vary
 def jax_put():
     host = pattern(GIB)
     device = jax.devices(DEVICE)[0]
-    return Work(
-        lambda: jax.device_put(host, device).block_until_ready(),
-        lambda last: [np.asarray(last)],
-        lambda: vary(host),
-    )
+
+    def step_jax_put():
+        return jax.device_put(host, device).block_until_ready()
+
+    return Work(step_jax_put, lambda last: [np.asarray(last)], lambda: vary(host))
 
 
 serve(jax_put)

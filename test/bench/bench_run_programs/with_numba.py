@@ -6,17 +6,21 @@ def numba_up():
     host = pattern(GIB)
     array = cuda.device_array_like(host)
 
-    def upload():
+    def step_numba_up():
         array.copy_to_device(host)
         cuda.synchronize()
 
-    return Work(upload, lambda _: [array.copy_to_host()], lambda: vary(host))
+    return Work(step_numba_up, lambda _: [array.copy_to_host()], lambda: vary(host))
 
 
 def numba_down():
     array = cuda.to_device(pattern(GIB))
     cuda.synchronize()
-    return Work(array.copy_to_host, lambda last: [last])
+
+    def step_numba_down():
+        return array.copy_to_host()
+
+    return Work(step_numba_down, lambda last: [last])
 
 
 serve(numba_up, numba_down)

@@ -10,7 +10,7 @@ def opencl_up():
     host = pattern(GIB // 4)
     buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, host.nbytes)
 
-    def upload():
+    def step_opencl_up():
         cl.enqueue_copy(queue, buffer, host)
         queue.finish()
 
@@ -19,7 +19,7 @@ def opencl_up():
         cl.enqueue_copy(queue, back, buffer)
         return [back]
 
-    return Work(upload, read_back, lambda: vary(host))
+    return Work(step_opencl_up, read_back, lambda: vary(host))
 
 
 serve(opencl_up)

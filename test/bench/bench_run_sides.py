@@ -1,4 +1,4 @@
-"""One program, alive twice: plainly and under `copyplan run`."""
+"""One program, alive several times: plainly, under `copyplan run`, and under `copyplan trace`."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import select
 import signal
 import subprocess
 import time
+from itertools import cycle, islice, permutations
 from pathlib import Path
 
 
@@ -56,15 +57,15 @@ class Side:
         return self.log.read_text(errors="replace")
 
 
-class Pair:
-    def __init__(self, command, run, environment, logs: Path):
+class Sides:
+    def __init__(self, command, prefixes, environment, logs: Path):
         def side(name, prefix):
             # Each side compiles for itself.
             own = {"TORCHINDUCTOR_CACHE_DIR": f"{environment['BENCH_FOLDER']}/inductor-{name}"}
             return Side(name, [*prefix, *command], environment | own, Path(f"{logs}-{name}.log"))
 
-        self.plain, self.run = side("plain", []), side("run", run)
-        self.sides = (self.plain, self.run)
+        self.logs = logs
+        self.sides = [side(name, prefix) for name, prefix in prefixes.items()]
 
     def tell(self, order):
         for side in self.sides:
@@ -74,10 +75,10 @@ class Pair:
         return [side.answer(deadline) for side in self.sides]
 
     def take_turns(self, rounds, deadline):
-        """The seconds of each side's rounds. Who goes first alternates, so that drift favours neither."""
+        """The seconds of each side's rounds. They come in every order, so that drift favours none."""
         times = {side: [] for side in self.sides}
-        for number in range(rounds):
-            for side in self.sides[:: -1 if number % 2 else 1]:
+        for order in islice(cycle(permutations(self.sides)), rounds):
+            for side in order:
                 times[side].append(float(side.ask("round", deadline)))
         return times.values()
 
