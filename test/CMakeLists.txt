@@ -51,3 +51,4 @@ foreach(folder made_up planner formats trace transfer probes store ipc config he
                compatibility)
   add_subdirectory(${folder})
 endforeach()
+add_subdirectory(moving)

@@ -1,8 +1,8 @@
 """Measured advice on moving data between host and GPU, and copies that follow it.
 
 >>> copyplan.plan("15MB", direction="d2h", reuse=100).best.strategy
->>> on_gpu = copyplan.upload(array)
->>> back = copyplan.download(on_gpu)
+>>> model = copyplan.to(model, "cuda")
+>>> back = copyplan.download(copyplan.upload(array))
 
 These functions are the methods of one Client that the process shares.
 """
@@ -28,6 +28,8 @@ plan = _shared.plan
 question = _shared.question
 refresh = _shared.refresh
 prepare = _shared.prepare
+to = _shared.to
+prefetch = _shared.prefetch
 upload = _shared.upload
 download = _shared.download
 upload_async = _shared.upload_async
@@ -63,12 +65,14 @@ __all__ = [
     "load",
     "pinned_empty",
     "plan",
+    "prefetch",
     "prepare",
     "question",
     "read_metadata",
     "refresh",
     "registered",
     "save",
+    "to",
     "upload",
     "upload_async",
     "upload_pieces",

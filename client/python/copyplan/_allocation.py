@@ -7,12 +7,13 @@ import mmap
 import operator
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, SupportsIndex
 
 from . import _forks, _native
 from ._errors import BadInputError
 from ._frameworks import is_a, is_queue, optional_module
-from ._view import View
+from ._view import View, dense_order
 
 Shape = SupportsIndex | Sequence[int]
 
@@ -41,10 +42,14 @@ def host_array(shape: Shape, dtype: Any, allocate: Callable[[int], Any]) -> Any:
 
 
 def _numpy_dtype(name: Any) -> Any:
+    lacking = isinstance(name, str) and name.startswith(("bfloat", "float8"))
+    if lacking:
+        optional_module("ml_dtypes")  # Importing it teaches NumPy their names.
     try:
         dtype = sys.modules["numpy"].dtype(name)
     except TypeError as error:
-        raise BadInputError(f"NumPy has no dtype {name}") from error
+        remedy = ": give PyTorch's dtype, or install ml_dtypes" if lacking else ""
+        raise BadInputError(f"NumPy has no dtype {name}{remedy}") from error
     if dtype.hasobject:
         raise BadInputError("the dtype holds Python objects, not bytes")
     return dtype
@@ -75,17 +80,34 @@ def _dtype_for(source: Any, view: View) -> Any:
     return source.dtype if native else view.dtype
 
 
+def _in_order_of(view: View, empty: Callable[[tuple[int, ...]], Any]) -> Any:
+    """An array whose axes lie as the view's do, so that one block is all there is to copy."""
+    order = None if view.is_contiguous() else dense_order(view.shape, view.strides, view.itemsize)
+    if order is None:
+        return empty(view.shape)
+    array = empty(tuple(view.shape[axis] for axis in order))
+    back = sorted(range(len(order)), key=order.__getitem__)
+    return array.permute(back) if is_a(array, "torch", "Tensor") else array.transpose(back)
+
+
 def host_like(source: Any, view: View) -> Any:
-    if view.nbytes < _HUGE_PAGE and is_a(source, "torch", "Tensor"):
-        return sys.modules["torch"].empty(view.shape, dtype=source.dtype, device="cpu")
-    return host_array(view.shape, _dtype_for(source, view), fresh_memory)
+    def empty(shape: tuple[int, ...]) -> Any:
+        if view.nbytes < _HUGE_PAGE and is_tensor:
+            return sys.modules["torch"].empty(shape, dtype=source.dtype, device="cpu")
+        return host_array(shape, _dtype_for(source, view), fresh_memory)
+
+    is_tensor = is_a(source, "torch", "Tensor")
+    return _in_order_of(view, empty) if is_tensor or optional_module("numpy") else empty(view.shape)
 
 
-def device_like(source: Any, view: View, stream: object) -> Any:
+def device_like(source: Any, view: View, stream: object, ordinal: int | None) -> Any:
     if is_queue(stream):
         _forks.check_opencl(stream)
         dtype = view.dtype if is_a(source, "torch", "Tensor") else _dtype_for(source, view)
-        return optional_module("pyopencl.array").empty(stream, view.shape, _numpy_dtype(dtype))
+        # PyOpenCL can read back no other orders than these.
+        reverse = replace(view, shape=view.shape[::-1], strides=view.strides[::-1])
+        order = "F" if reverse.is_contiguous() and not view.is_contiguous() else "C"
+        return optional_module("pyopencl.array").empty(stream, view.shape, _numpy_dtype(dtype), order)
     if stream is not None:
         # The frameworks hand out memory that earlier work in their current stream may still be using.
         raise BadInputError(
@@ -93,10 +115,13 @@ def device_like(source: Any, view: View, stream: object) -> Any:
         )
     _forks.check_cuda()
     if is_a(source, "torch", "Tensor"):
-        return sys.modules["torch"].empty(view.shape, dtype=source.dtype, device="cuda")
+        torch = sys.modules["torch"]
+        device = torch.device("cuda", ordinal)
+        return _in_order_of(view, lambda shape: torch.empty(shape, dtype=source.dtype, device=device))
     cupy = optional_module("cupy")
     if cupy is None:
         raise BadInputError(
             "without `out`, an upload needs CuPy, a PyTorch source, or a PyOpenCL queue as `stream`"
         )
-    return cupy.empty(view.shape, _numpy_dtype(_dtype_for(source, view)))
+    with cupy.cuda.Device(ordinal):
+        return _in_order_of(view, lambda shape: cupy.empty(shape, _numpy_dtype(_dtype_for(source, view))))

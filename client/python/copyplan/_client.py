@@ -8,18 +8,26 @@ from typing import Any, Literal, TypeVar, overload
 
 from . import _allocation, _native, _plans
 from ._allocation import Shape
+from ._compiling import untraced
 from ._copies import Ticket
 from ._errors import BadInputError, NoSuchDeviceError, NotReadyError
 from ._files import FileMethods
 from ._movers import Movers, selector_of
+from ._moving import MovingMethods
 from ._plans import Answer, Plan, Size
 from ._registration import Registration
+from ._small import copy_small_tensor
 from ._source import Path, Source, needs_only_core
 from ._transfers import ArrayCopy, copy_pieces
 
 T = TypeVar("T")
 
-_DIRECTIONS = {"h2d": _native.H2D, "d2h": _native.D2H, "roundtrip": _native.ROUNDTRIP, "duplex": _native.DUPLEX}
+_DIRECTIONS = {
+    "h2d": _native.H2D,
+    "d2h": _native.D2H,
+    "roundtrip": _native.ROUNDTRIP,
+    "duplex": _native.DUPLEX,
+}
 
 
 class Question:
@@ -41,7 +49,7 @@ class Question:
         )
 
 
-class Client(FileMethods):
+class Client(FileMethods, MovingMethods):
     """Plans from a daemon's `socket`, a `database` or an exported `profile`.
 
     With none: COPYPLAN_SOCKET, COPYPLAN_DB or COPYPLAN_PROFILE, else the system's daemon, else the user's own
@@ -159,33 +167,53 @@ class Client(FileMethods):
         return _native.Handle(create, free, connection.handle, request)
 
     @overload
-    def upload(self, source: object, out: None = None, *, stream: object = None) -> Any: ...
+    def upload(
+        self, source: object, out: None = None, *, stream: object = None, device: object = None
+    ) -> Any: ...
     @overload
-    def upload(self, source: object, out: T, *, stream: object = None) -> T: ...
-    def upload(self, source: object, out: object = None, *, stream: object = None) -> Any:
+    def upload(self, source: object, out: T, *, stream: object = None, device: object = None) -> T: ...
+    @untraced
+    def upload(
+        self, source: object, out: object = None, *, stream: object = None, device: object = None
+    ) -> Any:
         """Copies a host array to `out` on a device, and returns that. `source` may be changed on return.
 
-        The copy is ordered in `stream`, by default the current one of `out`'s framework. A missing `out` is
-        made by PyOpenCL if `stream` is a queue, by PyTorch for a tensor, and else by CuPy.
+        The copy is ordered in `stream`, by default the current one of `out`'s framework, and may wait for the
+        work there. A missing `out` is made on `device`, in the source's layout: by PyOpenCL for a queue, by
+        PyTorch for a tensor, and else by CuPy.
         """
-        return ArrayCopy(source, out, stream, uploads=True).run(self._movers)
+        if (
+            stream is None
+            and device is None
+            and (done := copy_small_tensor(self._movers, source, out, True)) is not None
+        ):
+            return done
+        return ArrayCopy(source, out, stream, uploads=True, device=device).run(self._movers)
 
     @overload
     def download(self, source: object, out: None = None, *, stream: object = None) -> Any: ...
     @overload
     def download(self, source: object, out: T, *, stream: object = None) -> T: ...
+    @untraced
     def download(self, source: object, out: object = None, *, stream: object = None) -> Any:
         """Copies a device array to `out`, by default a new tensor or NumPy array, and returns that."""
+        if stream is None and (done := copy_small_tensor(self._movers, source, out, False)) is not None:
+            return done
         return ArrayCopy(source, out, stream, uploads=False).run(self._movers)
 
-    def upload_async(self, source: object, out: object = None, *, stream: object = None) -> Ticket[Any]:
-        """Starts an upload of contiguous arrays. Leave `source` unchanged until the ticket is done."""
-        return ArrayCopy(source, out, stream, uploads=True).start(self._movers)
+    @untraced
+    def upload_async(
+        self, source: object, out: object = None, *, stream: object = None, device: object = None
+    ) -> Ticket[Any]:
+        """Starts an upload of one block. Leave `source` unchanged until the ticket is done."""
+        return ArrayCopy(source, out, stream, uploads=True, device=device).start(self._movers)
 
+    @untraced
     def download_async(self, source: object, out: object = None, *, stream: object = None) -> Ticket[Any]:
-        """Starts a download of contiguous arrays. The ticket's wait() returns `out`."""
+        """Starts a download of one block. The ticket's wait() returns `out`."""
         return ArrayCopy(source, out, stream, uploads=False).start(self._movers)
 
+    @untraced
     def upload_pieces(
         self,
         sources: Iterable[object],
@@ -198,6 +226,7 @@ class Client(FileMethods):
         copy_pieces(self._movers, sources, out, offsets, stream, uploads=True)
         return out
 
+    @untraced
     def download_pieces(
         self,
         source: object,
@@ -212,8 +241,8 @@ class Client(FileMethods):
     def prepare(self, device: object = None) -> None:
         """Sets up the staging ring now, not once it would have paid for itself.
 
-        Here and below, `device` is a CUDA ordinal, a device of PyTorch's or CuPy's, or a PyOpenCL queue. By
-        default it is the current CUDA device.
+        Here and below, `device` is a CUDA ordinal, text such as "cuda:1", a framework's device or a PyOpenCL
+        queue. By default it is the current CUDA device.
         """
         _native.mover_prepare(self._movers.for_device(device))
 
@@ -236,6 +265,7 @@ class Client(FileMethods):
         times = _native.as_size(operator.index(reuse), "reuse")
         return self._array(shape, dtype, device, _native.buffer_allocate, _DIRECTIONS[direction], times)
 
+    @untraced
     def _array(
         self, shape: Shape, dtype: object, device: object, create: Callable[..., None], *options: int
     ) -> Any:

@@ -12,6 +12,7 @@ from types import SimpleNamespace, TracebackType
 from typing import Any, Generic, TypeVar
 
 from . import _forks, _native
+from ._compiling import untraced
 from ._frameworks import optional_module
 from ._layout import Axis, Layout
 from ._view import dense_strides
@@ -72,6 +73,7 @@ class Ticket(Generic[T]):
         self._lock = threading.Lock()
         self._process = os.getpid()
 
+    @untraced
     def done(self) -> bool:
         if self._copy is None:
             return True
@@ -90,12 +92,14 @@ class Ticket(Generic[T]):
             if taken == [True]:
                 self._lock.release()
 
+    @untraced
     def wait(self) -> T:
         """Returns the destination."""
         if self._copy is not None:
             self._wait(self._copy[0])
         return self._out
 
+    @untraced
     def outcome(self) -> Outcome | None:
         """Waits too. Empty arrays make no copy, and have none."""
         if self._copy is None:
@@ -222,6 +226,17 @@ class Channel:
         return (self.memory, offset, host) if self.uploads else (host, self.memory, offset)
 
     def _call(self, function: Any, *arguments: object) -> None:
-        outcome = _native.Outcome()
-        function(self.mover, *arguments, self.stream, ctypes.byref(outcome))
-        _latest.copy = (outcome, weakref.ref(self.mover))  # Weak, or a closed client would keep its ring.
+        _copy(function, self.mover, arguments, self.stream)
+
+
+def copy_blocks(mover: _native.Handle, table: list[int], stream: int, uploads: bool) -> None:
+    """Each block is a host address, a device's memory, an offset in that and a size. All arrive."""
+    blocks = array.array("Q", table)
+    function = _native.upload_blocks if uploads else _native.download_blocks
+    _copy(function, mover, (blocks.buffer_info()[0], len(blocks) // 4), stream)
+
+
+def _copy(function: Any, mover: _native.Handle, arguments: tuple[object, ...], stream: int) -> None:
+    outcome = _native.new_outcome()
+    function(mover, *arguments, stream, ctypes.byref(outcome))
+    _latest.copy = (outcome, weakref.ref(mover))  # Weak, or a closed client would keep its ring.

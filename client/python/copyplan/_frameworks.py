@@ -29,6 +29,11 @@ def is_queue(value: object) -> bool:
     return is_a(value, "pyopencl", "CommandQueue")
 
 
+def is_numba_device(value: object) -> bool:
+    """Numba has several types for one, and they move between its versions."""
+    return type(value).__module__.startswith("numba") and hasattr(value, "id")
+
+
 def dtype_name(dtype: Any) -> str:
     if is_a(dtype, "torch", "dtype"):
         return str(dtype).removeprefix("torch.")

@@ -1,6 +1,7 @@
 """A client's movers, one per device, and the way from an array or a `device` argument to the right one."""
 
 import ctypes
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,26 +10,38 @@ from typing import Any
 from . import _forks, _frameworks, _native
 from ._copies import Channel
 from ._errors import BadInputError
-from ._frameworks import is_a, is_queue
+from ._frameworks import is_a, is_numba_device, is_queue
 from ._view import View
 
 
 def cuda_ordinal(device: Any) -> int:
-    """Takes an ordinal, a device of PyTorch's or CuPy's, or None for the current one."""
-    if is_a(device, "cupy.cuda", "Device"):
+    """Takes an ordinal, text such as "cuda:1", a framework's device, or None for the current one."""
+    if isinstance(device, str) and (named := re.fullmatch("cuda(?::([0-9]{1,9}))?", device)):
+        return cuda_ordinal(None) if named[1] is None else int(named[1])
+    if is_a(device, "cupy.cuda", "Device") or is_numba_device(device):
         return int(device.id)
+    if is_a(device, "jax", "Device") and device.platform == "gpu":
+        return int(device.local_hardware_id)
     if is_a(device, "torch", "device") and device.type == "cuda":
         return int(sys.modules["torch"].cuda.current_device() if device.index is None else device.index)
     if isinstance(device, int) and 0 <= device < 2**31:
         return device
     if device is not None:
         raise BadInputError(
-            f"device is {device!r}, not a CUDA ordinal, a framework's CUDA device or a PyOpenCL queue"
+            f"device is {device!r}, not a CUDA ordinal or name, a framework's CUDA device or a PyOpenCL queue"
         )
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch is not None and torch.cuda.is_initialized():
         return int(torch.cuda.current_device())
     return int(cupy.cuda.runtime.getDevice()) if cupy is not None and cupy.cuda.is_available() else 0
+
+
+def ordinal_of(view: View) -> int:
+    if view.ordinal is not None:
+        return view.ordinal
+    found = ctypes.c_int()
+    _native.cuda_ordinal_of(view.memory, ctypes.byref(found))
+    return found.value
 
 
 def selector_of(device: Any) -> str | None:
@@ -51,6 +64,11 @@ class Movers:
 
     def clear(self) -> None:
         self._made.clear()
+
+    def cuda(self, ordinal: int) -> _native.Handle:
+        _forks.check_cuda()
+        made = self._made.get((ordinal,))
+        return self.for_device(ordinal) if made is None else made[0]
 
     def for_device(self, device: Any) -> _native.Handle:
         context = device.context if is_queue(device) else None
@@ -87,13 +105,8 @@ class Movers:
         return channel
 
     def _cuda_channel(self, device: View, stream: Any, uploads: bool) -> Channel:
-        ordinal = device.ordinal
-        if ordinal is None:
-            found = ctypes.c_int()
-            _native.cuda_ordinal_of(device.memory, ctypes.byref(found))
-            ordinal = found.value
         handle = 0 if stream is None else _frameworks.cuda_stream(stream)
-        channel = Channel(self.for_device(ordinal), device.memory, handle, uploads)
+        channel = Channel(self.cuda(ordinal_of(device)), device.memory, handle, uploads)
         own = None if device.stream is None else _frameworks.cuda_stream(device.stream)
         channel.seen_by_array = own == handle
         if own is not None and own != handle and not _frameworks.follow_own_stream(device, handle):

@@ -1,6 +1,7 @@
 """copyplan.h through ctypes, which releases the GIL for every call and suits every version of Python."""
 
 import ctypes
+import functools
 from collections.abc import Callable
 from ctypes import c_char_p, c_double, c_int, c_int32, c_size_t, c_uint64, c_void_p
 from typing import Any
@@ -50,6 +51,10 @@ class Answer(Tagged):
 
 class Outcome(Tagged):
     _fields_ = (*_CHOICE, ("fallback", c_int32), ("chunk_bytes", c_uint64))
+
+
+# Quicker than the constructor, which is written in Python.
+new_outcome = functools.partial(Outcome.from_buffer_copy, bytes(Outcome()))
 
 
 class Rows(Tagged):
@@ -129,6 +134,8 @@ mover_explain = _bind("mover_explain", c_char_p, _P, c_int32)
 
 upload = _checked("upload", _P, _P, _N, _P, _N, _P, _P)
 download = _checked("download", _P, _P, _P, _N, _N, _P, _P)
+upload_blocks = _checked("upload_blocks", _P, _P, _N, _P, _P)
+download_blocks = _checked("download_blocks", _P, _P, _N, _P, _P)
 upload_rows = _checked("upload_rows", _P, _P, _N, _P, _P, _P, _P)
 download_rows = _checked("download_rows", _P, _P, _P, _N, _P, _P, _P)
 upload_pieces = _checked("upload_pieces", _P, _P, _P, _N, _P, _P)

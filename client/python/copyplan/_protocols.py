@@ -50,9 +50,9 @@ def from_interface(
         shape,
         tuple(map(int, interface.get("strides") or dense_strides(shape, itemsize))),
         itemsize,
-        # bfloat16 and its like have a name only in the dtype.
+        # bfloat16, float8_e5m2 and their like have a name only in the dtype.
         _number_name(kind, itemsize, typestr[0] == ">")
-        if kind in "biufc"
+        if kind in "biufc" and (kind, itemsize) != ("f", 1)
         else str(typestr if dtype is None else dtype),
         owner=(array, interface),
         # A NumPy scalar describes a temporary copy of itself, under __ref.

@@ -39,8 +39,56 @@ def tensor_view(tensor: Any, role: str) -> View:
     if on_cuda:
         _forks.check_cuda()
         view.ordinal = place.index
-        view.stream = torch.cuda.current_stream(place).cuda_stream
+        view.stream = current_stream(torch, place.index)
     return view
+
+
+def is_plain(torch: Any, tensor: Any) -> bool:
+    """Whether it has bytes, and they are all there is to it. This is asked of many, so it must be quick."""
+    kind = type(tensor)
+    if kind is not torch.Tensor and kind is not torch.nn.Parameter:
+        return False
+    try:
+        address = tensor.data_ptr()
+    except RuntimeError:
+        return False  # It is sparse, or within torch.func.
+    return not (
+        address == tensor.storage_offset() * tensor.element_size()
+        or not address
+        or tensor.is_quantized
+        or tensor.is_nested
+        or tensor.is_conj()
+        or tensor.is_neg()
+        or (hasattr(kind, "has_names") and tensor.has_names())
+    )
+
+
+def is_observed(torch: Any) -> bool:
+    """Whether a tracer, a dispatch mode or forward differentiation must see each operation."""
+    modes = getattr(torch._C, "_len_torch_dispatch_stack", int)
+    return bool(modes() or torch._C._get_tracing_state() or torch.autograd.forward_ad._current_level >= 0)
+
+
+def has_started_cuda(torch: Any) -> bool:
+    """In this process, and not before a fork."""
+    return bool(torch.cuda.is_initialized() and not torch.version.hip)
+
+
+def current_stream(torch: Any, index: int) -> int:
+    # What PyTorch's compiled code calls. The public way takes microseconds to make an object.
+    handle_of = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    return int(handle_of(index) if handle_of else torch.cuda.current_stream(index).cuda_stream)
+
+
+def cuda_allocator(torch: Any, index: int | None) -> Any:
+    """A function of a shape, strides and a dtype, for this GPU or the current one. CUDA must have started."""
+    # What PyTorch's compiled code calls, in less than half the time.
+    guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+    quick = getattr(guards, "_empty_strided_cuda", None)
+    if quick is not None and (index is None or index == torch._C._cuda_getDevice()):
+        return quick
+    device = torch.device("cuda", index)
+    return lambda shape, strides, dtype: torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
 
 def storage_of(tensor: Any) -> Any:

@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from typing import Any
 
 from . import _allocation, _frameworks
-from ._copies import Channel, Ticket, was_staged
+from ._copies import Channel, Ticket, copy_blocks, was_staged
 from ._errors import BadInputError
+from ._frameworks import is_queue
+from ._handle import Handle
 from ._layout import Layout, check_writable, layout_of, layout_of_span, matched
-from ._movers import Movers
+from ._movers import Movers, cuda_ordinal, ordinal_of
 from ._view import View
 
 
@@ -39,18 +41,25 @@ def contiguous_view(on_host: bool, array: object, role: str, stream: object = No
 class ArrayCopy:
     """Two arrays that have been checked against each other. A missing `out` is made."""
 
-    def __init__(self, source: object, out: Any, stream: object, *, uploads: bool) -> None:
+    def __init__(
+        self, source: object, out: Any, stream: object, *, uploads: bool, device: object = None
+    ) -> None:
+        if is_queue(device) and stream is None:
+            stream = device
+        ordinal = None if device is None or is_queue(device) else cuda_ordinal(device)
         source_view = view_on(uploads, source, "source", stream)
         is_new = out is None
         if out is None and uploads:
-            out = _allocation.device_like(source, source_view, stream)
+            out = _allocation.device_like(source, source_view, stream, ordinal)
         elif out is None:
             out = _allocation.host_like(source, source_view)
         source_view, self._out_view = matched(source_view, view_on(not uploads, out, "out", stream))
         if is_new:
             self._out_view.spans = None  # Nothing lies in its gaps.
         self._host, self._device = (source_view, self._out_view) if uploads else (self._out_view, source_view)
-        self._out = out
+        if device is not None and not _is_on(self._device, ordinal):
+            raise BadInputError(f"out is not on the device {device!r}")
+        self.out = out
         self._stream = stream
         self._uploads = uploads
 
@@ -63,7 +72,17 @@ class ArrayCopy:
                 channel.copy(layout_of_span(self._host, self._device, span))
             _finish(channel, self._device)
             _frameworks.after_write(self._out_view, channel.queue)
-        return self._out
+        return self.out
+
+    def add_to(self, jobs: "_Jobs", movers: Movers) -> None:
+        """Makes the copy now unless it is one block."""
+        layout = layout_of(self._host, self._device) if self._host.nbytes else None
+        if layout is None or layout.axes or self._out_view.spans is not None:
+            self.run(movers)
+            return
+        channel = movers.channel(self._device, self._stream, uploads=self._uploads)
+        table = jobs.setdefault((channel.mover, channel.stream, self._uploads), [])
+        table += (layout.host, channel.memory, layout.device_offset, layout.width)
 
     def start(self, movers: Movers) -> Ticket[Any]:
         _refuse_gaps(self._out_view, "out")
@@ -74,13 +93,32 @@ class ArrayCopy:
                 f"not strides {self._host.strides} on the host and {self._device.strides} on the device"
             )
         if not layout.width:
-            return Ticket(None, self._out)
+            return Ticket(None, self.out)
         channel = movers.channel(self._device, self._stream, uploads=self._uploads)
         handle = channel.start(layout, uses=(self._host.owner, self._device.owner, self._stream))
         if self._stream is None:  # A caller who names a stream knows to wait for it, or for the ticket.
             _finish(channel, self._device)
         _frameworks.after_write(self._out_view, channel.queue)
-        return Ticket((handle, channel.mover), self._out)
+        return Ticket((handle, channel.mover), self.out)
+
+
+_Jobs = dict[tuple[Handle, int, bool], list[int]]  # For a mover, a stream and a direction, its blocks.
+
+
+def copy_together(movers: Movers, copies: list[ArrayCopy]) -> None:
+    """One job for each stream. The destinations must be new, since no framework is told of the writes."""
+    jobs: _Jobs = {}
+    for copy in copies:
+        copy.add_to(jobs, movers)
+    for (mover, stream, uploads), table in jobs.items():
+        copy_blocks(mover, table, stream, uploads)
+
+
+def _is_on(view: View, ordinal: int | None) -> bool:
+    """No ordinal stands for OpenCL, whose driver checks the rest."""
+    if ordinal is None:
+        return view.side == "opencl"
+    return view.side == "cuda" and (not view.nbytes or ordinal_of(view) == ordinal)
 
 
 def _finish(channel: Channel, device: View) -> None:

@@ -51,3 +51,13 @@ def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:
         strides.append(itemsize)
         itemsize *= length
     return tuple(reversed(strides))
+
+
+def dense_order(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> list[int] | None:
+    """The axes from the outermost in, if the elements fill one block with no gap, overlap or reversal."""
+    order = sorted(range(len(shape)), key=strides.__getitem__, reverse=True)
+    for axis in reversed(order):
+        if shape[axis] != 1 and strides[axis] != itemsize:
+            return None
+        itemsize *= shape[axis]
+    return order

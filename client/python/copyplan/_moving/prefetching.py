@@ -1,0 +1,117 @@
+"""An iterable whose batches a thread fetches and uploads ahead of their use."""
+
+import atexit
+import contextvars
+import queue
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .._errors import BadInputError
+from .._movers import Movers
+from .devices import target_for
+from .moving import move_nest
+from .target import Target, Timing
+
+# A source may block for ever, and leaving a loop must not. Its thread then ends when the source returns.
+_PATIENCE_SECONDS = 2
+
+_running: set["_Fetcher"] = set()
+
+
+class Prefetcher:
+    """Each loop over it is a new pass over its source."""
+
+    def __init__(self, movers: Movers, source: Iterable[Any], device: object, depth: int) -> None:
+        if not isinstance(depth, int) or depth < 1:
+            raise BadInputError(f"depth is {depth!r}, not a number of batches from 1 up")
+        self._movers = movers
+        self._source = source
+        self._device = device
+        self._depth = depth
+
+    def __len__(self) -> int:
+        return len(self._source)  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[Any]:
+        # A DataLoader with persistent workers has one iterator for all passes.
+        for earlier in list(_running):
+            if earlier.source is self._source and earlier.stopped:
+                earlier.join()
+        # Here, not in the thread: a DataLoader forks, draws its seed and sets a signal handler.
+        batches = iter(self._source)
+        target = target_for(self._movers, self._device, Timing.AHEAD)
+        fetcher = _Fetcher(self._source, batches, target, self._depth)
+        del batches
+        try:
+            fetcher.start()
+            while (fetched := fetcher.take()) is not None:
+                target.hand_over(fetched.pop())
+                yield fetched.pop()  # So that only the caller holds it.
+        finally:
+            fetcher.stop()
+
+
+class _Fetcher(threading.Thread):
+    def __init__(self, source: object, batches: Iterator[Any], target: Target, depth: int) -> None:
+        super().__init__(name="copyplan-prefetch", daemon=True)
+        self.source = source
+        self.stopped = False
+        self._batches: Iterator[Any] = batches
+        self._destination = target
+        self._variables = contextvars.copy_context()
+        self._ready: queue.SimpleQueue[list[Any] | BaseException | None] = queue.SimpleQueue()
+        self._room: queue.SimpleQueue[None] = queue.SimpleQueue()  # A semaphore that is written in C.
+        self._depth = depth
+        _running.add(self)
+
+    def run(self) -> None:
+        try:
+            self._variables.run(self._fetch_all)
+            self._ready.put(None)
+        except BaseException as error:
+            self._ready.put(error)
+        finally:
+            self._batches = iter(())  # A DataLoader's workers end with its iterator.
+            _running.discard(self)
+
+    def _fetch_all(self) -> None:
+        self._destination.enter_thread()
+        for count, batch in enumerate(self._batches, 1):
+            if self.stopped:
+                return
+            self._ready.put(list(move_nest(batch, self._destination)))
+            del batch
+            if count >= self._depth:
+                self._room.get()
+            if self.stopped:
+                return
+
+    def take(self) -> list[Any] | None:
+        """A batch and its new arrays, or None after the last."""
+        fetched = self._ready.get()
+        if isinstance(fetched, BaseException):
+            try:
+                raise fetched
+            finally:
+                del fetched  # Its traceback holds this frame.
+        self._room.put(None)
+        return fetched
+
+    def stop(self) -> None:
+        self.stopped = True
+        self._room.put(None)
+        # The garbage collector may close a loop's iterator from any thread.
+        if self.is_alive() and self is not threading.current_thread():
+            self.join(_PATIENCE_SECONDS)
+        if not self.is_alive():
+            _running.discard(self)
+        while not self._ready.empty():
+            self._ready.get()
+
+
+@atexit.register
+def _stop_all() -> None:
+    """Python ends a thread that outlives it at its next turn, and within PyTorch that aborts."""
+    for fetcher in list(_running):
+        fetcher.stop()

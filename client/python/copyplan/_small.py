@@ -1,0 +1,53 @@
+"""A short way through `upload` and `download` for a small tensor, whose checks would outlast its copy."""
+
+import sys
+from typing import Any
+
+from . import _tensors
+from ._copies import Channel, was_staged
+from ._movers import Movers
+
+_MOST_BYTES = 1024 * 1024
+
+
+def copy_small_tensor(movers: Movers, source: Any, out: Any, uploads: bool) -> Any:
+    """Returns `out`, or None if anything is unusual. The general way then copies, or says what is wrong."""
+    torch = sys.modules.get("torch")
+    if torch is None or not (size := _usual_size(torch, source)):
+        return None
+    if not (source.is_cpu if uploads else source.is_cuda) or not _tensors.has_started_cuda(torch):
+        return None
+    if _tensors.is_observed(torch):
+        return None
+    is_new = out is None
+    if is_new and uploads:
+        out = _tensors.cuda_allocator(torch, None)(tuple(source.shape), source.stride(), source.dtype)
+    elif is_new:
+        out = torch.empty_like(source, device="cpu")
+    elif not (
+        _usual_size(torch, out)
+        and (out.is_cuda if uploads else out.is_cpu)
+        and out.dtype is source.dtype
+        and out.shape == source.shape
+        and not out.requires_grad
+    ):
+        return None
+    host, device = (source, out) if uploads else (out, source)
+    index = device.get_device()
+    channel = Channel(movers.cuda(index), device.data_ptr(), _tensors.current_stream(torch, index), uploads)
+    channel.block(host.data_ptr(), 0, size)
+    if uploads and was_staged():
+        channel.settle(0)
+    if not is_new:
+        _tensors.note_write(out)
+    return out
+
+
+def _usual_size(torch: Any, tensor: Any) -> int:
+    """In bytes. Zero unless it is small, plain and contiguous."""
+    if type(tensor) is not torch.Tensor or not _tensors.is_plain(torch, tensor) or not tensor.is_contiguous():
+        return 0
+    itemsize = tensor.element_size()
+    size: int = tensor.numel() * itemsize
+    end = tensor.storage_offset() * itemsize + size
+    return size if size <= _MOST_BYTES and end <= _tensors.storage_of(tensor).nbytes() else 0

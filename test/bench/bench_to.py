@@ -1,0 +1,224 @@
+"""Usage: bench_to.py [--rounds N] [module] [small] [layout] [training]
+
+Times `copyplan.to` and `copyplan.prefetch` beside PyTorch's own ways, in turn, and compares the results.
+It needs an NVIDIA GPU and torchvision. Fails if a target is missed.
+"""
+
+import argparse
+import itertools
+import statistics
+import sys
+import time
+
+import copyplan
+import torch
+from torch import nn
+
+DEVICE = "cuda"
+WORKERS = 8
+BATCH = 256
+
+missed = []
+
+
+def report(work, baseline, ours, target=None):
+    ratio = baseline / ours
+    verdict = "" if target is None else f"target {target}x {'met' if ratio >= target else 'MISSED'}"
+    scale, unit = (1e3, "ms") if baseline > 2e-3 else (1e6, "µs")
+    print(f"{work:46}{baseline * scale:9.2f}{ours * scale:9.2f} {unit} {ratio:6.2f}x  {verdict}", flush=True)
+    if target is not None and ratio < target:
+        missed.append(work)
+
+
+def require(condition, work):
+    if not condition:
+        sys.exit(f"{work}: the results differ")
+
+
+def timed(work):
+    """Until the GPU has finished."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    result = work()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start, result
+
+
+def medians(rows):
+    return [statistics.median(column) for column in zip(*rows, strict=True)]
+
+
+def per_call(ways, calls, turns=15):
+    """The median time of a call for each way, from loops taken in turn."""
+
+    def loop(way):
+        for _ in range(calls):
+            way()
+
+    samples = [[timed(lambda way=way: loop(way))[0] / calls for way in ways] for _ in range(1 + turns)]
+    return medians(samples[1:])
+
+
+def language_model():
+    """200 tensors of 2.2 GB in all, shaped as a small Llama's."""
+    layer = [(2048, 2048), (256, 2048), (256, 2048), (2048, 2048), (5632, 2048), (5632, 2048), (2048, 5632)]
+    shapes = [(32000, 2048)] * 2 + (layer + [(2048,)] * 2) * 22
+    return nn.ParameterList(torch.rand(shape, dtype=torch.bfloat16, device=DEVICE) for shape in shapes)
+
+
+def module(rounds):
+    def round_trips(move):
+        """Each way has a model of its own, since freeing small pages takes longer than freeing huge ones."""
+        model = language_model()
+        expected = [parameter.detach().clone() for parameter in model]
+        move(model, "cpu")
+        while True:
+            # New values each round, or recycled memory would pass without a copy.
+            for tensor in (*model, *expected):
+                tensor.detach().view(torch.int16).add_(1)
+            seconds, _ = timed(lambda: move(move(model, DEVICE), "cpu"))
+            for parameter, reference in zip(model, expected, strict=True):
+                require(not parameter.is_cuda and torch.equal(parameter.cuda(), reference), "module")
+            yield seconds
+
+    samples = zip(round_trips(nn.Module.to), round_trips(copyplan.to), strict=True)
+    report("2 GB module, there and back", *medians(itertools.islice(samples, rounds)), 12)
+
+
+def small(_):
+    tensor = torch.rand(512)
+    there = tensor.to(DEVICE)
+    require(torch.equal(copyplan.to(tensor, DEVICE), there), "2 KB")
+    require(torch.equal(copyplan.upload(tensor), there), "2 KB")
+    own, to, upload = per_call(
+        [lambda: tensor.to(DEVICE), lambda: copyplan.to(tensor, DEVICE), lambda: copyplan.upload(tensor)], 500
+    )
+    report("2 KB tensor", own, to, 0.9)
+    report("2 KB tensor, by upload", own, upload)
+    own, to, download = per_call(
+        [lambda: there.to("cpu"), lambda: copyplan.to(there, "cpu"), lambda: copyplan.download(there)], 500
+    )
+    report("2 KB tensor, back", own, to, 0.9)
+    report("2 KB tensor, back by download", own, download)
+
+    batch = {f"field{i}": torch.rand(8 + i, 16) for i in range(50)}
+
+    def compare(work, source, device, target):
+        ways = [
+            lambda: {key: each.to(device) for key, each in source.items()},
+            lambda: copyplan.to(source, device),
+        ]
+        times = per_call(ways, 20)
+        for tensor in source.values():
+            tensor += 1
+        theirs, ours = (way() for way in ways)
+        require(all(torch.equal(ours[key], theirs[key]) for key in source), work)
+        report(work, *times, target)
+
+    # The library loads the kernel that unpacks them once going without has cost 250 ms.
+    compare("dict of 50 small tensors, the first 300 calls", batch, DEVICE, None)
+    for _ in range(4000):
+        copyplan.to(batch, DEVICE)
+    compare("dict of 50 small tensors", batch, DEVICE, 3)
+    compare("dict of 50 small tensors, back", copyplan.to(batch, DEVICE), "cpu", None)
+
+
+def layout(_):
+    images = torch.rand(250, 3, 224, 224).contiguous(memory_format=torch.channels_last)
+    ways = [lambda: images.to(DEVICE), lambda: copyplan.to(images, DEVICE)]
+    times = per_call(ways, 1, turns=9)
+    images += 1
+    theirs, ours = (way() for way in ways)
+    require(torch.equal(ours, theirs) and ours.stride() == theirs.stride(), "channels_last")
+    report("150 MB in channels_last", *times, 3)
+
+
+class Samples(torch.utils.data.Dataset):
+    """Costs the workers only their collating, as a decoded and cached data set does."""
+
+    def __init__(self, **fields):
+        self.fields = fields
+
+    def __len__(self):
+        return 1000 * BATCH
+
+    def __getitem__(self, index):
+        return {name: values[index % len(values)] for name, values in self.fields.items()}
+
+
+class TextModel(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding = nn.Embedding(30_000, 256)
+        self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(256, 4, 1024, batch_first=True), 2)
+        self.head = nn.Linear(256, 1000)
+
+    def forward(self, tokens):
+        return self.head(self.encoder(self.embedding(tokens)).mean(1))
+
+
+def with_pinning(samples):
+    for batch in torch.utils.data.DataLoader(samples, BATCH, num_workers=WORKERS, pin_memory=True):
+        yield {key: tensor.to(DEVICE, non_blocking=True) for key, tensor in batch.items()}
+
+
+def with_prefetch(samples):
+    yield from copyplan.prefetch(torch.utils.data.DataLoader(samples, BATCH, num_workers=WORKERS), DEVICE)
+
+
+def step_time(model, batches, steps):
+    """In the steady state. Also returns a checksum of each input, as the model got it."""
+    optimizer, sums = torch.optim.SGD(model.parameters(), lr=1e-4), []
+
+    def train(count):
+        for batch in itertools.islice(batches, count):
+            with torch.autocast(DEVICE, torch.bfloat16):
+                loss = nn.functional.cross_entropy(model(batch["input"]), batch["label"])
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            sums.append(batch["input"].view(torch.int32).sum(dtype=torch.int32))
+
+    train(2 * WORKERS)  # What the workers had ready.
+    seconds, _ = timed(lambda: train(steps))
+    batches.close()
+    return seconds / steps, torch.stack(sums).tolist()
+
+
+def training(rounds):
+    import torchvision
+
+    labels = torch.randint(1000, (301,))
+    images = Samples(input=torch.rand(301, 3, 224, 224), label=labels)
+    text = Samples(input=torch.randint(30_000, (301, 128)), mask=torch.ones(301, 128).bool(), label=labels)
+    for name, make, samples, steps, passes, target in [
+        ("ResNet-18", torchvision.models.resnet18, images, 4 * WORKERS, rounds, 1.2),
+        ("a small text model", TextModel, text, 16 * WORKERS, 2 * rounds, 0.98),
+        ("ResNet-50", torchvision.models.resnet50, images, 4 * WORKERS, rounds, 0.98),
+    ]:
+        model = make().to(DEVICE, memory_format=torch.channels_last)
+        times = {with_pinning: [], with_prefetch: []}
+        for turn in range(passes):
+            results = {way: step_time(model, way(samples), steps) for way in list(times)[:: (-1) ** turn]}
+            require(results[with_pinning][1] == results[with_prefetch][1], name)
+            for way, (seconds, _) in results.items():
+                times[way].append(seconds)
+        report(f"a training step of {name}", *map(statistics.median, times.values()), target)
+
+
+def main():
+    parts = {part.__name__: part for part in (module, small, layout, training)}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("parts", nargs="*", metavar="|".join(parts))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"there is no part {min(unknown)}")
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n{'':46}  PyTorch copyplan")
+    for name in arguments.parts or parts:
+        parts[name](arguments.rounds)
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

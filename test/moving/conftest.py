@@ -1,0 +1,66 @@
+"""Fixtures for the tests of `to` and `prefetch`. PYTHONPATH locates the installed package."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).parent.parent / "client"))
+
+RECORDED_PROFILE = Path(__file__).parent.parent / "profiles" / "nvidia.json"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session(tmp_path_factory):
+    """Keeps the tests off the system's daemon and the user's files."""
+    root = tmp_path_factory.mktemp("session")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("COPYPLAN_SOCKET", "COPYPLAN_DB", "COPYPLAN_PROFILE"):
+            patch.delenv(name, raising=False)
+        patch.setenv("COPYPLAN_SYSTEM_SOCKET", str(root / "absent.sock"))
+        patch.setenv("XDG_STATE_HOME", str(root / "state"))
+        patch.setenv("XDG_CACHE_HOME", os.environ.get("XDG_CACHE_HOME", str(root / "cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def queue():
+    pyopencl = pytest.importorskip("pyopencl", reason="needs PyOpenCL")
+    return pyopencl.CommandQueue(pyopencl.create_some_context(interactive=False))
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """PyTorch on a GPU, or on the simulated driver. Gives a function that keeps the current stream busy."""
+    import simulated
+
+    torch = pytest.importorskip("torch", reason="needs PyTorch")
+    if simulated.PRESENT:
+        from simulated_torch import SimulatedTorch
+
+        with SimulatedTorch(monkeypatch) as pretended:
+            yield lambda seconds: pretended.current_stream().sleep(seconds)
+    elif torch.cuda.is_available():
+        yield lambda seconds: torch.cuda._sleep(int(seconds * 2e9))
+        torch.cuda.synchronize()
+    else:
+        pytest.skip("needs an NVIDIA GPU or the simulated driver")
+
+
+@pytest.fixture(scope="session")
+def client(tmp_path_factory):
+    """On CUDA it stages all it can, whatever the host."""
+    import copyplan
+    import simulated
+    from exports import renamed, slowed
+
+    if not simulated.PRESENT:
+        yield copyplan.Client()
+        return
+    folder = tmp_path_factory.mktemp("profile")
+    simulated.use_primary_context()
+    own = renamed(RECORDED_PROFILE, folder / "own.json", simulated.device_name())
+    with copyplan.Client(profile=slowed(own, folder / "staged.json", but="pageable/staged")) as staging:
+        staging.prepare(0)
+        yield staging

@@ -1,0 +1,97 @@
+"""Gives a PyTorch without CUDA the little of it that `to` uses, on the simulated driver.
+
+A tensor is "on the GPU" if its storage is managed memory, which both the driver and the CPU can reach.
+"""
+
+import contextlib
+import ctypes
+import threading
+
+import simulated
+import torch
+from copyplan._moving import tensors
+from copyplan._tensors import storage_of
+
+_empty_strided, _to, _clone = torch.empty_strided, torch.Tensor.to, torch.Tensor.clone
+
+
+class Stream(simulated.Stream):
+    def __init__(self, *_, **__):
+        simulated.use_primary_context()
+        super().__init__()
+
+    def query(self):
+        return not self.is_busy()
+
+    def synchronize(self):
+        self.finish()
+
+    def wait_stream(self, other):
+        other.finish()
+
+
+class SimulatedTorch(contextlib.AbstractContextManager):
+    def __init__(self, patch):
+        self._allocations = set()
+        self._default, self._thread = Stream(), threading.local()
+        for name, value in {
+            "to": lambda *arguments, **options: self._to(*arguments, **options),
+            "clone": lambda tensor: self._copy(tensor, self._holds(tensor)),
+            "is_cuda": property(self._holds),
+            "is_cpu": property(lambda tensor: not self._holds(tensor)),
+            "get_device": lambda tensor: 0 if self._holds(tensor) else -1,
+            "is_pinned": lambda tensor: False,
+            "record_stream": lambda tensor, stream: None,
+        }.items():
+            patch.setattr(torch.Tensor, name, value)
+        for name, value in {
+            "Stream": Stream,
+            "current_device": lambda: 0,
+            "current_stream": self.current_stream,
+            "device": lambda index: contextlib.nullcontext(),
+            "is_initialized": lambda: True,
+            "set_device": lambda index: simulated.use_primary_context(),
+            "set_stream": lambda stream: setattr(self._thread, "stream", stream),
+        }.items():
+            patch.setattr(torch.cuda, name, value)
+        patch.setattr(torch, "empty_strided", self._empty_strided)
+        if hasattr(torch._C, "_dynamo"):
+            patch.delattr(torch._C._dynamo.guards, "_empty_strided_cuda", raising=False)
+
+    def __exit__(self, *_):
+        tensors._side_stream.cache_clear()
+        for address in self._allocations:
+            simulated.call("cuMemFree_v2", ctypes.c_void_p(address))
+
+    def current_stream(self, _=None):
+        return getattr(self._thread, "stream", self._default)
+
+    def _holds(self, tensor):
+        return tensor.layout == torch.strided and storage_of(tensor).data_ptr() in self._allocations
+
+    def _empty_strided(self, shape, strides, *, dtype, device):
+        model = _empty_strided(shape, strides, dtype=dtype)
+        if device.type == "cpu":
+            return model
+        size = max(storage_of(model).nbytes(), 16)
+        address = simulated.created("cuMemAllocManaged", ctypes.c_size_t(size), 1).value
+        self._allocations.add(address)
+        memory = torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
+        return model.set_(storage_of(memory), 0, shape, strides)
+
+    def _copy(self, tensor, to_gpu):
+        model = _to(tensor.detach(), "cpu", copy=True)
+        device = torch.device("cuda" if to_gpu else "cpu")
+        return self._empty_strided(model.shape, model.stride(), dtype=model.dtype, device=device).copy_(
+            tensor
+        )
+
+    def _to(self, tensor, *arguments, **options):
+        device, dtype, non_blocking, _ = torch._C._nn._parse_to(*arguments, **options)
+        if device is None or tensor.layout != torch.strided:
+            return tensor if device else _to(tensor, *arguments, **options)
+        if (device.type == "cuda") == self._holds(tensor):
+            return tensor
+        if not non_blocking:
+            self.current_stream().finish()
+        return self._copy(tensor, device.type == "cuda")

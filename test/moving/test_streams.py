@@ -1,0 +1,64 @@
+"""What `to` and `prefetch` wait for, on a GPU or the simulated driver."""
+
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+
+LARGE = 1 << 20  # Elements.
+
+
+@pytest.fixture(autouse=True)
+def _set_up(client, cuda):
+    """Setting up may wait for other streams."""
+    client.prepare(0)
+    for _ in client.prefetch([[torch.ones(LARGE) for _ in range(4)]], "cuda"):
+        pass
+    torch.ones(LARGE).to("cuda").add_(1)
+
+
+@pytest.mark.parametrize("sizes", [[100], [100_000], [LARGE], [100] * 20, [LARGE, 3, LARGE]])
+def test_non_blocking_does_not_wait_and_the_source_may_be_changed(client, cuda, sizes):
+    sources = [torch.ones(size) for size in sizes]
+    cuda(0.4)
+    moved = client.to(sources, "cuda", non_blocking=True)
+    assert not torch.cuda.current_stream().query()
+    for source in sources:
+        source.zero_()
+    assert all(tensor.is_cuda and tensor.all() for tensor in moved)
+
+
+@pytest.mark.parametrize("sizes", [[100], [100, 100], [LARGE], [100] * 20])
+def test_a_blocking_call_comes_after_the_current_stream(client, cuda, sizes):
+    tensors = [torch.ones(size) for size in sizes]
+    for device in ("cuda", "cpu"):
+        cuda(0.02)
+        tensors = client.to(tensors, device)
+        assert torch.cuda.current_stream().query()
+
+
+def test_prefetch_uploads_while_the_current_stream_works(client, cuda):
+    batches = [{"x": torch.full((LARGE,), i), "y": torch.tensor([i])} for i in range(3)]
+    cuda(0.6)
+    fetched = list(client.prefetch(batches, "cuda"))
+    assert not torch.cuda.current_stream().query()
+    for i, batch in enumerate(fetched):
+        assert all(tensor.is_cuda and (tensor == i).all() for tensor in batch.values())
+
+
+@pytest.mark.parametrize("way", ["prefetch", "prefetch, used in another stream", "non_blocking"])
+def test_no_upload_takes_memory_that_queued_kernels_have_yet_to_read(client, cuda, way):
+    batches = (torch.full((LARGE,), i, dtype=torch.int32) for i in range(12))
+    if way == "non_blocking":
+        moved = (client.to(batch, "cuda", non_blocking=True) for batch in batches)
+    else:
+        moved = client.prefetch(batches, "cuda")
+    first, sums = torch.cuda.current_stream(), []
+    used_in = torch.cuda.Stream() if "another" in way else first
+    try:
+        for batch in moved:
+            torch.cuda.set_stream(used_in)
+            cuda(0.01)
+            sums.append(batch.sum())
+        assert [int(each) for each in sums] == [i * LARGE for i in range(12)]
+    finally:
+        torch.cuda.set_stream(first)

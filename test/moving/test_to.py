@@ -1,0 +1,139 @@
+"""`to` against PyTorch's `.to()`, on a GPU or the simulated driver."""
+
+import random as seeded
+
+import copyplan
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch", reason="needs PyTorch")
+
+from copyplan._tensors import storage_of  # noqa: E402
+from nests import (  # noqa: E402
+    DTYPES,
+    TORCH_ONLY_DTYPES,
+    assert_alike,
+    assert_same_tensor,
+    random_nest,
+    random_tensor,
+    random_view,
+)
+
+pytestmark = pytest.mark.usefixtures("cuda")
+
+LARGE = 1 << 20  # Elements.
+
+
+@pytest.mark.parametrize("non_blocking", [False, True])
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_random_nests_move_as_each_tensor_would(client, cuda, device, non_blocking):
+    strategies = set()
+    for seed in range(25):
+        random = seeded.Random(f"{device} {non_blocking} {seed}")
+
+        def leaf(random=random):
+            tensor = random_tensor(random, DTYPES + TORCH_ONLY_DTYPES)
+            is_there = random.random() < 0.15
+            tensor = random_view(random, tensor.to("cuda" if is_there == (device == "cuda") else "cpu"))
+            if tensor.is_floating_point() and random.random() < 0.1:
+                tensor = torch.nn.Parameter(tensor)
+            return tensor, tensor.to(device)
+
+        with torch.set_grad_enabled(seed % 2 == 0):
+            source, expected = random_nest(random, leaf)
+            if seed % 3 == 0:
+                cuda(0.005)
+            moved = client.to(source, random.choice([device, torch.device(device)]), non_blocking)
+        torch.cuda.current_stream().synchronize()
+        assert_alike(moved, expected, assert_same_tensor)
+        strategies.add(getattr(copyplan.last_outcome(), "strategy", None))
+    assert "pageable/staged" in strategies or (device, non_blocking) == ("cpu", True)
+
+
+def test_many_small_tensors_are_packed_and_each_gets_its_own_memory(client):
+    client.prepare("cuda:0")
+    batch = {f"field{i}": torch.arange(i + 1) for i in range(50)}
+    strategies = set()
+    for _ in range(3):  # One of the first copies times the plain call.
+        there = client.to(batch, "cuda:0")
+        strategies.add(copyplan.last_outcome().strategy)
+        back = client.to(there, "cpu")
+        assert_alike(back, batch, assert_same_tensor)
+    assert "pageable/packed" in strategies
+    assert len({storage_of(tensor).data_ptr() for tensor in there.values()}) == 50
+
+
+def test_channels_last_is_kept(client):
+    images = torch.rand(8, 3, 256, 256).contiguous(memory_format=torch.channels_last)
+    there = client.to(images, "cuda:0")
+    assert there.is_cuda
+    assert there.stride() == images.stride()
+    assert_same_tensor(client.to(there, "cpu"), images)
+
+
+def test_what_is_there_stays_itself_and_what_occurs_twice_moves_once(client):
+    here, there = torch.rand(LARGE), torch.rand(LARGE).to("cuda")
+    settled = [there, "text"]
+    source = {"input": here, "label": here, "settled": settled}
+    moved = client.to(source, "cuda")
+    assert moved["input"] is moved["label"]
+    assert moved["settled"] is settled
+    assert source["input"] is here
+    assert client.to(there, "cuda") is there
+    assert client.to(here, "cpu") is here
+
+
+def test_gradients_flow_back_through_a_copy(client):
+    leaf = torch.rand(LARGE, requires_grad=True)
+    back = client.to(client.to({"x": leaf}, "cuda"), "cpu")["x"]
+    (gradient,) = torch.autograd.grad(back.mul_(3).square().sum(), leaf, create_graph=True)
+    assert not gradient.is_cuda
+    assert torch.allclose(gradient, 18 * leaf)
+    gradient.sum().backward()
+    assert (leaf.grad == 18).all()
+
+
+def test_tensors_that_are_more_than_their_bytes_go_by_their_own_call(client):
+    class Tagged(torch.Tensor):
+        def to(self, *arguments, **options):
+            return "its own"
+
+    sequence = torch.nn.utils.rnn.pack_sequence([torch.ones(3), torch.ones(2)])
+    sparse = torch.eye(3).to_sparse()
+    moved = client.to([torch.ones(LARGE).as_subclass(Tagged), sequence, sparse, torch.ones(LARGE)], "cuda")
+    assert moved[0] == "its own"
+    assert moved[1].data.is_cuda
+    assert not moved[1].batch_sizes.is_cuda
+    assert torch.equal(moved[2].cpu().to_dense(), torch.eye(3))
+    assert moved[3].is_cuda
+
+
+@pytest.mark.filterwarnings("error")
+def test_numpy_arrays_become_tensors_unless_they_hold_no_numbers(client):
+    grid = np.arange(LARGE, dtype="float32").reshape(1024, -1)
+    frozen = np.broadcast_to(grid, grid.shape)
+    arrays = [grid, grid.T, grid[::-1, ::2], grid.astype(">f4"), frozen, np.array(7), np.empty((0, 3))]
+    others = [np.array(["a"]), np.array([None]), np.array([1], "M8[s]"), np.ma.array([1]), np.float32(1)]
+    moved, left = client.to((arrays, others), torch.device("cuda"))
+    assert left is others
+    for tensor, array in zip(moved, arrays, strict=True):
+        assert tensor.is_cuda
+        assert np.array_equal(tensor.cpu().numpy(), array)
+    assert moved[1].stride() == (1, 1024)
+    with pytest.raises(copyplan.BadInputError, match="no tensor for an array of"):
+        client.to(np.zeros(3, [("x", "f4")]), "cuda")
+
+
+@pytest.mark.parametrize("elements", [0, 512, LARGE])
+def test_upload_and_download_keep_a_tensors_values_and_checks(client, elements):
+    if torch.ones(1).to("cuda").device.type != "cuda" and elements != 512:
+        pytest.skip("only small tensors take the way that can be simulated")
+    host = torch.rand(elements)
+    there = client.upload(host)
+    assert there.is_cuda
+    assert_same_tensor(client.download(there), host)
+    assert client.upload(host + 1, there) is there
+    assert torch.equal(client.download(there, torch.empty(elements)), host + 1)
+    for wrong in (host.double(), torch.rand(elements + 1)):
+        with pytest.raises(copyplan.BadInputError):
+            client.upload(wrong, there)
