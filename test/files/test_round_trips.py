@@ -86,6 +86,7 @@ def test_a_large_file_that_is_not_cached(gpu, tmp_path):
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     state = copyplan.load(path, out={"big": gpu.array(np.zeros(size, "uint8"))})
+    assert copyplan.last_outcome().strategy == "pageable/staged"
     copyplan.save(state["big"], tmp_path / "big.npy")
     saved = np.load(tmp_path / "big.npy", mmap_mode="r")
     assert np.count_nonzero(saved) == len(marks)

@@ -239,4 +239,8 @@ def copy_blocks(mover: _native.Handle, table: list[int], stream: int, uploads: b
 def _copy(function: Any, mover: _native.Handle, arguments: tuple[object, ...], stream: int) -> None:
     outcome = _native.new_outcome()
     function(mover, *arguments, stream, ctypes.byref(outcome))
+    note_outcome(outcome, mover)
+
+
+def note_outcome(outcome: _native.Outcome, mover: _native.Handle) -> None:
     _latest.copy = (outcome, weakref.ref(mover))  # Weak, or a closed client would keep its ring.

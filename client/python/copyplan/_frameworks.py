@@ -30,8 +30,8 @@ def is_queue(value: object) -> bool:
 
 
 def is_numba_device(value: object) -> bool:
-    """Numba has several types for one, and they move between its versions."""
-    return type(value).__module__.startswith("numba") and hasattr(value, "id")
+    """Numba has several types for one, and they move between its versions. Some are behind a proxy."""
+    return value.__class__.__module__.startswith("numba") and hasattr(value, "id")
 
 
 def dtype_name(dtype: Any) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
+from .._compiling import untraced
 from .._movers import Movers
 from . import loading, saving
 from .stored import Path
@@ -11,6 +12,7 @@ from .stored import Path
 class FileMethods:
     _movers: Movers
 
+    @untraced
     def load(
         self,
         path: Path,
@@ -30,6 +32,7 @@ class FileMethods:
         """
         return loading.load(self._movers, path, device, names, framework, out, progress)
 
+    @untraced
     def save(
         self,
         state: Any,

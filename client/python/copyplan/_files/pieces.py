@@ -9,7 +9,7 @@ from ctypes import c_int, c_size_t, c_uint64, c_void_p, py_object
 from typing import NamedTuple
 
 from .. import _native
-from .._copies import Channel
+from .._copies import Channel, note_outcome
 from .._errors import error_for
 from .._view import View
 from .progress import Progress
@@ -62,7 +62,10 @@ def copy_pieces(
     report = _Callback(type(listener).send)
     call = _upload if channel.uploads else _download
     address, count = table.buffer_info()[0], len(table) // len(Piece._fields)
-    status = call(channel.mover, descriptor, address, count, report, listener, channel.stream, None)
+    outcome = _native.new_outcome()
+    status = call(
+        channel.mover, descriptor, address, count, report, listener, channel.stream, ctypes.byref(outcome)
+    )
     code, message = ctypes.get_errno(), _native.text(_native._last_error()) if status else ""
     if raised:
         raise raised.pop()
@@ -70,6 +73,7 @@ def copy_pieces(
         raise OSError(code, os.strerror(code), path)
     if status:
         raise error_for(status, f"{printable(path)}: {message}")
+    note_outcome(outcome, channel.mover)
 
 
 def host_steps(view: View, offset: int, progress: Progress) -> Iterator[tuple[memoryview, int]]:

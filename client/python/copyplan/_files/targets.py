@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import _forks
 from .._errors import BadInputError
-from .._frameworks import is_a, is_queue, optional_module
+from .._frameworks import is_a, is_numba_device, is_queue, optional_module
+from .._movers import cuda_ordinal
 from .stored import Entry, brief
 
 _FRAMEWORKS = ("torch", "cupy", "jax", "numba", "numpy")
@@ -193,7 +193,7 @@ def _owner_of(device: Any) -> str | None:
         return "cupy"
     if is_a(device, "jax", "Device") or is_a(device, "jax.sharding", "Sharding"):
         return "jax"
-    return "numba" if device.__class__.__module__.startswith("numba") else None  # type() may be a proxy.
+    return "numba" if is_numba_device(device) else None
 
 
 def _default_framework(device: str) -> str:
@@ -232,11 +232,10 @@ def _named_target(device: str, framework: str) -> NumPyTarget:
         return TorchTarget(device)
     if device == "cpu" and framework in ("numpy", "jax"):
         return NumPyTarget() if framework == "numpy" else JaxTarget(_required("jax").devices("cpu")[0])
-    match = re.fullmatch(r"cuda(?::(\d{1,9}))?", device)
-    if match is None or framework == "numpy":
+    if device == "cpu" or framework == "numpy":
         raise BadInputError(f"device is {device!r}, where {framework} has no arrays")
     _forks.check_cuda()
-    ordinal = None if match[1] is None else int(match[1])
+    ordinal = None if device == "cuda" else cuda_ordinal(device)
     if framework != "jax":
         return CuPyTarget(ordinal) if framework == "cupy" else NumbaTarget(ordinal)
     devices = _required("jax").local_devices(backend="gpu")
