@@ -136,7 +136,7 @@ class Benchmark:
             except Failed as error:
                 self.print_failure(row.name, row.title, error)
                 if isinstance(sides, Sides):
-                    sides.end(patience=0)
+                    sides.end(patience=4)  # For the recording of its earlier rows.
                 sides = None
         if sides:
             self.keep_report(program, sides)
