@@ -16,7 +16,7 @@ struct TransferWords {
 };
 
 constexpr auto transfer_words = std::to_array<TransferWords>({
-    {"registered/copy", "copy", "copy it with {registered_copy}{async}"},
+    {"registered/copy", "copy", "copy it with {copy}{async}"},
     {"copy", "{copy}", "copy it with {copy}{async}"},
     {"svm/map", "map", "let the kernel work on it between maps"},
     {"map", "map + memcpy", "memcpy it through a map of the device's buffer"},
@@ -63,9 +63,9 @@ std::string fill_in(std::string_view text, Api api, const Choice& choice, const 
   const std::string with_calls = fmt::format(
       fmt::runtime(text), fmt::arg("transfer", name_of(choice.strategy.transfer)), fmt::arg("engine", engine),
       fmt::arg("part", request.rows ? "row" : "piece"), fmt::arg("copy", recipes.copy_call),
-      fmt::arg("rect", recipes.rect_call), fmt::arg("registered_copy", recipes.registered_copy_call),
-      fmt::arg("async", request.compute ? recipes.async_suffix : ""), fmt::arg("pin_call", recipes.pin_call),
-      fmt::arg("register", recipes.register_verb), fmt::arg("register_call", recipes.register_call));
+      fmt::arg("rect", recipes.rect_call), fmt::arg("async", request.compute ? recipes.async_suffix : ""),
+      fmt::arg("pin_call", recipes.pin_call), fmt::arg("register", recipes.register_verb),
+      fmt::arg("register_call", recipes.register_call));
   const char* verb = request.direction == Direction::h2d ? "Write" : "Read";
   return fmt::format(fmt::runtime(with_calls),
                      fmt::arg("Verb", legs_of(request.direction).size() > 1 ? "Write/Read" : verb));
@@ -84,6 +84,7 @@ std::string instruction_for(Api api, const Choice& choice, const PlanRequest& re
   std::string_view buffer = request.memory == Memory::any ? words.if_allocating : words.otherwise;
   if (choice.allocator == Allocator::huge_pages)
     buffer = "allocate pinned memory from huge pages (copyplan_buffer_allocate_pinned)";
+  if (maps_own_huge_pages(api, choice)) buffer = "allocate huge pages, {register} them ({register_call})";
   if (request.memory == Memory::pinned) buffer = "keep the pinned buffer";
   std::string text =
       fmt::format("{} and {}{}.", buffer, words_for(transfer_words, choice.strategy).instruction,

@@ -48,7 +48,7 @@ if(COPYPLAN_HAS_CUDA)
   add_subdirectory(simulated_cuda)
 endif()
 foreach(folder made_up planner formats trace transfer probes store ipc config health report client files intercept daemon cli system deploy bench
-               compatibility)
+               compatibility explain)
   add_subdirectory(${folder})
 endforeach()
 add_subdirectory(moving)

@@ -67,7 +67,7 @@ void print_ruled_out(const std::vector<RuledOut>& ruled_out) {
 }
 
 void print_calls(const TransferPlan& plan) {
-  const Calls calls = calls_for(plan.device.api, plan.best.choice, plan.request);
+  const Calls calls = calls_for(plan);
   const auto print_stage = [](std::string_view when, const std::vector<std::string>& lines) {
     if (!lines.empty()) print_line(fmt::format("  // {}", when));
     for (const std::string& line : lines) print_line("  " + line);

@@ -23,7 +23,7 @@ Json plan_answer(const TransferPlan& plan, const std::optional<Batching>& batchi
                           {"one_transfer_seconds", batching->one_transfer.count()}};
   }
   if (explain) {
-    const Calls calls = calls_for(plan.device.api, plan.best.choice, plan.request);
+    const Calls calls = calls_for(plan);
     answer["calls"] = {{"once", calls.once}, {"each", calls.each}, {"finally", calls.finally}};
   }
   return answer;

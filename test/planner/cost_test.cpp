@@ -258,6 +258,11 @@ TEST_CASE("the calls to write") {
   CHECK(calls_for(Api::cuda, {pinned_copy}, {.bytes = MiB, .memory = Memory::pinned}).once.empty());
   CHECK(any_says(calls_for(Api::opencl, {pageable_staged}, {.bytes = MiB}).each,
                  "copyplan_upload(mover, device, 0, host, bytes, queue"));
+  const TransferPlan hidden = plan_for(made_up_device(), {.bytes = 64'000'000, .compute = Seconds{5e-3}});
+  const int chunks = hidden.overlap.value_or(OverlapAdvice{}).chunks;
+  CHECK(chunks > 1);
+  CHECK(any_says(calls_for(hidden).once, "chunks = " + std::to_string(chunks)));
+  CHECK(any_says(calls_for(hidden).each, "cudaStreamWaitEvent(stream, ready[i]"));
   for (const CatalogueEntry& entry : catalogue()) {
     if (!entry.exists_on(Api::opencl)) continue;
     const Calls calls = calls_for(Api::opencl, {entry.strategy}, {.bytes = MiB, .memory = Memory::any});
