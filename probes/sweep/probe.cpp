@@ -172,7 +172,8 @@ Profile probe_backend(std::shared_ptr<ProbeBackend> backend, const Device& devic
 
   monitor.report("checking for drift");
   profile.disturbance = monitor.disturbance();
-  if (profile.disturbance.empty() && !in_time && cut_short_at(profile)) {
+  const bool cut_short = cut_short_at(profile) || sweep.was_cut_short({.strategy = pageable_copy});
+  if (profile.disturbance.empty() && !in_time && cut_short) {
     profile.disturbance = fmt::format("the host was too busy for a time budget of {}", format_time(budget));
   }
   if (profile.disturbance.empty()) profile.disturbance = describe_drift(profile, harness, probe_plan);

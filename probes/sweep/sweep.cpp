@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "probes/sweep/curve_shape.hpp"
 #include "probes/sweep/tuning.hpp"
 #include "transfer/staging/routines.hpp"
 
@@ -16,53 +17,29 @@ constexpr int burst_samples = 3;
 constexpr Seconds burst_time{300e-6};
 constexpr Seconds longest_resampled{200e-6};
 constexpr Seconds shortest_resampling_interval{0.5};
+// A contiguous copy or allocation takes about the same time up to the first size, and shows its rate by the
+// second.
+constexpr Bytes level_up_to = 4 * KiB;
+constexpr Bytes shows_rate = MiB;
 
 double as_number(Bytes size) { return static_cast<double>(size); }
+
+// The most that time should grow from one size to the other, leaps aside.
+double growth_between(const SeriesKey& key, Bytes from, Bytes to) {
+  const Bytes least = key.layout == Layout::contiguous ? level_up_to : 0;
+  return as_number(std::max(to, least)) / as_number(std::max(from, least));
+}
+
+// Zero for rows and pieces, whose second point shows the cost of each.
+Bytes size_to_reach(const Experiment& experiment) {
+  const auto beyond = std::ranges::upper_bound(experiment.sizes, shows_rate);
+  const bool has_one = experiment.key.layout == Layout::contiguous && beyond != experiment.sizes.begin();
+  return has_one ? *std::prev(beyond) : 0;
+}
 
 Bytes between(Bytes low, Bytes high) {
   const auto middle = static_cast<Bytes>(std::sqrt(as_number(low) * as_number(high)));
   return middle < 4 * KiB ? middle : middle / 256 * 256;
-}
-
-// A miss of this much is no noise, however few the samples.
-constexpr double plain_step = 0.6;
-
-bool is_bend(const Point& below, const Point& middle, const Point& above, double tolerance) {
-  Curve without;
-  without.insert(below);
-  without.insert(above);
-  const Timing predicted = without.at(middle.bytes);
-  const Timing& found = middle.timing;
-  const double miss = std::max(predicted.seconds / found.seconds, found.seconds / predicted.seconds) - 1;
-  const bool beyond_noise = predicted.high < found.low || predicted.low > found.high;
-  return miss > plain_step || (miss > tolerance && beyond_noise);
-}
-
-// As where an allocator stops taking blocks from its pool.
-bool is_leap(const Point& below, const Point& above) {
-  constexpr double least_leap = 3;
-  return above.timing.seconds / below.timing.seconds >
-         least_leap * as_number(above.bytes) / as_number(below.bytes);
-}
-
-// A few samples that happen to agree say little of the next. Such a point gets at least the spread of the
-// nearest one that has enough.
-Curve with_honest_spread(const Curve& curve) {
-  constexpr int enough = 6;
-  Curve well_sampled;
-  for (const Point& point : curve.points()) {
-    if (point.samples >= enough) well_sampled.insert(point);
-  }
-  Curve widened = curve;
-  for (Point point : curve.points()) {
-    if (point.samples >= enough || well_sampled.empty()) continue;
-    const Timing& model = well_sampled.nearest(point.bytes).timing;
-    const Timing scaled = model * (point.timing.seconds / model.seconds);
-    point.timing.low = std::min(point.timing.low, scaled.low);
-    point.timing.high = std::max(point.timing.high, scaled.high);
-    widened.insert(point);
-  }
-  return widened;
 }
 
 }  // namespace
@@ -259,10 +236,38 @@ Seconds Sweep::expected_of_new(const SeriesState& series, Place place) {
   const auto known = std::distance(series.points.begin(), place);
   if (known == 0) return {};
   const Point& below = std::prev(place)->second.point;
+  if (known == 1) return below.timing.seconds;
   // Once time has begun to grow with size, it is taken to grow in proportion.
-  const bool growing =
-      known > 1 && below.timing.seconds > std::prev(place, 2)->second.point.timing.seconds * 1.25;
-  return below.timing.seconds * (growing ? as_number(place->first) / as_number(below.bytes) : 1);
+  const SeriesKey& key = series.experiment.key;
+  const Point& further = std::prev(place, 2)->second.point;
+  const bool growing = growth_between(key, further.bytes, below.bytes) > 1 &&
+                       below.timing.seconds > further.timing.seconds * 1.25;
+  return below.timing.seconds * (growing ? growth_between(key, below.bytes, place->first) : 1);
+}
+
+// The next size is judged by this one, and a late point gets no second visit. So a sample that includes
+// another process's time slice must not stand alone.
+int Sweep::least_first_samples(const SeriesState& series, Place place, bool late) {
+  if (place == series.points.begin()) return 1;
+  const Point& below = std::prev(place)->second.point;
+  const Seconds most =
+      below.timing.seconds * growth_between(series.experiment.key, below.bytes, place->first);
+  if (place->second.point.timing.seconds > 2 * most) return 3;
+  return late && place->first == size_to_reach(series.experiment) ? 2 : 1;
+}
+
+bool Sweep::leave_out(SeriesState& series, Place place, Seconds expected, bool late) {
+  if (std::distance(series.points.cbegin(), place) < 2) return false;
+  const bool extends =
+      std::none_of(place, series.points.cend(), [](const auto& one) { return one.second.visits > 0; });
+  // A late series skips ahead to that size. From a few bytes, a gigabyte would be extrapolated to hours.
+  const Bytes size = place->first;
+  const Bytes target = late ? size_to_reach(series.experiment) : 0;
+  const Seconds longest = late && size != target ? very_quick : series.experiment.limits.longest;
+  if (extends ? expected <= longest : !late) return false;
+  series.cut_short = series.cut_short || (extends && size <= target);
+  series.points.erase(place, extends && size >= target ? series.points.end() : std::next(place));
+  return true;
 }
 
 void Sweep::visit(SeriesState& series, Bytes size, bool late) {
@@ -273,14 +278,7 @@ void Sweep::visit(SeriesState& series, Bytes size, bool late) {
   if (late && !first) return;
 
   const Seconds expected = first ? expected_of_new(series, place) : state.point.timing.seconds;
-  if (first && std::distance(series.points.begin(), place) >= 2) {
-    const bool extends =
-        std::none_of(place, series.points.end(), [](const auto& one) { return one.second.visits > 0; });
-    if (extends ? expected > (late ? very_quick : experiment.limits.longest) : late) {
-      series.points.erase(place, extends ? series.points.end() : std::next(place));
-      return;
-    }
-  }
+  if (first && leave_out(series, place, expected, late)) return;
 
   observer_.visiting(experiment.key, size);
   if (first && moves_data(experiment.key.term) && uses_staging(experiment.key.strategy)) {
@@ -296,7 +294,13 @@ void Sweep::visit(SeriesState& series, Bytes size, bool late) {
   // A burst would give its moment more weight than a resampling's.
   const int wanted = state.resampled ? 1 : burst_samples;
   for (int i = 0; i < wanted && (i == 0 || now() < end); ++i) state.record(run(first && !warms && i == 0));
+  while (first && state.point.samples < least_first_samples(series, place, late)) state.record(run(false));
   ++state.visits;
+}
+
+bool Sweep::was_cut_short(const SeriesKey& key) const {
+  return std::ranges::any_of(
+      series_, [&](const SeriesState& series) { return series.experiment.key == key && series.cut_short; });
 }
 
 std::vector<Series> Sweep::series() const {

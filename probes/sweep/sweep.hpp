@@ -46,8 +46,10 @@ class Sweep {
   void close_in_on_leaps(Seconds deadline);
 
   // One visit to each point that needs it; false if none did. Past the deadline, a series still gets its
-  // first two points, and more while they are very quick.
+  // first two points, more while they are very quick, and one that is large enough to show its rate.
   bool round(Seconds deadline);
+  // Whether the deadline came before the series had shown its rate.
+  bool was_cut_short(const SeriesKey& key) const;
 
   std::vector<Series> series() const;
   const std::vector<Failed>& failures() const { return failures_; }
@@ -65,6 +67,7 @@ class Sweep {
   struct SeriesState {
     Experiment experiment;
     bool resamples = experiment.core;
+    bool cut_short = false;
     std::map<Bytes, PointState> points;  // Empty once the series has failed altogether.
   };
 
@@ -73,6 +76,9 @@ class Sweep {
   bool needs_visit(const SeriesState& series, const PointState& state) const;
   static Bytes bring_nearer(SeriesState& series, Bytes size);
   static Seconds expected_of_new(const SeriesState& series, Place place);
+  static int least_first_samples(const SeriesState& series, Place place, bool late);
+  // Drops a new point that would take too long, and says whether it did.
+  static bool leave_out(SeriesState& series, Place place, Seconds expected, bool late);
   void choose_setting(const Experiment& experiment, PointState& state, const PointState* below,
                       Seconds expected, bool late) const;
   void visit(SeriesState& series, Bytes size, bool late);

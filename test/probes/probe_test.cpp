@@ -62,7 +62,7 @@ TEST_CASE("a probe whose time is gone before it reaches a telling size is distur
         start);
   };
   const Profile starved = probe(Seconds{1e-6}, now());
-  CHECK(cut_short_at(starved) == 256);
+  CHECK(starved.find({.strategy = pageable_copy})->points().size() <= 3);
   CHECK(starved.disturbance == "the host was too busy for a time budget of 1 µs");
 
   // A slow start alone leaves the sweep its share.

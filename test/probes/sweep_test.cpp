@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <set>
+#include <thread>
 
 #include "probes/sweep/refinement.hpp"
 #include "transfer/staging/routines.hpp"
@@ -140,11 +141,41 @@ TEST_CASE("a series ends before a size that would take too long, or at a failure
   }
 }
 
-TEST_CASE("past its deadline a sweep still gives every series two points") {
+TEST_CASE("past its deadline a sweep still gives every series two points, and one that shows its rate") {
   Sweep sweep = quiet_sweep();
   sweep.add(made_up({}, [](const Point& point) { return steady(point) * 100; }));
   sweep.round(Seconds{});
-  CHECK(sweep.series().at(0).curve.points().size() == 2);
+  const Curve curve = sweep.series().at(0).curve;
+  CHECK(curve.points().size() == 3);
+  CHECK(curve.points().back().bytes == MiB);
+  CHECK(sweep.was_cut_short({}));
+}
+
+TEST_CASE("samples that another process held up neither end a series nor set its rate") {
+  // Too long for a warm-up, so the run that checks the bytes is a point's first sample.
+  const auto truth = [](Bytes size) { return 1.1e-3 + static_cast<double>(size) * 4e-10; };
+  const std::vector<Bytes> sizes{1, 256, 4 * KiB, 16 * KiB, 64 * KiB, 256 * KiB, MiB, 4 * MiB, 16 * MiB};
+  for (const Seconds deadline : {never, Seconds{}}) {
+    for (const Bytes held_up : sizes) {
+      for (const double delay : {4e-3, 50e-3}) {
+        Experiment pinning{{.term = Term::allocate}, sizes, {Seconds{40e-3}, Seconds{10e-3}}, true};
+        pinning.open = [&](const Point& point) -> Runner {
+          return [&, size = point.bytes](bool check) -> Observation {
+            // A visit that has lasted so long takes no further sample.
+            std::this_thread::sleep_for(std::chrono::microseconds{check ? 400 : 0});
+            return {{Seconds{truth(size) + (check && size == held_up ? delay : 0)}}};
+          };
+        };
+        Sweep sweep = quiet_sweep();
+        sweep.add(pinning);
+        for (int round = 0; round < 3; ++round) sweep.round(deadline);
+        const Curve curve = sweep.series().at(0).curve;
+        INFO(held_up, " B held up by ", delay, " s, in time: ", deadline == never);
+        CHECK(curve.covers(MiB));
+        CHECK(curve.at(GiB).seconds.count() / truth(GiB) < 3);
+      }
+    }
+  }
 }
 
 TEST_CASE("past the deadline a large second point moves towards the first") {
