@@ -14,8 +14,8 @@ namespace {
 // From PCIe 5 x16 down to PCIe 1 x4.
 constexpr double widest_link_range = 64;
 
-// In bytes a second. A busy network file system still delivers the first, and so does an interpreter that converts
-// one element at a time.
+// In bytes a second. A busy network file system still delivers the first, and so does an interpreter that
+// converts one element at a time.
 constexpr double slowest_source = 1e6;
 // What opening a file on such storage, or one interpreted call, may take whatever the size.
 constexpr Seconds longest_latency{0.01};
@@ -52,7 +52,9 @@ std::optional<Seconds> call_time(const Profile& profile, const PlanRequest& requ
   return call ? std::optional{call->transfer} : std::nullopt;
 }
 
-Seconds excess_of(const Diagnosis& diagnosis) { return diagnosis.observed - diagnosis.expected.timing.seconds; }
+Seconds excess_of(const Diagnosis& diagnosis) {
+  return diagnosis.observed - diagnosis.expected.timing.seconds;
+}
 
 // A buffer that is used again and again has its pages and its pinning, except on its first use.
 bool may_be_first_use(const Diagnosis& diagnosis) {
@@ -83,8 +85,9 @@ Cause queued_work(const Diagnosis& diagnosis) {
               "Launches return at once, so their time lands on the next call that blocks. The copy "
               "explains {}, and leaves {} unexplained.",
               format_time(diagnosis.expected.timing.seconds), format_time(excess_of(diagnosis))),
-          .remedy = fmt::format("Finish the {} ({}) before starting the timer, and time the kernels on their own.",
-                                api.stream_word, api.finish_call)};
+          .remedy =
+              fmt::format("Finish the {} ({}) before starting the timer, and time the kernels on their own.",
+                          api.stream_word, api.finish_call)};
 }
 
 Cause first_use(const Diagnosis& diagnosis) {
@@ -95,32 +98,38 @@ Cause first_use(const Diagnosis& diagnosis) {
   if (!diagnosis.known.first_call_only) return cause;
   cause.evidence = "Only the first call is slow. " + cause.evidence;
   // A context takes a few seconds at most.
-  cause.remedy = diagnosis.observed < Seconds{10}
-                     ? "Make one small copy at start-up, to pay for it there."
-                     : "So long a start means that the driver compiles kernels: install a build of the framework "
-                       "that has binaries for this GPU, and check that the driver's kernel cache can be written.";
+  cause.remedy =
+      diagnosis.observed < Seconds{10}
+          ? "Make one small copy at start-up, to pay for it there."
+          : "So long a start means that the driver compiles kernels: install a build of the framework "
+            "that has binaries for this GPU, and check that the driver's kernel cache can be written.";
   return cause;
 }
 
 Cause host_work(const Diagnosis& diagnosis) {
-  return {.id = "host_work",
-          .summary = "The timer includes work on the host: a conversion, a cast, or strided or unaligned data",
-          .evidence = fmt::format("Frameworks do that inside the call that copies. Work at {} would explain it.",
-                                  format_rate(bytes_moved(diagnosis.plan.request), excess_of(diagnosis))),
-          .remedy = "Make it one contiguous, aligned array of the device's dtype first (np.stack for a list, "
-                    ".contiguous() for a view), and time that step on its own."};
+  return {
+      .id = "host_work",
+      .summary = "The timer includes work on the host: a conversion, a cast, or strided or unaligned data",
+      .evidence = fmt::format("Frameworks do that inside the call that copies. Work at {} would explain it.",
+                              format_rate(bytes_moved(diagnosis.plan.request), excess_of(diagnosis))),
+      .remedy =
+          "Make it one contiguous, aligned array of the device's dtype first (np.stack for a list, "
+          ".contiguous() for a view), and time that step on its own."};
 }
 
 Cause file_not_cached(const Diagnosis& diagnosis) {
   const PlanRequest& request = diagnosis.plan.request;
   return {.id = "file_not_cached",
-          .summary = request.memory == Memory::file ? "The file is not in the page cache"
-                                                    : "The source is a mapped file that is not in the page cache",
-          .evidence = fmt::format("The copy then waits for the storage, page by page. Storage that gives {} would "
-                                  "explain it.",
-                                  format_rate(request.bytes, excess_of(diagnosis))),
-          .remedy = "Read the file once from start to end (cat FILE >/dev/null), and time the copy again. If the "
-                    "reading is slow too, keep the file on faster storage."};
+          .summary = request.memory == Memory::file
+                         ? "The file is not in the page cache"
+                         : "The source is a mapped file that is not in the page cache",
+          .evidence =
+              fmt::format("The copy then waits for the storage, page by page. Storage that gives {} would "
+                          "explain it.",
+                          format_rate(request.bytes, excess_of(diagnosis))),
+          .remedy =
+              "Read the file once from start to end (cat FILE >/dev/null), and time the copy again. If the "
+              "reading is slow too, keep the file on faster storage."};
 }
 
 Cause contention(const Diagnosis& diagnosis) {
@@ -137,11 +146,12 @@ Cause contention(const Diagnosis& diagnosis) {
 Cause degraded_link(const Readings& readings, const Diagnosis& diagnosis) {
   const PlanRequest& request = diagnosis.plan.request;
   const Seconds probed = request.direction == Direction::d2h ? readings.download : readings.upload;
-  return {.id = "degraded_link",
-          .summary = "The link runs below its speed",
-          .evidence = fmt::format("The probe reached {}; yours ran at {}.", format_rate(readings.bytes, probed),
-                                  format_rate(bytes_moved(request), diagnosis.observed)),
-          .remedy = "Run `copyplan doctor`, which reads the link under load."};
+  return {
+      .id = "degraded_link",
+      .summary = "The link runs below its speed",
+      .evidence = fmt::format("The probe reached {}; yours ran at {}.", format_rate(readings.bytes, probed),
+                              format_rate(bytes_moved(request), diagnosis.observed)),
+      .remedy = "Run `copyplan doctor`, which reads the link under load."};
 }
 
 void add_small_copies(std::vector<Cause>& causes, const Profile& profile, const Diagnosis& diagnosis) {
@@ -150,12 +160,12 @@ void add_small_copies(std::vector<Cause>& causes, const Profile& profile, const 
   if (!call || request.rows || request.pieces || excess_of(diagnosis) <= 2 * *call) return;
   const std::uint64_t calls = to_two_digits(excess_of(diagnosis) / *call);
   if (calls > request.bytes) return;
-  causes.push_back(
-      {.id = "many_small_copies",
-       .summary = "It is many small copies, not one",
-       .evidence = fmt::format("A copy that is waited for costs at least {}; about {} of them would explain it.",
-                               format_time(*call), format_count(calls)),
-       .remedy = "Describe it with --pieces or --rows, and move all of it in one transfer."});
+  causes.push_back({.id = "many_small_copies",
+                    .summary = "It is many small copies, not one",
+                    .evidence = fmt::format(
+                        "A copy that is waited for costs at least {}; about {} of them would explain it.",
+                        format_time(*call), format_count(calls)),
+                    .remedy = "Describe it with --pieces or --rows, and move all of it in one transfer."});
 }
 
 // Frameworks map files without saying so.
@@ -290,15 +300,16 @@ std::vector<Cause> too_fast_causes(const Diagnosis& diagnosis, Seconds fastest) 
   std::vector<Cause> causes;
   if (!diagnosis.known.synced) {
     causes.push_back({.id = "only_enqueued",
-           .summary = "Only the enqueue was timed",
-           .evidence = evidence,
-           .remedy = fmt::format("Call {} before stopping the timer.",
-                                 traits(diagnosis.plan.device.api).finish_call)});
+                      .summary = "Only the enqueue was timed",
+                      .evidence = evidence,
+                      .remedy = fmt::format("Call {} before stopping the timer.",
+                                            traits(diagnosis.plan.device.api).finish_call)});
   }
-  causes.push_back({.id = "nothing_moved",
-           .summary = "Fewer bytes moved than the size says",
-           .evidence = "A map, or a copy that failed, may move nothing until a kernel needs the data.",
-           .remedy = "Check the call's status, its size in bytes, and the data at the far end."});
+  causes.push_back(
+      {.id = "nothing_moved",
+       .summary = "Fewer bytes moved than the size says",
+       .evidence = "A map, or a copy that failed, may move nothing until a kernel needs the data.",
+       .remedy = "Check the call's status, its size in bytes, and the data at the far end."});
   return causes;
 }
 

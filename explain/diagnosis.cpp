@@ -26,8 +26,8 @@ constexpr double too_fast_in_shared_memory = 0.25;
 // A link that fell from its top speed to its lowest is about this much slower.
 constexpr double worst_link_factor = 16;
 
-// A cause is listed if its time is within the first factor of the observed one, and may lead within the second. Of
-// those within the third, timing cannot tell which it is, so the commoner comes first.
+// A cause is listed if its time is within the first factor of the observed one, and may lead within the
+// second. Of those within the third, timing cannot tell which it is, so the commoner comes first.
 constexpr double loose_fit = 2.5;
 constexpr double fair_fit = 1.75;
 constexpr double close_fit = 1.35;
@@ -126,7 +126,8 @@ void judge_slow(Diagnosis& diagnosis, const Profile& profile, std::vector<Cause>
                                   format_ratio(diagnosis.observed / diagnosis.expected.timing.seconds));
   diagnosis.causes = std::move(fitting);
   for (Cause& cause : unmeasured_causes(profile, diagnosis)) diagnosis.causes.push_back(std::move(cause));
-  std::ranges::stable_partition(diagnosis.causes, [&](const Cause& cause) { return may_lead(cause, diagnosis); });
+  std::ranges::stable_partition(diagnosis.causes,
+                                [&](const Cause& cause) { return may_lead(cause, diagnosis); });
   diagnosis.most_saved = saving_from(diagnosis.observed, diagnosis.plan);
 }
 
@@ -158,7 +159,8 @@ Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const Pla
     throw Exception{Failure::bad_input, "--took must be above zero"};
   validate(request);
   const Profile& profile = served->profile;
-  Diagnosis diagnosis{.observed = took, .known = known,
+  Diagnosis diagnosis{.observed = took,
+                      .known = known,
                       .expected = expected_for(profile, request),
                       .plan = Advisor{served, request}.plan(request.bytes)};
   const Timing& expected = diagnosis.expected.timing;
@@ -169,7 +171,8 @@ Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const Pla
     judge_too_fast(diagnosis, fastest);
   } else if (took <= std::max(expected.high, expected.seconds * ordinary_scatter)) {
     judge_as_expected(diagnosis);
-  } else if (auto fitting = fitting_causes(profile, diagnosis); is_slow_transfer(profile, diagnosis, fitting)) {
+  } else if (auto fitting = fitting_causes(profile, diagnosis);
+             is_slow_transfer(profile, diagnosis, fitting)) {
     judge_slow(diagnosis, profile, std::move(fitting));
   } else {
     judge_not_the_copy(diagnosis, profile);

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "planner/cost/choice_table.hpp"
+#include "planner/cost/interval.hpp"
 #include "planner/cost/range_search.hpp"
 #include "planner/cost/ranking.hpp"
 #include "planner/cost/usual_cost.hpp"
@@ -86,9 +87,15 @@ struct Advisor::Prepared {
   Prepared(std::shared_ptr<const ServedProfile> profile, const PlanRequest& request)
       : served{std::move(profile)},
         model{served->profile, served->policy, request},
+        intervals{served->profile},
         contiguous_notes{standing_notes(*served, request, model.strategies(Form::contiguous))},
         shaped_notes{standing_notes(*served, request, model.strategies(Form::shaped))},
         call_overhead{call_overhead_of(served->profile, request.direction)} {
+    if (request.memory == Memory::file && request.direction == Direction::h2d && request.reuse > 1) {
+      PlanRequest buffered = request;
+      buffered.memory = Memory::any;
+      in_own_buffer.emplace(served->profile, served->policy, buffered);
+    }
     const std::vector<Bytes> grid = size_grid(model);
     tables.reserve(2);
     tables.emplace_back(model, Widths::aligned, grid);
@@ -101,8 +108,19 @@ struct Advisor::Prepared {
                                                                                 : tables.front();
   }
 
+  // Only once ties are settled, since those go by the narrower spread of the samples.
+  void widen(CostedChoice& candidate, std::span<const Cost> costs, const Extent& extent,
+             std::uint64_t reuse) const {
+    for (const Cost& cost : costs) {
+      if (cost.candidate.choice.strategy == candidate.choice.strategy)
+        intervals.widen(candidate, model, *cost.setting, extent, reuse);
+    }
+  }
+
   std::shared_ptr<const ServedProfile> served;
   CostModel model;
+  IntervalModel intervals;
+  std::optional<CostModel> in_own_buffer;  // Of a file that is uploaded again and again.
   std::vector<std::string> contiguous_notes;
   std::vector<std::string> shaped_notes;
   Seconds call_overhead;
@@ -163,11 +181,15 @@ TransferPlan Advisor::plan(Bytes size) const {
   plan.ruled_out = ruled_out_at(model, extent);
   plan.range = table.ranges()[segment.range];
   plan.break_even = break_even_of(costs, plan.best, plan.request);
+  prepared_->widen(plan.best, costs, extent, plan.request.reuse);
+  for (CostedChoice& other : plan.alternatives) prepared_->widen(other, costs, extent, plan.request.reuse);
+  if (plan.break_even) prepared_->widen(plan.break_even->candidate, costs, extent, plan.break_even->reuse);
   plan.warmup_repaid_after = transfers_to_repay(plan);
   if (plan.request.compute)
     plan.overlap = advise_overlap(costs[best], plan.request, prepared_->call_overhead);
   plan.notes = extent.contiguous ? prepared_->contiguous_notes : prepared_->shaped_notes;
   add_size_notes(plan, extent);
+  if (prepared_->in_own_buffer) add_file_note(plan, *prepared_->in_own_buffer, extent);
   add_link_notes(plan, served.profile.readings);
   return plan;
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "planner/cost/usual_cost.hpp"
 #include "planner/overlap_advice.hpp"
 
 namespace copyplan {
@@ -150,6 +151,28 @@ void add_link_notes(TransferPlan& plan, const Readings& readings) {
   }
   if (std::string note = readings.shared ? shared_link_note(*readings.shared, plan) : ""; !note.empty())
     plan.notes.push_back(std::move(note));
+}
+
+void add_file_note(TransferPlan& plan, const CostModel& in_own_buffer, const Extent& extent) {
+  const Strategy usual = usual_strategy(plan.request);
+  const auto other = std::ranges::find(
+      plan.alternatives, usual, [](const CostedChoice& candidate) { return candidate.choice.strategy; });
+  const CostedChoice& mapped = other != plan.alternatives.end() ? *other : plan.best;
+  // Reading the file takes no longer than its first upload, in which the CPU copies it too.
+  const Seconds read_share = (mapped.transfer + mapped.setup) / static_cast<double>(plan.request.reuse);
+  for (const EligibleStrategy& option : in_own_buffer.strategies(extent).eligible) {
+    if (option.strategy != Strategy{Allocation::pinned, usual.transfer} ||
+        !in_own_buffer.admits(option, extent)) {
+      continue;
+    }
+    // The first setting is the vendor's own allocator.
+    const CostedChoice pinned = in_own_buffer.cost_of(option, option.settings.front(), extent).candidate;
+    if (pinned.timing.seconds + read_share >= mapped.timing.seconds) return;
+    plan.notes.push_back(fmt::format(
+        "If the file does not change, read it once into pinned memory, which needs no library: about {} to "
+        "allocate and free, then {} a transfer. Ask with --memory any.",
+        format_time(pinned.setup), format_time(pinned.transfer + pinned.kernel)));
+  }
 }
 
 void add_size_notes(TransferPlan& plan, const Extent& extent) {

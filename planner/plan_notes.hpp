@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/cost/strategy_set.hpp"
+#include "planner/cost/cost_model.hpp"
 
 namespace copyplan {
 
@@ -13,6 +13,10 @@ std::vector<std::string> standing_notes(const ServedProfile& served, const PlanR
 
 // Adds what is particular to the plan's size.
 void add_size_notes(TransferPlan& plan, const Extent& extent);
+
+// A mapped file cannot be registered, so one that is uploaded often is better kept in a buffer. The model is
+// that of the same request for any memory.
+void add_file_note(TransferPlan& plan, const CostModel& in_own_buffer, const Extent& extent);
 
 // Empty unless the far node was measured to be slower.
 std::string numa_note(const Profile& profile);

@@ -153,6 +153,11 @@ std::string remark_on_setup(const TransferPlan& plan, const CostedChoice& candid
   return is_vendors_pinned(candidate) ? fmt::format(" ({} to set up)", format_time(candidate.setup)) : "";
 }
 
+// Where the advice itself is extrapolated, a note says so of the whole answer.
+std::string_view remark_on_basis(const TransferPlan& plan, const CostedChoice& candidate) {
+  return candidate.extrapolated && !plan.best.extrapolated ? " (extrapolated)" : "";
+}
+
 using Ways = std::vector<std::pair<std::string, std::string>>;
 
 // A plan holds each strategy at its best setting. Readers know pinned memory as the vendor allocates it.
@@ -181,8 +186,8 @@ Ways notable_alternatives(const TransferPlan& plan, const Profile& profile) {
     const CostedChoice* other = first_of(others, test);
     if (std::find(shown.begin(), shown.end(), other) != shown.end()) return;
     shown.push_back(other);
-    ways.emplace_back(
-        label, call_of(plan, *other) + ", " + describe_cost(plan, *other) + remark_on_setup(plan, *other));
+    ways.emplace_back(label, fmt::format("{}, {}{}{}", call_of(plan, *other), describe_cost(plan, *other),
+                                         remark_on_setup(plan, *other), remark_on_basis(plan, *other)));
   };
   if (needs_library(plan.best)) add("Without the copyplan library:", std::not_fn(needs_library));
   // Nobody would take on the library for a tie, so that is named only beside the next best.
@@ -208,8 +213,9 @@ void print_other_ways(const TransferPlan& plan, const Profile& profile,
                       const std::optional<Batching>& batching) {
   Ways ways = notable_alternatives(plan, profile);
   if (plan.break_even) {
+    const CostedChoice& later = plan.break_even->candidate;
     ways.emplace_back(fmt::format("Reusing the buffer {}+ times:", format_count(plan.break_even->reuse)),
-                      describe_reuse(plan, plan.break_even->candidate));
+                      describe_reuse(plan, later).append(remark_on_basis(plan, later)));
   }
   if (batching && batching->saved() > Seconds{}) {
     ways.emplace_back("With the pieces side by side:",

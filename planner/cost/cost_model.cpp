@@ -22,7 +22,7 @@ bool does_as_well(const CostedChoice& fewer, const CostedChoice& chosen, double 
 }
 
 Timing warm_transfer_of(const Leg& leg, Bytes size, CurveReader& reader) {
-  const Timing warm = leg.warm.with_cache->at(size);
+  const Timing warm = reader.at(*leg.warm.with_cache, size);
   if (leg.warm.cold == leg.contiguous) return warm;
   return reader.at(*leg.contiguous, size) * (warm.seconds / leg.warm.cold->at(size).seconds);
 }
@@ -106,8 +106,7 @@ Bytes CostModel::pinned_by(const EligibleStrategy& option, const Extent& extent)
   return option.own_pinned_bytes + (option.pins_buffer ? extent.host_span * buffers_of(request_) : 0);
 }
 
-Cost CostModel::cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const {
-  CurveReader reader;
+Cost CostModel::terms_of(const Setting& setting, const Extent& extent, CurveReader reader) const {
   Timing transfer;
   Timing kernel;
   Timing setup;
@@ -136,12 +135,17 @@ Cost CostModel::cost_of(const EligibleStrategy& option, const Setting& setting, 
                          .cpu_read = cpu_read.seconds,
                          .setup = setup.seconds,
                          .warmup = setting.warmup,
-                         .pinned_bytes = pinned_by(option, extent),
                          .extrapolated = reader.extrapolated};
   if (hideable > Seconds{}) candidate.hidden = hideable * std::min(1.0, *request_.compute / transfer.seconds);
-  if (uses_staging(option.strategy))
+  if (uses_staging(setting.choice.strategy))
     tune(candidate.choice, setting.legs.front(), extent, request_.reuse == 1);
   return {candidate, running, setup, &setting};
+}
+
+Cost CostModel::cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const {
+  Cost cost = terms_of(setting, extent, {});
+  cost.candidate.pinned_bytes = pinned_by(option, extent);
+  return cost;
 }
 
 // Settings come by rising count of threads. Going down from the most, the last that does as well wins.

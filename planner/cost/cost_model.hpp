@@ -37,6 +37,8 @@ class CostModel {
     return extent.bytes <= option.largest_bytes && within_budget(option, extent);
   }
 
+  // All but the pinned bytes.
+  Cost terms_of(const Setting& setting, const Extent& extent, CurveReader reader) const;
   Cost cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const;
   Cost best_cost_of(const EligibleStrategy& option, const Extent& extent) const;
 

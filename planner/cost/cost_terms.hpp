@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "planner/model/curve.hpp"
+#include "planner/model/curve_doubt.hpp"
 #include "planner/model/extent.hpp"
 
 // The terms that costs are added up from. Their curves belong to a profile.
@@ -10,11 +10,12 @@ namespace copyplan {
 
 // Reads curves, and remembers whether it ever had to go beyond what was measured.
 struct CurveReader {
+  bool widens = false;  // Each interval, by the curve's doubt at that size.
   bool extrapolated = false;
 
   Timing at(const Curve& curve, Bytes size) {
     extrapolated = extrapolated || !curve.covers(size);
-    return curve.at(size);
+    return widens ? widened(curve.at(size), doubt_at(curve, size)) : curve.at(size);
   }
 };
 

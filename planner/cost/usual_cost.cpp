@@ -1,6 +1,6 @@
 #include "planner/cost/usual_cost.hpp"
 
-#include "planner/cost/cost_model.hpp"
+#include "planner/cost/interval.hpp"
 
 namespace copyplan {
 
@@ -25,9 +25,10 @@ std::optional<CostedChoice> cost_as(const Profile& profile, const PlanRequest& r
   for (const EligibleStrategy& option : model.strategies(extent).eligible) {
     if (option.strategy != strategy) continue;
     // The first setting is the vendor's own allocator and wait.
-    return (uses_staging(strategy) ? model.best_cost_of(option, extent)
-                                   : model.cost_of(option, option.settings.front(), extent))
-        .candidate;
+    Cost cost = uses_staging(strategy) ? model.best_cost_of(option, extent)
+                                       : model.cost_of(option, option.settings.front(), extent);
+    IntervalModel{profile}.widen(cost.candidate, model, *cost.setting, extent, request.reuse);
+    return cost.candidate;
   }
   return std::nullopt;
 }
