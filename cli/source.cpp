@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "cli/file_service.hpp"
+#include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
@@ -141,16 +142,8 @@ std::string Source::describe() const {
 }
 
 void Source::print_provenance(const ServedProfile& served, Basis basis) const {
-  const Profile& profile = served.profile;
-  std::string label = basis == Basis::extrapolated ? "Extrapolated from" : "Measured by";
-  if (served.basis != Basis::measured)
-    label = served.basis == Basis::stale ? "Stale: from" : "Imported: from";
-  if (served.basis == Basis::imported && !profile.borrowed_from.empty())
-    label = fmt::format("Borrowed from {}:", printable(profile.borrowed_from));
-  const bool coarse = kind_ == SourceKind::database && profile.effort == Effort::quick;
-  print_line(fmt::format("{} a {} probe of {}.{}", label, name_of(profile.effort),
-                         format_timestamp(profile.measured_at),
-                         coarse ? " For finer figures, run `copyplan probe`." : ""));
+  const bool coarse = kind_ == SourceKind::database && served.profile.effort == Effort::quick;
+  print_line(describe_basis(served, basis) + (coarse ? " For finer figures, run `copyplan probe`." : ""));
   print_line("Read from " + describe());
 }
 

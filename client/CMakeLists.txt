@@ -5,7 +5,7 @@ copyplan_library(profile_source
   PRIVATE copyplan_formats copyplan_ipc copyplan_store copyplan_transfer)
 
 add_library(copyplan_client SHARED
-  api_buffer.cpp api_client.cpp api_copy.cpp api_file.cpp api_mover.cpp api_plan.cpp api_question.cpp
+  api_buffer.cpp api_client.cpp api_copy.cpp api_diagnosis.cpp api_file.cpp api_mover.cpp api_plan.cpp api_question.cpp
   boundary.cpp client.cpp requests.cpp watcher.cpp)
 add_library(copyplan::client ALIAS copyplan_client)
 copyplan_expose_folder(copyplan_client)
@@ -13,7 +13,7 @@ target_include_directories(copyplan_client PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_definitions(copyplan_client PRIVATE COPYPLAN_LIBRARY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(copyplan_client PRIVATE
-  copyplan_formats copyplan_ipc copyplan_planner copyplan_profile_source copyplan_store copyplan_transfer
+  copyplan_answers copyplan_formats copyplan_ipc copyplan_planner copyplan_profile_source copyplan_store copyplan_transfer
   nlohmann_json::nlohmann_json Threads::Threads)
 
 # nodelete: the library's threads and fork handlers may outlive a dlclose.

@@ -105,7 +105,8 @@ copyplan_status move_pieces(copyplan_mover* mover, Direction direction, const vo
   });
 }
 
-copyplan_status move_blocks(copyplan_mover* mover, Direction direction, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome) {
+copyplan_status move_blocks(copyplan_mover* mover, Direction direction, const copyplan_block* blocks,
+                            size_t count, void* stream, copyplan_outcome* outcome) {
   return reporting(outcome, [&] {
     ContextMovers& movers = required(mover, "mover")->movers();
     if (count == 0) return CopyOutcome{};
@@ -147,11 +148,13 @@ copyplan_status copyplan_download(copyplan_mover* mover, void* host, const void*
   return move_block(mover, Direction::d2h, device, device_offset, host, bytes, stream, outcome);
 }
 
-copyplan_status copyplan_upload_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome) {
+copyplan_status copyplan_upload_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count,
+                                       void* stream, copyplan_outcome* outcome) {
   return move_blocks(mover, Direction::h2d, blocks, count, stream, outcome);
 }
 
-copyplan_status copyplan_download_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count, void* stream, copyplan_outcome* outcome) {
+copyplan_status copyplan_download_blocks(copyplan_mover* mover, const copyplan_block* blocks, size_t count,
+                                         void* stream, copyplan_outcome* outcome) {
   return move_blocks(mover, Direction::d2h, blocks, count, stream, outcome);
 }
 

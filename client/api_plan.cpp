@@ -1,6 +1,11 @@
 #include <fmt/core.h>
 
+#include <mutex>
+
 #include "base/error.hpp"
+#include "cli/render/answer_text.hpp"
+#include "cli/render/captured_output.hpp"
+#include "cli/render/output.hpp"
 #include "client/boundary.hpp"
 #include "client/client.hpp"
 #include "client/requests.hpp"
@@ -11,13 +16,18 @@ using namespace copyplan::client;
 
 struct copyplan_plan {
   copyplan_plan(copyplan_client* client, const DeviceRequest& question)
-      : plan{client_of(client)->advisor({question.device}, question.request).plan(question.request.bytes)} {
+      : plan{client_of(client)->advisor({question.device}, question.request).plan(question.request.bytes)},
+        served{client_of(client)->profile({question.device})} {
     plan.notes.insert(plan.notes.begin(), question.notes.begin(), question.notes.end());
     append_plan_json(json, plan);
   }
 
   TransferPlan plan;
+  std::shared_ptr<const ServedProfile> served;
   std::string json;
+  // Made when first asked for, since it takes longer than all the rest.
+  mutable std::mutex text_mutex;
+  mutable std::string text;
 };
 
 copyplan_status copyplan_plan_create(copyplan_client* client, const copyplan_request* request,
@@ -74,4 +84,18 @@ const char* copyplan_plan_note(const copyplan_plan* plan, size_t index) {
 
 const char* copyplan_plan_json(const copyplan_plan* plan) {
   return plan == nullptr ? nullptr : plan->json.c_str();
+}
+
+copyplan_status copyplan_plan_text(const copyplan_plan* plan, const char** text) {
+  return guarded([&] {
+    const std::scoped_lock lock{required(plan, "plan")->text_mutex};
+    if (plan->text.empty()) {
+      plan->text = cli::captured_output([plan] {
+        cli::print_plan(plan->plan, *plan->served);
+        cli::print_line();
+        cli::print_line(cli::describe_basis(*plan->served, plan->plan.basis));
+      });
+    }
+    *required(text, "text") = plan->text.c_str();
+  });
 }

@@ -12,12 +12,15 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "cli/render/captured_output.hpp"
 
 namespace copyplan::cli {
 namespace {
 
 constexpr std::size_t comfortable_width = 100;
 constexpr std::size_t narrowest_width = 60;
+
+thread_local std::string* capture = nullptr;
 
 [[noreturn]] void fail_to_write() {
   throw Exception{Failure::failed, fmt::format("cannot write to standard output: {}", std::strerror(errno))};
@@ -47,8 +50,25 @@ std::vector<std::string> unbreakable_runs(std::string_view text) {
 
 }  // namespace
 
+std::string captured_output(const std::function<void()>& print) {
+  std::string text;
+  capture = &text;
+  try {
+    print();
+  } catch (...) {
+    capture = nullptr;
+    throw;
+  }
+  capture = nullptr;
+  return text;
+}
+
 void print_verbatim(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) fail_to_write();
+  if (capture != nullptr) {
+    capture->append(text);
+  } else if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) {
+    fail_to_write();
+  }
 }
 
 void print_line(std::string_view text) { print_verbatim(printable(text) + '\n'); }
@@ -87,7 +107,8 @@ void finish_output() {
 
 std::size_t line_width() {
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return comfortable_width;
+  if (capture != nullptr || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0)
+    return comfortable_width;
   return std::clamp<std::size_t>(size.ws_col, narrowest_width, comfortable_width);
 }
 

@@ -1,16 +1,15 @@
 #include <nlohmann/json.hpp>
 
 #include "base/parse.hpp"
+#include "cli/render/answer_text.hpp"
 #include "cli/render/explanation.hpp"
 #include "cli/render/output.hpp"
-#include "cli/render/plan_text.hpp"
-#include "cli/render/readings_text.hpp"
-#include "cli/render/request_text.hpp"
 #include "cli/request_options.hpp"
 #include "cli/source.hpp"
 #include "explain/calls.hpp"
 #include "formats/plan_json.hpp"
 #include "planner/advisor.hpp"
+#include "planner/cost/usual_cost.hpp"
 
 namespace copyplan::cli {
 namespace {
@@ -35,16 +34,11 @@ int run_plan(const Arguments& arguments) {
   const auto served = source.served_here(arguments.text("--device"), request);
   TransferPlan plan = Advisor{served, request}.plan(request.bytes);
   add_dtype_note(plan.notes, arguments.text("--dtype"));
-  const std::optional<Batching> batching = batching_of(*served, request);
   if (arguments.json()) {
-    source.print_json(plan_answer(plan, batching, arguments.has("--explain")));
+    source.print_json(plan_answer(plan, batching_of(*served, request), arguments.has("--explain")));
     return 0;
   }
-  print_request(plan.request, plan.device);
-  print_line();
-  print_advice(plan, served->profile, batching);
-  print_notes(plan.notes);
-  if (request.compute) print_overlaps(served->profile, request.direction);
+  print_plan(plan, *served);
   if (arguments.has("--explain")) print_explanation(plan);
   print_line();
   source.print_provenance(*served, plan.basis);

@@ -221,6 +221,20 @@ COPYPLAN_API copyplan_status copyplan_plan_candidate(const copyplan_plan* plan, 
 COPYPLAN_API const char* copyplan_plan_note(const copyplan_plan* plan, size_t index);
 /* All of the plan, in the form of `copyplan plan --json`. */
 COPYPLAN_API const char* copyplan_plan_json(const copyplan_plan* plan);
+/* The lines that `copyplan plan` prints, for people: their wording may change. */
+COPYPLAN_API copyplan_status copyplan_plan_text(const copyplan_plan* plan, const char** text);
+
+/* Why a copy took as long as it did, as `copyplan diagnose` tells it. Its strings live as long as it does. */
+typedef struct copyplan_diagnosis copyplan_diagnosis;
+
+/* The request is as for a plan. The observation is a JSON object too: "took" is seconds, or text such as
+ * "70ms" or "2.7GB/s", and "first_call_only" and "synced" may be true. */
+COPYPLAN_API copyplan_status copyplan_diagnosis_create_from_json(copyplan_client* client, const char* request,
+                                                                 const char* observation,
+                                                                 copyplan_diagnosis** diagnosis);
+COPYPLAN_API void copyplan_diagnosis_free(copyplan_diagnosis* diagnosis);
+COPYPLAN_API const char* copyplan_diagnosis_json(const copyplan_diagnosis* diagnosis);
+COPYPLAN_API const char* copyplan_diagnosis_text(const copyplan_diagnosis* diagnosis);
 
 /* A request prepared for every size, for hot loops. It follows re-probes by itself. */
 typedef struct copyplan_question copyplan_question;

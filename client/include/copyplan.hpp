@@ -170,6 +170,12 @@ class Plan : public detail::Owner<copyplan_plan, copyplan_plan_free> {
 
   std::string json() const { return copyplan_plan_json(get()); }
 
+  std::string text() const {
+    const char* lines = nullptr;
+    detail::check(copyplan_plan_text(get(), &lines));
+    return lines;
+  }
+
  private:
   Candidate ranked(std::size_t rank) const {
     Candidate candidate;

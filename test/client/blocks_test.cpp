@@ -104,7 +104,8 @@ TEST_SUITE("opencl") {
     Data host(16, 1);
     void* const memory = rig->new_memory(Data(16));
     void* const queue = rig->new_stream();
-    for (const Block& wrong : {Block{nullptr, memory, 0, 1}, Block{host.data(), nullptr, 0, 1}, Block{host.data(), memory, 9, 8}}) {
+    for (const Block& wrong : {Block{nullptr, memory, 0, 1}, Block{host.data(), nullptr, 0, 1},
+                               Block{host.data(), memory, 9, 8}}) {
       const std::vector<Block> blocks{{host.data(), memory, 0, 8}, wrong};
       CHECK_THROWS_WITH(steered.mover.upload_blocks(blocks, queue), doctest::Contains("blocks[1]"));
     }

@@ -1,7 +1,9 @@
 """Questions from Python, against the real daemon, database and bundled command."""
 
+import datetime
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -15,6 +17,7 @@ from exports import command, slowed
 from harness import Daemon, eventually
 
 SIZE = 2_000_000
+RECORDED = Path(__file__).parent.parent / "profiles" / "nvidia.json"
 
 
 @pytest.fixture
@@ -59,6 +62,61 @@ def test_sizes_and_options_as_python_spells_them(probed, queue):
     assert (plan.request["rows"], plan.request["pitch"]) == (1024, 16384)
     assert "pageable/rect" not in [candidate.strategy for candidate in (plan.best, *plan.alternatives)]
     assert copyplan.question(reuse=9).ask(SIZE).strategy == copyplan.plan(SIZE, reuse=9).best.strategy
+
+
+def words_of(*arguments):
+    """What the command prints, but for the line that names its source."""
+    return command(*arguments).rpartition("\nRead from ")[0]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"pieces": 1000, "direction": "d2h"}, {"compute": "5ms", "reuse": 9}]
+)
+def test_a_plan_prints_as_the_command_prints_it(options, capfd):
+    plan = copyplan.Client(profile=RECORDED).plan("64MB", **options)
+    flags = [f"--{key}={value}" for key, value in options.items()]
+    assert str(plan) == words_of("plan", "64MB", "--profile", RECORDED, *flags)
+    assert str(pickle.loads(pickle.dumps(plan))) == str(plan)
+    assert repr(plan).startswith("<Plan for 64,000,000 bytes")
+    assert len(repr(plan)) < 120
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_diagnosis_is_the_commands():
+    client = copyplan.Client(profile=RECORDED)
+    asked = ["diagnose", "15MB", "--direction=d2h", "--took=70ms", "--profile", RECORDED]
+    for flag in ("", "synced", "first_call_only"):
+        arguments = [*asked, "--" + flag.replace("_", "-")] if flag else asked
+        expected = json.loads(command(*arguments, "--json"))
+        del expected["source"]
+        for took in ("70ms", 0.07, datetime.timedelta(milliseconds=70)):
+            found = client.diagnose("15MB", took=took, direction="d2h", **({flag: True} if flag else {}))
+            assert found.json == expected
+        assert str(found) == words_of(*arguments)
+        assert [cause.id for cause in found.causes] == [cause["id"] for cause in expected["causes"]]
+    assert client.diagnose("1GB", took="2GB/s").observed_seconds == 0.5
+    for words, options in {
+        "took": {"took": "70"},
+        "finite": {"took": float("inf")},
+        "resue": {"resue": 2},
+    }.items():
+        with pytest.raises(copyplan.BadInputError, match=words):
+            client.diagnose(1, **{"took": 1, **options})
+
+
+def test_an_array_tells_its_size_direction_and_device(probed, queue):
+    images = np.zeros((4, 3, 100), "float32")
+    there = copyplan.to(images, queue)
+    for array, options, direction in (
+        (images, {}, "h2d"),
+        (there, {}, "d2h"),
+        (there, {"direction": "h2d"}, "h2d"),
+    ):
+        for answer in (copyplan.plan(array, **options), copyplan.diagnose(array, took=1, **options)):
+            assert (answer.request["bytes"], answer.request["direction"]) == (4800, direction)
+    assert copyplan.plan(np.array([1000])).request["bytes"] == 1000
+    with pytest.raises(copyplan.BadInputError, match="is empty"):
+        copyplan.plan(images[:0])
 
 
 def test_any_dtype_of_numpy_has_its_size(probed):

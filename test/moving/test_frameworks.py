@@ -52,7 +52,11 @@ def test_a_frameworks_device_and_arrays_are_known_to_every_call(framework):
     there = copyplan.to(ARRAYS, device)
     assert copyplan.to(there, "cuda:0") is there
     assert np.array_equal(copyplan.upload(GRID, device=device).get(), GRID)
-    assert copyplan._movers.selector_of(device) == copyplan._movers.selector_of(0)
+    own = copyplan._movers.selector_of(0)
+    assert copyplan._movers.selector_of(device) == own
+    request = copyplan._plans.request_for(there[0], None, {})
+    assert (request["bytes"], request["direction"]) == (GRID.nbytes, "d2h")
+    assert copyplan._movers.selector_of(request["device"]) == own
 
 
 @on_a_gpu

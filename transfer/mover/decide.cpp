@@ -93,7 +93,9 @@ Decision DeviceMover::watched(const Copy& copy, const CopyPlan& plan) {
   }
   if (plan.plain_time <= Seconds{}) return decision;
 
-  const std::size_t shape = copy.of_blocks ? std::variant_size_v<Payload> + (plan.best.strategy == pageable_staged) : copy.payload.index();
+  const std::size_t shape = copy.of_blocks
+                                ? std::variant_size_v<Payload> + (plan.best.strategy == pageable_staged)
+                                : copy.payload.index();
   const MonitorKey key{copy.direction, shape, plan.plain.strategy.allocation, plan.fresh,
                        std::bit_width(copy.footprint.bytes)};
   const std::lock_guard lock{mutex_};

@@ -78,14 +78,17 @@ CopyPiece piece_at(std::byte* host, const CopyBlock& block) {
   return {host, reinterpret_cast<Bytes>(block.device.memory) + block.device.offset, block.size};
 }
 
-// Without a kernel, the copy engine places each block. From pinned memory that is still several times quicker.
+// Without a kernel, the copy engine places each block. From pinned memory that is still several times
+// quicker.
 void copy_from_ring(const Route& route, std::span<const CopyBlock> blocks, std::span<const CopyPiece> ring) {
   const bool up = route.direction == Direction::h2d;
   for (std::size_t i = 0; up && i < ring.size(); ++i) std::memcpy(ring[i].host, blocks[i].host, ring[i].size);
-  const Transfer how = route.backend.lacks({Allocation::pinned, Transfer::batch}) ? Transfer::loop : Transfer::batch;
+  const Transfer how =
+      route.backend.lacks({Allocation::pinned, Transfer::batch}) ? Transfer::loop : Transfer::batch;
   run_strategy({route.backend, route.stream, route.direction, {{Allocation::pinned, how}}},
                CopyPieces{nullptr, ring});
-  for (std::size_t i = 0; !up && i < ring.size(); ++i) std::memcpy(blocks[i].host, ring[i].host, ring[i].size);
+  for (std::size_t i = 0; !up && i < ring.size(); ++i)
+    std::memcpy(blocks[i].host, ring[i].host, ring[i].size);
 }
 
 }  // namespace

@@ -19,12 +19,13 @@ from ._errors import (
 )
 from ._files import read_metadata
 from ._native import version as _version
-from ._plans import Answer, Candidate, Device, Plan
+from ._plans import Answer, Candidate, Cause, Device, Diagnosis, Plan
 
 __version__ = _version()
 
 _shared = Client()
 plan = _shared.plan
+diagnose = _shared.diagnose
 question = _shared.question
 refresh = _shared.refresh
 prepare = _shared.prepare
@@ -46,8 +47,10 @@ __all__ = [
     "Answer",
     "BadInputError",
     "Candidate",
+    "Cause",
     "Client",
     "Device",
+    "Diagnosis",
     "Error",
     "NoSuchDeviceError",
     "NotPermittedError",
@@ -57,6 +60,7 @@ __all__ = [
     "Question",
     "Ticket",
     "UnreachableError",
+    "diagnose",
     "download",
     "download_async",
     "download_pieces",

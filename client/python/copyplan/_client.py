@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import datetime
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar, overload
@@ -14,7 +15,7 @@ from ._errors import BadInputError, NoSuchDeviceError, NotReadyError
 from ._files import FileMethods
 from ._movers import Movers, selector_of
 from ._moving import MovingMethods
-from ._plans import Answer, Plan, Size
+from ._plans import Answer, Diagnosis, Plan, Size
 from ._registration import Registration
 from ._small import copy_small_tensor
 from ._source import Path, Source, needs_only_core
@@ -93,9 +94,9 @@ class Client(FileMethods, MovingMethods):
         size: Size,
         *,
         dtype: object = None,
-        direction: str = "h2d",
+        direction: str | None = None,
         device: object = None,
-        memory: Literal["pageable", "warm", "fresh", "file", "pinned", "any"] = "pageable",
+        memory: Literal["pageable", "warm", "fresh", "file", "pinned", "any"] | None = None,
         reuse: int = 1,
         rows: int | None = None,
         pitch: int | str | None = None,
@@ -109,13 +110,13 @@ class Client(FileMethods, MovingMethods):
         exclude: str | Sequence[str] | None = None,
         goal: Literal["time", "cpu"] = "time",
     ) -> Plan:
-        """How to move `size`: bytes, text such as "15MB", or with `dtype` a shape or a count of elements.
+        """How to move `size`: bytes, text such as "15MB", an array, or with `dtype` a shape or a count.
 
-        The options are those of `copyplan plan`. `device` is a selector such as "cuda:0", or one of this
-        process's own devices: a CUDA ordinal, a device of PyTorch's or CuPy's, a PyOpenCL device or queue.
+        The options are those of `copyplan plan`. By default it is an upload from ordinary memory, but an
+        array tells its own direction, device and memory. `device` is a selector such as "cuda:0", or one of
+        this process's own devices: a CUDA ordinal, a framework's device, a PyOpenCL device or queue.
         """
         options = {
-            **_plans.size_options(size, dtype),
             "direction": direction,
             "device": device,
             "memory": memory,
@@ -132,21 +133,47 @@ class Client(FileMethods, MovingMethods):
             "exclude": exclude,
             "goal": goal,
         }
-        return self._plan(options)
+        return self._plan(_plans.request_for(size, dtype, options))
+
+    def diagnose(
+        self,
+        size: Size,
+        *,
+        took: float | str | datetime.timedelta,
+        first_call_only: bool = False,
+        synced: bool = False,
+        dtype: object = None,
+        **options: object,
+    ) -> Diagnosis:
+        """Why a copy took as long as it did. `took` is seconds, or text such as "70ms" or "2.7GB/s".
+
+        Takes the size and the options of `plan`. `first_call_only` says that later calls are fast, and
+        `synced` that you wait for the device before starting the timer and before stopping it.
+        """
+        request = _plans.request_for(size, dtype, options)
+        seconds = took.total_seconds() if isinstance(took, datetime.timedelta) else took
+        observation = {"took": seconds, "first_call_only": bool(first_call_only), "synced": bool(synced)}
+        documents = [{**request, "device": selector_of(request.get("device"))}, observation]
+        encoded = list(map(_plans.request_json, documents))
+        self._probe_if_needed(request.get("device"), core_only=False)
+        return _plans.diagnosis_from(
+            _native.Handle(_native.diagnosis_create, _native.diagnosis_free, self._source(), *encoded)
+        )
 
     def question(self, **options: object) -> Question:
         """Prepares a request for every size. Takes the options of `plan`."""
-        if self._may_probe and self._source.connection().can_probe:
-            # Only a plan tells whether the profile is stale. A size may not fit the other options.
-            plain = {"bytes": 1, "device": options.get("device")}
-            with contextlib.suppress(BadInputError):
-                self._plan(plain if needs_only_core(options) else {**plain, "goal": "cpu"})
+        self._probe_if_needed(options.get("device"), core_only=needs_only_core(options))
         return Question(self._ask(_native.question_create, _native.question_free, options))
+
+    def _probe_if_needed(self, device: object, *, core_only: bool) -> None:
+        """Only a plan tells whether the profile is stale."""
+        if self._may_probe and self._source.connection().can_probe:
+            with contextlib.suppress(BadInputError):
+                self._plan({"bytes": 1, "device": device, "goal": "time" if core_only else "cpu"})
 
     def _plan(self, options: Mapping[str, object]) -> Plan:
         def ask() -> Plan:
-            handle = self._ask(_native.plan_create, _native.plan_free, options)
-            return _plans.plan_from(_native.plan_json(handle))
+            return _plans.plan_from(self._ask(_native.plan_create, _native.plan_free, options))
 
         plan, connection = ask(), self._source.connection()
         if plan.basis != "stale" or not (self._may_probe and connection.can_probe):

@@ -1,15 +1,27 @@
 """Requests as JSON for the library, and its answers as values."""
 
+import ctypes
 import json
+import math
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, SupportsIndex
+from typing import Any, Protocol, SupportsIndex, TypeVar
 
+from . import _native
 from ._errors import BadInputError
-from ._frameworks import dtype_name
+from ._frameworks import dtype_name, is_a, view_of
+from ._movers import ordinal_of
 
-Size = SupportsIndex | str | Sequence[int]
+T = TypeVar("T")
+
+
+class Array(Protocol):
+    @property
+    def shape(self) -> Any: ...
+
+
+Size = SupportsIndex | str | Sequence[int] | Array
 
 
 @dataclass(frozen=True)
@@ -37,16 +49,66 @@ class Candidate:
     chunk_bytes: int = 0
 
 
-@dataclass(frozen=True)
-class Plan:
+class _Printable:
+    """An answer that prints as the command prints it, and shows so in a notebook."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text or repr(self)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
+
+
+@dataclass(frozen=True, repr=False)
+class Plan(_Printable):
     device: Device
     request: Mapping[str, Any]
     basis: str
     best: Candidate
     alternatives: tuple[Candidate, ...]
     notes: tuple[str, ...]
-    json: Mapping[str, Any] = field(repr=False)
+    json: Mapping[str, Any]
     """All of the plan, as `copyplan plan --json` prints it."""
+    text: str = field(default="", compare=False)
+
+    def __repr__(self) -> str:
+        copy = f"{self.request['bytes']:,} bytes {self.request['direction']} on {self.device.name}"
+        return f"<Plan for {copy}: {self.best.strategy}, {self.best.seconds * 1e3:.3g} ms, {self.basis}>"
+
+
+@dataclass(frozen=True)
+class Cause:
+    id: str
+    summary: str
+    evidence: str
+    remedy: str
+    predicted_seconds: float | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis(_Printable):
+    """`expected` is the vendor's plain call, and the likeliest of `causes` comes first."""
+
+    device: Device
+    request: Mapping[str, Any]
+    basis: str
+    verdict: str
+    summary: str
+    observed_seconds: float
+    expected: Candidate
+    best: Candidate
+    causes: tuple[Cause, ...]
+    next_step: str
+    most_saved_seconds: float
+    notes: tuple[str, ...]
+    json: Mapping[str, Any]
+    """All of it, as `copyplan diagnose --json` prints it."""
+    text: str = field(default="", compare=False)
+
+    def __repr__(self) -> str:
+        return f"<Diagnosis {self.verdict}: {self.summary}>"
 
 
 @dataclass(frozen=True)
@@ -59,26 +121,73 @@ class Answer:
     extrapolated: bool
 
 
-def plan_from(document: bytes) -> Plan:
-    whole = json.loads(document)
+def _record(kind: type[T], values: Mapping[str, Any], **converted: object) -> T:
+    names = (member.name for member in fields(kind))  # type: ignore[arg-type]
+    return kind(**{**{name: values[name] for name in names if values.get(name) is not None}, **converted})
 
-    def members(kind: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            member.name: values[member.name] for member in fields(kind) if values.get(member.name) is not None
-        }
 
-    return Plan(
-        device=Device(**members(Device, whole["device"])),
-        request=whole["request"],
-        basis=whole["basis"],
-        best=Candidate(**members(Candidate, whole["best"])),
-        alternatives=tuple(Candidate(**members(Candidate, other)) for other in whole["alternatives"]),
+def _answer(kind: type[T], whole: Mapping[str, Any], text: bytes, **converted: object) -> T:
+    return _record(
+        kind,
+        whole,
+        device=_record(Device, whole["device"]),
+        best=_record(Candidate, whole["best"]),
         notes=tuple(whole["notes"]),
         json=whole,
+        text=_native.text(text).rstrip("\n"),
+        **converted,
     )
 
 
-def size_options(size: Size, dtype: object) -> dict[str, object]:
+def plan_from(handle: _native.Handle) -> Plan:
+    whole, text = json.loads(_native.plan_json(handle)), ctypes.c_char_p()
+    _native.plan_text(handle, ctypes.byref(text))
+    alternatives = tuple(_record(Candidate, other) for other in whole["alternatives"])
+    return _answer(Plan, whole, text.value or b"", alternatives=alternatives)
+
+
+def diagnosis_from(handle: _native.Handle) -> Diagnosis:
+    whole = json.loads(_native.diagnosis_json(handle))
+    expected = _record(Candidate, whole["expected"])
+    causes = tuple(_record(Cause, cause) for cause in whole["causes"])
+    return _answer(Diagnosis, whole, _native.diagnosis_text(handle), expected=expected, causes=causes)
+
+
+def request_for(size: Size, dtype: object, options: Mapping[str, object]) -> dict[str, object]:
+    """An array answers the options that are None."""
+    known = _array_options(size) if dtype is None and _is_array(size) else _size_options(size, dtype)
+    return {**known, **{key: value for key, value in options.items() if value is not None}}
+
+
+def _is_array(size: Any) -> bool:
+    """One integer in an array is a count of bytes."""
+    if not hasattr(size, "shape") or not hasattr(size, "dtype"):
+        return False
+    return math.prod(size.shape) != 1 or "int" not in str(size.dtype)
+
+
+def _array_options(array: Any) -> dict[str, object]:
+    is_tensor = is_a(array, "torch", "Tensor")
+    options: dict[str, object] = {
+        "bytes": math.prod(array.shape) * (array.element_size() if is_tensor else array.dtype.itemsize)
+    }
+    if not options["bytes"]:
+        raise BadInputError(f"the array of shape {tuple(array.shape)} is empty, and needs no copy")
+    if is_tensor and array.is_cuda:
+        options.update(direction="d2h", device=array.device)
+    elif is_tensor:
+        options["memory"] = "pinned" if array.is_pinned() else None
+    elif is_a(array, "pyopencl.array", "Array"):
+        options.update(direction="d2h", device=array.queue or array.context.devices[0])
+    elif is_a(array, "jax", "Array"):
+        if (device := min(array.devices(), key=lambda each: each.id)).platform == "gpu":
+            options.update(direction="d2h", device=device)
+    elif hasattr(type(array), "__cuda_array_interface__"):
+        options.update(direction="d2h", device=ordinal_of(view_of(array, "the array")))
+    return options
+
+
+def _size_options(size: Size, dtype: object) -> dict[str, object]:
     if isinstance(size, Sequence) and not isinstance(size, str):
         if dtype is None:
             raise BadInputError(f"the shape {tuple(size)} needs a dtype")
