@@ -168,6 +168,25 @@ TEST_CASE("pinning again costs the pins and the unpins, and filling a pool is no
   CHECK_FALSE(finding.direction);
 }
 
+TEST_CASE("an implicit upload is priced against an explicit one, and a download against none") {
+  Group up = copies(Operation::upload, HostMemory::pinned, 100, 16 * MiB, Seconds{1e-3});
+  up.shape = Shape::implicit;
+  up.untimed = all_of(up);
+  Group down = up;
+  down.operation = Operation::download;
+  for (const Group& group : {up, down}) {
+    const Finding finding = only_finding(trace_of({group}));
+    CHECK(finding.cause == Cause::implicit_transfer);
+    CHECK(saving_of(finding) == about(group.time));
+  }
+  Group copied = ordinary_uploads(2, GiB);
+  copied.shape = Shape::implicit;
+  CHECK(is_healthy(trace_of({copied})));
+  copied.time *= 5;
+  CHECK(saving_of(only_finding(trace_of({copied}))) == about(copied.time * 0.8));
+  CHECK(is_healthy(trace_of({copied}), discrete_gpu(made_up::traits_named("cpu"))));
+}
+
 TEST_CASE("a slow link is blamed only where the profile can speak for it") {
   CHECK(is_healthy(trace_of({pinned_uploads(40e9)})));
   Trace trace = trace_of({pinned_uploads(25e9)});

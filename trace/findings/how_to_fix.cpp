@@ -156,7 +156,7 @@ std::string how_to_fix(const Evidence& evidence) {
     case Cause::round_trip:
       return up ? "Keep it on the device, and use it there." : "Keep the host's copy, and use that.";
     case Cause::implicit_transfer:
-      return fmt::format("Create the buffer with {}.", phrases.plain_buffer);
+      return fmt::format("Create the buffer once, with {}.", phrases.plain_buffer);
     case Cause::no_overlap:
       return fmt::format("Copy {} while the kernels run: {}.", up ? "the next input" : "the last result",
                          phrases.overlap);

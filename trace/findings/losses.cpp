@@ -26,7 +26,7 @@ constexpr double slower_than_any_link = 5;
 constexpr Seconds least_wait{20e-6};
 
 // A buffer or two is replaced in any program.
-constexpr std::uint64_t least_repins = 3;
+constexpr std::uint64_t least_repeats = 3;
 
 Seconds at_least_zero(Seconds time) { return std::max(time, Seconds{}); }
 
@@ -48,7 +48,7 @@ class CopyLosses {
   GroupLosses take() && {
     add_wait();
     if (group_.shape == Shape::implicit) {
-      add(Cause::implicit_transfer, all_, Seconds{});
+      add_implicit();
     } else {
       add_needless(Cause::round_trip, group_.round_trip);
       add_needless(Cause::duplicate, group_.duplicate);
@@ -72,7 +72,10 @@ class CopyLosses {
     const auto each = plain(copy_);
     if (group_.untimed.calls == 0 || !each) return {};
     const Seconds moving = *each - call_overhead().value_or(Seconds{});
-    return at_least_zero(moving * static_cast<double>(group_.untimed.calls) - group_.untimed.time);
+    // What was timed of an implicit upload is the buffer's creation, and the bytes move at a later launch.
+    const bool moves_later = group_.shape == Shape::implicit && copy_.direction == Direction::h2d;
+    return at_least_zero(moving * static_cast<double>(group_.untimed.calls) -
+                         (moves_later ? Seconds{} : group_.untimed.time));
   }
 
   Portion portion(const Share& share) const {
@@ -93,6 +96,15 @@ class CopyLosses {
   void add_wait() {
     if (group_.waited < group_.time / 2 || group_.waited < least_wait * all_.calls) return;
     found_.losses.push_back({Cause::queued_work, {all_.calls, all_.bytes, group_.waited}, Seconds{}});
+  }
+
+  // An upload is still needed when the program makes it itself, and a download at the release is not.
+  void add_implicit() {
+    const bool shares_memory = prices_ && prices_->profile().device.kind != DeviceKind::gpu;
+    // There, filling a new buffer takes as long either way, and only reusing one would save time.
+    if (shares_memory && group_.calls < least_repeats) return;
+    const Seconds each = copy_.direction == Direction::h2d ? plain(copy_).value_or(Seconds{}) : Seconds{};
+    add(Cause::implicit_transfer, all_, each * all_.calls);
   }
 
   void add_needless(Cause cause, const Share& share) {
@@ -209,7 +221,7 @@ GroupLosses losses_of_copies(const Group& group, Origin origin, const Prices* pr
 }
 
 GroupLosses losses_of_pins(const Group& group, Seconds unpinning, const Prices* prices) {
-  if (group.repinned.calls < least_repins) return {};
+  if (group.repinned.calls < least_repeats) return {};
   Portion calls = Portion::of(group.repinned).within(Portion::of(group));
   calls.time += unpinning * calls.part_of(Portion::of(group));
   return {{{Cause::pinned_each_time, calls, prices ? std::optional{calls.time} : std::nullopt}}};

@@ -1,0 +1,101 @@
+"""Usage: cuda_faults.py CAUSE fault|twin BYTES
+
+A job on CUDA's driver with one planted fault, or its healthy twin. It prints how long the job took.
+"""
+
+import ctypes
+import mmap
+import sys
+import time
+
+from cuda_driver import cuda, launch, new_stream, on_device, pinned
+
+STEPS = 12
+KERNEL_SECONDS = 0.004
+
+
+def not_pinned(fault):
+    source = b"x" * SIZE if fault else pinned(SIZE)
+    for _ in range(STEPS):
+        cuda.cuMemcpyHtoD_v2(device, source, size)  # not_pinned
+
+
+def page_faults(fault):
+    kept = pinned(SIZE)
+    for _ in range(STEPS):
+        target = (ctypes.c_char * SIZE).from_buffer(mmap.mmap(-1, SIZE, mmap.MAP_PRIVATE)) if fault else kept
+        cuda.cuMemcpyDtoH_v2(target, device, size)  # page_faults
+
+
+def many_small_copies(fault):
+    count, width = 2000, 64
+    records = pinned(count * width)
+    step = width if fault else count * width
+    for offset in range(0, count * width, step):
+        to, source = ctypes.c_uint64(device.value + offset), ctypes.c_void_p(records.value + offset)
+        cuda.cuMemcpyHtoD_v2(to, source, ctypes.c_size_t(step))  # many_small_copies
+
+
+def queued_work(fault):
+    loss = ctypes.c_float()
+    for _ in range(STEPS):
+        launch(5 * KERNEL_SECONDS)
+        if not fault:
+            cuda.cuCtxSynchronize()
+        cuda.cuMemcpyDtoH_v2(ctypes.byref(loss), device, ctypes.c_size_t(4))  # queued_work
+
+
+def pinned_each_time(fault):
+    batch = b"x" * SIZE
+    buffer = ctypes.c_void_p()
+    for step in range(STEPS):
+        if fault or step == 0:
+            cuda.cuMemHostAlloc(ctypes.byref(buffer), size, 0)  # pinned_each_time
+        ctypes.memmove(buffer, batch, SIZE)
+        cuda.cuMemcpyHtoD_v2(device, buffer, size)
+        if fault:
+            cuda.cuMemFreeHost(buffer)
+
+
+# Its fault is in the link, which is slower than the profile's.
+def degraded_link(_fault):
+    source = pinned(SIZE)
+    for _ in range(STEPS):
+        cuda.cuMemcpyHtoD_v2(device, source, size)  # degraded_link
+
+
+def no_overlap(fault):
+    source, inputs = pinned(SIZE), (device, on_device(SIZE))
+    computing = new_stream()
+    copying = computing if fault else new_stream()
+    for step in range(STEPS):
+        launch(KERNEL_SECONDS, computing)
+        cuda.cuMemcpyHtoDAsync_v2(inputs[step % 2], source, size, copying)  # no_overlap
+        cuda.cuCtxSynchronize()
+
+
+def duplicate(fault):
+    weights = pinned(SIZE)
+    for step in range(STEPS):
+        ctypes.memset(weights, 0 if fault else step, SIZE)
+        cuda.cuMemcpyHtoD_v2(device, weights, size)  # duplicate
+
+
+def round_trip(fault):
+    state = pinned(SIZE)
+    for step in range(STEPS):
+        cuda.cuMemsetD8_v2(device, step, size)
+        cuda.cuCtxSynchronize()
+        cuda.cuMemcpyDtoH_v2(state, device, size)
+        if not fault:
+            ctypes.memset(state, 255 - step, 16)
+        cuda.cuMemcpyHtoD_v2(device, state, size)  # round_trip
+
+
+if __name__ == "__main__":
+    SIZE = int(sys.argv[3])
+    size, device = ctypes.c_size_t(SIZE), on_device(SIZE)
+    start = time.perf_counter()
+    globals()[sys.argv[1]](sys.argv[2] == "fault")
+    cuda.cuCtxSynchronize()
+    print(time.perf_counter() - start)

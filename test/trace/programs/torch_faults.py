@@ -1,0 +1,71 @@
+"""Usage: torch_faults.py CAUSE fault|twin BYTES
+
+A job in PyTorch with one planted fault, or its healthy twin. It prints how long the job took.
+"""
+
+import sys
+import time
+
+import torch
+
+STEPS = 40
+
+
+def compute(cycles):
+    torch.cuda._sleep(cycles)
+
+
+def not_pinned(fault):
+    batch = torch.ones(SIZE, dtype=torch.uint8, pin_memory=not fault)
+    for _ in range(STEPS):
+        batch.to("cuda")  # not_pinned
+
+
+def page_faults(fault):
+    kept = torch.empty(SIZE, dtype=torch.uint8, pin_memory=True)
+    for _ in range(STEPS // 4):
+        _ = device.cpu() if fault else kept.copy_(device)  # page_faults
+
+
+def many_small_copies(fault):
+    scores = device[:5000]
+    _ = [score.item() for score in scores] if fault else scores.tolist()  # many_small_copies
+
+
+def queued_work(fault):
+    for _ in range(STEPS // 4):
+        compute(40_000_000)
+        if not fault:
+            torch.cuda.synchronize()
+        device[0].item()  # queued_work
+
+
+def no_overlap(fault):
+    batch = torch.ones(SIZE, dtype=torch.uint8, pin_memory=True)
+    copying = torch.cuda.current_stream() if fault else torch.cuda.Stream()
+    for _ in range(STEPS):
+        with torch.cuda.stream(copying):
+            device.copy_(batch, non_blocking=True)  # no_overlap
+        compute(4_000_000)
+        torch.cuda.synchronize()
+
+
+def round_trip(fault):
+    state = torch.empty(SIZE, dtype=torch.uint8, pin_memory=True)
+    for step in range(STEPS):
+        device.fill_(step)
+        torch.cuda.synchronize()
+        state.copy_(device)
+        if not fault:
+            state[0] = 255
+        device.copy_(state)  # round_trip
+
+
+if __name__ == "__main__":
+    SIZE = int(sys.argv[3])
+    device = torch.zeros(SIZE, dtype=torch.uint8, device="cuda")
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    globals()[sys.argv[1]](sys.argv[2] == "fault")
+    torch.cuda.synchronize()
+    print(time.perf_counter() - start)
