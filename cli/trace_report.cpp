@@ -8,13 +8,16 @@
 #include "cli/render/findings_text.hpp"
 #include "cli/render/output.hpp"
 #include "cli/trace_profiles.hpp"
+#include "report/trace_page.hpp"
 #include "trace/analysis_json.hpp"
 #include "trace/recording_file.hpp"
 
 namespace copyplan::cli {
 
 std::vector<Option> trace_report_options() {
-  return {{"--device", "D", "Take the prices from this device's profile, and not the most similar one's."}};
+  return {{"--device", "D", "Take the prices from this device's profile, and not the most similar one's."},
+          {"--html", "FILE",
+           "Also write a page with the findings, a timeline, and the copies over this device's curves."}};
 }
 
 void check_trace_outputs(const Arguments& arguments) {
@@ -48,6 +51,9 @@ void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportT
   } else {
     static_cast<void>(std::fputs(text.c_str(), stderr));
   }
+  write_if_asked("--html", [&] {
+    return report::trace_page({trace, analysis, found.profiles, COPYPLAN_CLI_VERSION});
+  });
   if (failure) std::rethrow_exception(failure);
 }
 

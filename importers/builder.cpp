@@ -20,7 +20,7 @@ void add_to(Group& sum, const Group& part) {
     sum.fastest = part.fastest;
   for (Share Group::*share :
        {&Group::untimed, &Group::blocking, &Group::reroutable, &Group::untouched, &Group::back_to_back,
-        &Group::overlappable, &Group::duplicate, &Group::round_trip}) {
+        &Group::overlappable, &Group::duplicate, &Group::round_trip, &Group::repinned}) {
     (sum.*share).calls += (part.*share).calls;
     (sum.*share).bytes += (part.*share).bytes;
     (sum.*share).time += (part.*share).time;
@@ -82,6 +82,7 @@ void TraceBuilder::add(const Event& event) {
                                         .reroutable = share_if(event.reroutable),
                                         .back_to_back = share_if(event.back_to_back),
                                         .overlappable = share_if(event.overlappable_kernels > Seconds{}),
+                                        .repinned = share_if(event.repinned),
                                         .overlappable_kernels = event.overlappable_kernels});
   if (event.operation == Operation::launch) return;
   add(Span{.process = event.process,

@@ -31,6 +31,7 @@ struct Event {
   bool blocking = false;
   bool reroutable = false;
   bool back_to_back = false;
+  bool repinned = false;
   Seconds overlappable_kernels{};  // If there are any, the call is overlappable.
 };
 

@@ -9,7 +9,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 
 namespace copyplan::trace {
 namespace {
@@ -129,8 +128,8 @@ class ChromeParser {
 
   bool enter(Place place) {
     if (places_.size() > deepest_nesting) {
-      throw Exception{Failure::bad_input, fmt::format("it nests more than {} deep at line {}",
-                                                      deepest_nesting, format_count(input_.line()))};
+      throw Exception{Failure::bad_input,
+                      fmt::format("it nests more than {} deep at {}", deepest_nesting, input_.place())};
     }
     if (place == Place::event || place == Place::device) event_ = {};
     if (place == Place::events && places_.back() == Place::top) file_.has_events = true;
@@ -153,22 +152,21 @@ class ChromeParser {
       handlers_.take(event_);
     } catch (const Exception& error) {
       if (error.failure() != Failure::bad_input) throw;
-      throw Exception{error.failure(),
-                      fmt::format("{}, at line {}", error.what(), format_count(input_.line()))};
+      throw Exception{error.failure(), fmt::format("{}, at {}", error.what(), input_.place())};
     }
   }
 
   // PyTorch does not escape the names of frames, so a quote or a backslash in one breaks its event. Parsing
   // starts anew at the next event, as though that were the first.
   void resume() {
-    const std::string line = format_count(input_.line());
+    const std::string place = input_.place();
     if (input_.ended())
       throw Exception{Failure::bad_input,
-                      fmt::format("it is cut short: its JSON ends too soon, at line {}", line)};
-    if (file_.broken_events++ == 0) file_.first_broken_line = input_.line();
+                      fmt::format("it is cut short: its JSON ends too soon, at {}", place)};
+    if (file_.broken_events++ == 0) file_.first_broken_at = place;
     const bool in_event = std::ranges::count(places_, Place::event) > 0;
     if (!in_event || !handlers_.can_spare_rest(event_) || !skip_to_next_event())
-      throw Exception{Failure::bad_input, fmt::format("it is not valid JSON at line {}", line)};
+      throw Exception{Failure::bad_input, fmt::format("it is not valid JSON at {}", place)};
     take_event();
     input_.unread(places_[1] == Place::top ? R"({"traceEvents":[{"ph")" : R"([{"ph")");
     places_ = {Place::document};

@@ -33,7 +33,7 @@ struct ChromeFile {
   bool has_profiles = false;  // As copyplan's own exports have.
   std::map<std::int64_t, std::string> device_names;
   std::uint64_t broken_events = 0;
-  std::uint64_t first_broken_line = 0;
+  std::string first_broken_at;
 };
 
 struct ChromeHandlers {

@@ -91,7 +91,8 @@ void relate_copies_to_kernels(sql::Database& database) {
              min(kernels_done) AS kernels_done, min(work_done) AS work_done,
              min(kernels_before) AS kernels_before, max(kernels_after) AS kernels_after
       FROM matches GROUP BY coalesce(call, -id), operation, memory;
-    CREATE INDEX copies_by_call ON copies (call))");
+    CREATE INDEX copies_by_call ON copies (call);
+    CREATE INDEX copies_by_end ON copies (process, device, end))");
 }
 
 }  // namespace copyplan::trace

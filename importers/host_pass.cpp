@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "importers/activity.hpp"
 #include "importers/enclosing_ranges.hpp"
 
@@ -69,7 +70,13 @@ bool holds_its_thread(const HostCall& call, const DeviceCopy& copy) {
 class Replay {
  public:
   Replay(sql::Database& database, const Identities& identities, std::int64_t origin, TraceBuilder& builder)
-      : identities_{identities}, origin_{origin}, builder_{builder}, ranges_{database} {}
+      : identities_{identities},
+        origin_{origin},
+        builder_{builder},
+        ranges_{database},
+        copies_ending_{database,
+                       "SELECT start, end, busy - (kernels_after - kernels_before), operation FROM copies "
+                       "WHERE process = ? AND device = ? AND end > ? AND end <= ?"} {}
 
   void add(const HostCall& call, const std::optional<DeviceCopy>& copy) {
     if (completes_last_copy(call)) return;
@@ -90,8 +97,10 @@ class Replay {
 
   // One that was queued before the profiler started, or that a page fault caused.
   void add_without_call(const DeviceCopy& copy) {
+    const Site site{.function = copy.memory == HostMemory::managed ? "managed memory" : "an unrecorded call",
+                    .framework = identities_.framework};
     builder_.add(Event{.process = process_index(copy.process),
-                       .site = builder_.index_of(Site{.framework = identities_.framework}),
+                       .site = builder_.index_of(site),
                        .device = device_index(copy.process, copy.device),
                        .operation = copy.operation,
                        .memory = copy.memory,
@@ -104,6 +113,9 @@ class Replay {
     if (last_) add_copy(*last_);
     last_.reset();
   }
+
+  // Calls with no record on the device: it had not come to them, or the profiler's buffers were full.
+  std::uint64_t unknown_copies() const { return unknown_copies_; }
 
  private:
   struct Copy {
@@ -120,6 +132,7 @@ class Replay {
 
   struct ThreadState {
     std::int64_t device = 0;
+    std::int64_t unpinned = 0;           // Buffers that no later pin has replaced.
     std::optional<Operation> last_copy;  // Unless a launch or a wait has followed.
     std::map<std::tuple<std::int64_t, Operation, std::uint32_t>, Loop> loops;  // By device and site.
     std::map<std::pair<std::int64_t, Operation>, std::int64_t> claimed;        // Kernel time, by device.
@@ -154,7 +167,7 @@ class Replay {
       // Time spent behind other copies is theirs, so it counts neither as this one's nor as a wait.
       own = std::max(own, call.time.end - std::max(call.time.start, work.work_done));
       const std::int64_t rest = std::max<std::int64_t>(call.time.end - call.time.start - own, 0);
-      const std::int64_t waited = std::clamp<std::int64_t>(work.kernels_done - call.time.start, 0, rest);
+      const std::int64_t waited = std::min(wait_for_kernels(work, call.time.start), rest);
       event.waited = from_nanoseconds(waited);
       event.start += from_nanoseconds(rest - waited);
     } else {
@@ -163,6 +176,20 @@ class Replay {
     event.time = from_nanoseconds(own);
     event.overlappable_kernels = from_nanoseconds(kernels_to_hide_behind(work, site, own));
     builder_.add(event);
+  }
+
+  // The kernels may have waited for other copies in turn. Faster copies would shorten that part.
+  std::int64_t wait_for_kernels(const DeviceCopy& copy, std::int64_t since) {
+    if (copy.kernels_done <= since) return 0;
+    auto waited = static_cast<double>(copy.kernels_done - since);
+    for (auto& row = copies_ending_.with(copy.process, copy.device, since, copy.kernels_done); row.step();) {
+      const Interval other{row.integer(0), row.integer(1)};
+      if (other.end == other.start || static_cast<Operation>(row.integer(3)) == Operation::device_copy)
+        continue;
+      const double share_alone = std::max(row.real(2), 0.0) / static_cast<double>(other.end - other.start);
+      waited -= share_alone * static_cast<double>(other.end - std::max(other.start, since));
+    }
+    return static_cast<std::int64_t>(std::max(waited, 0.0));
   }
 
   // Only a loop can overlap its copies, with the kernels that ran since the same site's last one. No kernel
@@ -183,7 +210,10 @@ class Replay {
 
   // ROCm keeps a call's size and direction, but not always a record of the copy itself.
   void add_untimed_copy(const HostCall& call) {
-    if (!call.direction) return;
+    if (!call.direction) {
+      ++unknown_copies_;
+      return;
+    }
     Event event = event_for(call, *call.direction, site_of(call));
     event.untimed = true;
     builder_.add(event);
@@ -196,6 +226,8 @@ class Replay {
       event = event_for(call, call.kind == CallKind::pin ? Operation::pin : Operation::unpin, site_of(call));
       event.memory = HostMemory::pinned;
       event.time = length;
+      event.repinned = call.kind == CallKind::pin && state_.unpinned > 0;
+      state_.unpinned += call.kind == CallKind::unpin ? 1 : event.repinned ? -1 : 0;
     } else if (call.kind == CallKind::launch) {
       // They get no sites, of which they would use up the limit.
       event = event_for(call, Operation::launch, builder_.index_of(Site{.framework = identities_.framework}));
@@ -251,9 +283,11 @@ class Replay {
   std::int64_t origin_;
   TraceBuilder& builder_;
   EnclosingRanges ranges_;
+  sql::Statement copies_ending_;
   std::map<std::int64_t, std::uint32_t> processes_;
   std::map<std::int64_t, std::uint32_t> processes_by_id_;
   std::map<std::pair<std::int64_t, std::int64_t>, std::uint32_t> devices_;
+  std::uint64_t unknown_copies_ = 0;
   Thread thread_;
   ThreadState state_;
   std::optional<Copy> last_;  // Held back, as the next call may be its wait.
@@ -273,6 +307,11 @@ void replay_threads(sql::Database& database, const Identities& identities, std::
     replay.add(call_in(row), copy.parts > 0 ? std::optional{copy} : std::nullopt);
   }
   replay.flush();
+  if (replay.unknown_copies() > 0) {
+    builder.note(fmt::format(
+        "Left out are copy calls that the profile has no transfer for, as when it ends too soon: {}.",
+        format_count(replay.unknown_copies())));
+  }
   const std::string without = fmt::format("SELECT {} FROM copies WHERE call IS NULL", copy_columns);
   for (sql::Statement row{database, without.c_str()}; row.step();) replay.add_without_call(copy_in(row));
 }

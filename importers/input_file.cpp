@@ -34,23 +34,30 @@ std::string_view InputFile::peek() {
 }
 
 void InputFile::unread(std::string_view text) {
-  line();
+  count_lines();
   char* const start = gptr() - text.size();
   std::ranges::copy(text, start);
   setg(start, start, egptr());
   counted_to_ = start;
 }
 
-std::uint64_t InputFile::line() const {
+void InputFile::count_lines() const {
   lines_ += std::count(counted_to_, static_cast<const char*>(gptr()), '\n');
   counted_to_ = gptr();
-  return lines_;
+}
+
+std::string InputFile::place() const {
+  count_lines();
+  const std::uint64_t offset = fetched_ - (egptr() - gptr());
+  // A line's end is part of it. The parser has read that, if a number came last.
+  const std::uint64_t line = lines_ - (gptr() > eback() && gptr()[-1] == '\n' ? 1 : 0);
+  return line == 1 && offset > 200 ? "byte " + format_count(offset) : "line " + format_count(line);
 }
 
 InputFile::int_type InputFile::underflow() {
-  const std::uint64_t at_line = line();
+  count_lines();
   if (allowed_ < read_size)
-    throw Exception{Failure::bad_input, fmt::format("a value at line {} is too long", format_count(at_line))};
+    throw Exception{Failure::bad_input, fmt::format("a value at {} is too long", place())};
   allowed_ -= read_size;
 
   char* const start = buffer_.data() + room_to_unread;
@@ -64,6 +71,7 @@ InputFile::int_type InputFile::underflow() {
   if (code != Z_OK) throw Exception{Failure::bad_input, "its gzip data is damaged"};
   setg(start, start, start + count);
   counted_to_ = start;
+  fetched_ += count;
   ended_ = count == 0;
   return ended_ ? traits_type::eof() : traits_type::to_int_type(*start);
 }

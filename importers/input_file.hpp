@@ -29,9 +29,12 @@ class InputFile : public std::streambuf {
   void allow(std::uint64_t bytes) { allowed_ = bytes; }
 
   bool ended() const { return ended_; }
-  std::uint64_t line() const;
+
+  // "line 17", or "byte 1,200" within a first line that is too long to search.
+  std::string place() const;
 
  private:
+  void count_lines() const;
   int_type underflow() override;
 
   struct Close {
@@ -40,6 +43,7 @@ class InputFile : public std::streambuf {
   std::unique_ptr<gzFile_s, Close> file_;
   std::vector<char> buffer_;
   std::uint64_t allowed_ = UINT64_MAX;
+  std::uint64_t fetched_ = 0;
   mutable std::uint64_t lines_ = 1;
   mutable const char* counted_to_ = nullptr;
   bool ended_ = false;

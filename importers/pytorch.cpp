@@ -182,14 +182,14 @@ class PyTorchReader {
     if (rocm_) trace.notes.emplace_back("A profile from ROCm does not say which memory is pinned.");
     if (!has_stacks_) {
       trace.notes.emplace_back(
-          "To see Python functions in place of operators, profile with with_stack=True.");
+          "To see Python functions in place of operators, profile with `with_stack=True`.");
     } else {
       trace.notes.emplace_back("PyTorch's line numbers are where a function starts, not where it copies.");
     }
     if (file.broken_events > 0) {
       trace.notes.push_back(
-          fmt::format("Events that are not valid JSON were read only in part: {}, the first at line {}.",
-                      format_count(file.broken_events), format_count(file.first_broken_line)));
+          fmt::format("Events that are not valid JSON were read only in part: {}, the first at {}.",
+                      format_count(file.broken_events), file.first_broken_at));
     }
   }
 

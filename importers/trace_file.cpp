@@ -17,9 +17,8 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view sqlite_signature = "SQLite format 3\0"sv;
 constexpr std::string_view how_to_export =
-    "it is a report of Nsight Systems, whose format is closed. Export it with `nsys export --type sqlite "
-    "FILE`, "
-    "and analyze the .sqlite file";
+    "it is a report of Nsight Systems, whose format is closed. Export it with "
+    "`nsys export --type sqlite FILE`, and analyze the .sqlite file";
 
 struct Signature {
   std::string_view bytes;
@@ -94,6 +93,9 @@ Trace read_any_kind(const std::string& path) {
     if (offset < start.size() && start.substr(offset).starts_with(bytes)) refuse_file(cause);
   }
   if (path.ends_with(".nsys-rep") || path.ends_with(".qdrep")) refuse_file(how_to_export);
+  if (path.ends_with(".qdstrm"))
+    refuse_file(
+        "it is raw data of Nsight Systems. Make a report with its QdstrmImporter, and export that as SQLite");
   refuse_file(
       fmt::format("it is not a recording, a PyTorch profile or an Nsight Systems export. It starts with {}",
                   in_quotes(start.substr(0, 16))));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "ipc/service.hpp"
@@ -11,10 +12,17 @@ namespace copyplan::report {
 
 enum class Quantity { bandwidth, time };
 
-// The curves of `shown`, which needs a line. The axes span all of `peers`, so that neighbours can be
-// compared.
+// What a caller draws over the curves, and the sizes and values that the axes must reach for it.
+struct Overlay {
+  LogScale sizes;
+  LogScale values;
+  std::function<Markup(const LogScale& x, const LogScale& y)> draw;
+};
+
+// The curves of `shown`, which needs a line or an overlay. The axes span all of `peers`, so that neighbours
+// can be compared. With an overlay, the spots to hover over are its own.
 Markup curve_chart(const SizeCurves& shown, std::span<const SizeCurves> peers, Quantity quantity,
-                   const Frame& frame);
+                   const Frame& frame, const Overlay* overlay = nullptr);
 
 // The winner over size and reuse, from 1 byte to `largest`. The request gives the direction and the memory.
 Markup winner_map(const std::shared_ptr<const ServedProfile>& served, PlanRequest request, Bytes largest,

@@ -22,6 +22,11 @@ std::string_view name_within(Strategy strategy, double room) {
   return {};
 }
 
+void widen(LogScale& scale, const LogScale& wanted) {
+  scale.low = std::min(scale.low, wanted.low);
+  scale.high = std::max(scale.high, wanted.high);
+}
+
 struct EndLabel {
   Strategy strategy;
   double line_x = 0;
@@ -51,8 +56,8 @@ void spread_labels(std::vector<EndLabel>& labels, const Frame& frame) {
 class CurveChart {
  public:
   CurveChart(const SizeCurves& curves, std::span<const SizeCurves> peers, Quantity quantity,
-             const Frame& frame)
-      : curves_{curves}, quantity_{quantity}, frame_{frame} {
+             const Frame& frame, const Overlay* overlay)
+      : curves_{curves}, quantity_{quantity}, frame_{frame}, overlay_{overlay} {
     fit_sizes(peers);
     fit_values(peers);
   }
@@ -69,7 +74,11 @@ class CurveChart {
     svg_.add("</svg>");
     draw_crossovers();
     draw_end_labels();
-    draw_spots();
+    if (overlay_) {
+      svg_.add("{}", overlay_->draw(x_, y_));
+    } else {
+      draw_spots();
+    }
     return svg_;
   }
 
@@ -83,6 +92,7 @@ class CurveChart {
     }
     // Below 1 KiB a rate only restates the fixed overhead, and its decades would squash the rest.
     if (quantity_ == Quantity::bandwidth && x_.high >= MiB) x_.low = std::max<double>(x_.low, KiB);
+    if (overlay_) widen(x_, overlay_->sizes);
   }
 
   void fit_values(std::span<const SizeCurves> peers) {
@@ -97,8 +107,9 @@ class CurveChart {
         }
       }
     }
-    if (y_.high == 0) y_ = {1, 10, frame_.bottom, frame_.top};
     y_.low = std::max(y_.low, y_.high / (quantity_ == Quantity::bandwidth ? 1e3 : 1e12));
+    if (overlay_) widen(y_, overlay_->values);
+    if (y_.high == 0) y_ = {1, 10, frame_.bottom, frame_.top};
   }
 
   bool visible(const Line& line, std::size_t i) const {
@@ -263,6 +274,7 @@ class CurveChart {
   const SizeCurves& curves_;
   Quantity quantity_;
   Frame frame_;
+  const Overlay* overlay_;
   LogScale x_;
   LogScale y_;
   Markup svg_;
@@ -271,8 +283,8 @@ class CurveChart {
 }  // namespace
 
 Markup curve_chart(const SizeCurves& shown, std::span<const SizeCurves> peers, Quantity quantity,
-                   const Frame& frame) {
-  return CurveChart{shown, peers, quantity, frame}.draw();
+                   const Frame& frame, const Overlay* overlay) {
+  return CurveChart{shown, peers, quantity, frame, overlay}.draw();
 }
 
 std::string span_of(const Range& range) {

@@ -3,24 +3,13 @@
 
 #include "base/text.hpp"
 #include "report/charts.hpp"
+#include "report/document.hpp"
 #include "report/sections.hpp"
 
 namespace copyplan::report {
 namespace {
 
 using BothWays = std::array<SizeCurves, 2>;
-
-void add_figure(Markup& html, std::string_view caption, std::string_view topic, const Frame& frame,
-                const Markup& chart) {
-  html.add("<figure><figcaption>{}</figcaption>", caption);
-  html.add(R"(<svg class="chart" viewBox="0 0 {} {}" tabindex="0" role="img" )", frame.width, frame.height);
-  html.add(R"(aria-label="{}: {}. The arrow keys step through the values.">)", caption, topic);
-  html.add("{}</svg></figure>\n", chart);
-}
-
-void add_tile(Markup& html, std::string_view name, std::string_view value, std::string_view note) {
-  html.add(R"(<div><dt>{}</dt><dd>{}</dd><dd class="muted">{}</dd></div>)", name, value, note);
-}
 
 // At the largest size where both were measured.
 void add_staging_tile(Markup& html, const SizeCurves& curves) {

@@ -112,3 +112,33 @@ def serve(start_daemon, host):
         return daemon.settle() if wait else daemon
 
     return start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright_api = pytest.importorskip("playwright.sync_api")
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        pytest.skip("Chromium is not installed")
+    with playwright_api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file. It must ask for nothing else, and raise no error, policy violation or dialog."""
+    page = browser.new_page(viewport={"width": 1320, "height": 1000})
+    trouble, opened = [], []
+    page.on("request", lambda request: request.url in opened or trouble.append(request.url))
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+
+    def go(path):
+        opened.append(path.as_uri())
+        page.goto(path.as_uri())
+        return page
+
+    yield go
+    page.close()
+    assert not trouble

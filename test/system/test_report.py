@@ -7,68 +7,12 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 from harness import ROOT
+from pages import HOSTILE, LEAST_CONTRAST, MISPLACED
 
-playwright_api = pytest.importorskip("playwright.sync_api")
-expect = playwright_api.expect
+expect = pytest.importorskip("playwright.sync_api").expect
 
 RECORDED = ROOT / "test/profiles/nvidia.json"
 PINNED_UPLOAD = {"strategy": "pinned/copy", "points": 0}
-HOSTILE = "</title></style></svg>\"'><img src=x.png onerror=alert(1)><script>alert(2)</script>&amp;{0}]]>"
-
-# The least WCAG contrast ratio of any visible text against the card that it is on.
-LEAST_CONTRAST = """() => {
-  const luminance = (colour) => {
-    const [r, g, b] = colour.match(/[\\d.]+/g).map((c) => c / 255)
-      .map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
-    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
-  };
-  const section = document.querySelector("section");
-  const back = luminance(section ? getComputedStyle(section).backgroundColor
-                                 : getComputedStyle(document.querySelector(".card")).fill);
-  const ratios = [...document.querySelectorAll("text, p, h2, td, th, li, dd, .badge:not(.fail)")]
-    .map((each) => luminance(getComputedStyle(each).color) / back).map((ratio) => Math.max(ratio, 1 / ratio));
-  return {back, least: Math.min(...ratios), count: ratios.length};
-}"""
-
-# Labels that leave their chart, or that cover another of their kind.
-MISPLACED = """() => [...document.querySelectorAll("svg.chart")].flatMap((chart) => {
-  const frame = chart.getBoundingClientRect();
-  const labels = [...chart.querySelectorAll("text")].map((text) => [text, text.getBoundingClientRect()]);
-  const cover = (a, b) =>
-    a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 2 && b.top < a.bottom - 2;
-  return labels.filter(([text, box]) => box.left < frame.left || box.right > frame.right ||
-      labels.some(([other, theirs]) => other !== text && cover(box, theirs)))
-    .map(([text]) => text.textContent);
-})"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("Chromium is not installed")
-    with playwright_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file. It must ask for nothing else, and raise no error, policy violation or dialog."""
-    page = browser.new_page(viewport={"width": 1320, "height": 1000})
-    trouble, opened = [], []
-    page.on("request", lambda request: request.url in opened or trouble.append(request.url))
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-
-    def go(path):
-        opened.append(path.as_uri())
-        page.goto(path.as_uri())
-        return page
-
-    yield go
-    page.close()
-    assert not trouble
 
 
 def write_report(copyplan, path, *options):
