@@ -37,6 +37,7 @@ Keys probe_keys(ProbingSettings& probe) {
       {"device_memory", [&](Node node) { probe.device_memory = yaml::size(node, 16 * MiB); }},
       {"max_age", [&](Node node) { probe.max_age = yaml::optional_time(node, Seconds{1}); }},
       {"spot_check", [&](Node node) { probe.spot_check = yaml::boolean(node); }},
+      {"borrow", [&](Node node) { probe.borrow = yaml::boolean(node); }},
       {"drift", [&](Node node) { probe.drift = yaml::fraction(node); }},
       {"busy_interval", [&](Node node) { probe.busy_interval = yaml::time(node, shortest_interval); }},
       {"retries", [&](Node node) { probe.retries = yaml::integer(node, 0, 10); }},
@@ -140,6 +141,17 @@ std::string read_socket(Node node) {
   return path;
 }
 
+std::string read_feature_file(Node node) {
+  if (node.kind == YamlNode::Kind::null) return {};
+  std::string path = yaml::absolute_path(node);
+  const std::string_view name = std::string_view{path}.substr(path.rfind('/') + 1);
+  if (name.empty() || name == "features.d")
+    throw Exception{Failure::bad_input, "expected a file in that folder, such as features.d/copyplan"};
+  if (name.starts_with('.'))
+    throw Exception{Failure::bad_input, "node-feature-discovery skips a file whose name starts with a dot"};
+  return path;
+}
+
 // For a key that has lost its indentation.
 std::string home_of_key(std::string_view key) {
   Settings settings;
@@ -168,6 +180,7 @@ Keys top_keys(Settings& settings) {
       {"devices", [&](Node node) { settings.devices = read_rules(node); }},
       {"limits", [&](Node node) { yaml::read_section(node, limit_keys(settings.limits)); }},
       {"metrics", [&](Node node) { settings.metrics = read_metrics(node); }},
+      {"feature_file", [&](Node node) { settings.feature_file = read_feature_file(node); }},
   };
 }
 

@@ -25,6 +25,7 @@ struct ProbingSettings {
   Bytes device_memory = 2 * GiB;
   std::optional<Seconds> max_age;
   bool spot_check = true;
+  bool borrow = true;           // A device may start from the profile of a like one.
   double drift = 0.25;          // The change in a spot check's times that calls for a probe.
   Seconds busy_interval{60};    // Between looks at a device that another process uses.
   int retries = 3;              // After a failed probe.
@@ -63,6 +64,7 @@ struct Settings {
   std::vector<DeviceRule> devices;
   Limits limits;
   std::optional<MetricsListener> metrics;
+  std::string feature_file;  // For Kubernetes' node-feature-discovery. Empty for none.
   Expectations doctor;
   bool operator==(const Settings&) const = default;
 };

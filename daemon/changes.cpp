@@ -39,6 +39,10 @@ void log_new_lines(Severity severity, const std::vector<std::string>& before,
 
 }  // namespace
 
+void log_device(Severity severity, const Device& device, std::string_view text) {
+  log_line(severity, fmt::format("{}: {}", label_of(device), text));
+}
+
 void log_changes(const Overview& before, const Overview& now) {
   log_new_lines(Severity::warning, before.status.notices, now.status.notices);
   log_new_lines(Severity::info, before.status.problems, now.status.problems);

@@ -4,13 +4,17 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <utility>
 
 #include <fmt/core.h>
 
 #include "daemon/changes.hpp"
+#include "daemon/deletion_watch.hpp"
+#include "daemon/feature_file.hpp"
 #include "daemon/log.hpp"
+#include "daemon/planner_socket.hpp"
 #include "daemon/protocol/metrics_protocol.hpp"
 #include "daemon/systemd.hpp"
 #include "ipc/listeners.hpp"
@@ -18,6 +22,9 @@
 
 namespace copyplan {
 namespace {
+
+// For the feature file's renewal, and for what could not be made again at once.
+constexpr Seconds file_check_interval{60};
 
 Settings read_settings(const DaemonOptions& options) {
   Settings settings;
@@ -50,13 +57,14 @@ void exit_soon_regardless() {
 
 class Daemon {
  public:
-  Daemon(const DaemonOptions& options, Settings settings, AccessRules rules, SocketFile listener)
+  Daemon(const DaemonOptions& options, Settings settings, AccessRules rules, PlannerSocket& socket)
       : options_{options},
+        socket_{socket},
         settings_{std::move(settings)},
         supervisor_{settings_, Prober{}, [this] { server_.post([this] { overview_changed(); }); }},
         planner_{server_, supervisor_, queue_, std::move(rules)},
         metrics_{server_, supervisor_, queue_, planner_},
-        planner_listener_{server_.listen(std::move(listener), planner_)} {
+        planner_listener_{socket_.serve(server_, planner_)} {
     listen_for_metrics(settings_.metrics);
   }
 
@@ -72,6 +80,7 @@ class Daemon {
     if (const auto period = watchdog_period()) {
       watchdog = server_.every(*period / 2, [] { notify_systemd("WATCHDOG=1"); });
     }
+    const auto file_check = server_.every(file_check_interval, [this] { look_after_files(); });
     supervisor_.start();
     notify_systemd("READY=1");
     server_.run();
@@ -82,6 +91,25 @@ class Daemon {
     planner_.overview_changed();
     const std::string line = status_line(supervisor_.overview()->status);
     if (std::exchange(status_line_, line) != line) notify_systemd("STATUS=" + line);
+    look_after_files();
+  }
+
+  // A deleted socket turns clients away, and a deleted lock lets a second daemon in.
+  void look_after_files() {
+    if (socket_.rebind_if_lost()) planner_listener_ = socket_.serve(server_, planner_);
+    deletions_.watch_folder_of(socket_.path());
+    if (files_queued_.exchange(true)) return;
+    // On the queue, since a disk may hang.
+    queue_.add(0, [this] {
+      files_queued_ = false;
+      supervisor_.restore_lost_files();
+      const Settings settings = supervisor_.settings();
+      deletions_.watch_folder_of(settings.database);
+      server_.post([this, problem = feature_file_.update(settings)] {
+        if (planner_.set_notice(Notice::feature_file, problem) && !problem.empty())
+          log_line(Severity::error, problem);
+      });
+    });
   }
 
   void on_signal(int file) {
@@ -118,7 +146,7 @@ class Daemon {
   }
 
   void reloaded(const std::string& notice) {
-    planner_.set_notice(notice);
+    planner_.set_notice(Notice::reload, notice);
     log_line(notice.empty() ? Severity::info : Severity::error,
              notice.empty() ? "reloaded the configuration" : notice);
     notify_systemd("READY=1");
@@ -140,9 +168,13 @@ class Daemon {
   }
 
   const DaemonOptions& options_;
+  PlannerSocket& socket_;
   Settings settings_;
   Server server_;
   Supervisor supervisor_;
+  FeatureFile feature_file_{supervisor_};  // The queue's alone.
+  DeletionWatch deletions_{server_, [this] { look_after_files(); }};
+  std::atomic<bool> files_queued_ = false;
   WorkQueue queue_;
   PlannerProtocol planner_;
   MetricsProtocol metrics_;
@@ -157,12 +189,11 @@ void run_daemon(const DaemonOptions& options) {
   SocketFile signals = catch_signals();
   const Settings settings = read_settings(options);
   AccessRules rules = access_rules(settings);
-  SocketFile listener = activated_socket();
-  std::optional<UnixListener> own_socket;
-  if (!listener) listener = own_socket.emplace(settings.socket).take();
-  Daemon daemon{options, settings, std::move(rules), std::move(listener)};
-  log_line(Severity::info, fmt::format("copypland {} is listening on {}", COPYPLAN_VERSION,
-                                       own_socket ? settings.socket : "the socket that it was given"));
+  PlannerSocket socket{settings.socket};
+  Daemon daemon{options, settings, std::move(rules), socket};
+  log_line(Severity::info,
+           fmt::format("copypland {} is listening on {}", COPYPLAN_VERSION,
+                       socket.activated() ? "the socket that it was given" : settings.socket));
   daemon.run(std::move(signals));
 }
 

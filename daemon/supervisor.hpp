@@ -39,16 +39,25 @@ class Supervisor {
   void configure(const Settings& settings);
   std::vector<Device> import_profiles(std::span<const Profile> profiles, const ImportOrder& order);
   std::vector<HistoryEntry> history(std::string_view selector);
+  Settings settings() const;
+  void restore_lost_files();
 
  private:
   void run(const std::stop_token& stop);
   void take_turn(const std::stop_token& stop);
   void rescan(const std::stop_token& stop);
+  void plan_rescan(bool looked, const std::optional<Discovery>& found);
+  static Schedule::Time steady_now() { return std::chrono::steady_clock::now(); }
+
+  // In measuring.cpp.
   void carry_out(const ProbeJob& job, const std::stop_token& stop);
   void keep(const Device& device, Schedule::Task task, const std::stop_token& stop);
+  bool may_measure(const Device& device, Schedule::Task task, const std::stop_token& stop);
+  void defer(const Device& device, Schedule::Task task, const std::string& reason);
+  void borrow_profile(const Device& device, const std::stop_token& stop);
   void spot_check(const Device& device, const std::stop_token& stop);
-  std::string probe(const Device& device, std::optional<Effort> effort, const ProbeObserver& observer,
-                    const std::stop_token& stop);
+  std::string probe(const Device& device, Schedule::Task task, ProbeSettings settings,
+                    const ProbeObserver& observer, const std::stop_token& stop);
   std::string fail(const Device& device, const Exception& error, const std::stop_token& stop);
   ProbeSettings probe_settings(const Device& device) const;
   Prober prober() const;
@@ -74,6 +83,8 @@ class Supervisor {
   bool discovery_owed_ = true;
   int discovery_failures_ = 0;
   std::string discovery_failure_;
+  std::optional<Schedule::Time> driver_down_since_;  // While an installed driver cannot start.
+  Schedule::Time next_rediscovery_{};
   std::string stamp_;
   Schedule::Time next_rescan_{};
   Counters counters_;

@@ -11,6 +11,9 @@ admin_group: copyplan-admin
 # Profiles kept per device.
 #history: 16
 
+# An example of labels for Kubernetes' node-feature-discovery. The user copyplan must be able to write there.
+#feature_file: /etc/kubernetes/node-feature-discovery/features.d/copyplan
+
 #probe:
 #  when: needed          # needed, always (at every start too) or never (only on `copyplan probe`)
 #  effort: normal        # quick, normal or thorough: about 10 s, 60 s or 300 s per device
@@ -19,6 +22,7 @@ admin_group: copyplan-admin
 #  max_age: none         # such as 30d: an older profile is stale, and is measured again
 #  spot_check: true      # a short measurement of each unchanged device at startup
 #  drift: 25%            # the change in it that calls for a probe
+#  borrow: true          # a GPU may start from the profile of a like one
 #  busy_interval: 60s    # between looks at a GPU that another process is using
 #  retries: 3            # after a failed or disturbed probe
 #  retry_interval: 30s   # doubles each time

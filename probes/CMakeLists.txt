@@ -6,7 +6,7 @@ copyplan_library(probes
 target_compile_definitions(copyplan_probes PRIVATE COPYPLAN_LIBEXECDIR="${CMAKE_INSTALL_LIBEXECDIR}")
 
 # A worker is this and an implementation of jobs.hpp.
-add_library(copyplan_worker_main OBJECT worker/main.cpp worker/setup.cpp)
+add_library(copyplan_worker_main OBJECT worker/job_watch.cpp worker/main.cpp worker/setup.cpp)
 target_link_libraries(copyplan_worker_main PUBLIC copyplan_probes copyplan_formats Threads::Threads)
 
 add_library(copyplan_measure STATIC

@@ -15,6 +15,7 @@ namespace copyplan {
 struct Discovery {
   std::vector<Device> devices;
   std::vector<std::string> problems;  // Why an API has no device, and what to install.
+  bool incomplete = false;            // A driver could not start, and may later.
 };
 
 struct ProbeSettings {
@@ -22,9 +23,11 @@ struct ProbeSettings {
   std::optional<Seconds> time_budget;  // Per device; by default the effort's own.
   Bytes host_memory_cap = 6 * GiB;     // Less is taken where less is free.
   Bytes device_memory_cap = 2 * GiB;
-  Policy policy;           // Forbidden strategies are not run, and the caps hold for the probe too.
-  bool core_only = false;  // Only the curves of needs_only_core, and as soon as they are known.
-  int own_processes = 0;   // That hold the device and wait for this probe, so are no disturbance.
+  Policy policy;                   // Forbidden strategies are not run, and the caps hold for the probe too.
+  bool core_only = false;          // Only the curves of needs_only_core, and as soon as they are known.
+  int own_processes = 0;           // That hold the device and wait for this probe, so are no disturbance.
+  bool yields = false;             // It ends at once, as not_ready, when another process comes to the device.
+  std::vector<Device> neighbours;  // It yields to a process on any of these too.
 };
 
 constexpr Seconds time_budget_of(const ProbeSettings& settings) {
@@ -47,7 +50,15 @@ struct Occupancy {
   std::optional<int> processes;  // That hold the device. Unset if there is no way to tell.
   std::string detail;            // Which they are, or why that is unknown.
   std::vector<int> pids;         // As the driver numbers them, which need not be as this container does.
+  // The signs of a job that the list leaves out, as it does in a container or on MIG.
+  Bytes unlisted_bytes = 0;     // Of device memory.
+  int unlisted_load = 0;        // Per cent of the last second, where memory tells nothing.
+  bool sibling_in_use = false;  // Another MIG instance of the same card, and so of the same link.
+  bool exclusive = false;       // Its compute mode admits one process at a time.
 };
+
+// An idle GPU or MIG instance shows up to about 100 MiB in use, and a CUDA context takes more than this.
+inline constexpr Bytes most_idle_bytes = 160 * MiB;
 
 Discovery discover_devices();
 
@@ -58,7 +69,7 @@ Occupancy read_occupancy(const Device& device);
 
 Profile probe_device(const Device& device, const ProbeSettings& settings, const ProgressSink& progress);
 
-// Takes a second or two.
+// Takes a second or two. With core_only, it leaves out the overlaps.
 Readings spot_check(const Device& device, const ProbeSettings& settings);
 
 // Reports progress after every case.

@@ -8,7 +8,7 @@
 namespace copyplan {
 
 // Runs each job in a new copyplan-worker process, under a deadline, and blocks until it ends. A worker that
-// fails, crashes, hangs or is stopped becomes an Exception, and is gone by then.
+// fails, crashes, hangs or is stopped becomes an Exception, and is gone by then. So does one that yields.
 class Prober {
  public:
   // Takes COPYPLAN_WORKER, else looks beside this program and in the libexec folder of its prefix.

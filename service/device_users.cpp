@@ -42,16 +42,23 @@ bool is_known_here(int pid) { return pid > 1 && !field_of(pid, "Name").empty(); 
 // It stands in the list for all of its clients.
 bool is_mps_server(int pid) { return field_of(pid, "Name").starts_with("nvidia-cuda-mps"); }
 
+const char* declared_devices(int ancestor) {
+  return ancestor == getppid() ? std::getenv("COPYPLAN_CALLER_DEVICES") : nullptr;
+}
+
+bool holds(int ancestor, const Device& device) {
+  const char* declared = declared_devices(ancestor);
+  return declared != nullptr ? std::string_view{declared}.find(device.uuid) != std::string_view::npos
+                             : has_nvidia_context(ancestor);
+}
+
 // Removes the entry that must be this ancestor's, though it has another number.
 bool remove_alias(std::vector<int>& listed, int ancestor, const Device& device) {
-  const char* declared = ancestor == getppid() ? std::getenv("COPYPLAN_CALLER_DEVICES") : nullptr;
-  const bool holds = declared != nullptr
-                         ? std::string_view{declared}.find(device.uuid) != std::string_view::npos
-                         : has_nvidia_context(ancestor);
-  if (!holds) return false;
+  if (!holds(ancestor, device)) return false;
   auto entry = std::ranges::find_if_not(listed, is_known_here);
   // Its number on the host may happen to be in use here too.
-  if (entry == listed.end() && declared != nullptr) entry = std::ranges::find_if_not(listed, is_mps_server);
+  if (entry == listed.end() && declared_devices(ancestor) != nullptr)
+    entry = std::ranges::find_if_not(listed, is_mps_server);
   if (entry == listed.end()) return false;
   listed.erase(entry);
   return true;
@@ -71,7 +78,15 @@ std::string describe(const std::vector<int>& listed, std::size_t others) {
 }  // namespace
 
 DeviceUsers sort_users(const Occupancy& occupancy, const Device& device) {
-  if (occupancy.pids.empty()) return {0, occupancy};
+  DeviceUsers users{0, occupancy};
+  if (occupancy.pids.empty()) {
+    if (occupancy.unlisted_bytes == 0 && occupancy.unlisted_load == 0) return users;
+    // The list leaves out the caller too, so the signs of use may be its own.
+    users.own =
+        static_cast<int>(std::ranges::count_if(ancestors(), [&](int pid) { return holds(pid, device); }));
+    if (users.own > 0) users.others.unlisted_bytes = users.others.unlisted_load = 0;
+    return users;
+  }
   std::vector<int> unmatched = occupancy.pids;
   std::vector<int> unlisted;
   for (const int ancestor : ancestors()) {
@@ -79,8 +94,13 @@ DeviceUsers sort_users(const Occupancy& occupancy, const Device& device) {
   }
   std::vector<int> others = unmatched;
   for (const int ancestor : unlisted) remove_alias(others, ancestor, device);
-  return {static_cast<int>(occupancy.pids.size() - others.size()),
-          {static_cast<int>(others.size()), describe(unmatched, others.size()), others}};
+  users.own = static_cast<int>(occupancy.pids.size() - others.size());
+  users.others.processes = static_cast<int>(others.size());
+  users.others.detail = describe(unmatched, others.size());
+  users.others.pids = std::move(others);
+  // The driver charges managed memory to no process, so it may be the caller's.
+  if (users.own > 0) users.others.unlisted_bytes = 0;
+  return users;
 }
 
 }  // namespace copyplan

@@ -23,6 +23,8 @@ using std::chrono::steady_clock;
 // Longer than a thorough probe of every device of a large host.
 constexpr Seconds longest_turn{2 * 3600};
 
+constexpr const char* force_hint = "; `copyplan probe --force` measures it all the same";
+
 enum class Curves { core, all };
 
 int cpus_for(const Device& device) { return Topology{}.threads_near(device.numa_node); }
@@ -70,7 +72,8 @@ class EmbeddedService final : public Service {
       LockFile turn{archive().path()};
       await_turn(turn, now.devices[i], observer, {});
       const auto start = steady_clock::now();
-      const Attempt attempt{.effort = order.effort.value_or(Effort::normal), .force = order.force};
+      const Attempt attempt{
+          .effort = order.effort.value_or(Effort::normal), .ordered = true, .force = order.force};
       std::string error = measure(now.devices[i], attempt, observer, {});
       if (error.empty() && !archive().problem().empty()) error = unstored();
       outcomes.push_back({now.devices[i], steady_clock::now() - start, std::move(error)});
@@ -114,6 +117,7 @@ class EmbeddedService final : public Service {
   struct Attempt {
     Effort effort = Effort::normal;
     Curves curves = Curves::all;
+    bool ordered = false;
     bool force = false;
     LockFile* turn = nullptr;  // To look out for probes of other devices. Whoever orders one knows of them.
   };
@@ -149,7 +153,10 @@ class EmbeddedService final : public Service {
   void discover(bool afresh) {
     if ((std::exchange(discovered_, true) && !afresh) || archive().belongs_to_a_daemon()) return;
     std::string stamp = host_stamp(prober_.worker());
-    if (afresh || !archive().recall_host(stamp)) inventory_.adopt(prober_.discover(), std::move(stamp));
+    if (!afresh && archive().recall_host(stamp)) return;
+    const Discovery found = prober_.discover();
+    // Without the stamp, the next command looks again.
+    inventory_.adopt(found, found.incomplete ? "" : std::move(stamp));
   }
 
   Overview overview() {
@@ -200,7 +207,7 @@ class EmbeddedService final : public Service {
     archive().reload_profiles();  // Whoever had the turn may have done the work.
     const Overview now = overview();
     if (stop.stop_requested() || !wants_probe(now, now.find(device.id).value(), curves)) return;
-    measure(device, {options_.effort, curves, false, &turn}, options_.observer, stop);
+    measure(device, {.effort = options_.effort, .curves = curves, .turn = &turn}, options_.observer, stop);
     if (options_.observer && !archive().problem().empty())
       options_.observer({label_of(device), 1, unstored()});
   }
@@ -213,12 +220,15 @@ class EmbeddedService final : public Service {
       const DeviceUsers users =
           sort_users(attempt.force ? Occupancy{} : occupancy_of(prober_, device, stop), device);
       if (const std::string busy = why_busy(users.others); !busy.empty()) {
-        failure = {DeviceState::deferred, busy + "; `copyplan probe --force` measures it all the same"};
+        failure = {DeviceState::deferred, busy + force_hint};
+      } else if (users.others.exclusive && !attempt.ordered) {
+        failure = {DeviceState::deferred, exclusive_mode_reason};
       } else {
         failure.reason = run_probe(device, attempt, users.own, observer, stop);
       }
     } catch (const Exception& error) {
       failure.reason = error.what();
+      if (has_yielded(error)) failure = {DeviceState::deferred, failure.reason + force_hint};
     }
     failures_.erase(device.id);
     if (!failure.reason.empty() && !stop.stop_requested()) failures_[device.id] = failure;
@@ -233,7 +243,8 @@ class EmbeddedService final : public Service {
     const ProbeSettings settings{.effort = attempt.effort,
                                  .policy = stored->policy,
                                  .core_only = attempt.curves == Curves::core,
-                                 .own_processes = own_processes};
+                                 .own_processes = own_processes,
+                                 .yields = !attempt.force};
     bool shared_the_host = false;
     const auto report = [&](const Progress& progress) {
       shared_the_host =

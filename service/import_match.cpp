@@ -63,10 +63,13 @@ std::vector<StoredProfile> match_import(std::span<const Profile> profiles, std::
           fmt::format("the profile for {} is from different hardware: {}; --force imports it all the same",
                       label_of(devices[i]), difference)};
     }
+    Profile profile = *chosen[i];
+    // A forced profile is the admin's choice, and no daemon is to refine it.
+    if (!difference.empty()) profile.borrowed_from.clear();
     records.push_back({.device_id = devices[i].id,
                        .valid_for = difference.empty() ? measured.fingerprint : devices[i].fingerprint,
                        .imported = difference,
-                       .profile = std::make_shared<const Profile>(*chosen[i])});
+                       .profile = std::make_shared<const Profile>(std::move(profile))});
   }
   for (const Profile& profile : profiles) {
     if (std::ranges::count(chosen, &profile) != 0 || (!records.empty() && (force || one_device))) continue;

@@ -82,10 +82,11 @@ Overview Inventory::overview() {
 
 Snapshot Inventory::snapshot_of(const StoredDevice& device, const StoredProfile& record) {
   ServedProfile served = serve(device, record);
-  if (settings_ && settings_->probe.max_age && served.basis == Basis::measured &&
+  if (settings_ && settings_->probe.max_age && served.basis != Basis::stale && record.imported.empty() &&
       timestamp_now() - served.profile.measured_at > *settings_->probe.max_age) {
     served.basis = Basis::stale;
-    served.basis_reason = "it is older than the maximum age of " + format_time(*settings_->probe.max_age);
+    served.basis_reason = "it is older than the maximum age of " + format_time(*settings_->probe.max_age) +
+                          (served.basis_reason.empty() ? "" : "; " + served.basis_reason);
   }
   const Snapshot& known = snapshots_[device.device.id];
   if (known.served && *known.served == served) return known;

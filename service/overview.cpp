@@ -14,6 +14,7 @@ std::string describe_state(const DeviceStatus& status) {
   if (status.state == DeviceState::probing) {
     return fmt::format("it is being probed ({:.0f}% done)", 100 * status.progress);
   }
+  if (status.state == DeviceState::checking) return "it is getting a spot check";
   if (status.state == DeviceState::queued) return "its probe is queued";
   return printable(status.reason);
 }
@@ -50,7 +51,8 @@ const Snapshot& Overview::snapshot(std::string_view selector) const {
 std::string Overview::awaited() const {
   if (status.discovering) return still_discovering;
   for (const DeviceStatus& device : status.devices) {
-    const bool under_way = device.state == DeviceState::queued || device.state == DeviceState::probing;
+    const bool under_way = device.state == DeviceState::queued || device.state == DeviceState::probing ||
+                           device.state == DeviceState::checking;
     // A stale profile is worth replacing first, but not worth waiting for someone's job to end.
     const bool wanted = device.profile ? under_way && device.profile->basis == Basis::stale
                                        : under_way || device.state == DeviceState::deferred;

@@ -8,11 +8,25 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "service/borrowing.hpp"
+#include "service/probe_conditions.hpp"
 
 namespace copyplan {
+namespace {
 
-void Schedule::review(const Overview& overview, const ProbingSettings& settings) {
-  settings_ = settings;
+bool is_spot_check(Schedule::Task task) {
+  return task == Schedule::Task::spot_check || task == Schedule::Task::borrow;
+}
+
+const char* noun_for(Schedule::Task task) {
+  if (task == Schedule::Task::refine) return "finer probe";
+  return is_spot_check(task) ? "spot check" : "probe";
+}
+
+}  // namespace
+
+void Schedule::review(const Overview& overview, const Settings& settings) {
+  settings_ = settings.probe;
   std::erase_if(entries_, [&](const auto& entry) {
     return std::ranges::count(overview.devices, entry.first, &Device::id) == 0;
   });
@@ -23,8 +37,10 @@ void Schedule::review(const Overview& overview, const ProbingSettings& settings)
       known->second.fingerprint = device.fingerprint;
     } else {
       entries_[device.id] = {.fingerprint = device.fingerprint,
-                             .probe_owed = settings.when == ProbeWhen::always};
+                             .probe_owed = settings_.when == ProbeWhen::always};
     }
+    entries_[device.id].has_lender =
+        settings_.borrow && !lenders_for(overview, device, settings_for(settings, device).policy).empty();
   }
 }
 
@@ -34,30 +50,38 @@ void Schedule::forgive() {
     entry.failure.clear();
     entry.not_before = {};
   }
+  no_refining_before_ = {};
 }
 
 std::optional<Schedule::Task> Schedule::wanted(const Entry& entry, const Snapshot& snapshot) const {
   if (settings_.when == ProbeWhen::never || entry.failures > settings_.retries) return std::nullopt;
   const ServedProfile* served = snapshot.served.get();
-  if (served == nullptr || served->basis == Basis::stale || entry.probe_owed) return Task::probe;
-  if (served->basis == Basis::imported) return std::nullopt;
-  if (!served->profile.disturbance.empty() || served->profile.core_only) return Task::probe;
+  const bool may_borrow = entry.has_lender && !entry.tried_borrowing && entry.failures == 0;
+  const Task first = may_borrow ? Task::borrow : Task::first_probe;
+  if (served == nullptr || served->basis == Basis::stale) return first;
+  if (entry.probe_owed) return Task::probe;
+  const Profile& profile = served->profile;
+  if (served->basis == Basis::imported && profile.borrowed_from.empty()) return std::nullopt;
+  if (!profile.disturbance.empty() || profile.core_only) return first;
   if (entry.check_owed && settings_.spot_check) return Task::spot_check;
-  return std::nullopt;
+  return profile.provisional ? std::optional{Task::refine} : std::nullopt;
 }
 
 std::optional<Schedule::ScheduledTask> Schedule::next(const Overview& overview, Time now) const {
-  // Devices that cannot answer at all come first, and spot checks last.
+  // Devices that cannot answer at all come first. Among those, GPUs do, by the order of their APIs.
   const auto rank = [&](const ScheduledTask& scheduled) {
+    const Device& device = overview.devices[scheduled.device];
     return std::tuple{std::max(scheduled.due, now), overview.snapshots[scheduled.device].served != nullptr,
-                      scheduled.task == Task::spot_check};
+                      std::max(scheduled.task, Task::first_probe), device.kind == DeviceKind::cpu,
+                      device.api};
   };
   std::optional<ScheduledTask> best;
   for (std::size_t i = 0; i < overview.devices.size(); ++i) {
     const Entry& entry = entries_.at(overview.devices[i].id);
     const auto task = wanted(entry, overview.snapshots[i]);
     if (!task) continue;
-    const ScheduledTask scheduled{i, *task, entry.not_before};
+    const ScheduledTask scheduled{
+        i, *task, *task == Task::refine ? std::max(entry.not_before, no_refining_before_) : entry.not_before};
     if (!best || rank(scheduled) < rank(*best)) best = scheduled;
   }
   return best;
@@ -68,6 +92,8 @@ void Schedule::running(const Device& device, Task task, double progress) {
   entry.running = task;
   entry.progress = progress;
   entry.busy.clear();
+  entry.exclusive = false;
+  if (task == Task::refine) node_busy_.clear();
 }
 
 void Schedule::succeeded(const Device& device) {
@@ -75,9 +101,28 @@ void Schedule::succeeded(const Device& device) {
   entry = {.fingerprint = entry.fingerprint, .check_owed = false};
 }
 
+void Schedule::could_not_borrow(const Device& device) {
+  Entry& entry = entries_[device.id];
+  entry.running.reset();
+  entry.tried_borrowing = true;
+}
+
+bool Schedule::node_in_use(const Device& device, std::string reason, Time now) {
+  entries_[device.id].running.reset();
+  no_refining_before_ = later_by(now, settings_.busy_interval);
+  return std::exchange(node_busy_, std::move(reason)).empty();
+}
+
+bool Schedule::exclusive(const Device& device, Time now) {
+  Entry& entry = entries_[device.id];
+  entry.not_before = later_by(now, settings_.busy_interval);
+  return !std::exchange(entry.exclusive, true);
+}
+
 bool Schedule::deferred(const Device& device, std::string reason, Time now) {
   Entry& entry = entries_[device.id];
   entry.running.reset();
+  entry.exclusive = false;
   entry.not_before = later_by(now, settings_.busy_interval);
   return std::exchange(entry.busy, std::move(reason)).empty();
 }
@@ -110,21 +155,23 @@ void Schedule::describe(Overview& overview) const {
 
 void Schedule::describe(const Entry& entry, const Snapshot& snapshot, DeviceStatus& status) const {
   const auto task = wanted(entry, snapshot);
-  const char* what = task == Task::probe ? "probe" : "spot check";
+  const std::string& busy = task == Task::refine ? node_busy_ : entry.busy;
   status.failures = entry.failures;
   if (entry.running) {
-    status.state = entry.running == Task::probe ? DeviceState::probing : DeviceState::checking;
+    status.state = is_spot_check(*entry.running) ? DeviceState::checking : DeviceState::probing;
     status.progress = entry.progress;
-  } else if (task && !entry.busy.empty()) {
+  } else if (task && entry.exclusive) {
+    status.reason = exclusive_mode_reason;  // It stays ready or unprobed, so that nobody waits for it.
+  } else if (task && !busy.empty()) {
     status.state = DeviceState::deferred;
-    status.reason = fmt::format("the {} waits, because {}", what, entry.busy);
+    status.reason = fmt::format("the {} waits, because {}", noun_for(*task), busy);
   } else if (!entry.failure.empty()) {
     status.state = DeviceState::failed;
     status.reason = entry.failure + (task ? "; it is tried again after " + format_time(backoff(entry))
                                           : "; `copyplan probe` tries again");
   } else if (task) {
     status.state = DeviceState::queued;
-    status.reason = fmt::format("a {} is due", what);
+    status.reason = fmt::format("a {} is due", noun_for(*task));
   } else if (!snapshot.served) {
     status.reason = "the configuration says never to probe unasked; `copyplan probe` does it";
   }

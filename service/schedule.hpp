@@ -15,7 +15,14 @@ class Schedule {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  enum class Task { spot_check, probe };
+  // The most pressing first.
+  enum class Task {
+    borrow,       // A spot check, to see whether a like device's profile will do for now.
+    first_probe,  // A quick one, where there is no sound profile.
+    probe,
+    spot_check,
+    refine,  // A probe in place of a provisional profile, while the whole node is idle.
+  };
   struct ScheduledTask {
     std::size_t device;  // In the overview.
     Task task;
@@ -23,7 +30,7 @@ class Schedule {
   };
 
   // Takes in devices that have come, gone or changed.
-  void review(const Overview& overview, const ProbingSettings& settings);
+  void review(const Overview& overview, const Settings& settings);
 
   // Gives the devices that failed another chance.
   void forgive();
@@ -33,7 +40,11 @@ class Schedule {
 
   void running(const Device& device, Task task, double progress);
   void succeeded(const Device& device);
-  bool deferred(const Device& device, std::string reason, Time now);  // Returns whether it was free before.
+  void could_not_borrow(const Device& device);
+  // These three return whether that is news. The device is looked at again later.
+  bool deferred(const Device& device, std::string reason, Time now);
+  bool node_in_use(const Device& device, std::string reason, Time now);  // Defers all refining.
+  bool exclusive(const Device& device, Time now);
   void failed(const Device& device, std::string reason, Time now);
   void demand_probe(const Device& device);
   void imported(const Device& device);
@@ -46,6 +57,9 @@ class Schedule {
     Fingerprint fingerprint;
     bool check_owed = true;
     bool probe_owed = false;
+    bool has_lender = false;
+    bool tried_borrowing = false;
+    bool exclusive = false;
     std::optional<Task> running;
     double progress = 0;
     int failures = 0;
@@ -60,6 +74,8 @@ class Schedule {
 
   ProbingSettings settings_;
   std::map<std::string, Entry> entries_;
+  std::string node_busy_;  // Why refining waits.
+  Time no_refining_before_{};
 };
 
 inline Schedule::Time later_by(Schedule::Time time, Seconds delay) {

@@ -153,8 +153,26 @@ bool Archive::attempt(const std::function<void(Store&)>& action) {
   }
 }
 
+void Archive::add_notice(std::string notice) {
+  if (notices_.size() == kept_notices) notices_.erase(notices_.begin());
+  notices_.push_back(std::move(notice));
+}
+
+void Archive::reopen_lost_files() {
+  const bool database = store_ && store_->moved();
+  if (database) start_over();
+  if (lock_.removed()) lock_.release();
+  store_.reset();
+  // Among commands it is no news: one of them has rebuilt a damaged file.
+  if (user_ != User::daemon) return;
+  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  add_notice(fmt::format("{}{} was deleted or replaced by {}, and is made again{}", printable(path_),
+                         database ? "" : ".lock", format_timestamp(now),
+                         database ? " from the profiles in memory" : ""));
+}
+
 Store& Archive::store() {
-  if (store_ && store_->moved()) start_over();
+  if (lost_a_file()) reopen_lost_files();
   if (!store_) {
     std::error_code ignored;
     std::filesystem::create_directories(std::filesystem::path{path_}.parent_path(), ignored);
@@ -184,9 +202,7 @@ void Archive::rebuild(const StoreError& damage) {
   store_.reset();
   if (!replaced) {
     const std::string aside = set_database_aside(path_);
-    if (notices_.size() == kept_notices) notices_.erase(notices_.begin());
-    notices_.push_back(
-        fmt::format("{}; it was set aside as {}, and rebuilt", damage.what(), printable(aside)));
+    add_notice(fmt::format("{}; it was set aside as {}, and rebuilt", damage.what(), printable(aside)));
   }
   start_over();
   write_unsaved(store());

@@ -43,6 +43,9 @@ class Archive {
   // Picks up the profiles that another command has stored.
   void reload_profiles();
 
+  // Whether the database or its lock was deleted or replaced. The next flush makes them again.
+  bool lost_a_file() const { return lock_.removed() || (store_ && store_->moved()); }
+
   // Looks for damage in the parts of the file that are not otherwise read.
   void check();
 
@@ -61,6 +64,8 @@ class Archive {
   Store& store();
   void rebuild(const StoreError& damage);
   void start_over();
+  void reopen_lost_files();
+  void add_notice(std::string notice);
   void load_profiles(Store& store);
   void write_unsaved(Store& store);
   void write_view();

@@ -1,9 +1,11 @@
 #include "store/lock_file.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
 #include "store/file_digests.hpp"
 
@@ -26,8 +28,18 @@ off_t byte_on_this_host(std::string_view name) {
 
 }  // namespace
 
-LockFile::~LockFile() {
-  if (descriptor_ >= 0) close(descriptor_);
+LockFile::~LockFile() { release(); }
+
+void LockFile::release() {
+  if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
+}
+
+bool LockFile::removed() const {
+  struct stat held {};
+  struct stat named {};
+  if (descriptor_ < 0 || fstat(descriptor_, &held) != 0) return false;
+  if (stat(path_.c_str(), &named) != 0) return errno == ENOENT;
+  return named.st_ino != held.st_ino || named.st_dev != held.st_dev;
 }
 
 bool LockFile::try_lock(Purpose purpose) { return try_lock(static_cast<off_t>(purpose), F_WRLCK); }

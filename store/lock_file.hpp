@@ -24,6 +24,10 @@ class LockFile {
   // Likewise, the turn to probe one device of this host. Other devices and hosts have turns of their own.
   bool try_lock_device(std::string_view uuid);
 
+  // Whether the file that it has open is no longer at its path, where others would look for its locks.
+  bool removed() const;
+  void release();
+
   // These create no file.
   bool held_by_another(Purpose purpose);
   bool another_probes_on_this_host();

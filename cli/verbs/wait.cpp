@@ -55,7 +55,8 @@ void watch_daemon(Source& source, const Countdown& countdown) {
     bool working = status.discovering;
     for (const DeviceStatus& entry : status.devices) {
       if (entry.profile) continue;
-      working = working || entry.state == DeviceState::queued || entry.state == DeviceState::probing;
+      working = working || entry.state == DeviceState::queued || entry.state == DeviceState::probing ||
+                entry.state == DeviceState::checking;
       if (entry.state == DeviceState::probing) {
         source.progress().show("Probing " + label_of(entry.device), entry.progress, {});
       }

@@ -59,7 +59,9 @@ Status PlannerProtocol::status(const Overview& overview) const {
   const Counters probing = std::exchange(status.counters, counters_);
   status.counters.probes = probing.probes;
   status.counters.failed_probes = probing.failed_probes;
-  if (!notice_.empty()) status.notices.push_back(notice_);
+  for (const auto& [topic, text] : notices_) {
+    if (!text.empty()) status.notices.push_back(text);
+  }
   return status;
 }
 

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "daemon/protocol/advisor_cache.hpp"
 #include "daemon/protocol/long_calls.hpp"
@@ -22,16 +23,21 @@ struct AccessRules {
 // Throws bad_input if the admin group does not exist.
 AccessRules access_rules(const Settings& settings);
 
+enum class Notice { reload, feature_file };
+
 // org.copyplan.planner, on the event loop's thread.
 class PlannerProtocol final : public WireProtocol {
  public:
   PlannerProtocol(Server& server, Supervisor& supervisor, WorkQueue& queue, AccessRules rules);
 
   void set_rules(AccessRules rules) { rules_ = std::move(rules); }
-  void set_notice(std::string notice) { notice_ = std::move(notice); }
+  // Empty text withdraws it. Returns whether it has changed.
+  bool set_notice(Notice topic, const std::string& text) {
+    return std::exchange(notices_[topic], text) != text;
+  }
   void overview_changed();
 
-  // With the counts and the notice that only the protocol knows.
+  // With the counts and the notices that only the protocol knows.
   Status status(const Overview& overview) const;
 
   std::string_view delimiter() const override;
@@ -65,7 +71,7 @@ class PlannerProtocol final : public WireProtocol {
   Supervisor& supervisor_;
   WorkQueue& queue_;
   AccessRules rules_;
-  std::string notice_;
+  std::map<Notice, std::string> notices_;
   Counters counters_;
   AdvisorCache advisors_;
   std::map<std::uint64_t, std::shared_ptr<ProfileReply>> profile_replies_;  // By generation.

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "probes/discovery/link.hpp"
+#include "transfer/driver_not_ready.hpp"
 #include "transfer/probe_backend.hpp"
 
 namespace copyplan {
@@ -35,6 +36,9 @@ Discovery discover_devices() {
   for (const ApiTraits& row : apis) {
     try {
       for (const Device& device : list_devices(row.api)) found.devices.push_back(fingerprinted(device));
+    } catch (const DriverNotReady& error) {
+      found.problems.emplace_back(error.what());
+      found.incomplete = true;
     } catch (const Exception& error) {
       found.problems.emplace_back(error.what());
     }

@@ -193,7 +193,7 @@ Readings spot_check(const Device& device, const ProbeSettings& settings) {
   const EffortSettings effort = settings_of(Effort::quick);
   const ProbePlan probe_plan{harness, effort, settings.policy};
   Readings readings = take_readings(harness, probe_plan);
-  readings.overlaps = measure_overlaps(harness, probe_plan);
+  if (!settings.core_only) readings.overlaps = measure_overlaps(harness, probe_plan);
   return readings;
 }
 

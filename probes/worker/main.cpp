@@ -15,6 +15,7 @@
 #include "formats/profile_json.hpp"
 #include "formats/verification_json.hpp"
 #include "probes/job_json.hpp"
+#include "probes/worker/job_watch.hpp"
 #include "probes/worker/setup.hpp"
 
 namespace copyplan {
@@ -48,6 +49,12 @@ void tell_progress(const Progress& progress) {
   tell_parent("progress", {{"fraction", fraction}, {"activity", progress.activity}});
 }
 
+// Ending the process is the one way to stop at any point, and it frees all that the probe holds.
+void yield(const std::string& reason) {
+  tell_parent("error", {{"failure", Failure::not_ready}, {"message", reason}});
+  _exit(0);
+}
+
 Json do_job(const Json& job) {
   const auto name = job.at("job").get<std::string>();
   if (name == "discover") return discovery_to_json(discover_devices());
@@ -58,6 +65,7 @@ Json do_job(const Json& job) {
   const Device device = device_from_json(job.at("device"));
   if (name == "occupancy") return occupancy_to_json(read_occupancy(device));
   const ProbeSettings settings = probe_settings_from_json(job.at("settings"));
+  if (settings.yields) watch_for_jobs(device, settings, yield);
   if (name == "spot_check") return readings_to_json(spot_check(device, settings));
   if (name == "probe") return profile_to_json(probe_device(device, settings, tell_progress));
   throw Exception{Failure::failed, "the worker does not know the job " + in_quotes(name)};

@@ -21,7 +21,11 @@ struct ScriptedHost {
     has(R"({"serial": 1}, {"serial": 2})");
   }
 
-  void has(const std::string& devices) const { folder.write("host", R"({"devices": [)" + devices + "]}"); }
+  // In one step, since a worker may be reading.
+  void has(const std::string& devices) const {
+    folder.write("draft", R"({"devices": [)" + devices + "]}");
+    std::filesystem::rename(folder / "draft", folder / "host");
+  }
   void announce_change() const { setenv("CUDA_VISIBLE_DEVICES", folder.read("host").c_str(), 1); }
 
   std::unique_ptr<Service> open() const { return open_embedded_service({folder / "state/db"}); }
@@ -80,6 +84,28 @@ TEST_CASE_FIXTURE(ScriptedHost, "a failure or a timeout is not_ready, with the r
   has(R"({"serial": 1, "fault": "error"}, {"serial": 2, "fault": "hang"})");
   CHECK_FAILS(open()->profile(""), Failure::not_ready, "the driver said no");
   CHECK_FAILS(open()->wait(Seconds{0.2}), Failure::not_ready, "timed out");
+}
+
+TEST_CASE_FIXTURE(ScriptedHost, "a GPU in exclusive-process mode is probed only on an order") {
+  has(R"({"serial": 1, "exclusive": true})");
+  CHECK_FAILS(open()->profile(""), Failure::not_ready, "exclusive-process mode");
+  CHECK(jobs("probe") == 0);
+  CHECK(open()->probe({}, {}).at(0).error.empty());
+}
+
+TEST_CASE_FIXTURE(ScriptedHost, "a command's probe makes way for a job") {
+  has(R"({"serial": 1, "hold": true})");
+  const auto start_a_job = [&](const ProbeProgress& /*progress*/) {
+    has(R"({"serial": 1, "hold": true, "busy": true})");
+  };
+  CHECK(open()->probe({}, start_a_job).at(0).error.starts_with("a job has started on cuda:0"));
+}
+
+TEST_CASE_FIXTURE(ScriptedHost, "a driver that could not start is tried again by the next command") {
+  folder.write("host", R"({"devices": [{"serial": 1, "like": "cpu"}], "incomplete": true})");
+  CHECK(open()->devices().size() == 1);
+  has(R"({"serial": 1, "like": "cpu"}, {"serial": 2})");
+  CHECK(open()->devices().size() == 2);
 }
 
 TEST_CASE_FIXTURE(ScriptedHost, "a running daemon's database is only read") {

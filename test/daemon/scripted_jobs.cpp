@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <fstream>
@@ -14,6 +15,7 @@
 #include "base/error.hpp"
 #include "made_up/devices.hpp"
 #include "probes/jobs.hpp"
+#include "probes/sweep/effort.hpp"
 
 namespace copyplan {
 namespace {
@@ -44,6 +46,8 @@ Profile scripted_profile(const Script& script, int ordinal) {
   device.ordinal = ordinal;
   device.uuid = uuid_of(script);
   device.id = fmt::format("{}-{}", name_of(device.api), device.uuid);
+  if (!device.pci_address.empty())
+    device.pci_address = fmt::format("0000:{:02x}:00.0", (0x3a + script.at("serial").get<int>()) % 256);
   device.name = script.value("name", device.name);
   Fingerprint& print = device.fingerprint;
   print = {script.value("driver", print.driver), script.value("link", print.link),
@@ -58,6 +62,15 @@ Script script_of(const Device& device) {
     if (uuid_of(script) == device.uuid) return script;
   }
   throw Exception{Failure::no_such_device, label_of(device) + " is gone"};
+}
+
+// The device that this process holds, as a driver would list it.
+std::atomic<int> measured_serial = -1;
+
+// For a benchmark: the host's "pace" has the seconds that a job takes.
+void take_time(const char* job, Seconds beyond = {}) {
+  const Script pace = read_script().value("pace", Script::object());
+  if (pace.contains(job)) std::this_thread::sleep_for(Seconds{pace[job].get<double>()} + beyond);
 }
 
 void act_out(const std::string& fault) {
@@ -85,7 +98,9 @@ Discovery discover_devices() {
   while (read_script().value("hold", false)) std::this_thread::sleep_for(std::chrono::milliseconds{10});
   const Script host = read_script();
   act_out(host.value("fault", ""));
-  Discovery discovery{.problems = host.value("problems", std::vector<std::string>{})};
+  take_time("discover");
+  Discovery discovery{.problems = host.value("problems", std::vector<std::string>{}),
+                      .incomplete = host.value("incomplete", false)};
   std::array<int, 2> counts{};
   for (const Script& script : host.at("devices")) {
     Device& device = discovery.devices.emplace_back(scripted_profile(script, 0).device);
@@ -96,16 +111,28 @@ Discovery discover_devices() {
 
 Occupancy read_occupancy(const Device& device) {
   const Script script = script_of(device);
-  note_job("occupancy", script.at("serial").get<int>());
-  if (script.value("busy", false)) return {1, "pid 4242, train.py"};
+  const int serial = script.at("serial").get<int>();
+  if (measured_serial < 0) note_job("occupancy", serial);
+  if (measured_serial < 0) take_time("occupancy");
   const auto users = script.value("users", std::vector<int>{});
-  return {static_cast<int>(users.size()), "", users};
+  Occupancy occupancy{static_cast<int>(users.size()), "", users};
+  if (script.value("busy", false)) occupancy = {1, "pid 4242, train.py"};
+  if (serial == measured_serial) occupancy.processes = occupancy.processes.value_or(0) + 1;
+  occupancy.unlisted_bytes = script.value("unlisted_mib", Bytes{}) * MiB;
+  occupancy.exclusive = script.value("exclusive", false);
+  return occupancy;
 }
 
 Profile probe_device(const Device& device, const ProbeSettings& settings, const ProgressSink& progress) {
-  note_job("probe", script_of(device).at("serial").get<int>());
+  measured_serial = script_of(device).at("serial").get<int>();
+  note_job("probe", measured_serial);
   progress({0.5, "halfway"});
-  while (script_of(device).value("hold", false)) std::this_thread::sleep_for(std::chrono::milliseconds{10});
+  const auto held = [&] {
+    const Script hold = script_of(device).value("hold", Script(false));
+    return hold == true || hold == std::string{name_of(settings.effort)};
+  };
+  while (held()) std::this_thread::sleep_for(std::chrono::milliseconds{10});
+  take_time("probe", time_budget_of(settings) * settings_of(settings.effort).budget_share);
   const Script script = script_of(device);
   act_out(script.value("fault", ""));
   Profile profile = scripted_profile(script, device.ordinal);
@@ -122,7 +149,9 @@ Profile probe_device(const Device& device, const ProbeSettings& settings, const 
 
 Readings spot_check(const Device& device, const ProbeSettings& /*settings*/) {
   const Script script = script_of(device);
-  note_job("spot_check", script.at("serial").get<int>());
+  measured_serial = script.at("serial").get<int>();
+  note_job("spot_check", measured_serial);
+  take_time("spot_check");
   return scripted_profile(script, device.ordinal).readings;
 }
 

@@ -11,7 +11,8 @@ class MadeUpHost:
 
     like: discrete, opencl, integrated, cpu…    name, driver, link, cpu, kernel: text    speed: a factor
     busy, hold: true    fault: error, exit, crash, hang or chatter    disturbance: text    series: how many
-    users: the process ids that the driver lists    uuid: text
+    users: the process ids that the driver lists    uuid: text    exclusive: true    unlisted_mib: a number
+    hold may also name an effort, to hold only such probes.
     """
 
     def __init__(self, folder):

@@ -44,14 +44,14 @@ def test_anyone_may_ask_and_only_admins_may_change(serve, host):
         assert refusal(user, "Probe", force=True).name == "NotPermitted"
         assert refusal(user, "Import", profiles=[]).name == "NotPermitted"
         user.send("Probe", oneway=True)
-        assert user.call("GetStatus")["status"]["counters"]["probes"] == 1
+        assert user.call("GetStatus")["status"]["counters"]["probes"] == 2  # The first and the finer.
     with connect_as(daemon, 64011, group=ADMINS) as by_primary_group:
         assert by_primary_group.call("Probe")["outcomes"]
     with connect_as(daemon, 64012, groups=[*range(64100, 64200), ADMINS]) as by_further_group:
         assert by_further_group.call("Probe")["outcomes"]
         daemon.reload("")
         assert refusal(by_further_group, "Probe").name == "NotPermitted"
-    assert host.count("probe") == 3
+    assert host.count("probe") == 4
 
 
 @needs_root

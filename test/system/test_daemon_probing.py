@@ -6,6 +6,8 @@ import signal
 import pytest
 from harness import alive, eventually, refusal
 
+# The daemon then needs one probe for a device, and not a first and a finer one.
+QUICK = "probe: {effort: quick}"
 RETRY_AT_ONCE = "probe: {retries: 2, retry_interval: 50ms}"
 
 
@@ -37,11 +39,12 @@ def test_it_answers_during_a_probe_and_then_swaps_the_profile_whole(serve, host)
         daemon.call("GetProfile", known_generation=old["generation"])["profile"]["profile"]["effort"]
         == "thorough"
     )
-    assert [entry["effort"] for entry in daemon.call("GetHistory")["history"]] == ["thorough", "normal"]
+    efforts = [entry["effort"] for entry in daemon.call("GetHistory")["history"]]
+    assert efforts == ["thorough", "normal", "quick"]
 
 
 def test_a_restart_answers_before_discovery_ends_and_only_spot_checks(serve, host):
-    daemon = serve()
+    daemon = serve(QUICK)
     before = generation(daemon)
     daemon.stop()
     host.set({"serial": 1}, hold=True)
@@ -54,7 +57,7 @@ def test_a_restart_answers_before_discovery_ends_and_only_spot_checks(serve, hos
 
 def test_one_probe_runs_at_a_time(serve, host):
     host.set({"serial": 1, "hold": True}, {"serial": 2})
-    daemon = serve(wait=False)
+    daemon = serve(QUICK, wait=False)
     eventually(lambda: host.count("probe"))
     with daemon.connect() as admin:
         admin.send("Probe", {"device": "cuda:1"})
@@ -77,7 +80,7 @@ def test_a_oneway_probe_does_not_hold_up_its_connection(serve, host):
 
 def test_a_busy_gpu_is_left_alone_until_it_is_free(serve, host):
     host.set({"serial": 1, "busy": True}, {"serial": 2})
-    daemon = serve("probe: {busy_interval: 50ms}")
+    daemon = serve("probe: {busy_interval: 50ms, effort: quick, borrow: no}")
     eventually(lambda: host.count("occupancy", 1) >= 3)
     assert [entry["state"] for entry in daemon.status()["devices"]] == ["deferred", "ready"]
     assert "train.py" in daemon.device()["reason"]
@@ -131,7 +134,7 @@ def test_a_changed_fingerprint_is_served_as_stale_until_probed(serve, host, part
 
 @pytest.mark.parametrize(("speed", "probes"), [(0.9, 1), (0.5, 2), (2, 2)])
 def test_drift_at_startup_brings_a_probe(serve, host, speed, probes):
-    daemon = serve()
+    daemon = serve(QUICK)
     host.set({"serial": 1, "speed": speed})
     assert daemon.restart().device()["profile"]["basis"] == "measured"
     assert host.count("probe") == probes
@@ -147,7 +150,7 @@ def test_drift_is_remembered_when_the_probe_fails(serve, host):
 
 
 def test_a_profile_past_the_maximum_age_is_probed_again(serve, host):
-    daemon = serve("probe: {max_age: 1s, rescan_interval: 50ms}", wait=False)
+    daemon = serve("probe: {max_age: 1s, effort: quick, rescan_interval: 50ms}", wait=False)
     eventually(lambda: host.count("probe") >= 2)
     assert "older than the maximum age" in daemon.log
 
@@ -156,7 +159,7 @@ def test_when_to_probe(serve, host):
     daemon = serve("probe: {when: never}")
     assert daemon.call("Wait")["status"]["devices"][0]["state"] == "unprobed"
     assert refusal(daemon, "Plan", bytes=1).name == "NotReady"
-    daemon.config.write_text("probe: {when: always}")
+    daemon.config.write_text("probe: {when: always, effort: quick}")
     daemon.restart().restart()
     assert (host.count("probe"), host.count("spot_check")) == (2, 0)
 
@@ -172,7 +175,7 @@ def test_devices_come_go_and_are_renumbered(serve, host):
         daemon.settle()
 
     fast, slow = {"serial": 1}, {"serial": 2, "speed": 0.25}
-    daemon = serve("probe: {rescan_interval: 50ms}")
+    daemon = serve("probe: {rescan_interval: 50ms, effort: quick}")
     change_to(fast, slow)
     times = seconds("cuda:0"), seconds("cuda:1")
     assert times[1] > 3 * times[0]
@@ -257,12 +260,12 @@ def test_rules_bind_the_probe_and_the_plans(serve, host):
     assert daemon.status()["problems"] == ["cuda:2 is disabled in the configuration"]
 
     daemon.stop()
-    daemon.config.write_text("devices: [{match: all, max_threads: 2}]")
+    daemon.config.write_text("devices: [{match: all, max_threads: 2}]\nprobe: {borrow: no}")
     daemon.start().settle()
-    assert [host.count("probe", serial) for serial in (1, 2, 3)] == [1, 2, 1]
+    assert [host.count("probe", serial) for serial in (1, 2, 3)] == [2, 3, 2]  # A first and a finer one each.
     assert daemon.call("Plan", bytes=1 << 30, device="cuda:1")["best"]["threads"] == 2
     assert daemon.reload("").settle().call("Plan", bytes=1 << 30)["best"]["threads"] > 2
-    assert host.count("probe", 1) == 2
+    assert host.count("probe", 1) == 4
 
 
 def test_import_needs_force_for_other_hardware_and_is_then_labelled(serve, host):
@@ -273,7 +276,7 @@ def test_import_needs_force_for_other_hardware_and_is_then_labelled(serve, host)
     assert same_card.call("Plan", bytes=1000)["basis"] == "stale"
 
     host.set({"serial": 2})
-    other_card = serve()
+    other_card = serve(QUICK)
     before = generation(other_card)
     error = refusal(other_card, "Import", profiles=[profile])
     assert (error.name, "different hardware" in error.message) == ("BadInput", True)

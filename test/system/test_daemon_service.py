@@ -90,7 +90,7 @@ def test_a_reload_applies_a_good_file_and_keeps_the_old_settings_for_a_bad_one(s
     assert strategy() != usual
     assert daemon.reload("").status()["notices"] == []
     assert (strategy(), daemon.device()["profile"]["generation"]) == (usual, before)
-    assert host.count("probe") == 1
+    assert host.count("probe") == 2  # The first and the finer, and none for a reload.
 
 
 def test_a_bad_configuration_stops_the_start_and_touches_nothing(short_dir):

@@ -13,7 +13,9 @@ import pytest
 from harness import BIN, Daemon, eventually
 
 NOBODY = 65534
-SPOTLESS = "probe: {spot_check: no, rescan_interval: 50ms}"
+# At quick effort, one probe is all that a device gets.
+QUICK = "probe: {effort: quick, borrow: no}"
+SPOTLESS = "probe: {effort: quick, spot_check: no, rescan_interval: 50ms}"
 
 
 def sql(path, script):
@@ -86,7 +88,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_corrupt_database_is_set_aside_and_rebuilt(serve, host, damage):
-    daemon = serve()
+    daemon = serve(QUICK)
     daemon.stop()
     DAMAGE[damage](daemon.db)
     damaged = daemon.db.read_bytes()
@@ -100,7 +102,7 @@ def test_a_corrupt_database_is_set_aside_and_rebuilt(serve, host, damage):
 
 def test_sound_profiles_are_saved_from_a_corrupt_database(serve, host):
     host.set({"serial": 1}, {"serial": 2})
-    daemon = serve()
+    daemon = serve(QUICK)
     daemon.stop()
     DAMAGE["value"](daemon.db)
     daemon.start().settle()
@@ -114,6 +116,36 @@ def test_a_database_that_is_deleted_under_the_daemon_is_written_anew(serve, host
     eventually(lambda: daemon.db.exists() and daemon.db.stat().st_size > 100_000)
     daemon.restart()
     assert host.count("probe") == 1
+
+
+@pytest.mark.parametrize("patterns", [["*.db.lock"], ["*.db", "*.db.lock", "s"]])
+def test_deleted_files_are_made_again_even_during_a_probe(serve, host, short_dir, patterns):
+    host.set({"serial": 1, "hold": "normal"})
+    first = serve(wait=False)
+    eventually(lambda: host.count("probe") == 2)
+    for pattern in patterns:
+        next(first.folder.glob(pattern)).unlink()
+    eventually(
+        lambda: "is made again" in first.log and ("s" not in patterns or "listening there again" in first.log)
+    )
+    assert "was deleted" in eventually(lambda: first.status()["notices"])[0]
+    assert stored_profiles(first.db) == 1
+    second = Daemon(short_dir / "second", db=first.db, env=host.env)
+    assert second.run() == 1
+    assert "in use by a running copypland" in second.log
+    first.stop()
+    assert not first.socket.exists()
+
+
+def test_a_file_that_takes_the_sockets_place_is_kept_and_reported(serve):
+    daemon = serve()
+    (daemon.folder / "draft").write_text("precious")
+    (daemon.folder / "draft").rename(daemon.socket)
+    eventually(lambda: "no new client can connect" in daemon.log)
+    assert daemon.socket.read_text() == "precious"
+    daemon.socket.unlink()
+    eventually(lambda: "listening there again" in daemon.log)
+    assert daemon.call("Plan", bytes=1)["best"]
 
 
 @pytest.mark.parametrize(
@@ -165,9 +197,9 @@ def test_a_read_only_database_is_served_and_says_so(serve, host, short_dir):
             "env": {"COPYPLAN_WORKER": shutil.copy(BIN / "made_up_worker", folder)},
             "user": NOBODY,
         }
-    before = first.db.read_bytes()
+    before, probes = first.db.read_bytes(), host.count("probe")
     daemon = serve(folder=folder, db=first.db, **options)
-    assert host.count("probe") == 1
+    assert host.count("probe") == probes
     daemon.call("Probe", effort="quick")
     assert daemon.device()["profile"]["effort"] == "quick"
     assert "readonly" in daemon.status()["storage_problem"]

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "transfer/driver_not_ready.hpp"
 
 namespace copyplan::cuda {
 namespace {
@@ -18,7 +19,10 @@ std::string explain(const Driver& api, CUresult result) {
 const Driver* load_driver() {
   Driver api;
   if (const CUresult result = api.cuInit(0); result != CUDA_SUCCESS) {
-    throw Exception{Failure::no_such_device, "CUDA cannot start: " + explain(api, result)};
+    const std::string message = "CUDA cannot start: " + explain(api, result);
+    if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY)
+      throw Exception{Failure::no_such_device, message};
+    throw DriverNotReady{message};
   }
   return new Driver{std::move(api)};  // Never destroyed, so that it serves other static destructors.
 }

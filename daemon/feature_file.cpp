@@ -1,0 +1,90 @@
+#include "daemon/feature_file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "health/doctor.hpp"
+#include "health/node_features.hpp"
+#include "ipc/socket_file.hpp"
+
+namespace copyplan {
+namespace {
+
+// The labels outlast a restart or a reboot, but not a daemon that has gone.
+constexpr std::chrono::minutes label_life{30};
+constexpr std::chrono::minutes renewal_interval{10};
+
+// By way of a hidden file, which the reader skips. Returns the error number, or zero.
+int replace_feature_file(const std::filesystem::path& path, std::string_view text) {
+  const auto draft = path.parent_path() / ("." + path.filename().string() + ".new");
+  unlink(draft.c_str());
+  const SocketFile file{open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)};
+  if (!file) return errno;
+  errno = ENOSPC;  // A short write sets none.
+  // The reader is another user, and the unit's umask would shut it out.
+  if (write(file.get(), text.data(), text.size()) == std::ssize(text) && fchmod(file.get(), 0644) == 0 &&
+      std::rename(draft.c_str(), path.c_str()) == 0) {
+    return 0;
+  }
+  const int code = errno;
+  unlink(draft.c_str());
+  return code;
+}
+
+}  // namespace
+
+std::string FeatureFile::update(const Settings& settings) {
+  if (settings != settings_) {
+    if (settings.feature_file != settings_.feature_file) unlink(settings_.feature_file.c_str());
+    settings_ = settings;
+    renewal_ = {};
+  }
+  const std::string& path = settings_.feature_file;
+  const auto overview = supervisor_.overview();
+  // Until the devices are known, the labels of the last run stand.
+  if (path.empty() || overview->status.discovering) return {};
+
+  Inputs inputs;
+  for (const DeviceStatus& each : overview->status.devices) {
+    inputs.emplace_back(each.device, each.profile ? each.profile->generation : 0, each.failures > 0);
+  }
+  const auto now = std::chrono::steady_clock::now();
+  if (inputs == inputs_ && now < renewal_ && access(path.c_str(), F_OK) == 0) return {};
+  std::string text = fmt::format("# +expiry-time={}\n", format_timestamp(timestamp_now() + label_life));
+  try {
+    text += features(*overview);
+  } catch (const Exception&) {
+    return {};  // A device has just gone, and the next overview will lack it.
+  }
+  if (const int code = replace_feature_file(path, text); code != 0) {
+    const bool sandboxed = code == EROFS;
+    return fmt::format(
+        "cannot write the feature file {}: {}{}", printable(path), std::strerror(code),
+        sandboxed ? "; under systemd, its folder must be in ReadWritePaths= and exist at the start" : "");
+  }
+  inputs_ = std::move(inputs);
+  renewal_ = now + renewal_interval;
+  return {};
+}
+
+std::string FeatureFile::features(const Overview& overview) {
+  std::vector<DeviceRecord> records;
+  for (std::size_t i = 0; i < overview.devices.size(); ++i) {
+    records.push_back({overview.status.devices[i], overview.snapshots[i].served,
+                       supervisor_.history(overview.devices[i].id)});
+  }
+  // An idle link may have slowed down to save power.
+  HostFacts host = read_host("/", overview.devices);
+  for (PciFacts& pci : host.pci) pci.now = {};
+  return node_features(records, examine({.records = records, .read_host = [&] { return host; }}));
+}
+
+}  // namespace copyplan
