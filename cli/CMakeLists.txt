@@ -10,7 +10,7 @@ copyplan_library(cli
     verb.cpp render/curves_csv.cpp render/explanation.cpp render/progress.cpp
     render/range_chart.cpp render/status_text.cpp
     render/verification_text.cpp verbs/check_config.cpp verbs/crossovers.cpp verbs/curves.cpp verbs/devices.cpp
-    verbs/diagnose.cpp verbs/doctor.cpp verbs/export.cpp verbs/import.cpp verbs/metrics.cpp verbs/plan.cpp
+    verbs/compare.cpp verbs/diagnose.cpp verbs/doctor.cpp verbs/export.cpp verbs/import.cpp verbs/metrics.cpp verbs/plan.cpp
     verbs/probe.cpp verbs/report.cpp verbs/status.cpp verbs/verify.cpp verbs/wait.cpp
     launch/shared_file.cpp launch/environment.cpp launch/obstacle.cpp launch/preload_library.cpp
     launch/program.cpp render/run_report.cpp verbs/run.cpp

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "formats/profile_json.hpp"
+#include "formats/export_file.hpp"
 
 namespace copyplan::cli {
 namespace {
@@ -11,7 +11,9 @@ namespace {
 class FileService final : public Service {
  public:
   explicit FileService(const std::string& path) {
-    for (Profile& profile : load_export(path)) {
+    ExportFile file = load_export_file(path);
+    origin_ = std::move(file.origin);
+    for (Profile& profile : file.profiles) {
       devices_.push_back(profile.device);
       profiles_.push_back(std::make_shared<const ServedProfile>(labelled(std::move(profile))));
     }
@@ -19,7 +21,7 @@ class FileService final : public Service {
   }
 
   Status status() override {
-    Status status{.version = COPYPLAN_CLI_VERSION};
+    Status status{.version = COPYPLAN_CLI_VERSION, .host = origin_.host};
     for (const auto& served : profiles_) {
       const Profile& profile = served->profile;
       status.devices.push_back(
@@ -40,7 +42,8 @@ class FileService final : public Service {
 
   std::vector<HistoryEntry> history(std::string_view selector) override {
     const Profile& only = profiles_[select_device(devices_, selector)]->profile;
-    return {{only.measured_at, only.effort, false, only.device.fingerprint, only.readings}};
+    const bool imported = std::ranges::count(origin_.imported, only.device.id) > 0;
+    return {{only.measured_at, only.effort, imported, only.device.fingerprint, only.readings}};
   }
 
   Status wait(std::optional<Seconds> /*timeout*/) override { return status(); }
@@ -63,6 +66,7 @@ class FileService final : public Service {
         fmt::format("{} stores profiles, and a --profile file is only read; use --db or --socket", verb)};
   }
 
+  ExportOrigin origin_;
   std::vector<Device> devices_;
   std::vector<std::shared_ptr<const ServedProfile>> profiles_;
 };

@@ -1,12 +1,18 @@
 #include "cli/host_checks.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 #include <set>
+#include <utility>
 
+#include "base/parse.hpp"
+#include "base/text.hpp"
 #include "cli/render/output.hpp"
+#include "formats/export_file.hpp"
 #include "health/doctor.hpp"
 #include "service/probe_conditions.hpp"
+#include "service/shared_links.hpp"
 #include "store/reader.hpp"
 
 namespace copyplan::cli {
@@ -56,9 +62,7 @@ class SpotChecker {
   explicit SpotChecker(Source& source) : source_{source} {}
 
   bool sees(const Device& device) {
-    if (!discovery_) discover();
-    return std::any_of(discovery_->devices.begin(), discovery_->devices.end(),
-                       [&](const Device& local) { return local.id == device.id; });
+    return std::ranges::count(discovery().devices, device.id, &Device::id) > 0;
   }
 
   SpotCheck measure(const DeviceRecord& record) {
@@ -79,27 +83,55 @@ class SpotChecker {
     return spot;
   }
 
+  std::map<std::string, SharedLink> measure_at_once(std::span<const DeviceRecord> records) {
+    std::vector<Device> devices;
+    for (const DeviceRecord& record : records) {
+      if (record.served && can_copy_at_once(*record.served) && sees(record.status.device))
+        devices.push_back(record.status.device);
+    }
+    try {
+      if (!prober_ || !why_service_is_busy().empty()) return {};
+      return measure_shared_links(*prober_, devices, /*force=*/false);
+    } catch (const Exception& error) {
+      if (error.failure() != Failure::not_ready)
+        print_notice(std::string{"the GPUs were not measured all at once: "} + error.what());
+      return {};
+    }
+  }
+
+  // The first call may reuse what the drivers said a moment ago.
+  std::vector<Device> list_devices() {
+    if (std::exchange(listed_, true)) discovery_.reset();
+    return discovery().devices;
+  }
+
  private:
-  void discover() {
-    discovery_.emplace();
+  const Discovery& discovery() {
+    if (discovery_) return *discovery_;
     absence_ = source_.kind() == SourceKind::file ? "the device is not on this machine"
                                                   : "this process's drivers do not list the device";
     try {
       prober_.emplace();
-      discovery_ = prober_->discover();
+      return discovery_.emplace(prober_->discover());
     } catch (const Exception& error) {
       absence_ = std::string{"looking for devices failed: "} + error.what();
+      return discovery_.emplace();
     }
   }
 
-  // Empty if it is idle, or if there is no way to tell.
-  std::string why_busy(const Device& device) {
+  std::string why_service_is_busy() {
     for (const DeviceStatus& each : source_.service().status().devices) {
       if (each.state == DeviceState::probing || each.state == DeviceState::checking) {
         return "the service is measuring " + label_of(each.device);
       }
     }
-    return copyplan::why_busy(*prober_, device);
+    return {};
+  }
+
+  // Empty if it is idle, or if there is no way to tell.
+  std::string why_busy(const Device& device) {
+    const std::string reason = why_service_is_busy();
+    return reason.empty() ? copyplan::why_busy(*prober_, device) : reason;
   }
 
   SpotCheck attempt(const DeviceRecord& record) {
@@ -115,7 +147,33 @@ class SpotChecker {
   std::optional<Prober> prober_;
   std::optional<Discovery> discovery_;
   std::string absence_;
+  bool listed_ = false;
 };
+
+// Each option replaces the configuration's setting.
+Expectations expectations_of(Source& source, const Arguments& arguments) {
+  Expectations expected = source.service().status().expectations;
+  // Whoever asks about one device may not be meant to see the others.
+  if (arguments.has("--device")) expected.gpus.reset();
+  const auto parse_gpus = [](std::string_view text) {
+    return text == "0" ? 0 : static_cast<int>(std::min<std::uint64_t>(parse_count(text), INT_MAX));
+  };
+  if (const auto gpus = arguments.parsed("--expect-gpus", parse_gpus)) expected.gpus = gpus;
+  if (const auto rate = arguments.parsed("--min-bandwidth", parse_rate)) expected.min_bytes_per_second = rate;
+  if (arguments.has("--reference")) expected.reference = arguments.text("--reference");
+  return expected;
+}
+
+std::vector<Profile> load_reference(std::string_view path) {
+  ExportFile file = load_export_file(std::string{path}, ExportParts::without_series);
+  std::erase_if(file.profiles, [&](const Profile& profile) {
+    return std::ranges::count(file.origin.imported, profile.device.id) > 0;
+  });
+  if (file.profiles.empty())
+    throw Exception{Failure::bad_input,
+                    printable(path) + ": it holds no profile that was measured on its host"};
+  return std::move(file.profiles);
+}
 
 }  // namespace
 
@@ -145,13 +203,21 @@ std::vector<Option> check_options() {
           {"--no-measure", "", "Judge by the stored probes alone. No failure can then be confirmed."}};
 }
 
+Requirements read_requirements(Source& source, const Arguments& arguments) {
+  const Expectations expected = expectations_of(source, arguments);
+  Requirements required{expected.gpus, expected.min_bytes_per_second};
+  if (!expected.reference.empty())
+    required.reference = parse_option("the reference", expected.reference, load_reference);
+  return required;
+}
+
 const DeviceRecord* chosen_record(std::span<const DeviceRecord> records, const Arguments& arguments) {
   if (!arguments.has("--device")) return nullptr;
   return &records[select_device(devices_of(records), arguments.text("--device"))];
 }
 
 std::vector<Finding> check_host(Source& source, std::span<const DeviceRecord> records,
-                                const Arguments& arguments) {
+                                const Arguments& arguments, const Requirements& required) {
   const DeviceRecord* chosen = chosen_record(records, arguments);
   const std::vector<Device> devices = devices_of(records);
   SpotChecker checker{source};
@@ -159,7 +225,11 @@ std::vector<Finding> check_host(Source& source, std::span<const DeviceRecord> re
       source.kind() == SourceKind::file &&
       std::none_of(devices.begin(), devices.end(), [&](const Device& each) { return checker.sees(each); });
 
-  DoctorInput input{.records = records, .only_device_id = chosen ? chosen->status.device.id : ""};
+  DoctorInput input{.records = records,
+                    .only_device_id = chosen ? chosen->status.device.id : "",
+                    .expected_gpus = required.gpus,
+                    .min_bytes_per_second = required.min_bytes_per_second,
+                    .reference = required.reference};
   input.read_host = [&] {
     if (elsewhere) return HostFacts{.why_unread = "the profiles are of another machine"};
     const char* vendors = std::getenv("OCL_ICD_VENDORS");
@@ -167,6 +237,10 @@ std::vector<Finding> check_host(Source& source, std::span<const DeviceRecord> re
   };
   if (elsewhere || !arguments.has("--no-measure")) {
     input.measure = [&](const DeviceRecord& record) { return checker.measure(record); };
+  }
+  if (!elsewhere && !arguments.has("--no-measure")) {
+    input.list_devices = [&] { return checker.list_devices(); };
+    if (!chosen) input.measure_at_once = [&] { return checker.measure_at_once(records); };
   }
   return examine(input);
 }

@@ -65,6 +65,7 @@ Verb probe_verb();
 Verb wait_verb();
 Verb verify_verb();
 Verb doctor_verb();
+Verb compare_verb();
 Verb report_verb();
 Verb metrics_verb();
 Verb export_verb();

@@ -24,6 +24,7 @@ using Node = const YamlNode&;
 using Keys = std::vector<yaml::Key>;
 
 constexpr Seconds shortest_interval{0.05};
+constexpr int most_expected_gpus = 1024;
 
 Effort read_effort(Node node) { return parse_named<Effort>("effort", yaml::text(node)); }
 
@@ -131,6 +132,14 @@ std::optional<MetricsListener> read_metrics(Node node) {
   return listener;
 }
 
+Keys doctor_keys(Expectations& expected) {
+  return {
+      {"expect_gpus", [&](Node node) { expected.gpus = yaml::integer(node, 0, most_expected_gpus); }},
+      {"min_bandwidth", [&](Node node) { expected.min_bytes_per_second = parse_rate(yaml::text(node)); }},
+      {"reference", [&](Node node) { expected.reference = yaml::absolute_path(node); }},
+  };
+}
+
 std::string read_socket(Node node) {
   constexpr std::size_t longest = sizeof(sockaddr_un::sun_path) - 1;
   std::string path = yaml::absolute_path(node);
@@ -160,6 +169,7 @@ std::string home_of_key(std::string_view key) {
   const std::pair<const char*, Keys> sections[] = {{"probe", probe_keys(settings.probe)},
                                                    {"devices", rule_keys(rule)},
                                                    {"limits", limit_keys(settings.limits)},
+                                                   {"doctor", doctor_keys(settings.doctor)},
                                                    {"metrics", metrics_keys(listener)}};
   for (const auto& [section, keys] : sections) {
     if (std::ranges::count(keys, key, &yaml::Key::name) != 0) {
@@ -179,6 +189,7 @@ Keys top_keys(Settings& settings) {
       {"probe", [&](Node node) { settings.probe = read_probe(node); }},
       {"devices", [&](Node node) { settings.devices = read_rules(node); }},
       {"limits", [&](Node node) { yaml::read_section(node, limit_keys(settings.limits)); }},
+      {"doctor", [&](Node node) { yaml::read_section(node, doctor_keys(settings.doctor)); }},
       {"metrics", [&](Node node) { settings.metrics = read_metrics(node); }},
       {"feature_file", [&](Node node) { settings.feature_file = read_feature_file(node); }},
   };

@@ -41,6 +41,12 @@ admin_group: copyplan-admin
 #  - match: opencl
 #    enabled: false
 
+# An example of what this node must have, for `copyplan doctor`. The reference is a sound node's export.
+#doctor:
+#  expect_gpus: 8
+#  min_bandwidth: 50GB/s
+#  reference: /etc/copyplan/reference.json
+
 # An example of /metrics for Prometheus. Without this section, no network port is opened.
 #metrics:
 #  port: 19400

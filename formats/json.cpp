@@ -1,6 +1,8 @@
 #include "formats/json.hpp"
 
 #include <algorithm>
+#include <limits>
+#include <utility>
 #include <vector>
 
 #include <fmt/core.h>
@@ -9,6 +11,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/field.hpp"
+#include "formats/json_parts.hpp"
 
 namespace copyplan {
 namespace {
@@ -17,6 +20,24 @@ std::string line_and_column(std::string_view text, std::size_t offset) {
   const std::string_view before = text.substr(0, offset);
   return fmt::format("line {}, column {}", std::count(before.begin(), before.end(), '\n') + 1,
                      before.size() - (before.rfind('\n') + 1) + 1);
+}
+
+// From a place in the joined parts to that in their text.
+std::size_t offset_in(std::string_view text, std::span<const std::string_view> parts, std::size_t offset) {
+  for (; parts.size() > 1 && offset >= parts.front().size(); parts = parts.subspan(1))
+    offset -= parts.front().size();
+  return static_cast<std::size_t>(parts.front().data() - text.data()) + offset;
+}
+
+// From the leaves up, since an empty container is destroyed without allocating.
+void empty_out(Json& value) noexcept {
+  if (auto* items = value.get_ptr<Json::array_t*>()) {
+    for (Json& item : *items) empty_out(item);
+    items->clear();
+  } else if (auto* members = value.get_ptr<Json::object_t*>()) {
+    for (auto& member : *members) empty_out(member.second);
+    members->clear();
+  }
 }
 
 // The library's own words, without its prefix and the token that it quotes at any length.
@@ -30,11 +51,12 @@ std::string parser_complaint(std::string_view what) {
   return printable(what.substr(0, std::min<std::size_t>(what.find("; last read"), 120)));
 }
 
-// The library's own builder has no limit on depth, and lets the last of two equal keys win.
+// The library's own builder has no limit on depth or size, and lets the last of two equal keys win.
 class BoundedBuilder {
  public:
-  BoundedBuilder(Json& root, std::string_view text, std::size_t max_depth)
-      : root_{root}, text_{text}, max_depth_{max_depth} {}
+  BoundedBuilder(Json& root, std::string_view text, std::span<const std::string_view> parts,
+                 std::size_t max_depth, std::size_t max_values)
+      : root_{root}, text_{text}, parts_{parts}, max_depth_{max_depth}, max_values_{max_values} {}
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
@@ -56,14 +78,19 @@ class BoundedBuilder {
   }
 
   bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) {
-    throw Exception{Failure::bad_input,
-                    fmt::format("not valid JSON at {}: {}",
-                                line_and_column(text_, std::max<std::size_t>(position, 1) - 1),
-                                parser_complaint(error.what()))};
+    throw Exception{
+        Failure::bad_input,
+        fmt::format("not valid JSON at {}: {}",
+                    line_and_column(text_, offset_in(text_, parts_, std::max<std::size_t>(position, 1) - 1)),
+                    parser_complaint(error.what()))};
   }
 
  private:
   Json& place(Json value) {
+    if (++values_ > max_values_) {
+      Field{root_, *open_.back()}.refuse(
+          fmt::format("the JSON has more than {} values here", format_count(max_values_)));
+    }
     if (open_.empty()) return root_ = std::move(value);
     if (open_.back()->is_object()) return *member_ = std::move(value);
     return open_.back()->get_ref<Json::array_t&>().emplace_back(std::move(value));
@@ -89,14 +116,24 @@ class BoundedBuilder {
 
   Json& root_;
   std::string_view text_;
+  std::span<const std::string_view> parts_;
   std::size_t max_depth_;
+  std::size_t max_values_;
+  std::size_t values_ = 0;
   std::vector<Json*> open_;
   Json* member_ = nullptr;
 };
 
 }  // namespace
 
+JsonReleaser::~JsonReleaser() { empty_out(value_); }
+
 Json parse_json(std::string_view text, const JsonLimits& limits) {
+  return parse_json_parts(text, {&text, 1}, limits, std::numeric_limits<std::size_t>::max());
+}
+
+Json parse_json_parts(std::string_view text, std::span<const std::string_view> parts,
+                      const JsonLimits& limits, std::size_t max_values) {
   if (text.size() > limits.max_size) {
     throw Exception{Failure::bad_input,
                     "the JSON is larger than the limit of " + format_size(limits.max_size)};
@@ -104,15 +141,21 @@ Json parse_json(std::string_view text, const JsonLimits& limits) {
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     throw Exception{Failure::bad_input, "the JSON is in UTF-16; save it as UTF-8"};
   }
+  std::string joined;
+  if (parts.size() > 1) {
+    for (const std::string_view part : parts) joined += part;
+  }
+  const std::string_view document = parts.size() > 1 ? joined : parts.front();
   // The library would take it for the end of the text.
-  if (const std::size_t nul = text.find('\0'); nul != std::string_view::npos) {
-    throw Exception{Failure::bad_input,
-                    fmt::format("not valid JSON at {}: a NUL byte", line_and_column(text, nul))};
+  if (const std::size_t nul = document.find('\0'); nul != std::string_view::npos) {
+    throw Exception{Failure::bad_input, fmt::format("not valid JSON at {}: a NUL byte",
+                                                    line_and_column(text, offset_in(text, parts, nul)))};
   }
   Json root;
-  BoundedBuilder builder{root, text, limits.max_depth};
-  Json::sax_parse(text.begin(), text.end(), &builder);
-  return root;
+  const JsonReleaser unless_moved{root};
+  BoundedBuilder builder{root, text, parts, limits.max_depth, max_values};
+  Json::sax_parse(document.begin(), document.end(), &builder);
+  return std::exchange(root, nullptr);
 }
 
 std::string dump_json(const Json& value, bool indented) {

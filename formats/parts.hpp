@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "formats/record.hpp"
 #include "planner/model/profile.hpp"
 
@@ -70,6 +72,18 @@ void members(JsonWriter& out, const SeriesKey& key);
 void members(JsonWriter& out, const Series& series);
 // Without those that a later version added.
 bool read_value(const Field& field, std::vector<Series>& all, const MemberRule& rule);
+
+// The same, an item at a time.
+inline constexpr std::size_t most_series = 8192;
+class SeriesReader {
+ public:
+  void add(const Field& item, std::vector<Series>& all);
+
+ private:
+  std::set<std::array<Bytes, 11>> seen_;
+};
+
+Profile read_profile(const Field& field);
 
 void members(JsonWriter& out, const PlanRequest& request);
 bool read_value(const Field& field, PlanRequest& request, const MemberRule& rule);

@@ -1,40 +1,15 @@
 #include "formats/profile_json.hpp"
 
-#include <algorithm>
-#include <array>
-#include <cerrno>
-#include <cstdio>
-#include <memory>
-#include <system_error>
-
-#include <fmt/core.h>
-
-#include "base/error.hpp"
-#include "base/text.hpp"
+#include "formats/export_file.hpp"
 #include "formats/parts.hpp"
+#include "formats/shared_link_json.hpp"
 
 namespace copyplan {
 namespace {
 
 // Finer than any measurement's noise.
 constexpr int profile_digits = 5;
-constexpr std::string_view export_format = "copyplan-profiles";
-constexpr std::size_t most_profiles = 256;
 constexpr int most_entries = 1024;
-
-std::string read_bounded_file(const std::string& path) {
-  const auto refuse = [] { return Exception{Failure::bad_input, std::generic_category().message(errno)}; };
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(path.c_str(), "rbe"), std::fclose};
-  if (!file) throw refuse();
-  std::string text;
-  std::array<char, 16 * KiB> block{};
-  // Stopping just past the limit leaves the refusal to the parser, and ends the reading of an endless file.
-  while (text.size() <= max_export_bytes && std::feof(file.get()) == 0) {
-    text.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-    if (std::ferror(file.get()) != 0) throw refuse();
-  }
-  return text;
-}
 
 }  // namespace
 
@@ -150,6 +125,13 @@ Policy policy_from_json(const Json& json) { return read_record<Policy>(Field{jso
 Json readings_to_json(const Readings& readings) { return record_to_json(readings, profile_digits); }
 Readings readings_from_json(const Json& json) { return read_record<Readings>(Field{json}); }
 
+Json shared_links_to_json(std::span<const SharedLink> links) {
+  return parse_json(written([&](JsonWriter& out) { out.list(links); }, profile_digits));
+}
+std::vector<SharedLink> shared_links_from_json(const Json& json) {
+  return read_record<std::vector<SharedLink>>(Field{json});
+}
+
 Json series_key_to_json(const SeriesKey& key) { return record_to_json(key); }
 
 std::string profile_to_text(const Profile& profile) {
@@ -164,55 +146,21 @@ std::string served_to_text(const ServedProfile& served) {
 Json served_to_json(const ServedProfile& served) { return parse_json(served_to_text(served)); }
 ServedProfile served_from_json(const Json& json) { return read_record<ServedProfile>(Field{json}); }
 
-std::string write_export(std::span<const Profile> profiles) {
+Profile read_profile(const Field& field) { return read_record<Profile>(field); }
+
+std::string write_export(std::span<const Profile> profiles, const ExportOrigin& origin) {
   const auto write = [&](JsonWriter& out) {
     out.object([&] {
       out.member("format", export_format);
       out.member("schema", export_version);
+      out.member_unless("host", origin.host, {});
+      out.member_unless("imported", origin.imported, {});
       out.key("profiles").list(profiles, /*line_each=*/true);
     });
   };
   return written(write, profile_digits, Lines::many) + '\n';
 }
+std::string write_export(std::span<const Profile> profiles) { return write_export(profiles, {}); }
 Json export_to_json(std::span<const Profile> profiles) { return parse_json(write_export(profiles)); }
-
-std::vector<Profile> export_from_json(const Json& json) {
-  const Field field{json};
-  const auto format = json.is_object() ? field.find("format") : std::nullopt;
-  if (!format || !format->is_text() || format->text() != export_format) {
-    field.refuse(fmt::format("not a file of `copyplan export`: it lacks \"format\": \"{}\"", export_format));
-  }
-  const Field schema = field["schema"];
-  if (const auto version = schema.whole(1); version > export_version) {
-    schema.refuse(fmt::format("a newer copyplan wrote this file (schema {}); this one reads up to {}",
-                              version, export_version));
-  }
-  std::vector<Profile> profiles;
-  for (const Field& item : field["profiles"].items(most_profiles)) {
-    auto profile = read_record<Profile>(item);
-    if (profile.series.empty()) item["series"].refuse("the profile has no series that this version knows");
-    const auto same_device = [&](const Profile& other) { return other.device.id == profile.device.id; };
-    if (std::any_of(profiles.begin(), profiles.end(), same_device)) {
-      item.refuse("the device " + in_quotes(profile.device.id) + " has a profile already");
-    }
-    profiles.push_back(std::move(profile));
-  }
-  return profiles;
-}
-
-std::vector<Profile> read_export(std::string_view text) {
-  if (text.starts_with("SQLite format 3")) {
-    throw Exception{Failure::bad_input, "it is a database, not an exported profile; name it with --db"};
-  }
-  return export_from_json(parse_json(text, {.max_size = max_export_bytes}));
-}
-
-std::vector<Profile> load_export(const std::string& path) {
-  try {
-    return read_export(read_bounded_file(path));
-  } catch (const Exception& error) {
-    throw Exception{error.failure(), fmt::format("{}: {}", printable(path), error.what())};
-  }
-}
 
 }  // namespace copyplan

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <set>
-#include <tuple>
 
 #include "formats/parts.hpp"
 #include "planner/model/curve_summary.hpp"
@@ -8,7 +6,6 @@
 namespace copyplan {
 namespace {
 
-constexpr std::size_t most_series = 8192;
 constexpr std::size_t most_points = 4096;
 constexpr std::size_t most_point_items = 32;
 
@@ -94,9 +91,9 @@ std::optional<Curve> read_curve(const Field& field, Term term) {
 }
 
 auto sortable(const SeriesKey& key) {
-  return std::tuple{key.term,   key.strategy.allocation, key.strategy.transfer, key.direction, key.memory,
-                    key.layout, key.piece_bytes,         key.threads,           key.passes,    key.allocator,
-                    key.wait};
+  const auto numbers = [](auto... member) { return std::array{static_cast<Bytes>(member)...}; };
+  return numbers(key.term, key.strategy.allocation, key.strategy.transfer, key.direction, key.memory,
+                 key.layout, key.piece_bytes, key.threads, key.passes, key.allocator, key.wait);
 }
 
 }  // namespace
@@ -128,16 +125,18 @@ void members(JsonWriter& out, const Series& series) {
   });
 }
 
+void SeriesReader::add(const Field& item, std::vector<Series>& all) {
+  const Field points = item["points"];
+  const auto key = read_series_key(item);
+  if (!key) return;
+  if (!seen_.insert(sortable(*key)).second) item.refuse("the series " + describe(*key) + " appears twice");
+  if (auto curve = read_curve(points, key->term)) all.push_back({*key, std::move(*curve)});
+}
+
 bool read_value(const Field& field, std::vector<Series>& all, const MemberRule& /*rule*/) {
   all.reserve(field.length(most_series));
-  std::set<decltype(sortable({}))> seen;
-  for (const Field& item : field.items(most_series)) {
-    const Field points = item["points"];
-    const auto key = read_series_key(item);
-    if (!key) continue;
-    if (!seen.insert(sortable(*key)).second) item.refuse("the series " + describe(*key) + " appears twice");
-    if (auto curve = read_curve(points, key->term)) all.push_back({*key, std::move(*curve)});
-  }
+  SeriesReader reader;
+  for (const Field& item : field.items(most_series)) reader.add(item, all);
   return true;
 }
 

@@ -1,4 +1,4 @@
-// The device's rate against its own past, and against others of its model.
+// The device's rate against its own past, against others of its model, and while they all copy.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -95,6 +95,35 @@ Finding check_bandwidth_siblings(const CheckedDevice& subject, std::span<const C
             "no other device of its model, in a like slot, to compare with"};
   }
   return grade_rates(Check::bandwidth_siblings, subject.device(), comparisons);
+}
+
+Finding check_shared_link(const CheckedDevice& subject) {
+  const Readings* readings = subject.readings();
+  if (readings && !readings->shared && subject.profile() && !subject.record->foreign())
+    readings = &subject.profile()->readings;
+  if (!readings || !readings->shared)
+    return {Check::shared_link, Grade::unknown, "the GPUs have not been measured all at once"};
+
+  const SharedLink& shared = *readings->shared;
+  const double kept = std::min(shared.kept_share(Direction::h2d), shared.kept_share(Direction::d2h));
+  const std::string while_what =
+      shared.others.size() == 1
+          ? fmt::format("{}{} copies too", shared.others[0], shared.one_card ? ", the same card," : "")
+          : fmt::format("the other {} GPUs copy too", shared.others.size());
+  Finding finding{Check::shared_link, Grade::pass,
+                  fmt::format("it keeps {:.0f}% of its rate while {}", 100 * kept, while_what)};
+  for (const Direction way : both_directions) {
+    finding.evidence.push_back(fmt::format("{}: {} against {} alone", way == Direction::h2d ? "Up" : "Down",
+                                           format_rate(shared.bytes, shared.together(way)),
+                                           format_rate(shared.bytes, shared.alone(way))));
+  }
+  // Many sound boards put two GPUs behind one switch, so only a reference can tell that this is a fault.
+  if (kept >= warn_below_share || shared.one_card) return finding;
+  finding.grade = Grade::warn;
+  finding.fix =
+      "Where pairs of GPUs lose half, each pair has one switch (lspci -tv): spread a job's GPUs over the "
+      "switches. Where all GPUs of a NUMA node lose alike, check that node's memory channels.";
+  return finding;
 }
 
 }  // namespace copyplan

@@ -41,7 +41,7 @@ struct CheckedDevice {
 
 // A link that loses one generation or half of its lanes runs at half the rate, while repeats on a sound one
 // differ by about 5%. The limits lie between the two.
-inline constexpr double warn_below_share = 0.85;
+inline constexpr double warn_below_share = sound_share;
 inline constexpr double fail_below_share = 0.7;
 
 Finding check_device(const CheckedDevice& subject, const HostFacts& host);
@@ -49,6 +49,7 @@ Finding check_link(const CheckedDevice& subject, const HostFacts& host);
 Finding check_bandwidth_history(const CheckedDevice& subject);
 Finding check_bandwidth_siblings(const CheckedDevice& subject, std::span<const CheckedDevice> all,
                                  const HostFacts& host);
+Finding check_shared_link(const CheckedDevice& subject);
 Finding check_numa(const CheckedDevice& subject, const HostFacts& host);
 Finding check_overlap(const CheckedDevice& subject);
 Finding check_implicit_transfers(const CheckedDevice& subject);  // Where the API has them.

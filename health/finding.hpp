@@ -23,11 +23,15 @@ enum class Check {
   memlock,
   huge_pages,
   opencl_registration,
+  shared_link,
+  gpu_count,
+  min_bandwidth,
+  reference,
 };
 constexpr auto names_of(Check /*tag*/) {
   return spelled("device", "link", "bandwidth_history", "bandwidth_siblings", "numa", "overlap",
                  "implicit_transfers", "profile", "strategies", "memlock", "huge_pages",
-                 "opencl_registration");
+                 "opencl_registration", "shared_link", "gpu_count", "min_bandwidth", "reference");
 }
 
 enum class Grade { pass, unknown, warn, fail };
@@ -51,7 +55,7 @@ struct Finding {
   std::vector<std::string> evidence;
   EvidenceTable table;
   std::string device_id;   // Empty for the host.
-  bool confirmed = false;  // It failed on two fresh measurements in a row.
+  bool confirmed = false;  // It failed on two fresh measurements in a row, or see examine.
 };
 
 bool has_confirmed_failure(std::span<const Finding> findings);

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/pci_slot.hpp"
 #include "planner/model/readings.hpp"
 
 namespace copyplan {
@@ -53,10 +54,11 @@ PciFacts read_pci(const fs::path& root, const std::string& address) {
     return {.address = address, .missing = !fs::is_empty(bus, error) && !error};
   }
   if (error) return {.address = address};
+  const fs::path card = card_end_of_slot(folder);
   return {.address = address,
-          .now = read_link(folder, "current"),
-          .card = read_link(folder, "max"),
-          .port = read_link(folder.parent_path(), "max")};
+          .now = read_link(card, "current"),
+          .card = read_link(card, "max"),
+          .port = read_link(card.parent_path(), "max")};
 }
 
 // From "0-1,4".

@@ -40,6 +40,11 @@ if(COPYPLAN_STATIC_SQLITE)
   # Ahead of the shared one, which is then not needed.
   target_link_libraries(copyplan_reroute PRIVATE -Wl,--undefined=sqlite3_open_v2 ${COPYPLAN_STATIC_SQLITE})
 endif()
+find_library(COPYPLAN_STATIC_ZLIB libz.a)
+if(COPYPLAN_STATIC_ZLIB)
+  target_link_libraries(copyplan_reroute PRIVATE
+    -Wl,--undefined=gzopen,--undefined=gzread ${COPYPLAN_STATIC_ZLIB})
+endif()
 target_link_libraries(copyplan_reroute PRIVATE copyplan_intercept copyplan_profile_source copyplan_transfer)
 target_link_options(copyplan_reroute PRIVATE -static-libstdc++ -static-libgcc
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/reroute/exports.map LINKER:--exclude-libs,ALL

@@ -56,6 +56,20 @@ void from_json(const Json& json, DeviceStatus& status) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, version, started_at, database, storage_problem, discovering,
                                    devices, problems, notices, counters)
 
+void to_json(Json& json, const Expectations& expected) {
+  json = Json::object();
+  if (expected.gpus) json["gpus"] = *expected.gpus;
+  if (expected.min_bytes_per_second) json["min_bytes_per_second"] = *expected.min_bytes_per_second;
+  if (!expected.reference.empty()) json["reference"] = expected.reference;
+}
+
+void from_json(const Json& json, Expectations& expected) {
+  if (json.contains("gpus")) expected.gpus = json["gpus"].get<int>();
+  if (json.contains("min_bytes_per_second"))
+    expected.min_bytes_per_second = json["min_bytes_per_second"].get<double>();
+  expected.reference = json.value("reference", "");
+}
+
 void to_json(Json& json, const ProbeOutcome& outcome) {
   json = {{"device", outcome.device}, {"seconds", outcome.duration.count()}};
   if (!outcome.error.empty()) json["error"] = outcome.error;
@@ -65,8 +79,20 @@ void from_json(const Json& json, ProbeOutcome& outcome) {
   outcome = {json.at("device"), Seconds{json.at("seconds").get<double>()}, json.value("error", "")};
 }
 
-Json service_status_to_json(const Status& status) { return status; }
-Status service_status_from_json(const Json& json) { return json; }
+// A daemon of version 1 gives neither host nor expectations.
+Json service_status_to_json(const Status& status) {
+  Json json = status;
+  json["host"] = status.host;
+  json["expectations"] = status.expectations;
+  return json;
+}
+
+Status service_status_from_json(const Json& json) {
+  Status status = json;
+  status.host = json.value("host", "");
+  status.expectations = json.value("expectations", Expectations{});
+  return status;
+}
 
 Json device_list_to_json(std::span<const Device> devices) { return devices; }
 std::vector<Device> device_list_from_json(const Json& json) { return json; }

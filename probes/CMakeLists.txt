@@ -11,8 +11,9 @@ target_link_libraries(copyplan_worker_main PUBLIC copyplan_probes copyplan_forma
 
 add_library(copyplan_measure STATIC
   discovery/discovery.cpp discovery/link.cpp discovery/nvml.cpp timing/byte_check.cpp timing/harness.cpp
-  timing/pools.cpp timing/samples.cpp timing/timed_transfer.cpp sweep/overlaps.cpp sweep/probe.cpp
-  sweep/probe_plan.cpp sweep/readings.cpp sweep/refinement.cpp sweep/curve_shape.cpp sweep/sweep.cpp sweep/tuning.cpp verify/verify.cpp)
+  timing/pools.cpp timing/samples.cpp timing/timed_transfer.cpp sweep/all_at_once.cpp sweep/curve_shape.cpp
+  sweep/overlaps.cpp sweep/probe.cpp sweep/probe_plan.cpp sweep/readings.cpp sweep/refinement.cpp sweep/sweep.cpp
+  sweep/tuning.cpp verify/verify.cpp)
 copyplan_expose_folder(copyplan_measure)
 target_link_libraries(copyplan_measure PUBLIC copyplan_transfer)
 

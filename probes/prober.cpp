@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/profile_json.hpp"
+#include "formats/shared_link_json.hpp"
 #include "formats/verification_json.hpp"
 #include "probes/job_json.hpp"
 #include "probes/worker_process.hpp"
@@ -102,6 +103,12 @@ Profile Prober::probe(const Device& device, const ProbeSettings& settings, const
 
 Readings Prober::spot_check(const Device& device, const ProbeSettings& settings, std::stop_token stop) const {
   return run({measuring_job("spot_check", device, settings)}, readings_from_json, std::move(stop));
+}
+
+std::vector<SharedLink> Prober::copy_at_once(const std::vector<Device>& devices, std::stop_token stop) const {
+  Json job = discovery_to_json({devices});
+  job["job"] = "at_once";
+  return run({job}, shared_links_from_json, std::move(stop));
 }
 
 Verification Prober::verify(const ServedProfile& served, const VerifySettings& settings,

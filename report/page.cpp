@@ -9,9 +9,10 @@ namespace {
 
 void add_overview(Markup& html, const Contents& contents) {
   html.add(
-      "<header><h1>How this host moves bytes</h1><p class=\"muted\">Made by copyplan {} at {}, from "
+      "<header><h1>How {} moves bytes</h1><p class=\"muted\">Made by copyplan {} at {}, from "
       "{}.</p><nav>",
-      contents.version, format_timestamp(contents.made_at), contents.source);
+      contents.host.empty() ? "this host" : contents.host, contents.version,
+      format_timestamp(contents.made_at), contents.source);
   for (std::size_t i = 0; i < contents.records.size(); ++i) {
     const Device& device = contents.records[i].status.device;
     html.add(R"(<a href="#device-{}"><span><code>{}</code> {}</span>{}</a>)", i, label_of(device),
@@ -33,7 +34,7 @@ std::string html_page(const Contents& contents) {
   }
   html.add("<section id=\"host\"><h2>Host settings</h2>{}</section></main>\n",
            findings_list(findings_of(contents.findings, "")));
-  return html_document("copyplan report", html);
+  return html_document(contents.host.empty() ? "copyplan report" : "copyplan report: " + contents.host, html);
 }
 
 }  // namespace copyplan::report

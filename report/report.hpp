@@ -14,6 +14,7 @@ struct Contents {
   std::string source;  // Such as "the daemon at /run/copyplan/copyplan.sock".
   std::string version;
   Timestamp made_at{};
+  std::string host;  // Its name, if that is known.
 };
 
 // One HTML page that needs nothing else.

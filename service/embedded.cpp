@@ -13,6 +13,7 @@
 #include "service/host_stamp.hpp"
 #include "service/inventory.hpp"
 #include "service/probe_conditions.hpp"
+#include "service/shared_links.hpp"
 #include "transfer/host/topology.hpp"
 
 namespace copyplan {
@@ -78,6 +79,7 @@ class EmbeddedService final : public Service {
       if (error.empty() && !archive().problem().empty()) error = unstored();
       outcomes.push_back({now.devices[i], steady_clock::now() - start, std::move(error)});
     }
+    if (order.device.empty()) measure_at_once(order.force);
     return outcomes;
   }
 
@@ -210,6 +212,15 @@ class EmbeddedService final : public Service {
     measure(device, {.effort = options_.effort, .curves = curves, .turn = &turn}, options_.observer, stop);
     if (options_.observer && !archive().problem().empty())
       options_.observer({label_of(device), 1, unstored()});
+  }
+
+  void measure_at_once(bool force) {
+    try {
+      inventory_.add_shared_links(measure_shared_links(prober_, devices_that_pin(overview()), force));
+    } catch (const Exception& error) {
+      if (options_.warn)
+        options_.warn(std::string{"the GPUs were not measured all at once: "} + error.what());
+    }
   }
 
   // Returns why there is no new profile, or nothing.

@@ -1,5 +1,7 @@
 #include "service/inventory.hpp"
 
+#include <sys/utsname.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -14,6 +16,12 @@
 
 namespace copyplan {
 namespace {
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
 
 // From the content, so that it holds across restarts.
 std::uint64_t generation_of(ServedProfile& served) {
@@ -61,7 +69,9 @@ Overview Inventory::overview() {
                                .database = archive_.path(),
                                .storage_problem = archive_.problem(),
                                .problems = archive_.host().problems,
-                               .notices = archive_.notices()}};
+                               .notices = archive_.notices(),
+                               .host = host_name(),
+                               .expectations = settings_ ? settings_->doctor : Expectations{}}};
   std::map<std::string, Snapshot> in_use;
   for (const StoredDevice& stored : archive_.host().devices) {
     overview.devices.push_back(stored.device);
@@ -154,6 +164,11 @@ void Inventory::mark_drifted(const Device& device, Timestamp measured_at, const 
   const StoredProfile* held = archive_.newest(device.id);
   if (evidence.empty() || held == nullptr || held->profile->measured_at != measured_at) return;
   archive_.set_drift(device.id, evidence);
+  flush();
+}
+
+void Inventory::add_shared_links(const std::map<std::string, SharedLink>& by_device) {
+  for (const auto& [device_id, link] : by_device) archive_.set_shared_link(device_id, link);
   flush();
 }
 

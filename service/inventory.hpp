@@ -33,6 +33,9 @@ class Inventory {
   // Unless the evidence is empty, or the profile is no longer the one from `measured_at`.
   void mark_drifted(const Device& device, Timestamp measured_at, const std::string& evidence);
 
+  // Adds each to the profile that its device is served with.
+  void add_shared_links(const std::map<std::string, SharedLink>& by_device);
+
   std::vector<Device> import_profiles(std::span<const Profile> profiles, const ImportOrder& order);
   std::vector<HistoryEntry> history(std::string_view selector);
 

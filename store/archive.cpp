@@ -115,6 +115,15 @@ void Archive::set_drift(const std::string& device_id, const std::string& drift) 
   found->second.unsaved = std::max(found->second.unsaved, Unsaved::drift);
 }
 
+void Archive::set_shared_link(const std::string& device_id, const SharedLink& link) {
+  const auto found = profiles_.find(device_id);
+  if (found == profiles_.end()) return;
+  auto profile = std::make_shared<Profile>(*found->second.record.profile);
+  profile->readings.shared = link;
+  found->second.record.profile = std::move(profile);
+  found->second.unsaved = std::max(found->second.unsaved, Unsaved::drift);
+}
+
 void Archive::flush(int history) {
   history_ = history;
   const bool written = attempt([&](Store& store) {

@@ -33,10 +33,11 @@ class Archive {
   // Turns to the devices that a command found under this stamp. False if none did, or it found none.
   bool recall_host(const std::string& stamp);
 
-  // These three take effect in memory, until flush.
+  // These four take effect in memory, until flush.
   void set_host(StoredHost host);
   void add(StoredProfile record);
   void set_drift(const std::string& device_id, const std::string& drift);
+  void set_shared_link(const std::string& device_id, const SharedLink& link);
 
   void flush(int history);
 

@@ -65,6 +65,26 @@ Digest digest_profile_row(const sql::Statement& row) {
   return digest;
 }
 
+struct RowChecksum {
+  std::int64_t id = 0;
+  std::uint64_t checksum = 0;
+};
+
+// From what is read back, so that the checksum has one definition.
+RowChecksum checksum_of_newest(sql::Database& database, const std::string& device_id) {
+  sql::Statement row{database, select_profiles};
+  if (!row.with(device_id).step()) return {};
+  const std::int64_t id = row.integer(id_column);
+  Digest digest = digest_profile_row(row);
+  select_series(database, id, digest);
+  return {id, digest.value()};
+}
+
+void seal_newest(sql::Database& database, const std::string& device_id) {
+  const RowChecksum row = checksum_of_newest(database, device_id);
+  sql::Statement{database, "UPDATE profiles SET checksum = ? WHERE id = ?"}.with(row.checksum, row.id).step();
+}
+
 Fingerprint fingerprint_in(const sql::Statement& row) {
   const auto text = [&](int column) { return std::string{row.text(column)}; };
   return {text(driver_column), text(link_column), text(cpu_column), text(kernel_column),
@@ -164,6 +184,7 @@ void Store::write(const StoreChanges& changes) {
         "UPDATE profiles SET drift = ? WHERE id = (SELECT max(id) FROM profiles WHERE device_id = ?)"}
         .with(record.drift, record.device_id)
         .step();
+    if (record.profile->readings.shared) rewrite_details(record);
   }
   transaction.commit();
 }
@@ -205,20 +226,25 @@ void Store::add_profile(const StoredProfile& record, int history) {
       .step();
   const std::int64_t id = sqlite3_last_insert_rowid(database_.handle());
   insert_series(database_, id, record.profile->series);
-
-  // Read back, so that the checksum has one definition.
-  sql::Statement row{database_, select_profiles};
-  row.with(record.device_id).step();
-  Digest digest = digest_profile_row(row);
-  row.with(record.device_id);
-  select_series(database_, id, digest);
-  sql::Statement{database_, "UPDATE profiles SET checksum = ? WHERE id = ?"}.with(digest.value(), id).step();
+  seal_newest(database_, record.device_id);
 
   sql::Statement{database_,
                  "DELETE FROM profiles WHERE id IN "
                  "(SELECT id FROM profiles WHERE device_id = ? ORDER BY id DESC LIMIT -1 OFFSET ?)"}
       .with(record.device_id, history)
       .step();
+}
+
+// Only while the row is whole, so that the new checksum covers no damage.
+void Store::rewrite_details(const StoredProfile& record) {
+  Profile details = *record.profile;
+  details.series.clear();
+  const RowChecksum before = checksum_of_newest(database_, record.device_id);
+  sql::Statement{database_,
+                 "UPDATE profiles SET details = ? WHERE id = ? AND checksum = ? AND measured_at = ?"}
+      .with(profile_to_text(details), before.id, before.checksum, format_timestamp(details.measured_at))
+      .step();
+  if (sqlite3_changes(database_.handle()) > 0) seal_newest(database_, record.device_id);
 }
 
 void Store::check() {

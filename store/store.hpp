@@ -13,7 +13,7 @@ namespace copyplan {
 struct StoreChanges {
   const StoredHost* host = nullptr;
   std::vector<StoredProfile> added;
-  std::vector<StoredProfile> drifted;  // Newest profiles whose `drift` has changed.
+  std::vector<StoredProfile> drifted;  // Newest profiles whose `drift` or shared link has changed.
   int history = 16;                    // Profiles to keep of a device that gets another.
   int absent_devices = 256;            // To keep, with their profiles: each MIG layout brings new device ids.
 };
@@ -50,6 +50,7 @@ class Store {
  private:
   void write_host(const StoredHost& host, int absent_devices);
   void add_profile(const StoredProfile& record, int history);
+  void rewrite_details(const StoredProfile& record);
 
   sql::Database database_;
   bool blank_ = false;  // A reader may find a file that has no tables yet.

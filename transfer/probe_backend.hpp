@@ -28,6 +28,8 @@ class ProbeBackend : public Backend {
  public:
   virtual Bytes free_device_bytes() = 0;
   virtual StreamOwner make_stream(bool profiling) = 0;
+  // Has the device start on what was enqueued, where a driver might hold that back until the next wait.
+  virtual void flush(Stream /*stream*/) {}
   // For an in-place strategy. `data` is the memory for a pageable or registered one; the others allocate.
   virtual std::unique_ptr<SharedBuffer> share(Strategy strategy, Direction direction, std::byte* data,
                                               Bytes size) = 0;

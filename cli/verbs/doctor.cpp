@@ -3,6 +3,7 @@
 
 #include "cli/host_checks.hpp"
 #include "cli/render/output.hpp"
+#include "health/acceptance.hpp"
 
 namespace copyplan::cli {
 namespace {
@@ -54,45 +55,72 @@ void print_findings(std::span<const Finding> findings, std::string_view device_i
   if (any) print_line();
 }
 
+// One line each, which a script can take as the reason to drain the node.
+void print_confirmed_failures(std::span<const Finding> findings, std::span<const DeviceRecord> records) {
+  for (const Finding& finding : findings) {
+    if (!finding.confirmed) continue;
+    std::string label;
+    for (const DeviceRecord& record : records) {
+      if (record.status.device.id == finding.device_id) label = label_of(record.status.device) + ' ';
+    }
+    print_line(fmt::format("Failed: {}{}: {}", label, name_of(finding.check), finding.summary));
+  }
+}
+
 int run_doctor(const Arguments& arguments) {
   Source source{arguments};
+  const Requirements required = read_requirements(source, arguments);
+  if (required.any())
+    source.discovered_status();  // Else a daemon that is starting would seem to have no GPU.
   const std::vector<DeviceRecord> records = read_records(source, arguments.text("--device"));
   // The host's checks still run without a device, since an unregistered driver is one reason to have none.
   if (records.empty()) {
     const Status status = source.service().status();
     print_notice(status.discovering ? "the daemon is still looking for devices" : no_device_message(status));
   }
-  const std::vector<Finding> findings = check_host(source, records, arguments);
+  const std::vector<Finding> findings = check_host(source, records, arguments, required);
   const bool failed = has_confirmed_failure(findings);
 
   if (arguments.json()) {
     Json checks = Json::array();
     for (const Finding& finding : findings) checks.push_back(finding_to_json(finding, records));
-    source.print_json({{"ok", !failed}, {"checks", checks}});
+    source.print_json({{"ok", !failed}, {"host", source.service().status().host}, {"checks", checks}});
   } else {
     const bool verbose = arguments.has("--explain");
     for (const DeviceRecord& record : records) {
       print_findings(findings, record.status.device.id, title_of(record.status.device), verbose);
     }
     print_findings(findings, "", "Host", verbose);
+    print_confirmed_failures(findings, records);
     print_line(fmt::format("{}. Source: {}", tally(findings), source.describe()));
   }
-  return failed ? static_cast<int>(Failure::failed) : 0;
+  if (failed) return static_cast<int>(Failure::failed);
+  if (std::ranges::none_of(findings, leaves_expectation_open)) return 0;
+  print_notice("not all that is expected of the node could be judged");
+  return static_cast<int>(Failure::not_ready);
 }
 
 }  // namespace
 
 Verb doctor_verb() {
   std::vector<Option> options = check_options();
+  options.push_back({"--expect-gpus", "N", "Fail with fewer GPUs than this."});
+  options.push_back(
+      {"--min-bandwidth", "RATE", "Fail if a GPU is slower than this either way, such as 50GB/s."});
+  options.push_back(
+      {"--reference", "FILE",
+       "A sound node's export. Fail with fewer GPUs than it has, or one below 85% of its rate."});
   options.push_back({"--explain", "", "Show the evidence of the checks that pass, too."});
   return {"doctor",
           "Check the devices and the host for what makes copies slow",
-          "Measures each idle device for a second or two, and checks its link, its bandwidth against its "
-          "past and its siblings, its NUMA node, overlap, implicit transfers, its profile, and the host's "
-          "settings. A device that is in use is left alone. What cannot be read is unknown. The exit code is "
-          "1 only for a failure that a second measurement confirms, so it can serve as a node check.",
+          "Measures each idle device for a second or two, and all GPUs at once. It checks the link, the "
+          "bandwidth against its past and its siblings, the NUMA node, overlap, implicit transfers, the "
+          "profile, and the host's settings. A device that is in use is left alone. What cannot be read is "
+          "unknown. The exit code is 1 only for a failure that a second measurement confirms, or if the node "
+          "falls short of what is expected, so it can serve as a node check.",
           options,
           {{"Check this host", "copyplan doctor"},
+           {"Accept a node", "copyplan doctor --expect-gpus 8 --min-bandwidth 50GB/s"},
            {"Check one GPU before a job", "copyplan doctor --device cuda:0 --json"},
            {"Read another machine's profile", "copyplan doctor --profile node7.json"}},
           run_doctor};

@@ -27,13 +27,15 @@ void refuse_to_overwrite_source(const std::string& path, const Source& source) {
 std::string make_page(Source& source, const Arguments& arguments) {
   source.devices();  // Says what to install if there is none.
   const std::vector<DeviceRecord> records = read_records(source, arguments.text("--device"));
-  const std::vector<Finding> findings = check_host(source, records, arguments);
+  const std::vector<Finding> findings =
+      check_host(source, records, arguments, read_requirements(source, arguments));
   const DeviceRecord* chosen = chosen_record(records, arguments);
   return report::html_page({.records = chosen ? std::span{chosen, 1} : std::span{records},
                             .findings = findings,
                             .source = source.describe(),
                             .version = COPYPLAN_CLI_VERSION,
-                            .made_at = timestamp_now()});
+                            .made_at = timestamp_now(),
+                            .host = source.service().status().host});
 }
 
 int run_report(const Arguments& arguments) {

@@ -16,7 +16,7 @@ std::string spaced(std::span<const std::string_view> words) {
 std::string offer_for(const Option& option) {
   if (option.is_command) return "@command";
   const std::string_view value = option.is_operand() ? option.name : option.value;
-  if (value == "FILE" || value == "PATH") return "@file";
+  if (value == "FILE" || value == "PATH" || value == "EXPORT") return "@file";
   if (value == "D") return "@device";
   return spaced(option.choices);
 }

@@ -79,11 +79,16 @@ void shape_as_pieces(Random& random, PlanRequest& request) {
 
 enum class Special { rows, pieces, gpu_passes, fresh, file, cpu_passes, limits, compute, spare_cpu };
 
-PlanRequest draw_special(Random& random, Bytes largest, bool may_be_warm) {
+PlanRequest draw_special(Random& random, Bytes largest, const Profile& profile) {
   using enum Special;
   PlanRequest request = draw_plain(random, largest);
-  if (may_be_warm && random.one_in(7)) {
+  // Without their curves a plan says that its times are only estimates, which leaves nothing to verify.
+  if (has_warm_curves(profile) && random.one_in(7)) {
     request.memory = Memory::warm;
+    return request;
+  }
+  if (profile.find({.strategy = pinned_copy, .direction = Direction::duplex}) && random.one_in(7)) {
+    request.direction = Direction::duplex;
     return request;
   }
   const Special kind = random.one_of({rows, rows, pieces, pieces, gpu_passes, gpu_passes, fresh, file,
@@ -133,8 +138,6 @@ std::vector<PlanRequest> random_requests(const ServedProfile& served, std::uint6
            !cost_candidates(served, request).empty();
   };
 
-  // Without warm curves a plan says that its times are those of cold data, which leaves nothing to verify.
-  const bool may_be_warm = has_warm_curves(served.profile);
   Random random{seed};
   std::vector<PlanRequest> requests;
   for (int draws = 0; std::ssize(requests) < count; ++draws) {
@@ -144,7 +147,7 @@ std::vector<PlanRequest> random_requests(const ServedProfile& served, std::uint6
     }
     const bool plain = requests.size() % 2 == 0 || draws >= most_draws;
     PlanRequest request = plain ? draw_plain(random, std::min(largest, largest_plain))
-                                : draw_special(random, std::min(largest, largest_special), may_be_warm);
+                                : draw_special(random, std::min(largest, largest_special), served.profile);
     if (!acceptable(request)) continue;
     requests.push_back(std::move(request));
     draws = -1;

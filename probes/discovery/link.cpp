@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/pci_slot.hpp"
+#include "transfer/host/topology.hpp"
+
 namespace copyplan {
 
-LinkState link_in_sysfs(const Topology& host, const std::string& pci_address) {
+LinkState link_in_sysfs(const std::string& pci_address, const std::string& root) {
   if (pci_address.empty()) return {};
+  const std::string card = card_end_of_slot(root + "/sys/bus/pci/devices/" + pci_address);
   const auto number = [&](const std::string& name) {
-    return std::atoi(host.line_of("/sys/bus/pci/devices/" + pci_address + name).c_str());
+    return std::atoi(Topology{}.line_of(card + name).c_str());
   };
   const auto most = [&](int (*meaning)(int), const std::string& name) {
     const int own = meaning(number("/" + name));

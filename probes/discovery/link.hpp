@@ -6,12 +6,12 @@
 
 namespace copyplan {
 
-// For any vendor. The maximum is what both the device and the port above it can do.
-LinkState link_in_sysfs(const Topology& host, const std::string& pci_address);
+// The slot's, for any vendor. The maximum is what both the card and the port can do. Tests pass a root.
+LinkState link_in_sysfs(const std::string& pci_address, const std::string& root = {});
 
 inline LinkState read_link(const Device& device, const Nvml& nvml) {
   if (device.kind != DeviceKind::gpu) return {};
-  return nvml.link().value_or(link_in_sysfs(Topology{}, device.pci_address));
+  return nvml.link().value_or(link_in_sysfs(device.pci_address));
 }
 
 }  // namespace copyplan

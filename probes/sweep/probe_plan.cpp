@@ -255,6 +255,25 @@ void ProbePlan::add_shapes(List& list, Direction direction) const {
   }
 }
 
+void ProbePlan::add_duplex(List& list) const {
+  for (const CatalogueEntry& entry : catalogue()) {
+    if (!entry.goes_both_ways_at_once() || !runs(entry.strategy)) continue;
+    const Allocation allocation = entry.strategy.allocation;
+    const Bytes largest = std::min(harness_.largest(allocation) / 2, harness_.largest_special());
+    for (const Wait wait : {Wait::spin, Wait::block}) {
+      const Choice choice{.strategy = entry.strategy, .wait = wait};
+      const auto copy = [&harness = harness_, choice, allocation](const Point& point, bool check) {
+        const Bytes apart = round_up(point.bytes, page_bytes());
+        std::byte* const from = harness.pooled(allocation, apart + point.bytes);
+        return Observation{harness.both_ways(choice, point.bytes, from, from + apart, check)};
+      };
+      const SeriesKey key{.strategy = entry.strategy, .direction = Direction::duplex, .wait = wait};
+      const Bytes step = wait == Wait::spin ? effort_.size_step : 4;
+      list.push_back({key, from_one_byte(step, largest), effort_.special, false, unprepared(copy)});
+    }
+  }
+}
+
 void ProbePlan::add_allocations(List& list) const {
   for (const AllocationTraits& kind : allocations) {
     const Allocation allocation = kind.allocation;
@@ -328,6 +347,7 @@ std::vector<Experiment> ProbePlan::experiments() const {
     add_kernels(list, direction);
     add_shapes(list, direction);
   }
+  add_duplex(list);
   add_allocations(list);
   add_cpu_work(list);
   return list;

@@ -207,6 +207,32 @@ Sample Harness::transfer(const TimedTransfer& copy, std::byte* host, bool check,
   return sample;
 }
 
+Sample Harness::both_ways(const Choice& choice, Bytes size, std::byte* from, std::byte* into, bool check) {
+  if (!second_memory_) {
+    // A buffer of its own, since a driver may order the commands that share one.
+    second_stream_ = backend_->make_stream(false);
+    second_memory_ = backend_->allocate_device(largest_special());
+  }
+  const Route up{*backend_, stream(), Direction::h2d, choice};
+  const Route down{*backend_, {second_stream_.get()}, Direction::d2h, choice};
+  const Payload sent = CopyBlock{from, {device_memory()}, size};
+  const Payload received = CopyBlock{into, {second_memory_.get()}, size};
+  std::vector<ByteCheck> checks;
+  if (check) {
+    checks.emplace_back(*backend_, up.stream, sent);
+    checks.emplace_back(*backend_, down.stream, received);
+  }
+  const Sample sample = timed([&] {
+    enqueue_strategy(up, sent);
+    enqueue_strategy(down, received);
+    backend_->flush(down.stream);
+    backend_->finish(up.stream, choice.wait);
+    backend_->finish(down.stream, choice.wait);
+  });
+  for (const ByteCheck& each : checks) each.confirm();
+  return sample;
+}
+
 std::uint32_t Harness::read_device_word() {
   std::uint32_t word = 0;
   backend_->copy_plainly(stream(), Direction::d2h,

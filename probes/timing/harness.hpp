@@ -64,6 +64,8 @@ class Harness {
   }
   Sample transfer(const TimedTransfer& copy, std::byte* host, bool check, Stream on,
                   const ConcurrentWork& beside = {});
+  // An upload and a download on two streams, of at most largest_special.
+  Sample both_ways(const Choice& choice, Bytes size, std::byte* from, std::byte* into, bool check);
   Sample work_in_place(const TimedTransfer& copy, SharedBuffer& buffer, bool check);
 
  private:
@@ -81,6 +83,8 @@ class Harness {
   StreamOwner stream_;
   DeviceMemory device_memory_;
   DeviceMemory device_word_;
+  StreamOwner second_stream_;
+  DeviceMemory second_memory_;
   std::optional<StagingEngine> engine_;
   std::unique_ptr<HostBuffer> slot_;
   std::vector<CopyPiece> pieces_;

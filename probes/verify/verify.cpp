@@ -38,6 +38,7 @@ class CandidateRunner {
 
   // Per transfer. Of the transfers after the first, one is run and stands for all.
   Sample run(bool check) {
+    if (request_.direction == Direction::duplex) return run_duplex(check);
     const bool in_place = traits(choice_.strategy).role == Role::in_place;
     // A buffer that is lent to kernels is mapped for one direction, so a round trip uses one each way.
     const bool two_buffers = in_place && request_.direction == Direction::roundtrip;
@@ -69,6 +70,34 @@ class CandidateRunner {
 
  private:
   std::span<const Direction> legs() const { return legs_of(request_.direction); }
+
+  Sample run_duplex(bool check) {
+    std::array buffers{harness_.source(request_.memory, Direction::h2d, shape_.bytes),
+                       harness_.source(request_.memory, Direction::d2h, shape_.bytes)};
+    Sample setup = timed([&] {
+      prepare(buffers[0], Direction::h2d);
+      prepare(buffers[1], Direction::d2h);
+    });
+    if (request_.memory == Memory::any) {
+      for (const BufferMemory& buffer : buffers) evict({buffer.data, shape_.bytes});
+    }
+    const auto use_both = [&](bool first) {
+      if (!traits(choice_.strategy).goes_both_ways_at_once()) {
+        const Sample up = use(buffers[0], Direction::h2d, first, first && check);
+        return up + use(buffers[1], Direction::d2h, first, first && check);
+      }
+      const auto host = [&](const BufferMemory& own) {
+        return first ? own.data : harness_.pooled(choice_.strategy.allocation, shape_.bytes);
+      };
+      return harness_.both_ways(choice_, shape_.bytes, host(buffers[0]), host(buffers[1]), first && check);
+    };
+    const Sample first = use_both(true);
+    const Sample later = request_.reuse > 1 ? use_both(false) : Sample{};
+    const bool set_up = buffers[0].allocation || buffers[0].registration;
+    setup = setup + timed([&] { std::ranges::for_each(buffers, &BufferMemory::release); });
+    const auto reuse = static_cast<double>(request_.reuse);
+    return ((set_up ? setup : Sample{}) + first + later * (reuse - 1)) * (1 / reuse);
+  }
 
   void prepare(BufferMemory& memory, Direction direction) {
     harness_.prepare(memory, choice_, direction, shape_.host_span());

@@ -13,7 +13,9 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/profile_json.hpp"
+#include "formats/shared_link_json.hpp"
 #include "formats/verification_json.hpp"
+#include "probes/at_once.hpp"
 #include "probes/job_json.hpp"
 #include "probes/worker/job_watch.hpp"
 #include "probes/worker/setup.hpp"
@@ -62,6 +64,7 @@ Json do_job(const Json& job) {
     const VerifySettings settings{job.at("seed").get<std::uint64_t>(), job.at("cases").get<int>()};
     return verification_to_json(verify_advice(served_from_json(job.at("served")), settings, tell_progress));
   }
+  if (name == "at_once") return shared_links_to_json(copy_at_once(discovery_from_json(job).devices));
   const Device device = device_from_json(job.at("device"));
   if (name == "occupancy") return occupancy_to_json(read_occupancy(device));
   const ProbeSettings settings = probe_settings_from_json(job.at("settings"));

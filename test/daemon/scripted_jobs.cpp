@@ -14,6 +14,7 @@
 
 #include "base/error.hpp"
 #include "made_up/devices.hpp"
+#include "probes/at_once.hpp"
 #include "probes/jobs.hpp"
 #include "probes/sweep/effort.hpp"
 
@@ -47,7 +48,8 @@ Profile scripted_profile(const Script& script, int ordinal) {
   device.uuid = uuid_of(script);
   device.id = fmt::format("{}-{}", name_of(device.api), device.uuid);
   if (!device.pci_address.empty())
-    device.pci_address = fmt::format("0000:{:02x}:00.0", (0x3a + script.at("serial").get<int>()) % 256);
+    device.pci_address =
+        fmt::format("0000:{:02x}:00.0", (0x3a + script.value("slot", script.at("serial").get<int>())) % 256);
   device.name = script.value("name", device.name);
   Fingerprint& print = device.fingerprint;
   print = {script.value("driver", print.driver), script.value("link", print.link),
@@ -153,6 +155,18 @@ Readings spot_check(const Device& device, const ProbeSettings& /*settings*/) {
   note_job("spot_check", measured_serial);
   take_time("spot_check");
   return scripted_profile(script, device.ordinal).readings;
+}
+
+std::vector<SharedLink> copy_at_once(const std::vector<Device>& devices) {
+  note_job("at_once", 0);
+  std::vector<SharedLink> links;
+  for (const Device& device : devices) {
+    const Script script = script_of(device);
+    const Readings own = scripted_profile(script, device.ordinal).readings;
+    const double kept = script.value("keeps", 1.0);
+    links.push_back({{}, false, own.bytes, own.upload, own.upload / kept, own.download, own.download / kept});
+  }
+  return links;
 }
 
 Verification verify_advice(const ServedProfile& served, const VerifySettings& settings,

@@ -2,6 +2,18 @@
 
 namespace copyplan::patients {
 
+TEST_CASE("an AMD card is judged by its slot, and not by the link inside it") {
+  const DeviceRecord record = record_of(sound_profile());
+  const FakeHost host;
+  host.plug_with_switch(record.status.device, "16.0");
+  const PciFacts pci = host.read().pci_of(record.status.device);
+  CHECK(pci.now == LinkSpeed{4, 16});
+  CHECK(pci.port == LinkSpeed{4, 16});
+  const Finding finding = check_link({&record, measured(readings_at(25, 4))}, host.read());
+  CHECK(finding.grade == Grade::warn);
+  CHECK(finding.summary.starts_with("Gen4 x16 under load is all that the slot offers"));
+}
+
 TEST_CASE("the link is judged under load") {
   const DeviceRecord record = record_of(sound_profile());
   const FakeHost host;

@@ -95,6 +95,26 @@ class FakeHost {
     if (!std::filesystem::is_symlink(link)) std::filesystem::create_symlink("../../../../" + card, link);
   }
 
+  // The same card in a slot of this speed, with the two ports of a switch of its own above the GPU.
+  void plug_with_switch(const Device& device, const std::string& slot_speed) const {
+    std::string folder = "sys/devices/pci0000:00/";
+    const auto add = [&](const std::string& name, const char* vendor, const std::string& now,
+                         const std::string& most) {
+      folder += name + '/';
+      write(folder + "vendor", vendor);
+      write(folder + "current_link_speed", now + " GT/s PCIe");
+      write(folder + "max_link_speed", most + " GT/s PCIe");
+      for (const char* when : {"current", "max"}) write(folder + when + "_link_width", "16");
+    };
+    add("port", "0x1022", slot_speed, slot_speed);
+    add("upstream", "0x1002", slot_speed, "32.0");
+    add("downstream", "0x1002", "32.0", "32.0");
+    add(device.pci_address, "0x1002", "32.0", "32.0");
+    std::filesystem::create_directories(root_ + "/sys/bus/pci/devices");
+    std::filesystem::create_symlink("../../../../" + folder,
+                                    root_ + "/sys/bus/pci/devices/" + device.pci_address);
+  }
+
   HostFacts read(const std::vector<Device>& devices = {sound_profile().device},
                  const std::string& icd_vendors = {}) const {
     return read_host(root_, devices, icd_vendors);

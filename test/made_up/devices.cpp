@@ -57,6 +57,10 @@ class Inventor {
       add_in_place(direction);
       add_shapes(direction);
     }
+    if (traits_.duplex) {
+      for (const Strategy strategy : {pinned_copy, registered_copy})
+        add({.strategy = strategy, .direction = Direction::duplex}, *traits_.duplex);
+    }
     add_readings();
     return std::move(profile_);
   }

@@ -34,6 +34,7 @@ struct Traits {
   Line in_place{9e-6, 48e9};   // One pass of a kernel over host memory.
   Line kernel{6e-6, 2e12};     // One pass over device memory.
   std::optional<Line> bounce;  // Unset, as in a profile of version 1.
+  std::optional<Line> duplex;  // Likewise. Against the size of one way.
   // Up to this size a warm plain copy goes at twice the rate, and a read from the cache at four times. With
   // zero, the profile has no such series, as in version 1.
   Bytes cache_bytes = 0;

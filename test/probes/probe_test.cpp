@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "probes/at_once.hpp"
 #include "probes/timing/samples.hpp"
 #include "test/transfer/backends.hpp"
 
@@ -35,6 +36,7 @@ TEST_CASE("strategies that fail or move nothing are recorded, and the rest go on
   CHECK(rectangles->reason.starts_with("host and device differ"));
 
   CHECK(profile.find({.strategy = pinned_copy, .direction = Direction::d2h}));
+  CHECK(profile.find({.strategy = pinned_copy, .direction = Direction::duplex}));
   CHECK(profile.find({.strategy = pageable_staged, .threads = 1}));
   CHECK(profile.find({.strategy = pageable_copy, .memory = Memory::warm}));
   const Curve* then_read = profile.find(
@@ -69,6 +71,19 @@ TEST_CASE("a probe whose time is gone before it reaches a telling size is distur
   const Profile delayed = probe(Seconds{1000}, now() - Seconds{1000});
   CHECK(cut_short_at(delayed) == std::nullopt);
   CHECK(!delayed.disturbance.starts_with("the host"));
+}
+
+TEST_CASE("devices are timed all at once, and each alone" * doctest::test_suite("device")) {
+  const Device device = backends_under_test().front()->device();
+  const std::vector<SharedLink> links = copy_at_once({device, device});
+  REQUIRE(links.size() == 2);
+  for (const SharedLink& link : links) {
+    for (const Seconds time :
+         {link.upload_alone, link.upload_together, link.download_alone, link.download_together}) {
+      const double rate = static_cast<double>(link.bytes) / time.count();
+      CHECK((rate > 1e6 && rate < 1e13));
+    }
+  }
 }
 
 }  // namespace copyplan::test

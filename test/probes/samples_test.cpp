@@ -48,12 +48,33 @@ TEST_CASE("a link's maximum is what its slot allows too") {
   root.write(folder + "/current_link_width", "8");
   root.write(folder + "/max_link_speed", "32.0 GT/s PCIe");
   root.write(folder + "/max_link_width", "16");
-  CHECK(link_in_sysfs(root.topology(), "0000:3b:00.0") == LinkState{1, 8, 5, 16});
+  CHECK(link_in_sysfs("0000:3b:00.0", root.path()) == LinkState{1, 8, 5, 16});
   root.write(folder + "/../max_link_speed", "16.0 GT/s PCIe");
-  CHECK(link_in_sysfs(root.topology(), "0000:3b:00.0") == LinkState{1, 8, 4, 16});
+  CHECK(link_in_sysfs("0000:3b:00.0", root.path()) == LinkState{1, 8, 4, 16});
   root.write(folder + "/current_link_speed", "Unknown");
   root.write(folder + "/current_link_width", "63");
-  CHECK(link_in_sysfs(root.topology(), "0000:3b:00.0") == LinkState{0, 0, 4, 16});
+  CHECK(link_in_sysfs("0000:3b:00.0", root.path()) == LinkState{0, 0, 4, 16});
+}
+
+TEST_CASE("an AMD card's link is that of its slot, and not the one inside it") {
+  const FakeRoot root;
+  std::string folder = "/sys/devices/pci0000:00";
+  const auto add = [&](const std::string& name, const std::string& vendor, const std::string& width) {
+    folder += '/' + name;
+    root.write(folder + "/vendor", vendor);
+    for (const char* when : {"/current", "/max"}) root.write(folder + when + "_link_speed", "16.0 GT/s PCIe");
+    root.write(folder + "/current_link_width", width);
+    root.write(folder + "/max_link_width", "16");
+  };
+  add("root port", "0x1022", "4");
+  add("upstream port", "0x1002", "4");
+  add("downstream port", "0x1002", "16");
+  add("gpu", "0x1002", "16");
+  std::filesystem::create_directories(root.path() + "/sys/bus/pci/devices");
+  std::filesystem::create_symlink(root.path() + folder, root.path() + "/sys/bus/pci/devices/0000:03:00.0");
+  CHECK(link_in_sysfs("0000:03:00.0", root.path()) == LinkState{4, 4, 4, 16});
+  root.write("/sys/devices/pci0000:00/root port/max_link_width", "4");
+  CHECK(link_in_sysfs("0000:03:00.0", root.path()) == LinkState{4, 4, 4, 4});
 }
 
 }  // namespace copyplan::test

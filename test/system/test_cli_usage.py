@@ -9,8 +9,7 @@ from cli_support import answer, made_up_export, refused, succeeded
 from harness import BIN
 
 VERBS = ["plan", "crossovers", "diagnose", "curves", "devices", "status", "probe", "wait", "verify"]
-VERBS += ["doctor", "report", "metrics", "export", "import", "check-config", "run"]
-VERBS += ["analyze"]
+VERBS += ["doctor", "compare", "report", "metrics", "export", "import", "check-config", "run", "analyze"]
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ class FakeRoot {
     std::filesystem::create_directories(std::filesystem::path{path_ + path}.parent_path());
     std::ofstream{path_ + path} << text << '\n';
   }
+  const std::string& path() const { return path_; }
   Topology topology() const { return Topology{path_}; }
 
  private:

@@ -236,6 +236,8 @@ class OpenClBackend : public ProbeBackend {
     static_cast<OpenClEvent&>(fence).take(stream, event);
   }
 
+  void flush(Stream stream) override { check(cl().clFlush(queue_of(stream)), "flush the queue"); }
+
   void finish(Stream stream, Wait wait) override {
     if (wait == Wait::spin) return check(cl().clFinish(queue_of(stream)), "wait for the queue");
     // Some drivers spin in every wait, so this polls. Each nap is an eighth of the time so far, which bounds
