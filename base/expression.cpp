@@ -94,7 +94,9 @@ class ExpressionParser {
     return elements;
   }
 
-  bool take_closer(std::string_view closer) { return closer.empty() ? scanner_.at_end() : scanner_.take(closer); }
+  bool take_closer(std::string_view closer) {
+    return closer.empty() ? scanner_.at_end() : scanner_.take(closer);
+  }
 
   Real shift() {
     Real value = sum();

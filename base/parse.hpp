@@ -37,8 +37,8 @@ Seconds parse_time(std::string_view text);
 // In bytes a second, above zero: "2.7GB/s", "50 GiB/s", "100 Gbit/s".
 double parse_rate(std::string_view text);
 
-// What moving so many bytes took, above zero: a time, a rate, or a timer's output such as "11.6 ms ± 21.1 µs per
-// loop".
+// What moving so many bytes took, above zero: a time, a rate, or a timer's output such as "11.6 ms ± 21.1 µs
+// per loop".
 Seconds parse_observed_time(std::string_view text, Bytes moved);
 
 }  // namespace copyplan

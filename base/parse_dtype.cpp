@@ -51,7 +51,9 @@ int take_number(std::string_view& text) {
   return number > 0 && number <= most_element_bytes ? number : 0;
 }
 
-bool is_one_of(int number, std::initializer_list<int> allowed) { return std::ranges::count(allowed, number) > 0; }
+bool is_one_of(int number, std::initializer_list<int> allowed) {
+  return std::ranges::count(allowed, number) > 0;
+}
 
 // NumPy's array-protocol strings: "<f4", "u1", "|S10", "<M8[ns]". Here the case counts.
 std::optional<int> typestr_bits(std::string_view text) {
@@ -61,7 +63,8 @@ std::optional<int> typestr_bits(std::string_view text) {
   const char kind = text.front();
   text.remove_prefix(1);
   const int size = take_number(text);
-  if (kind == 'M' || kind == 'm') return size == 8 && (text.empty() || text.starts_with('[')) ? std::optional{64} : std::nullopt;
+  if (kind == 'M' || kind == 'm')
+    return size == 8 && (text.empty() || text.starts_with('[')) ? std::optional{64} : std::nullopt;
   const bool exists = ((kind == 'i' || kind == 'u') && is_one_of(size, {1, 2, 4, 8})) ||
                       (kind == 'f' && is_one_of(size, {2, 4, 8, 16})) ||
                       (kind == 'c' && is_one_of(size, {8, 16, 32})) || (kind == 'b' && size == 1) ||
@@ -86,8 +89,8 @@ std::optional<int> opencv_bits(std::string_view word) {
 // "float2", "uchar4", "cl_float16".
 std::optional<int> vector_bits(std::string_view word, bool opencl, std::string_view dtype) {
   const std::string_view scalar = word.substr(0, word.find_first_of("0123456789"));
-  constexpr auto scalars = spelled("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half",
-                                   "float", "double");
+  constexpr auto scalars =
+      spelled("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "half", "float", "double");
   word.remove_prefix(scalar.size());
   const int lanes = take_number(word);
   if (std::ranges::count(scalars, scalar) == 0 || !word.empty() || !is_one_of(lanes, {2, 3, 4, 8, 16}))
@@ -95,10 +98,11 @@ std::optional<int> vector_bits(std::string_view word, bool opencl, std::string_v
   const int bits = find_word(dtype_bits, scalar).value_or(0);
   if (lanes != 3) return bits * lanes;
   if (opencl) return bits * 4;
-  throw Exception{Failure::bad_input,
-                  fmt::format("the dtype {} has {} bytes in CUDA and {} in OpenCL; give it as a dimension, with "
-                              "the dtype {}",
-                              in_quotes(dtype), bits * 3 / 8, bits * 4 / 8, scalar)};
+  throw Exception{
+      Failure::bad_input,
+      fmt::format("the dtype {} has {} bytes in CUDA and {} in OpenCL; give it as a dimension, with "
+                  "the dtype {}",
+                  in_quotes(dtype), bits * 3 / 8, bits * 4 / 8, scalar)};
 }
 
 // Without "torch.", "np." or "_t", and without the unit of a "datetime64[ns]".
@@ -149,8 +153,10 @@ void add_dtype_note(std::vector<std::string>& notes, std::string_view dtype) {
   const auto other = find_word(other_readings, word);
   if (!other) return;
   const int bits = parse_dtype_bits(dtype);
-  const std::string size = bits < 8 ? fmt::format("{} bits", bits) : format_size(static_cast<Bytes>(bits / 8));
-  notes.insert(notes.begin(), fmt::format("The dtype {} is taken for {} an element. {}.", word, size, *other));
+  const std::string size =
+      bits < 8 ? fmt::format("{} bits", bits) : format_size(static_cast<Bytes>(bits / 8));
+  notes.insert(notes.begin(),
+               fmt::format("The dtype {} is taken for {} an element. {}.", word, size, *other));
 }
 
 }  // namespace copyplan

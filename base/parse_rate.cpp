@@ -14,7 +14,8 @@ namespace {
 
 bool ends_with_word(std::string_view text, std::string_view lower) {
   const auto same = [](char letter, char wanted) { return letter == wanted || letter == wanted - 'a' + 'A'; };
-  return text.size() >= lower.size() && std::ranges::equal(text.substr(text.size() - lower.size()), lower, same);
+  return text.size() >= lower.size() &&
+         std::ranges::equal(text.substr(text.size() - lower.size()), lower, same);
 }
 
 // The "2.7GB" of "2.7GB/s", if the text is a rate.
@@ -31,14 +32,16 @@ std::optional<std::string_view> amount_per_second(std::string_view text) {
 double bytes_in(std::string_view amount, bool ends_in_ps) {
   for (const std::string_view bits : spelled("bit", "bits")) {
     if (!ends_with_word(amount, bits)) continue;
-    return static_cast<double>(parse_size(std::string{amount.substr(0, amount.size() - bits.size())} + "B")) / 8;
+    return static_cast<double>(parse_size(std::string{amount.substr(0, amount.size() - bits.size())} + "B")) /
+           8;
   }
-  const bool in_bytes = std::ranges::any_of(spelled("b", "byte", "bytes"),
-                                            [&](std::string_view unit) { return ends_with_word(amount, unit); });
+  const bool in_bytes = std::ranges::any_of(
+      spelled("b", "byte", "bytes"), [&](std::string_view unit) { return ends_with_word(amount, unit); });
   if (!in_bytes) throw Unreadable{"it needs a unit such as GB/s"};
   const auto bytes = static_cast<double>(parse_size(amount));
   if (!amount.ends_with('b')) return bytes;
-  const bool has_capital = std::ranges::any_of(amount, [](char letter) { return letter >= 'F' && letter <= 'Z'; });
+  const bool has_capital =
+      std::ranges::any_of(amount, [](char letter) { return letter >= 'F' && letter <= 'Z'; });
   if (has_capital && ends_in_ps) return bytes / 8;
   if (!has_capital && !ends_in_ps) return bytes;
   throw Unreadable{fmt::format("it may mean {} or, in bits, {}; write GB/s or Gbit/s", format_rate(bytes),
@@ -49,7 +52,8 @@ double bytes_in(std::string_view amount, bool ends_in_ps) {
 std::string_view time_within(std::string_view text) {
   for (const std::string_view tail : spelled("±", "+-", "+/-", " per loop", "/it", "elapsed"))
     text = text.substr(0, text.find(tail));
-  if (const std::size_t label = text.rfind(": "); label != std::string_view::npos) text.remove_prefix(label + 2);
+  if (const std::size_t label = text.rfind(": "); label != std::string_view::npos)
+    text.remove_prefix(label + 2);
   text = trimmed(text);
   if (text.starts_with("real")) text.remove_prefix(4);
   return text;
@@ -60,7 +64,8 @@ std::string_view time_within(std::string_view text) {
 double parse_rate(std::string_view text) {
   std::string reason = "it needs a unit such as GB/s";
   try {
-    if (const auto amount = amount_per_second(text)) return bytes_in(*amount, ends_with_word(trimmed(text), "ps"));
+    if (const auto amount = amount_per_second(text))
+      return bytes_in(*amount, ends_with_word(trimmed(text), "ps"));
   } catch (const Unreadable& problem) {
     reason = problem.reason;
   } catch (const Exception& error) {

@@ -58,8 +58,8 @@ Seconds read_clock(std::string_view plain) {
   if (!(total <= longest)) throw Unreadable{"it is over 100 years"};
   const Seconds time{static_cast<double>(total)};
   if (parts == 2 && total > 0 && plain.find_first_of(".,") == std::string_view::npos) {
-    throw Unreadable{fmt::format("it may mean {} or {}; write it with units, or as H:MM:SS", format_time(time),
-                                 format_time(time * 60))};
+    throw Unreadable{fmt::format("it may mean {} or {}; write it with units, or as H:MM:SS",
+                                 format_time(time), format_time(time * 60))};
   }
   return time;
 }

@@ -19,8 +19,8 @@ Readings readings_with(std::string_view plain, std::string_view separator) {
   const Evaluated by_comma = evaluate_expression(plain, DecimalMark::comma, separator);
   if (by_comma.value == by_point.value || !is_whole(by_comma)) return {by_point};
 
-  // Nobody counts bytes to three decimals, so a bare "1,000" has digit groups. Beside a unit or an operator, a
-  // point marks decimals as it does in every programming language, but "1.600x900" is no program.
+  // Nobody counts bytes to three decimals, so a bare "1,000" has digit groups. Beside a unit or an operator,
+  // a point marks decimals as it does in every programming language, but "1.600x900" is no program.
   const bool bare = by_point.lone && !by_point.scaled;
   const bool shape = (by_point.crossed || by_point.listed) && !by_point.scaled;
   if (by_point.open_comma == bare && !shape) return {by_point};
@@ -75,15 +75,18 @@ Readings size_readings(std::string_view plain, BareLists bare_lists) {
 
   // "1,5M" and "0,5*8" are numbers with a decimal comma.
   std::erase_if(shapes, [&](const Evaluated& shape) {
-    const bool unlikely = bare_lists == BareLists::refused || (!all.empty() && (shape.scaled || shape.value == 0));
+    const bool unlikely =
+        bare_lists == BareLists::refused || (!all.empty() && (shape.scaled || shape.value == 0));
     return !shape.listed || (shape.bare_list && unlikely);
   });
   if (!shapes.empty() && brackets_mean_a_shape(plain, shapes.front())) all.clear();
   for (const Evaluated& shape : shapes) {
     if (std::ranges::count(all, shape.value, &Evaluated::value) == 0) all.push_back(shape);
   }
-  if (std::ranges::any_of(all, is_whole)) std::erase_if(all, [](const Evaluated& read) { return !is_whole(read); });
-  else all.resize(std::min<std::size_t>(all.size(), 1));
+  if (std::ranges::any_of(all, is_whole))
+    std::erase_if(all, [](const Evaluated& read) { return !is_whole(read); });
+  else
+    all.resize(std::min<std::size_t>(all.size(), 1));
   if (!all.empty()) return all;
   const bool looks_like_a_shape = holds(plain, "[") || (holds(plain, "(") && holds(plain, ","));
   const auto& problem = as_shape && looks_like_a_shape ? as_shape : as_number;

@@ -5,9 +5,9 @@
 
 #include "base/expression.hpp"
 
-// What a size may mean. A comma may group digits, mark decimals or separate dimensions, a point may do the first
-// two, and a space the first and the last. Both functions take a plain spelling, and return at least one reading,
-// each of another value, or throw Unreadable.
+// What a size may mean. A comma may group digits, mark decimals or separate dimensions, a point may do the
+// first two, and a space the first and the last. Both functions take a plain spelling, and return at least
+// one reading, each of another value, or throw Unreadable.
 namespace copyplan {
 
 // As a number or as arithmetic.

@@ -8,9 +8,10 @@ namespace copyplan::cli {
 
 std::span<const Verb> verbs() {
   static const std::vector<Verb> all{
-      plan_verb(),   crossovers_verb(), diagnose_verb(), run_verb(),    trace_verb(),  analyze_verb(),
-      curves_verb(), devices_verb(),    status_verb(),   probe_verb(),  wait_verb(),   verify_verb(),
-      doctor_verb(), compare_verb(), report_verb(),     metrics_verb(),  export_verb(), import_verb(), check_config_verb(),
+      plan_verb(),    crossovers_verb(), diagnose_verb(), run_verb(),          trace_verb(),
+      analyze_verb(), curves_verb(),     devices_verb(),  status_verb(),       probe_verb(),
+      wait_verb(),    verify_verb(),     doctor_verb(),   compare_verb(),      report_verb(),
+      metrics_verb(), export_verb(),     import_verb(),   check_config_verb(),
   };
   return all;
 }

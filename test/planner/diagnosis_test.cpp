@@ -15,7 +15,8 @@ using namespace std::chrono_literals;
 const std::vector<Served>& recorded_gpus() {
   static const std::vector<Served> gpus = [] {
     std::vector<Served> all;
-    for (Profile& profile : load_export("profiles/nvidia.json")) all.push_back(made_up::serve(std::move(profile)));
+    for (Profile& profile : load_export("profiles/nvidia.json"))
+      all.push_back(made_up::serve(std::move(profile)));
     return all;
   }();
   return gpus;
@@ -29,11 +30,13 @@ std::vector<std::string> ids_of(const Diagnosis& diagnosis) {
 
 std::set<std::string> ruled_out_by(const PlanRequest& request, Circumstances known) {
   std::set<std::string> ids;
-  if (request.reuse > 1 && !known.first_call_only) ids.insert({"page_faults", "mapped_file", "pinned_each_time", "first_use"});
+  if (request.reuse > 1 && !known.first_call_only)
+    ids.insert({"page_faults", "mapped_file", "pinned_each_time", "first_use"});
   if (request.memory == Memory::warm) ids.insert({"page_faults", "mapped_file", "file_not_cached"});
   if (request.memory == Memory::pinned) ids.insert({"mapped_file", "file_not_cached"});
   if (known.synced) ids.insert({"queued_work", "only_enqueued"});
-  if (known.first_call_only) ids.insert({"not_pinned", "pinned_each_time", "degraded_link", "many_small_copies"});
+  if (known.first_call_only)
+    ids.insert({"not_pinned", "pinned_each_time", "degraded_link", "many_small_copies"});
   return ids;
 }
 
@@ -43,7 +46,8 @@ void check_order_of_causes(const Served& gpu, const PlanRequest& request, Circum
     const Diagnosis diagnosis = diagnose(gpu, request, expected * factor, known);
     INFO(name_of(request.memory), ", reuse ", request.reuse, ", times ", factor);
     REQUIRE_FALSE(diagnosis.next_step.empty());
-    for (const Cause& cause : diagnosis.causes) CHECK_MESSAGE(!ruled_out_by(request, known).contains(cause.id), cause.id);
+    for (const Cause& cause : diagnosis.causes)
+      CHECK_MESSAGE(!ruled_out_by(request, known).contains(cause.id), cause.id);
     if (known.synced) CHECK_FALSE(says(diagnosis.next_step, traits(gpu->profile.device.api).finish_call));
     if (diagnosis.causes.empty()) continue;
     const double miss = diagnosis.causes.front().predicted.value_or(diagnosis.observed) / diagnosis.observed;
@@ -75,7 +79,8 @@ TEST_CASE("a file on network storage is not cached") {
 
 TEST_CASE("a reused pinned buffer at 2 GB/s points to the link") {
   for (const Served& gpu : recorded_gpus()) {
-    const Diagnosis diagnosis = diagnose(gpu, {.bytes = 64 * MiB, .memory = Memory::pinned, .reuse = 1000}, 33.6ms);
+    const Diagnosis diagnosis =
+        diagnose(gpu, {.bytes = 64 * MiB, .memory = Memory::pinned, .reuse = 1000}, 33.6ms);
     CHECK(diagnosis.verdict == Verdict::slow_transfer);
     CHECK(diagnosis.causes.at(0).id == "degraded_link");
   }
@@ -86,7 +91,8 @@ TEST_CASE("a first call of five minutes compiled kernels") {
     CHECK(any_says(diagnose(gpu, {.bytes = 4}, 5min).notes, "--first-call-only or --synced"));
     for (const Circumstances known : {Circumstances{true, false}, {true, true}, {false, true}})
       CHECK(diagnose(gpu, {.bytes = 4}, 5min, known).causes.at(0).id == "first_use");
-    CHECK(says(diagnose(gpu, {.bytes = 4}, 5min, {.first_call_only = true}).next_step, "binaries for this GPU"));
+    CHECK(says(diagnose(gpu, {.bytes = 4}, 5min, {.first_call_only = true}).next_step,
+               "binaries for this GPU"));
   }
 }
 
@@ -94,7 +100,8 @@ TEST_CASE("no cause is named that is ruled out, and none leads that misses by a 
   for (const Memory memory : {Memory::pageable, Memory::warm, Memory::pinned, Memory::file}) {
     for (const std::uint64_t reuse : {1, 1000}) {
       for (const Circumstances known : {Circumstances{}, {true, false}, {false, true}})
-        check_order_of_causes(recorded_gpus().front(), {.bytes = 64 * MiB, .memory = memory, .reuse = reuse}, known);
+        check_order_of_causes(recorded_gpus().front(), {.bytes = 64 * MiB, .memory = memory, .reuse = reuse},
+                              known);
     }
   }
 }

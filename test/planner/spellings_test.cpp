@@ -33,7 +33,9 @@ class ShapeWriter {
     return text;
   }
 
-  std::string number() { return grouped(1 + random_() % (Bytes{1} << (10 + random_() % 25)), pick({",", ".", " ", "_", "'"})); }
+  std::string number() {
+    return grouped(1 + random_() % (Bytes{1} << (10 + random_() % 25)), pick({",", ".", " ", "_", "'"}));
+  }
 
   std::string dimension(std::string_view mark) {
     constexpr std::array<Bytes, 12> usual{1, 2, 3, 8, 64, 100, 128, 224, 1000, 1024, 1280, 1600};
@@ -53,7 +55,8 @@ class ShapeWriter {
     std::string list = dimension(mark);
     for (auto more = 1 + random_() % 2; more > 0; --more) list += std::string{separator} + dimension(mark);
     if (separator == "x") return list;
-    const std::string_view form = pick({"{}", "({})", "({})", "[{}]", "torch.Size([{}])", "8x({})", "({})*8"});
+    const std::string_view form =
+        pick({"{}", "({})", "({})", "[{}]", "torch.Size([{}])", "8x({})", "({})*8"});
     if (form.find('8') != std::string_view::npos) elements_ *= 8;
     return fmt::format(fmt::runtime(form), list);
   }
@@ -118,10 +121,14 @@ TEST_CASE("a size is read as its writer meant it, or refused with that reading a
 
 TEST_CASE("a dtype is read as NumPy, OpenCV, CUDA and OpenCL spell it") {
   const std::vector<std::pair<std::string, Bytes>> dtypes{
-      {"<f4", 4},      {"f4", 4},         {"u1", 1},          {"|u1", 1},     {">i2", 2},         {"<i8", 8},
-      {"i8", 1},       {"f8", 8},         {"f16", 2},         {"c16", 16},    {"|b1", 1},         {"<U10", 40},
-      {"|V12", 12},    {"<M8[ns]", 8},    {"datetime64[ns]", 8}, {"CV_8UC3", 3}, {"cv2.CV_32F", 4}, {"CV_16UC(6)", 12},
-      {"uchar4", 4},   {"float2", 8},     {"cl_float3", 16},  {"cl_int4", 16}, {"cl_float", 4},   {"float8_e4m3fnuz", 1}};
+      {"<f4", 4},      {"f4", 4},         {"u1", 1},
+      {"|u1", 1},      {">i2", 2},        {"<i8", 8},
+      {"i8", 1},       {"f8", 8},         {"f16", 2},
+      {"c16", 16},     {"|b1", 1},        {"<U10", 40},
+      {"|V12", 12},    {"<M8[ns]", 8},    {"datetime64[ns]", 8},
+      {"CV_8UC3", 3},  {"cv2.CV_32F", 4}, {"CV_16UC(6)", 12},
+      {"uchar4", 4},   {"float2", 8},     {"cl_float3", 16},
+      {"cl_int4", 16}, {"cl_float", 4},   {"float8_e4m3fnuz", 1}};
   for (const auto& dtype : dtypes) {
     CAPTURE(dtype.first);
     CHECK(parse_size("1", dtype.first) == dtype.second);
