@@ -25,6 +25,7 @@ probe:
   device_memory: 500MB
   max_age: 30d
   spot_check: no
+  borrow: no
   drift: 10%
   busy_interval: 5s
   retries: 0
@@ -61,8 +62,8 @@ TEST_CASE("every key is read") {
   CHECK(settings.admin_group == "gpu-admins");
   CHECK(settings.history == 10);
   CHECK(settings.probe == ProbingSettings{ProbeWhen::always, Effort::thorough, Seconds{120}, Seconds{3600},
-                                          GiB, 500'000'000, Seconds{30 * 86400}, false, 0.1, Seconds{5}, 0,
-                                          Seconds{0.25}, Seconds{600}});
+                                          GiB, 500'000'000, Seconds{30 * 86400}, false, false, 0.1,
+                                          Seconds{5}, 0, Seconds{0.25}, Seconds{600}});
   CHECK(settings.devices ==
         std::vector<DeviceRule>{{"all", {}, {}, {4, {}, slow.forbidden}},
                                 {"cuda:1", false, Effort::quick, {{}, 0, slow.forbidden}}});

@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include <regex>
+#include <utility>
 
 #include "explain/calls.hpp"
 #include "probes/timing/harness.hpp"
