@@ -16,6 +16,10 @@ function(copyplan_unit_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 endfunction()
 
+# scripts/install makes this environment, with scikit-build-core beside the distribution's modules.
+set(COPYPLAN_WHEEL_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python3 CACHE FILEPATH
+    "A Python with pip, scikit-build-core, pytest, NumPy and PyOpenCL")
+
 set(COPYPLAN_SIMULATED_CUDA_FOLDER ${PROJECT_BINARY_DIR}/simulated_cuda)
 
 # Makes the test load the simulated driver. Without that file it fails, and does not fall back on a real one.
@@ -47,8 +51,7 @@ endfunction()
 if(COPYPLAN_HAS_CUDA)
   add_subdirectory(simulated_cuda)
 endif()
-foreach(folder made_up planner formats trace transfer probes store ipc config health report client files intercept daemon cli system deploy bench
-               compatibility explain)
+foreach(folder made_up planner formats trace transfer probes store ipc config health report client files moving intercept
+               daemon cli system deploy bench compatibility explain)
   add_subdirectory(${folder})
 endforeach()
-add_subdirectory(moving)

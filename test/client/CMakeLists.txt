@@ -32,10 +32,6 @@ add_test(NAME client_question COMMAND sh -c
   "'$<TARGET_FILE:made_up_export>' discrete >discrete.json && '$<TARGET_FILE:bench_question>' discrete.json")
 set_tests_properties(client_question PROPERTIES TIMEOUT 300)
 
-# scripts/install makes this environment, with scikit-build-core beside the distribution's modules.
-set(COPYPLAN_WHEEL_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python3 CACHE FILEPATH
-    "A Python with pip, scikit-build-core, pytest, NumPy and PyOpenCL")
-
 add_test(NAME client_wheel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pack_wheel ${PROJECT_BINARY_DIR})
 set_tests_properties(client_wheel PROPERTIES FIXTURES_SETUP wheel TIMEOUT 900
   ENVIRONMENT PYTHON=${COPYPLAN_WHEEL_PYTHON})
