@@ -128,6 +128,8 @@ class Benchmark:
             try:
                 if isinstance(sides, Failed):
                     raise sides
+                if time.monotonic() >= self.end:
+                    raise Failed("the time limit has passed")
                 if row is not rows[0]:
                     sides = sides or self.start(program, row.name)
                     sides.tell(f"prepare {row.name}")

@@ -173,6 +173,10 @@ void threads() {
         round_trip(rig, buffer, 0, some_bytes, blocking, true);
     });
   }
+  // Each of those may have met another's command. Once they have ended, the queue must count as free.
+  running.clear();
+  Data before = noise(some_bytes);
+  round_trip(rig, rig.buffer_of(before), 0, some_bytes, CL_TRUE, true);
 }
 
 // More than may have movers, or rings, at one time.
