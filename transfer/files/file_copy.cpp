@@ -3,8 +3,6 @@
 #include <unistd.h>
 
 #include <bit>
-#include <cstdio>
-#include <cstdlib>
 #include <numeric>
 
 #include "transfer/files/read_ways.hpp"
@@ -28,17 +26,9 @@ class FileStretch final : public ChunkSource {
   bool waits_for_disk() const override { return way_ != FileWay::cached; }
 
   void exchange(Direction direction, Bytes offset, std::span<std::byte> slot,
-                Routine routine) const override {
+                Routine /*routine*/) const override {
     if (direction == Direction::d2h) return run_.write(file_, from_ + offset, slot);
-    if (routine == Routine::memcpy) return run_.read(file_, from_ + offset, slot, way_ == FileWay::direct);
-    // The kernel has only ordinary stores. A buffer that stays in the core's cache lets ours follow them.
-    alignas(64) std::array<std::byte, 64 * KiB> buffer;
-    for (Bytes at = 0; at < slot.size(); at += buffer.size()) {
-      const auto part = std::span{buffer}.first(std::min(buffer.size(), slot.size() - at));
-      run_.read(file_, from_ + offset + at, part, false);
-      function_of(routine)(slot.data() + at, part.data(), part.size());
-    }
-    drain_streaming_stores();
+    run_.read(file_, from_ + offset, slot, way_ == FileWay::direct);
   }
 
  private:
@@ -62,8 +52,6 @@ class FileJob {
     if (engine_ && run_.size() >= 256 * MiB && file_.can_map()) {
       const Seconds buffered = advance(16 * MiB, FileWay::buffered);
       if (advance(done_ + 64 * MiB, FileWay::mapped) < 4 * buffered) way = FileWay::mapped;
-      if (const char* forced = std::getenv("COPYPLAN_TRIAL_WAY"))
-        way = *forced == 'm' ? FileWay::mapped : FileWay::buffered;
     }
     advance(run_.size(), way);
   }
@@ -73,9 +61,7 @@ class FileJob {
     const Bytes memory = sysconf(_SC_PHYS_PAGES) * page_bytes();
     ReadWays ways{cached_segments(segment), segment, memory, [&] { return engine_ && file_.open_direct(); }};
     while (done_ < run_.size()) {
-      ReadWays::Step step = ways.next();
-      if (const char* forced = std::getenv("COPYPLAN_TRIAL_WAY"); forced && step.way != FileWay::cached)
-        step.way = *forced == 'd' && file_.open_direct() ? FileWay::direct : FileWay::buffered;
+      const ReadWays::Step step = ways.next();
       const Seconds time = advance(std::min(done_ + step.segments * segment, run_.size()), step.way);
       ways.record(step, time);
     }
@@ -102,11 +88,6 @@ class FileJob {
     if (copy_.direction == Direction::d2h && way == FileWay::buffered) choice.threads = 1;
     if (way == FileWay::cached)
       choice.chunk_bytes = std::clamp(std::bit_floor(size / 4 / all), 64 * KiB, 512 * KiB);
-    if (const char* trial = std::getenv("COPYPLAN_TRIAL_CHOICE")) {
-      int routine = 0;
-      std::sscanf(trial, "%d %lu %d", &choice.threads, &choice.chunk_bytes, &routine);
-      choice.routine = static_cast<Routine>(routine);
-    }
     choice.chunk_bytes = engine_->chunk_bytes_for(choice);
     return choice;
   }
@@ -129,10 +110,6 @@ class FileJob {
       file_.unmap();
       const Seconds time = std::max<Seconds>(SteadyClock::now() - start, Seconds{1e-6});
       total += time;
-      if (std::getenv("COPYPLAN_TRIAL_LOG")) {
-        std::fprintf(stderr, "[%c %zu MiB %.1f] ", "cbdm"[static_cast<int>(way)], size / MiB,
-                     static_cast<double>(size) / time.count() / 1e9);
-      }
       done_ += size;
       report();
       const double fitting = static_cast<double>(size) * std::min(report_period / time, 8.0);
