@@ -51,7 +51,7 @@ endfunction()
 if(COPYPLAN_HAS_CUDA)
   add_subdirectory(simulated_cuda)
 endif()
-foreach(folder made_up planner formats trace transfer probes store ipc config health report client files moving intercept
-               daemon cli system deploy bench compatibility explain)
+foreach(folder made_up planner formats trace transfer probes store ipc config health report client python files moving
+               intercept daemon cli system deploy bench compatibility explain)
   add_subdirectory(${folder})
 endforeach()

@@ -35,18 +35,3 @@ set_tests_properties(client_question PROPERTIES TIMEOUT 300)
 add_test(NAME client_wheel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pack_wheel ${PROJECT_BINARY_DIR})
 set_tests_properties(client_wheel PROPERTIES FIXTURES_SETUP wheel TIMEOUT 900
   ENVIRONMENT PYTHON=${COPYPLAN_WHEEL_PYTHON})
-
-add_test(NAME client_python
-  COMMAND ${COPYPLAN_WHEEL_PYTHON} -m pytest -q -rs -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR})
-set_tests_properties(client_python PROPERTIES FIXTURES_REQUIRED wheel TIMEOUT 900 ENVIRONMENT
-  "PYTHONPATH=${PROJECT_BINARY_DIR}/wheel/site;COPYPLAN_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY};PYTHONDONTWRITEBYTECODE=1")
-
-if(COPYPLAN_HAS_CUDA)
-  add_test(NAME client_python_simulated WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-    COMMAND ${COPYPLAN_WHEEL_PYTHON} -m pytest -q -rs -p no:cacheprovider
-            test_safety.py test_interrupts.py test_stress.py test_simulated.py test_tensors.py)
-  get_test_property(client_python ENVIRONMENT environment)
-  set_tests_properties(client_python_simulated PROPERTIES FIXTURES_REQUIRED wheel TIMEOUT 900
-    ENVIRONMENT "${environment}" FAIL_REGULAR_EXPRESSION "needs the simulated")
-  copyplan_use_simulated_cuda(client_python_simulated)
-endif()

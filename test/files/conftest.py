@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-sys.path.append(str(Path(__file__).parent.parent / "client"))
+sys.path.append(str(Path(__file__).parent.parent / "python"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-sys.path.append(str(Path(__file__).parent.parent / "client"))
+sys.path.append(str(Path(__file__).parent.parent / "python"))
 
 RECORDED_PROFILE = Path(__file__).parent.parent / "profiles" / "nvidia.json"
 

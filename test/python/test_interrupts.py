@@ -43,12 +43,14 @@ def by_timer(action):
 @pytest.mark.parametrize("interrupt", [interrupts.at_each_step, by_timer])
 @pytest.mark.parametrize("name", actions(None, None, None, None))
 def test_an_interrupt_comes_out_and_leaves_nothing_behind(staging, gpu, name, interrupt):
+    staging.close()  # A client keeps freed pinned buffers, so they are counted without one.
+    pinned = simulated.PRESENT and simulated.live("pinned_bytes")
+    staging.prepare(gpu.device)
     host = bytearray(b"\x07" * SIZE)
     device = gpu.array(np.full(SIZE, 7, "uint8"))
     action = actions(staging, gpu, device, host)[name]
     action()
     references = sys.getrefcount(host)
-    pinned = simulated.PRESENT and simulated.live("pinned_bytes")
     registered = simulated.PRESENT and simulated.live("registered_bytes")
 
     count = 0
@@ -62,11 +64,12 @@ def test_an_interrupt_comes_out_and_leaves_nothing_behind(staging, gpu, name, in
     assert count > 5
 
     assert sys.getrefcount(host) == references
-    assert not simulated.PRESENT or eventually(lambda: simulated.live("pinned_bytes") <= pinned)
     action()
     assert (staging.download(device) == 7).all()
     assert host == b"\x07" * SIZE
     host.clear()  # Refused if a view of it has leaked.
+    staging.close()
+    assert not simulated.PRESENT or eventually(lambda: simulated.live("pinned_bytes") <= pinned)
 
 
 @pytest.mark.parametrize("method", ["done", "wait", "outcome"])
