@@ -86,11 +86,29 @@ def test_a_module_is_saved_after_its_kernels_and_loaded_in_place(torch, tmp_path
     assert second.weight.equal(first.weight)
 
 
+def cupy_has(dtype):
+    try:
+        pytest.importorskip("cupy").empty(1, dtype)
+    except ValueError:
+        return False
+    return True
+
+
+def test_cupy_refuses_by_name_the_dtypes_that_it_lacks(tmp_path):
+    path = tmp_path / "model.safetensors"
+    for dtype in [each for each in DTYPES if not cupy_has(each)]:
+        safetensors.numpy.save_file({"odd": noise((3,), dtype)}, path)
+        with pytest.raises(copyplan.BadInputError, match=f"odd.* has dtype {dtype}, which this CuPy lacks"):
+            copyplan.load(path, framework="cupy")
+        with pytest.raises(copyplan.BadInputError, match="which this CuPy lacks"):
+            copyplan.upload(noise((3,), dtype))
+
+
 @pytest.mark.parametrize("name", ["cupy", "jax", "numba"])
 def test_other_frameworks(name, tmp_path):
     module = pytest.importorskip("numba.cuda" if name == "numba" else name)
     device, to_host, dtypes = {
-        "cupy": lambda: (module.cuda.Device(0), module.asnumpy, DTYPES),
+        "cupy": lambda: (module.cuda.Device(0), module.asnumpy, [each for each in DTYPES if cupy_has(each)]),
         "jax": lambda: (module.devices()[0], np.asarray, [dtype for dtype in DTYPES if dtype.itemsize < 8]),
         "numba": lambda: (module.get_current_device(), lambda array: array.copy_to_host(), NUMPY_DTYPES),
     }[name]()

@@ -55,6 +55,17 @@ def _numpy_dtype(name: Any) -> Any:
     return dtype
 
 
+def cupy_dtype(dtype: Any, role: str) -> Any:
+    """Returns NumPy's `dtype`. Which of the others CuPy takes depends on its version, so it is asked."""
+    if dtype.isbuiltin == 1 and dtype.char in "?bBhHiIlLqQefdFD":
+        return dtype
+    try:
+        sys.modules["cupy"].empty(0, dtype)
+    except (TypeError, ValueError):
+        raise BadInputError(f"{role} has dtype {dtype}, which this CuPy lacks") from None
+    return dtype
+
+
 def memory_of(buffer: _native.Handle, size: int) -> Any:
     memory: Any = (ctypes.c_ubyte * size).from_address(_native.buffer_data(buffer))
     memory.owner = buffer
@@ -124,4 +135,5 @@ def device_like(source: Any, view: View, stream: object, ordinal: int | None) ->
             "without `out`, an upload needs CuPy, a PyTorch source, or a PyOpenCL queue as `stream`"
         )
     with cupy.cuda.Device(ordinal):
-        return _in_order_of(view, lambda shape: cupy.empty(shape, _numpy_dtype(_dtype_for(source, view))))
+        dtype = cupy_dtype(_numpy_dtype(_dtype_for(source, view)), "source")
+        return _in_order_of(view, lambda shape: cupy.empty(shape, dtype))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import _forks
+from .._allocation import cupy_dtype
 from .._errors import BadInputError
 from .._frameworks import is_a, is_numba_device, is_queue, optional_module
 from .._movers import cuda_ordinal
@@ -81,6 +82,9 @@ class CuPyTarget(NumPyTarget):
     def __init__(self, ordinal: int | None) -> None:
         self._cupy = _required("cupy")
         self._device = self._cupy.cuda.Device(ordinal)
+
+    def dtype(self, entry: Entry) -> Any:
+        return cupy_dtype(numpy_dtype(entry), brief(entry.name) if entry.name else "the array")
 
     def empty(self, entry: Entry) -> Any:
         with self._device:

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from .. import _forks
+from .._allocation import cupy_dtype
 from .._errors import BadInputError
 from .._frameworks import is_a
 from .._movers import Movers, ordinal_of
@@ -135,6 +136,8 @@ class CuPyTarget(_WritableTarget):
     def move(self, sources: list[Any]) -> list[Any]:
         hosts = [in_native_order(_as_numpy(source)) for source in sources]
         with self._device:
+            for dtype in {host.dtype for host in hosts}:
+                cupy_dtype(dtype, "an array")
             large = [host for host in hosts if self._is_ours_to_copy(host)]
             copied = dict(zip(map(id, large), super().move(large), strict=True))
             return [copied[id(host)] if id(host) in copied else self._cupy.asarray(host) for host in hosts]
