@@ -1,17 +1,21 @@
 #!/usr/bin/env python3
 """Times copyplan.load and copyplan.save of a 2.2 GB model beside their peers, and compares the results.
 
-Usage: bench_files.py FOLDER
+Usage: bench_files.py [--rounds N] [--without PEER] FOLDER [cached] [save] [evicted]
 
 It needs a GPU, PyTorch, safetensors 0.9 and InstantTensor, and 5 GB in FOLDER, which should be on a disk.
 Each loader has a process of its own, in which CUDA has started before anything is timed.
 """
 
+import argparse
 import contextlib
+import ctypes
 import hashlib
 import json
 import math
+import mmap
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -24,7 +28,9 @@ from typing import Any
 OURS = "copyplan"
 SAFETENSORS = "safetensors prefetch"
 DIRECT = "InstantTensor default"  # It bypasses the page cache, so it runs only on the evicted file.
-PEERS = (SAFETENSORS, "InstantTensor BUFFERED", "InstantTensor MMAP", DIRECT)
+MAPPING = "InstantTensor MMAP"
+PEERS = (SAFETENSORS, "InstantTensor BUFFERED", MAPPING, DIRECT)
+ROWS = ("cached", "save", "evicted")
 
 
 def llama_shapes() -> dict[str, tuple[int, ...]]:
@@ -52,7 +58,10 @@ def write_model(path: Path) -> None:
             file.write(noise[shift : shift + size])
         file.flush()
         os.fsync(file.fileno())  # Only clean pages can be evicted.
-    # The kernel reorders its lists at a page's first two reads. No contestant should pay for that.
+
+
+def warm(path: Path) -> None:
+    """The kernel reorders its lists at a page's first two reads. No contestant should pay for that."""
     for _ in range(2):
         with path.open("rb", buffering=0) as file:
             buffer = bytearray(1 << 20)
@@ -60,9 +69,20 @@ def write_model(path: Path) -> None:
                 pass
 
 
-def evict(path: Path) -> None:
+def cached_share(path: Path) -> float:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as pages:
+        flags = ctypes.create_string_buffer(-(-len(pages) // mmap.PAGESIZE))
+        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages)))
+        if ctypes.CDLL(None, use_errno=True).mincore(address, ctypes.c_size_t(len(pages)), flags):
+            raise OSError(ctypes.get_errno(), "mincore failed")
+    return 1 - flags.raw.count(0) / len(flags)
+
+
+def evict(path: Path) -> bool:
+    """Whether that worked. The kernel keeps the pages that a process has mapped or pinned."""
     with path.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return cached_share(path) < 0.005
 
 
 class Contestant:
@@ -138,8 +158,8 @@ class Worker:
 
 
 class Contest:
-    def __init__(self, folder: Path) -> None:
-        self.workers = [Worker(name) for name in (OURS, *PEERS)]
+    def __init__(self, folder: Path, without: list[str]) -> None:
+        self.workers = [Worker(name) for name in (OURS, *PEERS) if name not in without]
         self.model = folder / "model.safetensors"
         write_model(self.model)
         self._size = self.model.stat().st_size
@@ -162,16 +182,40 @@ class Contest:
         if ratio < target or not equal:
             self.missed.append(row)
 
-    def loads(self, row: str, target: float, rounds: int, *, evicted: bool = False) -> None:
-        times: dict[Worker, list[float]] = {
-            worker: [] for worker in self.workers if evicted or worker.name != DIRECT
-        }
+    def loads(self, row: str, target: float, rounds: int) -> None:
+        times: dict[Worker, list[float]] = {worker: [] for worker in self.workers if worker.name != DIRECT}
         for _ in range(rounds):
             for worker in times:
-                if evicted:
-                    evict(self.model)
                 times[worker].append(worker.ask("load", self.model))
         self._report(row, target, {worker.name: (times[worker], worker.ask("digest")) for worker in times})
+
+    def evicted_loads(self, rounds: int) -> None:
+        """The peer that maps the file keeps it cached, so it goes last and loads once."""
+        times: dict[str, list[float]] = {worker.name: [] for worker in self.workers}
+        digests = {}
+        for worker in self.workers:
+            if worker.name not in (MAPPING, DIRECT):
+                worker.ask("load", self.model)  # So that setting up is not timed.
+        for turn in reversed(range(rounds)):
+            for worker in sorted(self.workers, key=lambda each: each.name == MAPPING):
+                if turn and worker.name == MAPPING:
+                    continue
+                if not evict(self.model):
+                    print(f"Writing the model again: {cached_share(self.model):.0%} of it stays cached")
+                    self._write_anew()
+                times[worker.name].append(worker.ask("load", self.model))
+                digests[worker.name] = worker.ask("digest")
+        results = {name: (taken, digests[name]) for name, taken in times.items()}
+        self._report("load, evicted from the page cache", 0.95, results)
+
+    def _write_anew(self) -> None:
+        """A new file has pages that nobody holds."""
+        copy = Path(shutil.copy(self.model, self.model.with_name("copy")))
+        with copy.open("rb") as file:
+            os.fsync(file.fileno())
+        copy.replace(self.model)
+        if not evict(self.model):
+            sys.exit(f"{self.model} cannot be evicted from the page cache: is its folder on a disk?")
 
     def saves(self, rounds: int) -> None:
         ours, peer = self.workers[:2]
@@ -193,14 +237,25 @@ def main(arguments: list[str]) -> str | None:
     if arguments[:1] == ["--serve"]:
         Contestant(arguments[1]).serve()
         return None
-    if len(arguments) != 1:
-        return __doc__
-    with tempfile.TemporaryDirectory(dir=arguments[0]) as folder:
-        contest = Contest(Path(folder))
-        contest.loads("load, cached, the first in its process", 1.2, 1)
-        contest.loads("load, cached, repeated", 1.1, 3)
-        contest.saves(3)
-        contest.loads("load, evicted from the page cache", 0.95, 3, evicted=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--without", action="append", default=[], choices=PEERS[1:])
+    parser.add_argument("folder")
+    parser.add_argument("rows", nargs="*", metavar="|".join(ROWS))
+    options = parser.parse_args(arguments)
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"there is no row {min(unknown)}")
+    rows = options.rows or ROWS
+    with tempfile.TemporaryDirectory(dir=options.folder) as folder:
+        contest = Contest(Path(folder), options.without + ([] if "evicted" in rows else [DIRECT]))
+        if "cached" in rows:
+            warm(contest.model)
+            contest.loads("load, cached, the first in its process", 1.2, 1)
+            contest.loads("load, cached, repeated", 1.1, options.rounds)
+        if "save" in rows:
+            contest.saves(options.rounds)
+        if "evicted" in rows:
+            contest.evicted_loads(options.rounds)
     return f"Missed: {'; '.join(contest.missed)}" if contest.missed else None
 
 

@@ -1,10 +1,11 @@
-"""Usage: bench_to.py [--rounds N] [module] [small] [layout] [training]
+"""Usage: bench_to.py [--rounds N] [small] [layout] [text] [images] [module]
 
 Times `copyplan.to` and `copyplan.prefetch` beside PyTorch's own ways, in turn, and compares the results.
 It needs an NVIDIA GPU and torchvision. Fails if a target is missed.
 """
 
 import argparse
+import contextlib
 import itertools
 import statistics
 import sys
@@ -115,10 +116,7 @@ def small(_):
         require(all(torch.equal(ours[key], theirs[key]) for key in source), work)
         report(work, *times, target)
 
-    # The library loads the kernel that unpacks them once going without has cost 250 ms.
-    compare("dict of 50 small tensors, the first 300 calls", batch, DEVICE, None)
-    for _ in range(4000):
-        copyplan.to(batch, DEVICE)
+    # From its 21st call on, with no `prepare`.
     compare("dict of 50 small tensors", batch, DEVICE, 3)
     compare("dict of 50 small tensors, back", copyplan.to(batch, DEVICE), "cpu", None)
 
@@ -140,7 +138,7 @@ class Samples(torch.utils.data.Dataset):
         self.fields = fields
 
     def __len__(self):
-        return 1000 * BATCH
+        return 1_000_000 * BATCH
 
     def __getitem__(self, index):
         return {name: values[index % len(values)] for name, values in self.fields.items()}
@@ -166,48 +164,73 @@ def with_prefetch(samples):
     yield from copyplan.prefetch(torch.utils.data.DataLoader(samples, BATCH, num_workers=WORKERS), DEVICE)
 
 
-def step_time(model, batches, steps):
-    """In the steady state. Also returns a checksum of each input, as the model got it."""
-    optimizer, sums = torch.optim.SGD(model.parameters(), lr=1e-4), []
+WAYS = (with_pinning, with_prefetch)
 
-    def train(count):
-        for batch in itertools.islice(batches, count):
+
+class Training:
+    def __init__(self, name, model, samples):
+        self._name = name
+        self._model = model.to(DEVICE, memory_format=torch.channels_last)
+        self._optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
+        first = torch.utils.data.default_collate([samples[i] for i in range(BATCH)])
+        self._train([{key: tensor.to(DEVICE) for key, tensor in first.items()}] * 3, [])
+        self._sums = {way: [] for way in WAYS}  # Of each input, as the model got it.
+        self._times = {way: [] for way in WAYS}
+
+    def _train(self, batches, sums):
+        for batch in batches:
             with torch.autocast(DEVICE, torch.bfloat16):
-                loss = nn.functional.cross_entropy(model(batch["input"]), batch["label"])
-            optimizer.zero_grad()
+                loss = nn.functional.cross_entropy(self._model(batch["input"]), batch["label"])
+            self._optimizer.zero_grad()
             loss.backward()
-            optimizer.step()
+            self._optimizer.step()
             sums.append(batch["input"].view(torch.int32).sum(dtype=torch.int32))
 
-    train(2 * WORKERS)  # What the workers had ready.
-    seconds, _ = timed(lambda: train(steps))
-    batches.close()
-    return seconds / steps, torch.stack(sums).tolist()
+    def time_steps(self, way, batches, *, untimed, steps):
+        self._train(itertools.islice(batches, untimed), self._sums[way])
+        seconds, _ = timed(lambda: self._train(itertools.islice(batches, steps), self._sums[way]))
+        self._times[way].append(seconds / steps)
+
+    def report(self, target):
+        """The ratio is the median over the turns."""
+        require(torch.equal(*map(torch.stack, self._sums.values())), self._name)
+        ratios = sorted(theirs / ours for theirs, ours in zip(*self._times.values(), strict=True))
+        baseline = statistics.median(self._times[with_pinning])
+        report(f"a training step of {self._name}", baseline, baseline / statistics.median(ratios), target)
+        print("  by turn:", *(f"{ratio:.2f}" for ratio in ratios), flush=True)
 
 
-def training(rounds):
-    import torchvision
+def in_turns(count):
+    return [way for turn in range(count) for way in WAYS[:: (-1) ** turn]]
 
-    labels = torch.randint(1000, (301,))
-    images = Samples(input=torch.rand(301, 3, 224, 224), label=labels)
-    text = Samples(input=torch.randint(30_000, (301, 128)), mask=torch.ones(301, 128).bool(), label=labels)
-    for name, make, samples, steps, passes, target in [
-        ("ResNet-18", torchvision.models.resnet18, images, 4 * WORKERS, rounds, 1.2),
-        ("a small text model", TextModel, text, 16 * WORKERS, 2 * rounds, 0.98),
-        ("ResNet-50", torchvision.models.resnet50, images, 4 * WORKERS, rounds, 0.98),
-    ]:
-        model = make().to(DEVICE, memory_format=torch.channels_last)
-        times = {with_pinning: [], with_prefetch: []}
-        for turn in range(passes):
-            results = {way: step_time(model, way(samples), steps) for way in list(times)[:: (-1) ** turn]}
-            require(results[with_pinning][1] == results[with_prefetch][1], name)
-            for way, (seconds, _) in results.items():
-                times[way].append(seconds)
-        report(f"a training step of {name}", *map(statistics.median, times.values()), target)
+
+def text(rounds):
+    """The workers are always ahead of this model, so both loaders can live on, and take short turns."""
+    tokens, mask = torch.randint(30_000, (301, 128)), torch.ones(301, 128).bool()
+    samples = Samples(input=tokens, mask=mask, label=torch.randint(1000, (301,)))
+    training = Training("a small text model", TextModel(), samples)
+    loaders = {way: way(samples) for way in WAYS}
+    for way in in_turns(30 * rounds):
+        training.time_steps(way, loaders[way], untimed=2, steps=10)
+    training.report(0.98)
+
+
+def images(rounds):
+    """Each turn has a new loader: one that had rested would have batches in stock, and hide its own pace."""
+    from torchvision.models import resnet18, resnet50
+
+    samples = Samples(input=torch.rand(301, 3, 224, 224), label=torch.randint(1000, (301,)))
+    for name, make, target in [("ResNet-50", resnet50, 0.98), ("ResNet-18", resnet18, 1.2)]:
+        training = Training(name, make(), samples)
+        for way in in_turns(rounds):
+            with contextlib.closing(way(samples)) as batches:
+                # The workers deliver in waves.
+                training.time_steps(way, batches, untimed=WORKERS + 1, steps=3 * WORKERS)
+        training.report(target)
 
 
 def main():
-    parts = {part.__name__: part for part in (module, small, layout, training)}
+    parts = {part.__name__: part for part in (small, layout, text, images, module)}
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
