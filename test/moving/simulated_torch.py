@@ -1,16 +1,19 @@
 """Gives a PyTorch without CUDA the little of it that `to` uses, on the simulated driver.
 
-A tensor is "on the GPU" if its storage is managed memory, which both the driver and the CPU can reach.
+A tensor is "on the GPU" if its storage is managed memory, which both the driver and the CPU can reach. As
+in PyTorch's allocator, freed memory is used again in the same stream, once the streams recorded for it
+have run all that they held.
 """
 
 import contextlib
 import ctypes
 import threading
+import weakref
 
 import simulated
 import torch
 from copyplan._moving import tensors
-from copyplan._tensors import storage_of
+from copyplan._tensors import _quick_allocator, storage_of
 
 _empty_strided, _to, _clone = torch.empty_strided, torch.Tensor.to, torch.Tensor.clone
 
@@ -30,18 +33,40 @@ class Stream(simulated.Stream):
         other.finish()
 
 
+class Block:
+    """Managed memory that belongs to one stream."""
+
+    def __init__(self, size, stream):
+        self.address = simulated.created("cuMemAllocManaged", ctypes.c_size_t(size), 1).value
+        self.size, self.stream = size, stream
+        self.other_streams = set()
+        self.events = None  # While a tensor has it.
+
+    def free(self):
+        events = []
+        while self.other_streams:
+            events.append(simulated.created("cuEventCreate", 0))
+            simulated.call("cuEventRecord", events[-1], self.other_streams.pop().handle)
+        self.events = events
+
+    def suits(self, size, stream):
+        is_free = self.events is not None and all(map(simulated.has_happened, self.events))
+        return is_free and (size, stream) == (self.size, self.stream)
+
+
 class SimulatedTorch(contextlib.AbstractContextManager):
     def __init__(self, patch):
-        self._allocations = set()
+        self._allocations, self._lock = {}, threading.Lock()
         self._default, self._thread = Stream(), threading.local()
         for name, value in {
             "to": lambda *arguments, **options: self._to(*arguments, **options),
             "clone": lambda tensor: self._copy(tensor, self._holds(tensor)),
+            "abs": lambda tensor: self._read_in_stream(tensor),
             "is_cuda": property(self._holds),
             "is_cpu": property(lambda tensor: not self._holds(tensor)),
             "get_device": lambda tensor: 0 if self._holds(tensor) else -1,
             "is_pinned": lambda tensor: False,
-            "record_stream": lambda tensor, stream: None,
+            "record_stream": lambda tensor, stream: self._block_of(tensor).other_streams.add(stream),
         }.items():
             patch.setattr(torch.Tensor, name, value)
         for name, value in {
@@ -57,10 +82,12 @@ class SimulatedTorch(contextlib.AbstractContextManager):
         patch.setattr(torch, "empty_strided", self._empty_strided)
         if hasattr(torch._C, "_dynamo"):
             patch.delattr(torch._C._dynamo.guards, "_empty_strided_cuda", raising=False)
+        _quick_allocator.cache_clear()
 
     def __exit__(self, *_):
         tensors._side_stream.cache_clear()
-        for address in self._allocations:
+        for address, block in self._allocations.items():
+            block.other_streams.clear()
             simulated.call("cuMemFree_v2", ctypes.c_void_p(address))
 
     def current_stream(self, _=None):
@@ -69,14 +96,26 @@ class SimulatedTorch(contextlib.AbstractContextManager):
     def _holds(self, tensor):
         return tensor.layout == torch.strided and storage_of(tensor).data_ptr() in self._allocations
 
+    def _block_of(self, tensor):
+        return self._allocations[storage_of(tensor).data_ptr()]
+
+    def _allocate(self, size):
+        stream = self.current_stream()
+        with self._lock:
+            block = next((each for each in self._allocations.values() if each.suits(size, stream)), None)
+            block = block or Block(size, stream)
+            block.events = None
+            self._allocations[block.address] = block
+        memory = (ctypes.c_char * size).from_address(block.address)
+        weakref.finalize(memory, block.free).atexit = False
+        return memory
+
     def _empty_strided(self, shape, strides, *, dtype, device):
         model = _empty_strided(shape, strides, dtype=dtype)
         if device.type == "cpu":
             return model
         size = max(storage_of(model).nbytes(), 16)
-        address = simulated.created("cuMemAllocManaged", ctypes.c_size_t(size), 1).value
-        self._allocations.add(address)
-        memory = torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
+        memory = torch.frombuffer(self._allocate(size), dtype=torch.uint8)
         return model.set_(storage_of(memory), 0, shape, strides)
 
     def _copy(self, tensor, to_gpu):
@@ -85,6 +124,16 @@ class SimulatedTorch(contextlib.AbstractContextManager):
         return self._empty_strided(model.shape, model.stride(), dtype=model.dtype, device=device).copy_(
             tensor
         )
+
+    def _read_in_stream(self, tensor):
+        """abs() of values from 0 up. Like a kernel, it waits its turn and does not hold the tensor."""
+        out = self._empty_strided(
+            tensor.shape, tensor.stride(), dtype=tensor.dtype, device=torch.device("cuda")
+        )
+        size = ctypes.c_size_t(tensor.numel() * tensor.element_size())
+        ends = [ctypes.c_void_p(each.data_ptr()) for each in (out, tensor)]
+        simulated.call("cuMemcpyAsync", *ends, size, self.current_stream().handle)
+        return out
 
     def _to(self, tensor, *arguments, **options):
         device, dtype, non_blocking, _ = torch._C._nn._parse_to(*arguments, **options)

@@ -52,13 +52,14 @@ def test_no_upload_takes_memory_that_queued_kernels_have_yet_to_read(client, cud
         moved = (client.to(batch, "cuda", non_blocking=True) for batch in batches)
     else:
         moved = client.prefetch(batches, "cuda")
-    first, sums = torch.cuda.current_stream(), []
+    first, copies = torch.cuda.current_stream(), []
     used_in = torch.cuda.Stream() if "another" in way else first
     try:
         for batch in moved:
             torch.cuda.set_stream(used_in)
-            cuda(0.01)
-            sums.append(batch.sum())
-        assert [int(each) for each in sums] == [i * LARGE for i in range(12)]
+            cuda(0.01 if copies else 0.2)
+            copies.append(batch.abs())
+        used_in.synchronize()
+        assert [int(each.sum()) for each in copies] == [i * LARGE for i in range(12)]
     finally:
         torch.cuda.set_stream(first)

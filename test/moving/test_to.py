@@ -8,7 +8,8 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
-from copyplan._tensors import storage_of  # noqa: E402
+from copyplan._moving.surveys import survey  # noqa: E402
+from copyplan._tensors import is_plain, storage_of  # noqa: E402
 from nests import (  # noqa: E402
     DTYPES,
     TORCH_ONLY_DTYPES,
@@ -50,17 +51,34 @@ def test_random_nests_move_as_each_tensor_would(client, cuda, device, non_blocki
     assert "pageable/staged" in strategies or (device, non_blocking) == ("cpu", True)
 
 
-def test_many_small_tensors_are_packed_and_each_gets_its_own_memory(client):
-    client.prepare("cuda:0")
+def test_many_small_tensors_are_packed_and_each_gets_its_own_memory():
     batch = {f"field{i}": torch.arange(i + 1) for i in range(50)}
-    strategies = set()
-    for _ in range(3):  # One of the first copies times the plain call.
-        there = client.to(batch, "cuda:0")
-        strategies.add(copyplan.last_outcome().strategy)
-        back = client.to(there, "cpu")
-        assert_alike(back, batch, assert_same_tensor)
-    assert "pageable/packed" in strategies
+    # A new one has no profile, and no memory of earlier copies that lost to the plain call on a busy host.
+    with copyplan.Client() as client:
+        outcomes = []
+        for _ in range(34):
+            there = client.to(batch, "cuda:0")
+            outcomes.append(copyplan.last_outcome())
+        assert "pageable/packed" in {outcome.strategy for outcome in outcomes}, outcomes
+        assert_alike(client.to(there, "cpu"), batch, assert_same_tensor)
     assert len({storage_of(tensor).data_ptr() for tensor in there.values()}) == 50
+
+
+@pytest.mark.filterwarnings("ignore:.*prototype")
+def test_a_survey_keeps_just_the_plain_tensors():
+    freed = torch.ones(8)[4:]
+    storage_of(freed).resize_(0)
+    complex_ones = torch.ones(1, dtype=torch.complex64)
+    quantized = torch.quantize_per_tensor(torch.ones(2), 1, 0, torch.qint8)
+    others = [freed, complex_ones.conj(), complex_ones.conj().imag, quantized, torch.eye(2).to_sparse()]
+    others += [torch.ones(0), torch.ones(9)[3:3], torch.ones(2, device="meta")]
+    others.append(torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]))
+    plain = [torch.ones(2, 3)[1], torch.nn.Parameter(torch.ones(()))]
+    for other in others:
+        found = survey(torch, [plain[0], other, plain[1]])
+        kept = [each for each in (plain[0], other, plain[1]) if is_plain(torch, each)]
+        assert list(map(id, found.tensors)) == list(map(id, kept))
+        assert (found.sizes[0], found.shapes[0], found.addresses[0]) == (12, (3,), plain[0].data_ptr())
 
 
 def test_channels_last_is_kept(client):

@@ -31,6 +31,10 @@ def live(what):
     return _driver.simulated_cuda_live(what.encode())
 
 
+def has_happened(event):
+    return _driver.cuEventQuery(event) == 0
+
+
 def device_name():
     name = ctypes.create_string_buffer(256)
     call("cuDeviceGetName", name, len(name), 0)

@@ -1,5 +1,7 @@
 """A client's movers, one per device, and the way from an array or a `device` argument to the right one."""
 
+import collections
+import contextlib
 import ctypes
 import re
 import sys
@@ -9,9 +11,12 @@ from typing import Any
 
 from . import _forks, _frameworks, _native
 from ._copies import Channel
-from ._errors import BadInputError
+from ._errors import BadInputError, Error
 from ._frameworks import is_a, is_numba_device, is_queue
 from ._view import View
+
+# PyTorch's own calls for this many small tensors take about as long as setting up the ring and the kernels.
+_BLOCKS_THAT_REPAY_SET_UP = 1500
 
 
 def cuda_ordinal(device: Any) -> int:
@@ -61,14 +66,28 @@ class Movers:
         self._client = client
         # Beside each is what its key points to.
         self._made: dict[tuple[int, ...], tuple[_native.Handle, object]] = {}
+        self._small_blocks: collections.Counter[int] = collections.Counter()
 
     def clear(self) -> None:
         self._made.clear()
+        self._small_blocks.clear()
 
     def cuda(self, ordinal: int) -> _native.Handle:
         _forks.check_cuda()
         made = self._made.get((ordinal,))
         return self.for_device(ordinal) if made is None else made[0]
+
+    def count_small_blocks(self, ordinal: int, count: int) -> None:
+        """For a caller that has just waited for its stream.
+
+        The library puts off loading its kernels for long, since that waits for every running one. So does the
+        first use of each of PyTorch's operations, so its programs need no such care.
+        """
+        before = self._small_blocks[ordinal]
+        self._small_blocks[ordinal] = before + count
+        if before < _BLOCKS_THAT_REPAY_SET_UP <= before + count:
+            with contextlib.suppress(Error):  # Later copies go without, and give the reason.
+                _native.mover_prepare(self.cuda(ordinal))
 
     def for_device(self, device: Any) -> _native.Handle:
         context = device.context if is_queue(device) else None

@@ -1,10 +1,13 @@
-"""A short way through `upload` and `download` for a small tensor, whose checks would outlast its copy."""
+"""A short way through `upload` and `download` for a small tensor, whose checks would outlast its copy.
+
+Each call of a Python function here adds about a fiftieth to the copy's time, so there are few.
+"""
 
 import sys
 from typing import Any
 
-from . import _tensors
-from ._copies import Channel, was_staged
+from . import _native, _tensors
+from ._copies import Channel, note_outcome
 from ._movers import Movers
 
 _MOST_BYTES = 1024 * 1024
@@ -23,7 +26,7 @@ def copy_small_tensor(movers: Movers, source: Any, out: Any, uploads: bool) -> A
     if is_new and uploads:
         out = _tensors.cuda_allocator(torch, None)(tuple(source.shape), source.stride(), source.dtype)
     elif is_new:
-        out = torch.empty_like(source, device="cpu")
+        out = _tensors.host_allocator(torch)(tuple(source.shape), source.stride(), source.dtype)
     elif not (
         _usual_size(torch, out)
         and (out.is_cuda if uploads else out.is_cpu)
@@ -32,12 +35,15 @@ def copy_small_tensor(movers: Movers, source: Any, out: Any, uploads: bool) -> A
         and not out.requires_grad
     ):
         return None
-    host, device = (source, out) if uploads else (out, source)
-    index = device.get_device()
-    channel = Channel(movers.cuda(index), device.data_ptr(), _tensors.current_stream(torch, index), uploads)
-    channel.block(host.data_ptr(), 0, size)
-    if uploads and was_staged():
-        channel.settle(0)
+    index = (out if uploads else source).get_device()
+    mover, stream, outcome = movers.cuda(index), _tensors.current_stream(torch, index), _native.new_outcome()
+    if uploads:
+        _native.upload(mover, out.data_ptr(), 0, source.data_ptr(), size, stream, outcome)
+        if outcome.strategy == b"pageable/staged":
+            Channel(mover, out.data_ptr(), stream, uploads).settle(0)
+    else:
+        _native.download(mover, out.data_ptr(), source.data_ptr(), 0, size, stream, outcome)
+    note_outcome(outcome, mover)
     if not is_new:
         _tensors.note_write(out)
     return out

@@ -1,5 +1,6 @@
 """Views of PyTorch's tensors, many kinds of which have a shape and no bytes to go with it."""
 
+import functools
 import sys
 from typing import Any
 
@@ -82,13 +83,28 @@ def current_stream(torch: Any, index: int) -> int:
 
 def cuda_allocator(torch: Any, index: int | None) -> Any:
     """A function of a shape, strides and a dtype, for this GPU or the current one. CUDA must have started."""
-    # What PyTorch's compiled code calls, in less than half the time.
-    guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
-    quick = getattr(guards, "_empty_strided_cuda", None)
+    quick = _quick_allocator(torch, "cuda")
     if quick is not None and (index is None or index == torch._C._cuda_getDevice()):
         return quick
     device = torch.device("cuda", index)
     return lambda shape, strides, dtype: torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+
+def host_allocator(torch: Any) -> Any:
+    """As cuda_allocator."""
+    return _quick_allocator(torch, "cpu") or (
+        lambda shape, strides, dtype: torch.empty_strided(
+            shape, strides, dtype=dtype, device=torch.device("cpu")
+        )
+    )
+
+
+@functools.cache
+def _quick_allocator(torch: Any, place: str) -> Any:
+    """What PyTorch's compiled code calls, in less than half the time. None in older versions."""
+    return getattr(
+        getattr(getattr(torch._C, "_dynamo", None), "guards", None), f"_empty_strided_{place}", None
+    )
 
 
 def storage_of(tensor: Any) -> Any:

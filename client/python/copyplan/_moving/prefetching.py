@@ -4,6 +4,7 @@ import atexit
 import contextvars
 import queue
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,6 +16,11 @@ from .target import Target, Timing
 
 # A source may block for ever, and leaving a loop must not. Its thread then ends when the source returns.
 _PATIENCE_SECONDS = 2
+
+# A short training step is bound by Python until its backward pass, which runs without the GIL. Fetching takes
+# the GIL dozens of times, so with a batch in hand it starts this far into such a step.
+_SHARE_BEFORE_BACKWARD = 0.45
+_SHORT_STEP_SECONDS = 0.025
 
 _running: set["_Fetcher"] = set()
 
@@ -47,7 +53,10 @@ class Prefetcher:
             fetcher.start()
             while (fetched := fetcher.take()) is not None:
                 target.hand_over(fetched.pop())
-                yield fetched.pop()  # So that only the caller holds it.
+                try:
+                    yield fetched.pop()  # So that this frame does not hold it.
+                finally:
+                    target.take_back()
         finally:
             fetcher.stop()
 
@@ -61,7 +70,9 @@ class _Fetcher(threading.Thread):
         self._destination = target
         self._variables = contextvars.copy_context()
         self._ready: queue.SimpleQueue[list[Any] | BaseException | None] = queue.SimpleQueue()
-        self._room: queue.SimpleQueue[None] = queue.SimpleQueue()  # A semaphore that is written in C.
+        # For each batch that has been taken, the time at which to fetch another.
+        self._room: queue.SimpleQueue[float] = queue.SimpleQueue()
+        self._last_taken = 0.0
         self._depth = depth
         _running.add(self)
 
@@ -82,8 +93,8 @@ class _Fetcher(threading.Thread):
                 return
             self._ready.put(list(move_nest(batch, self._destination)))
             del batch
-            if count >= self._depth:
-                self._room.get()
+            if count >= self._depth and (early := self._room.get() - time.monotonic()) > 0:
+                time.sleep(early)
             if self.stopped:
                 return
 
@@ -95,12 +106,15 @@ class _Fetcher(threading.Thread):
                 raise fetched
             finally:
                 del fetched  # Its traceback holds this frame.
-        self._room.put(None)
+        now = time.monotonic()
+        step, self._last_taken = now - self._last_taken, now
+        can_wait = step < _SHORT_STEP_SECONDS and not self._ready.empty()
+        self._room.put(now + _SHARE_BEFORE_BACKWARD * step if can_wait else now)
         return fetched
 
     def stop(self) -> None:
         self.stopped = True
-        self._room.put(None)
+        self._room.put(0)
         # The garbage collector may close a loop's iterator from any thread.
         if self.is_alive() and self is not threading.current_thread():
             self.join(_PATIENCE_SECONDS)

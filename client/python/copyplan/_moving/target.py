@@ -35,3 +35,6 @@ class Target(abc.ABC):
 
     def hand_over(self, arrays: list[Any]) -> None:  # noqa: B027
         """Readies what that thread has moved for use in the calling one."""
+
+    def take_back(self) -> None:  # noqa: B027
+        """Follows `hand_over` in the same thread, once the work on those arrays has been queued."""

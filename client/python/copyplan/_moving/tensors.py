@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import operator
 import sys
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from .._errors import BadInputError
 from .._movers import Movers
 from .._view import dense_order
 from . import arrays
+from .surveys import Survey, survey
 from .target import Target, Timing
 
 # A job repays its set-up from this many bytes, or this many tensors.
@@ -21,6 +23,8 @@ LEAST_JOB_BYTES = 2 * 1024 * 1024
 _FEWEST_IN_A_JOB = 8
 # The driver takes an upload of this size from ordinary memory without waiting for its stream.
 MOST_BYTES_WITHOUT_WAIT = 64 * 1024
+
+_IS_CPU, _REQUIRES_GRAD = operator.attrgetter("is_cpu"), operator.attrgetter("requires_grad")
 
 _RELAXED_CAPTURE = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -58,36 +62,45 @@ class TorchTarget(Target):
 
     def _as_tensors(self, sources: list[Any]) -> list[Any]:
         tensor = self._torch.Tensor
+        if set(map(type, sources)) == {tensor}:
+            return sources
         return [each if isinstance(each, tensor) else _from_numpy(self._torch, each) for each in sources]
 
-    def _plain(self, tensors: list[Any]) -> list[Any]:
+    def _plain(self, tensors: list[Any]) -> Survey:
         """Those that the library may copy."""
-        torch, is_plain = self._torch, _tensors.is_plain
-        if _tensors.is_observed(torch):
-            return []
-        return [
-            tensor
-            for tensor in tensors
-            # For a small tensor, telling autograd of our copy costs more than PyTorch's copy does.
-            if is_plain(torch, tensor)
-            and not (tensor.requires_grad and self._tracks_gradients and _size(tensor) < LEAST_JOB_BYTES)
-        ]
+        torch = self._torch
+        plain = survey(torch, [] if _tensors.is_observed(torch) else tensors)
+        if not self._is_tracked(plain.tensors):
+            return plain
+        # For a small tensor, telling autograd of our copy costs more than PyTorch's copy does.
+        pairs = zip(plain.tensors, plain.sizes, strict=True)
+        return survey(
+            torch, [each for each, size in pairs if size >= LEAST_JOB_BYTES or not each.requires_grad]
+        )
 
-    def _job(self, tensors: list[Any], empty: Allocator, index: int, stream: int, uploads: bool) -> list[Any]:
-        # The driver reads these until the job ends.
-        dense = [
-            each if each.is_contiguous() or _is_dense(each) else each.detach().clone() for each in tensors
-        ]
-        outs = [empty(tuple(each.shape), each.stride(), each.dtype) for each in dense]
-        table: list[int] = []
-        for host, device in zip(*((dense, outs) if uploads else (outs, dense)), strict=True):
-            table += (host.data_ptr(), device.data_ptr(), 0, host.numel() * host.element_size())
+    def _is_tracked(self, tensors: list[Any]) -> bool:
+        return self._tracks_gradients and any(map(_REQUIRES_GRAD, tensors))
+
+    def _job(self, plain: Survey, empty: Allocator, index: int, stream: int, uploads: bool) -> list[Any]:
+        cls = self._torch.Tensor
+        dense, addresses = plain.tensors, plain.addresses
+        if not all(map(cls.is_contiguous, dense)):
+            # The driver reads these until the job ends.
+            dense = [each if _is_dense(each) else each.detach().clone() for each in dense]
+            addresses = list(map(cls.data_ptr, dense))
+        outs = list(map(empty, plain.shapes, map(cls.stride, dense), plain.dtypes))
+        table = [0] * (4 * len(outs))
+        table[0 if uploads else 1 :: 4] = addresses
+        table[1 if uploads else 0 :: 4] = map(cls.data_ptr, outs)
+        table[3::4] = plain.sizes
         copy_blocks(self.movers.cuda(index), table, stream, uploads)
+        if self.timing is Timing.BLOCKING and sum(plain.sizes) < LEAST_JOB_BYTES:
+            self.movers.count_small_blocks(index, len(outs))
         return outs
 
     def _completed(self, tensors: list[Any], copied: list[Any], outs: list[Any]) -> list[Any]:
         """`copied` are some of `tensors`, and `outs` their copies."""
-        if self._tracks_gradients:
+        if self._is_tracked(copied):
             outs = [
                 _copy_node().apply(tensor, [out], self.movers) if tensor.requires_grad else out
                 for tensor, out in zip(copied, outs, strict=True)
@@ -106,19 +119,17 @@ class HostTarget(TorchTarget):
         # PyTorch's own download waits for nothing, since it goes into pinned memory.
         left = [] if self.timing is Timing.NON_BLOCKING or torch.version.hip else tensors
         by_gpu: dict[int, list[Any]] = {}
-        for tensor in self._plain(left):
+        for tensor in left:
             if (index := gpu_index(tensor)) is not None:
                 by_gpu.setdefault(index, []).append(tensor)
         made: dict[int, Any] = {}
         for index, group in by_gpu.items():
-            if _repays_a_job(group):
-                outs = self._job(group, self._empty, index, _tensors.current_stream(torch, index), False)
-                made.update(zip(map(id, group), self._completed(group, group, outs), strict=True))
+            if _repays_a_job(plain := self._plain(group)):
+                stream = _tensors.current_stream(torch, index)
+                outs = self._job(plain, _tensors.host_allocator(torch), index, stream, False)
+                made.update(zip(map(id, group), self._completed(group, plain.tensors, outs), strict=True))
         made.update((id(tensor), self._own_call(tensor)) for tensor in tensors if id(tensor) not in made)
         return list(map(made.get, map(id, sources), sources))
-
-    def _empty(self, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any) -> Any:
-        return self._torch.empty_strided(shape, strides, dtype=dtype, device=self.torch_device)
 
 
 class GpuTarget(TorchTarget):
@@ -130,38 +141,40 @@ class GpuTarget(TorchTarget):
         self._index: int = current if device.index is None else device.index
         if timing is Timing.AHEAD:
             self._users_stream = cuda.current_stream(self._index)
+            self._in_use: list[Any] = []  # The batch that was handed over last.
 
     def adopt(self, array: Any) -> Any:
         return array if arrays.is_on_gpu(array, self._index) else None
 
     def move(self, sources: list[Any]) -> list[Any]:
         tensors = self._as_tensors(sources)
-        plain = self._plain([tensor for tensor in tensors if tensor.is_cpu])
+        plain = self._plain(list(filter(_IS_CPU, tensors)))
         if self.timing is Timing.NON_BLOCKING:
             # PyTorch's own call for pinned memory is the best there is.
-            plain = [tensor for tensor in plain if not tensor.is_pinned()]
-        if plain and self._goes_beside(plain):
-            return self._completed(tensors, plain, self._upload_beside(plain))
+            pageable = [tensor for tensor in plain.tensors if not tensor.is_pinned()]
+            plain = plain if len(pageable) == len(plain.tensors) else survey(self._torch, pageable)
+        if plain.tensors and self._goes_beside(plain):
+            return self._completed(tensors, plain.tensors, self._upload_beside(plain))
         if _repays_a_job(plain):
-            return self._completed(tensors, plain, self._upload(plain))
-        if self.timing is Timing.BLOCKING and len(plain) == len(tensors) > 1:
+            return self._completed(tensors, plain.tensors, self._upload(plain))
+        if self.timing is Timing.BLOCKING and len(plain.tensors) == len(tensors) > 1:
             # The wait for the last serves them all.
             outs = [tensor.to(self.torch_device, non_blocking=True) for tensor in tensors[:-1]]
             return [*outs, tensors[-1].to(self.torch_device)]
         return list(map(self._own_call, tensors))
 
-    def _goes_beside(self, tensors: list[Any]) -> bool:
+    def _goes_beside(self, plain: Survey) -> bool:
         if self.timing is not Timing.NON_BLOCKING:
             return self.timing is Timing.AHEAD
-        would_wait = _repays_a_job(tensors) or max(map(_size, tensors)) > MOST_BYTES_WITHOUT_WAIT
+        would_wait = _repays_a_job(plain) or max(plain.sizes) > MOST_BYTES_WITHOUT_WAIT
         return would_wait and not self._torch.cuda.current_stream(self._index).query()
 
-    def _upload(self, tensors: list[Any]) -> list[Any]:
+    def _upload(self, plain: Survey) -> list[Any]:
         torch, index = self._torch, self._index
         empty = _tensors.cuda_allocator(torch, index)
-        return self._job(tensors, empty, index, _tensors.current_stream(torch, index), True)
+        return self._job(plain, empty, index, _tensors.current_stream(torch, index), True)
 
-    def _upload_beside(self, tensors: list[Any]) -> list[Any]:
+    def _upload_beside(self, plain: Survey) -> list[Any]:
         """In a stream of our own. They have arrived on return, so the current stream need not wait for it."""
         cuda = self._torch.cuda
         with cuda.device(self._index):
@@ -169,11 +182,13 @@ class GpuTarget(TorchTarget):
             try:
                 # Memory from the current stream's pool may still be in use by the kernels queued there.
                 cuda.set_stream(_side_stream(self._index))
-                outs = self._upload(tensors)
+                outs = self._upload(plain)
             finally:
                 cuda.set_stream(current)
-        for out in outs:
-            out.record_stream(current)  # Or the next upload could take its memory from under those kernels.
+        # Or the next upload could take their memory from under those kernels. A fetching thread leaves it to
+        # hand_over, since each call would pass the GIL back and forth.
+        for out in outs if self.timing is Timing.NON_BLOCKING else ():
+            out.record_stream(current)
         return outs
 
     def enter_thread(self) -> None:
@@ -185,13 +200,21 @@ class GpuTarget(TorchTarget):
         self._torch.cuda.set_stream(self._users_stream)
 
     def hand_over(self, arrays: list[Any]) -> None:
-        torch = self._torch
-        if _tensors.current_stream(torch, self._index) == self._users_stream.cuda_stream:
-            return
-        current = torch.cuda.current_stream(self._index)
-        current.wait_stream(self._users_stream)
-        for tensor in arrays:
-            if _tensors.is_plain(torch, tensor):
+        torch, current = self._torch, self._users_stream
+        if _tensors.current_stream(torch, self._index) != current.cuda_stream:
+            current = torch.cuda.current_stream(self._index)
+            current.wait_stream(self._users_stream)  # PyTorch's own calls were made there.
+        self._in_use = survey(torch, arrays).tensors
+        self._used_in = current.cuda_stream
+        for tensor in self._in_use:
+            tensor.record_stream(current)
+
+    def take_back(self) -> None:
+        """The loop's body may have made another stream current, whose kernels have yet to read the batch."""
+        torch, used, self._in_use = self._torch, self._in_use, []
+        if used and _tensors.current_stream(torch, self._index) != self._used_in:
+            current = torch.cuda.current_stream(self._index)
+            for tensor in used:
                 tensor.record_stream(current)
 
 
@@ -199,16 +222,12 @@ def gpu_index(tensor: Any) -> int | None:
     return tensor.get_device() if tensor.is_cuda else None
 
 
-def _size(tensor: Any) -> int:
-    return tensor.numel() * tensor.element_size()  # type: ignore[no-any-return]
-
-
-def _repays_a_job(tensors: list[Any]) -> bool:
-    return len(tensors) >= _FEWEST_IN_A_JOB or sum(map(_size, tensors)) >= LEAST_JOB_BYTES
+def _repays_a_job(plain: Survey) -> bool:
+    return len(plain.sizes) >= _FEWEST_IN_A_JOB or sum(plain.sizes) >= LEAST_JOB_BYTES
 
 
 def _is_dense(tensor: Any) -> bool:
-    return dense_order(tensor.shape, tensor.stride(), 1) is not None
+    return tensor.is_contiguous() or dense_order(tensor.shape, tensor.stride(), 1) is not None
 
 
 @functools.cache
