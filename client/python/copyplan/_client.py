@@ -153,7 +153,10 @@ class Client(FileMethods, MovingMethods):
         request = _plans.request_for(size, dtype, options)
         seconds = took.total_seconds() if isinstance(took, datetime.timedelta) else took
         observation = {"took": seconds, "first_call_only": bool(first_call_only), "synced": bool(synced)}
-        documents = [{**request, "device": selector_of(request.get("device"))}, observation]
+        documents: list[Mapping[str, object]] = [
+            {**request, "device": selector_of(request.get("device"))},
+            observation,
+        ]
         encoded = list(map(_plans.request_json, documents))
         self._probe_if_needed(request.get("device"), core_only=False)
         return _plans.diagnosis_from(
