@@ -98,4 +98,4 @@ def test_a_recording_reads_the_same_as_an_editor_or_gzip_leaves_it(copyplan, tmp
 
 def test_a_mistyped_source_is_an_error_and_not_a_report_without_prices(analyze, tmp_path):
     assert "absent.json" in refused(analyze("--profile", tmp_path / "absent.json"), 2)
-    assert "cuda:7" in refused(analyze("--profile", RECORDED, "--device", "cuda:7"), 4)
+    assert "cuda:7" in refused(analyze("--profile", RECORDED, "--device", "cuda:7"), 5)

@@ -119,20 +119,24 @@ def test_calls_are_counted_when_there_is_no_room_for_their_sites(tmp_path):
 def test_native_code_has_what_its_symbols_give(tmp_path):
     program = tmp_path / "a program"
 
-    def only_site():
-        traced = trace([program], tmp_path)
+    def only_site(path):
+        traced = trace([path], tmp_path)
         (group,) = traced.groups("upload")
         assert group["calls"] == 10
         return traced, traced.site_of(group)
 
     subprocess.run(["g++", "-O2", "-g", HERE / "native.cpp", "-lOpenCL", "-o", program], check=True)
-    traced, site = only_site()
+    # Into copies, since a GPU's driver may keep a program's file busy for a moment after its end.
+    symbols, bare = tmp_path / "with symbols", tmp_path / "bare"
+    subprocess.run(["strip", "--strip-debug", program, "-o", symbols], check=True)
+    subprocess.run(["strip", program, "-o", bare], check=True)
+
+    traced, site = only_site(program)
     assert traced.at("native", "upload")
     assert site["function"] == "app::send"
-    subprocess.run(["strip", "--strip-debug", program], check=True)
-    assert only_site()[1] == {"file": str(program), "line": 0, "function": "app::send", "framework": "none"}
-    subprocess.run(["strip", program], check=True)
-    assert re.fullmatch("0x[0-9a-f]+", only_site()[1]["function"])
+    _, site = only_site(symbols)
+    assert site == {"file": str(symbols), "line": 0, "function": "app::send", "framework": "none"}
+    assert re.fullmatch("0x[0-9a-f]+", only_site(bare)[1]["function"])
 
 
 def test_it_may_be_around_run(tmp_path):
