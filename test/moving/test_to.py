@@ -99,6 +99,10 @@ def test_what_is_there_stays_itself_and_what_occurs_twice_moves_once(client):
     assert source["input"] is here
     assert client.to(there, "cuda") is there
     assert client.to(here, "cpu") is here
+    first, second = client.to((here, here), "cuda")
+    assert first is second
+    flat = {"one": there}
+    assert client.to(flat, "cuda") is flat
 
 
 def test_gradients_flow_back_through_a_copy(client):

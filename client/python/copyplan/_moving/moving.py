@@ -1,5 +1,7 @@
 """Moves all that a nest holds to one target."""
 
+import operator
+import sys
 from typing import Any
 
 from .._errors import BadInputError
@@ -10,6 +12,10 @@ from .target import Target, Timing
 
 def move_nest(thing: object, target: Target) -> tuple[Any, list[Any]]:
     """Returns the new nest, and the arrays that the target gave for it."""
+    if target.torch_device is not None and type(thing) in (dict, list, tuple):
+        flat = _move_flat(thing, target)
+        if flat is not None:
+            return flat
     nest = Nest(thing)
     sources, host_arrays, device_arrays, all_modules, packed_sequences = nest.leaves
     device, non_blocking = target.torch_device, target.timing is Timing.NON_BLOCKING
@@ -39,3 +45,15 @@ def move_nest(thing: object, target: Target) -> tuple[Any, list[Any]]:
     for loose in (*also_loose, *packed_sequences.values()):
         moved[id(loose)] = loose.to(device, non_blocking=non_blocking)
     return nest.rebuilt(moved), outs
+
+
+def _move_flat(container: Any, target: Target) -> tuple[Any, list[Any]] | None:
+    """A short way for the usual batch. None unless it holds nothing but tensors, each of them once."""
+    kind = type(container)
+    members = list(container.values() if kind is dict else container)
+    if set(map(type, members)) != {sys.modules["torch"].Tensor} or len(set(map(id, members))) < len(members):
+        return None
+    outs = target.move(members)
+    if all(map(operator.is_, outs, members)):
+        return container, outs
+    return kind(zip(container, outs, strict=True) if kind is dict else outs), outs
