@@ -45,6 +45,7 @@ void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportT
   const TraceProfiles found = profiles_for(trace, arguments);
   trace::Analysis analysis = trace::analyze(trace, found.profiles);
   analysis.notes.insert(analysis.notes.end(), found.problems.begin(), found.problems.end());
+  if (stream == ReportTo::standard_error) wrap_for_standard_error();
   const std::string text = arguments.json() ? trace::analysis_json(trace, analysis) : findings_text(analysis);
   if (stream == ReportTo::standard_output) {
     print_verbatim(text);

@@ -45,7 +45,7 @@ std::string findings_table(TraceFindings findings) {
     return fmt::format("  {}  {}  ", padded_to(time, 7), padded_to(place, place_width));
   };
   std::string text = lead(shown.front().saving ? "Lost" : "Took", "Where") + "What\n";
-  std::vector<std::string_view> fixes_given;
+  std::string_view last_fix;
   for (const trace::Finding& finding : shown) {
     const std::string place = printable(finding.where);
     const std::string time = shown_time(finding) > Seconds{} ? format_time(shown_time(finding)) : "?";
@@ -54,10 +54,10 @@ std::string findings_table(TraceFindings findings) {
     } else {
       text += wrapped(lead(time, place), finding.what);
     }
-    const bool given = std::ranges::count(fixes_given, finding.fix) > 0;
+    const bool given = finding.fix == last_fix;
     const std::string_view by_run = finding.fixed_by_run ? " Or use `copyplan run`." : "";
     text += wrapped(lead("", ""), fmt::format("{}{}", given ? "Fix it as above." : finding.fix, by_run));
-    fixes_given.emplace_back(finding.fix);
+    last_fix = finding.fix;
   }
   return text + line_for_the_rest(findings, shown.size(), "smaller finding");
 }

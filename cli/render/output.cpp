@@ -21,6 +21,7 @@ constexpr std::size_t comfortable_width = 100;
 constexpr std::size_t narrowest_width = 60;
 
 thread_local std::string* capture = nullptr;
+thread_local int wrapped_stream = STDOUT_FILENO;
 
 [[noreturn]] void fail_to_write() {
   throw Exception{Failure::failed, fmt::format("cannot write to standard output: {}", std::strerror(errno))};
@@ -107,10 +108,12 @@ void finish_output() {
 
 std::size_t line_width() {
   winsize size{};
-  if (capture != nullptr || ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0)
+  if (capture != nullptr || ioctl(wrapped_stream, TIOCGWINSZ, &size) != 0 || size.ws_col == 0)
     return comfortable_width;
   return std::clamp<std::size_t>(size.ws_col, narrowest_width, comfortable_width);
 }
+
+void wrap_for_standard_error() { wrapped_stream = STDERR_FILENO; }
 
 std::size_t width_of(std::string_view text) {
   return std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xC0) != 0x80; });

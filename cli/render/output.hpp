@@ -31,6 +31,9 @@ void finish_output();
 // The terminal's width, up to a comfortable one, which is also what pipes and files get.
 std::size_t line_width();
 
+// From now on that is stderr's terminal, for a verb whose stdout is its program's.
+void wrap_for_standard_error();
+
 // In terminal cells, of text that is printable already.
 std::size_t width_of(std::string_view text);
 

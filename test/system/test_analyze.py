@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 
 import pytest
 from cli_support import RECORDED, answer, refused, succeeded
@@ -50,6 +51,21 @@ def test_the_text_gives_each_place_its_cause_and_its_fix(analyze):
     assert "`out.copy_(tensor)`. Or use `copyplan run`." in text
     assert "Not the copy: serve.py:60 (answer) waits 2.88 s in a download of 4 B" in text
     assert "another GPU (Made-up GPU). The prices are this profile's: cuda:0 (NVIDIA H200)." in text
+
+
+def test_a_fix_is_only_left_out_directly_below_itself(analyze):
+    def more_sites(recording):
+        up, down = recording["groups"][:2]
+        for group in (up, down):
+            group.pop("duplicate", None)
+            group.pop("round_trip", None)
+        recording.update(groups=[up, down, down | {"site": 2}, up | {"site": 1}], timeline=[])
+        shorter = {"seconds": 1, "calls": 128, "bytes": 8 << 30}
+        recording["groups"].append(down | shorter | {"site": 0, "untouched": shorter, "reroutable": shorter})
+
+    text = succeeded(analyze("--profile", RECORDED, change=more_sites))
+    fixes = re.findall("Reuse the destination|Use pinned memory|Fix it as above", text)
+    assert [fix.split()[0] for fix in fixes] == ["Reuse", "Fix", "Use", "Fix", "Reuse"]
 
 
 def test_a_healthy_program_is_told_so_in_two_lines(analyze):

@@ -1,9 +1,11 @@
 """`copyplan trace` as a way to start a program. It shares most of that with `run --report`."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
+import termios
 from pathlib import Path
 
 import pytest
@@ -70,3 +72,18 @@ def test_only_two_variables_change(copyplan):
     assert environment.pop("LD_PRELOAD").endswith("/libcopyplan-record.so")
     assert environment.pop("COPYPLAN_TRACE_TABLES")
     assert environment == os.environ
+
+
+def test_the_report_fits_the_terminal_of_stderr():
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (24, 60))
+    command = [BIN / "copyplan", "trace", "sh", "-c", "kill $$"]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, check=False)
+    os.close(theirs)
+    output = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # EIO is a terminal's end.
+        while chunk := terminal.read(4096):
+            output += chunk
+    _summary, *lines = output.decode().splitlines()
+    assert "ended by SIGTERM. This is what it did until then." in " ".join(lines)
+    assert max(map(len, lines)) <= 60
