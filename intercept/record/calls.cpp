@@ -51,8 +51,16 @@ void enter_launches(std::uint8_t device) {
 }
 
 void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
+  const bool is_small = timing.entry.bytes < static_cast<std::int64_t>(large_copy);
+  const bool others_copied = TimeShare::was_used_since(start);
+  timing.was_held_up = timing.was_held_up || (is_small && others_copied);
   // The device works on from the call's return, but of ordinary memory it has only the last bytes to move.
-  timing.on_host += end - (timing.entry.has(blocking) ? start : timing.entry.end);
+  // Beside other threads' copies, that wait is for theirs.
+  if (!timing.entry.has(blocking)) {
+    timing.on_host += end - timing.entry.end;
+  } else if (!others_copied || (is_small && timing.may_have_waited)) {
+    timing.on_host += end - start;
+  }
   timing.entry.end = end;
   const Entry entered = timing.entry;
   timing.entry.set(blocking);
@@ -89,7 +97,11 @@ void CopyCall::start() {
 void CopyCall::stop() {
   timing_.entry.end = now();
   timing_.on_host = timing_.entry.end - started_;
-  if (!copy_.is_large() || !copy_.blocks) return;
+  if (!copy_.blocks) return;
+  if (!copy_.is_large()) {
+    timing_.was_held_up = TimeShare::was_used_since(started_);
+    return;
+  }
   const double share = share_.end();
   if (share >= 1) return;
   timing_.host_is_unreliable = true;

@@ -23,8 +23,8 @@ Nanoseconds usual_time_of(const Entry& entry) {
 
 // A clock that runs at 1/n of the speed while n threads copy.
 struct SharedClock {
-  int threads = 0;
-  Nanoseconds updated = 0;
+  std::atomic<int> threads{};
+  std::atomic<Nanoseconds> updated{};
   Nanoseconds time = 0;
 
   void advance(int arrivals) {
@@ -56,6 +56,10 @@ Entry Timing::judged() const {
   } else {
     better.own = on_host;
     better.measured = !may_have_waited && !host_is_unreliable;
+  }
+  if (was_held_up) {
+    better.own = std::min(better.own, usual_time_of(entry));
+    better.measured = false;
   }
   if (on_device == 0 && may_have_waited) {
     const Nanoseconds usual = usual_time_of(entry);
@@ -103,6 +107,10 @@ double TimeShare::end() const {
   const Nanoseconds passed = shared_clock.updated - began_;
   return passed > 0 ? static_cast<double>(shared_clock.time - shared_at_first_) / static_cast<double>(passed)
                     : 1;
+}
+
+bool TimeShare::was_used_since(Nanoseconds time) {
+  return shared_clock.threads > 0 || shared_clock.updated > time;
 }
 
 }  // namespace copyplan::intercept::record

@@ -16,6 +16,7 @@ struct Timing {
   Nanoseconds on_device = 0;        // Between two events; 0 until they have been read.
   bool may_have_waited = false;     // `on_host` may hold earlier work.
   bool host_is_unreliable = false;  // We hashed while the device copied, or other threads copied too.
+  bool was_held_up = false;         // A small copy, beside a large one of another thread.
 
   // The entry that follows from the rest.
   Entry judged() const;
@@ -33,6 +34,9 @@ class TimeShare {
  public:
   void begin();
   double end() const;  // 1 for a thread that was alone.
+
+  // Whether any thread has been in a large copy since then. It takes no lock.
+  static bool was_used_since(Nanoseconds time);
 
  private:
   Nanoseconds began_ = 0;

@@ -22,6 +22,18 @@ struct BorrowedSite {
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local BorrowedSite borrowed;
 
+constinit std::atomic<int> misses_in_a_row{};
+
+// The main thread runs on while its frames are read, so their chain may break off before the user's. A
+// program that has no such frame pays for the retries only once.
+RowIndex read_main_threads_line() {
+  constexpr int most_misses = 6;
+  PythonSite site = main_python_site();
+  for (; !site.is_users && misses_in_a_row < most_misses; ++misses_in_a_row) site = main_python_site();
+  if (site.is_users) misses_in_a_row = 0;
+  return site.row;
+}
+
 RowIndex main_threads_line(std::size_t bytes) {
   if (!borrowed.asked) borrowed = {.asked = true, .is_main_thread = gettid() == getpid()};
   if (borrowed.is_main_thread) return 0;
@@ -30,7 +42,7 @@ RowIndex main_threads_line(std::size_t bytes) {
     return borrowed.site;
   // The first look at a line costs far more than later ones.
   constexpr Nanoseconds longest_reuse = 5'000'000;
-  borrowed.site = main_python_site().row;
+  borrowed.site = read_main_threads_line();
   borrowed.good_until = start + std::min(reuse_factor * (now() - start), longest_reuse);
   return borrowed.site;
 }

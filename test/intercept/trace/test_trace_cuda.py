@@ -82,3 +82,10 @@ def test_a_capture_is_left_whole(steps):
     assert steps.process.stdout.split()[1] == "0"
     assert steps.at("captured", "upload") == []
     assert "CUDA graphs" in steps.recording["notes"][0]
+
+
+def test_small_copies_do_not_count_the_time_of_another_threads_large_one(tmp_path):
+    traced = trace([PYTHON, HERE / "cuda_threads.py"], tmp_path)
+    small, large = sorted(traced.at("from a pool", "upload"), key=lambda group: group["bytes"])
+    assert (small["calls"], large["calls"]) == (3, 1)
+    assert small["seconds"] < large["seconds"] / 2
