@@ -107,7 +107,8 @@ class Benchmark:
 
     def measure(self, sides, row):
         deadline = self.deadline(ROW_SECONDS)
-        plain, run, traced = (median(times[1:]) for times in sides.take_turns(row.rounds + 1, deadline))
+        rounds = list(sides.take_turns(row.rounds + 1, deadline))
+        plain, run, _ = (median(times[1:]) for times in rounds)
         sides.tell("checksum")
         checksums = sides.answers(deadline)
         agree = len(set(checksums)) == 1
@@ -118,9 +119,7 @@ class Benchmark:
         self.print_row(row.name, cells, agree and plain / run >= (row.target or 0))
         if row.rounds > 1:
             function, recording = row.function or f"step_{row.name}", Path(f"{sides.logs}.trace")
-            self.traced.append(
-                bench_run_trace.TracedRow(row.name, function, row.rounds + 1, plain, run, traced, recording)
-            )
+            self.traced.append(bench_run_trace.TracedRow(row.name, function, *rounds, recording))
 
     def measure_all(self, program, rows, sides):
         """`sides` have prepared the first row. A failure may ruin a context, so new sides follow one."""

@@ -4,6 +4,7 @@ import json
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean, median, stdev
 
 PREDICTED = {"round_trip", "cpu_offload", "from_pretrained", "resnet", "cupy_set"}
 MOST_ERROR = 0.2
@@ -14,10 +15,9 @@ MOST_SLOWDOWN = dict.fromkeys(PREDICTED, 1.02) | {"items": 1.2}
 class TracedRow:
     name: str
     function: str  # Of the program. It makes the calls of a round, and no others.
-    rounds: int
-    plain: float  # The medians of a round.
-    run: float
-    traced: float
+    plain: list[float]  # The seconds of each round. The first was to warm up.
+    run: list[float]
+    traced: list[float]
     recording: Path
 
 
@@ -46,17 +46,25 @@ def recoverable_in_a_round(row, analyze):
     own.write_text(json.dumps(calls))
     answer = subprocess.run([*analyze, "--json", own], stdout=subprocess.PIPE, check=False)
     seconds = json.loads(answer.stdout).get("recoverable_seconds") if answer.returncode == 0 else None
-    return None if seconds is None else seconds / row.rounds
+    return None if seconds is None else seconds / len(row.traced)
+
+
+def noise_of_slowdown(plain, traced):
+    """Two standard errors. A host's plain copies may vary by far more than tracing could cost."""
+    return 2 * ((stdev(plain) ** 2 + stdev(traced) ** 2) / len(plain)) ** 0.5 / median(plain)
 
 
 def print_table(rows, analyze, print_row):
     print("\n| Row | Plain, ms | Traced, ms | Slower by | Recoverable, ms | Saved, ms | Off by | Targets |")
     print("|---|--:|--:|--:|--:|--:|--:|---|")
     for row in rows:
-        slowdown, saved = row.traced / row.plain, row.plain - row.run
+        plain, traced = median(row.plain[1:]), median(row.traced[1:])
+        slowdown = traced / plain
+        # Means, since a recording has only sums. Rounds that find their pages used or new differ twofold.
+        saved = mean(row.plain[1:]) - mean(row.run[1:])
         recoverable = recoverable_in_a_round(row, analyze)
         # Where `run` gains nothing, the ratio is one of noise.
-        error = recoverable / saved - 1 if recoverable is not None and saved > 0.05 * row.plain else None
+        error = recoverable / saved - 1 if recoverable is not None and saved > 0.05 * plain else None
         targets, met = [], True
         if row.name in MOST_SLOWDOWN:
             targets.append(f"{MOST_SLOWDOWN[row.name] - 1:.0%} slower")
@@ -66,9 +74,9 @@ def print_table(rows, analyze, print_row):
             met = met and error is not None and abs(error) <= MOST_ERROR
         cells = [
             row.name,
-            f"{row.plain * 1e3:.1f}",
-            f"{row.traced * 1e3:.1f}",
-            f"{slowdown - 1:+.1%}",
+            f"{plain * 1e3:.1f}",
+            f"{traced * 1e3:.1f}",
+            f"{slowdown - 1:+.1%} ± {noise_of_slowdown(row.plain[1:], row.traced[1:]):.1%}",
             "" if recoverable is None else f"{recoverable * 1e3:.1f}",
             f"{saved * 1e3:.1f}",
             "" if error is None else f"{error:+.0%}",
