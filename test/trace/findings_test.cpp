@@ -213,6 +213,15 @@ TEST_CASE("overlap hides no more than the kernels last") {
   CHECK(saving_of(only_finding(trace_of({group}))) == about(group.time / 2, 0.1));
 }
 
+TEST_CASE("a CPU has no spare engine to overlap a copy with") {
+  Group group = pinned_uploads();
+  group.overlappable = all_of(group);
+  group.overlappable_kernels = Seconds{2};
+  Profile profile = made_up::profile_of();
+  profile.device.kind = DeviceKind::cpu;
+  CHECK(analyze(trace_of({group}), {made_up::serve(profile)}).findings.empty());
+}
+
 TEST_CASE("needless copies are not priced a second time for their memory") {
   Group group = ordinary_uploads();
   const double by_run = recoverable(trace_of({group}));

@@ -194,6 +194,8 @@ class CopyLosses {
   }
 
   void add_no_overlap() {
+    // There, a copy would take its core from the kernels.
+    if (prices_ && prices_->profile().device.kind == DeviceKind::cpu) return;
     const Portion in_turn = portion(group_.overlappable).shrunk(all_, left_);
     if (in_turn.empty() || left_.time <= Seconds{} || group_.overlappable_kernels <= Seconds{}) return;
     const double unfixed = at_least_zero(all_.time - saved_) / left_.time;

@@ -8,6 +8,5 @@ torch.cuda.synchronize()  # Starts CUDA.
 start = time.perf_counter()
 for number in range(24):
     image = frames[number % 4].cuda().sqrt()
-    levels = [row.item() for row in image.mean(dim=(0, 2))]
     result = image.cpu()
 print(f"24 frames in {time.perf_counter() - start:.2f} s")

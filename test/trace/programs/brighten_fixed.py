@@ -9,6 +9,5 @@ torch.cuda.synchronize()  # Starts CUDA.
 start = time.perf_counter()
 for number in range(24):
     image = frames[number % 4].cuda().sqrt()
-    levels = image.mean(dim=(0, 2)).tolist()
     result.copy_(image)
 print(f"24 frames in {time.perf_counter() - start:.2f} s")
