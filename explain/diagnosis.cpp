@@ -126,8 +126,8 @@ void judge_slow(Diagnosis& diagnosis, const Profile& profile, std::vector<Cause>
                                   format_ratio(diagnosis.observed / diagnosis.expected.timing.seconds));
   diagnosis.causes = std::move(fitting);
   for (Cause& cause : unmeasured_causes(profile, diagnosis)) diagnosis.causes.push_back(std::move(cause));
-  std::ranges::stable_partition(diagnosis.causes,
-                                [&](const Cause& cause) { return may_lead(cause, diagnosis); });
+  std::stable_partition(diagnosis.causes.begin(), diagnosis.causes.end(),
+                        [&](const Cause& cause) { return may_lead(cause, diagnosis); });
   diagnosis.most_saved = saving_from(diagnosis.observed, diagnosis.plan);
 }
 

@@ -33,8 +33,8 @@ std::vector<const Profile*> lenders_for(const Overview& overview, const Device& 
       lenders.push_back(&served->profile);
     }
   }
-  std::ranges::stable_partition(
-      lenders, [&](const Profile* lender) { return lender->device.numa_node == device.numa_node; });
+  std::stable_partition(lenders.begin(), lenders.end(),
+                        [&](const Profile* lender) { return lender->device.numa_node == device.numa_node; });
   return lenders;
 }
 

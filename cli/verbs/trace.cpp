@@ -21,7 +21,7 @@ namespace {
 using intercept::record::Tables;
 
 // Later arguments may be secrets or data, and a recording is passed around.
-std::string title_of(const Command& command) {
+std::string command_title(const Command& command) {
   std::string title = std::filesystem::path{command.front()}.filename();
   if (command.size() > 2 && command[1] == "-m") return fmt::format("{} -m {}", title, command[2]);
   if (std::error_code ignored; command.size() > 1 && std::filesystem::is_regular_file(command[1], ignored))
@@ -61,7 +61,7 @@ int trace_program(const Arguments& arguments) {
   try {
     trace::Trace trace = read_tables(tables, start, end);
     file.reset();
-    trace.title = title_of(command);
+    trace.title = command_title(command);
     if (const auto note = note_on(ending)) trace.notes.insert(trace.notes.begin(), *note);
     report_trace(trace, arguments, ReportTo::standard_error, allow_interrupts);
   } catch (const std::exception& error) {

@@ -76,6 +76,7 @@ class Harness {
   std::shared_ptr<ProbeBackend> backend_;
   DeviceScope scope_;
   int threads_;
+  std::uint8_t value_ = 1;
   Bytes ring_bytes_;
   Bytes largest_;
   Pools::Sizes sizes_;
@@ -88,7 +89,6 @@ class Harness {
   std::optional<StagingEngine> engine_;
   std::unique_ptr<HostBuffer> slot_;
   std::vector<CopyPiece> pieces_;
-  std::uint8_t value_ = 1;
 };
 
 // The CPU reading a buffer `passes` times; below one, that share of it.

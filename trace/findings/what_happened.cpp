@@ -57,7 +57,7 @@ class Description {
   }
 
   std::string wait() const {
-    const std::string text =
+    std::string text =
         fmt::format("waits {} in {}, for {} queued before {}", format_time(calls_.time), copies(),
                     evidence_.has_kernels ? "kernels" : "work", count() == 1 ? "it" : "them");
     const Seconds own = Portion::of(evidence_.group).time_each();

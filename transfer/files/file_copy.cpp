@@ -75,8 +75,8 @@ class FileJob {
     const auto chance = static_cast<Bytes>(SteadyClock::now().time_since_epoch().count()) * 4099;
     std::vector<bool> cached;
     for (Bytes start = 0; start < run_.size(); start += segment) {
-      const Bytes half = std::min(segment, run_.size() - start) / 2;
-      cached.push_back(file_.is_cached(run_.file_offset_of(start + half + chance % half)));
+      const Bytes size = std::min(segment, run_.size() - start);
+      cached.push_back(file_.is_cached(run_.file_offset_of(start + size / 2 + chance % divide_up(size, 2))));
     }
     return cached;
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "intercept/cuda/call.hpp"
 #include "intercept/cuda/shapes.hpp"
 #include "intercept/record/calls.hpp"
