@@ -20,6 +20,8 @@ bool open_device(size_t capacity) {
   return true;
 }
 
+void begin_recipe() {}
+
 bool kernels_reach_system_memory() {
   int reaches = 0;
   cudaDeviceGetAttribute(&reaches, cudaDevAttrPageableMemoryAccess, ordinal);

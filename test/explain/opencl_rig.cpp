@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdio>
+#include <string>
 #include <utility>
 
 namespace recipes {
@@ -17,9 +18,10 @@ kernel void transform(global uchar* data, global uchar* seen, ulong stride, uint
 
 cl_mem seen;
 cl_mem second_backing;
-bool rig_failed = false;
+cl_program program;
+std::string first_error;
 
-void require(cl_int status) { rig_failed = rig_failed || status != CL_SUCCESS; }
+void require(cl_int status) { note_status("a call of the rig", status); }
 
 // A GPU if there is one.
 cl_device_id preferred_device() {
@@ -69,10 +71,15 @@ bool open_device(size_t capacity) {
   for (cl_mem* buffer : {&device, &device2, &other_data, &seen}) *buffer = allocate();
   for (cl_mem& part : parts) part = allocate();
   const char* source = kernel_source;
-  cl_program program = clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
+  program = clCreateProgramWithSource(context, 1, &source, nullptr, nullptr);
   require(clBuildProgram(program, 1, &device_id, "", nullptr, nullptr));
-  kernel = clCreateKernel(program, "transform", nullptr);
   return true;
+}
+
+// NVIDIA's driver takes no cl_mem for an argument that was once an SVM pointer, so recipes share no kernel.
+void begin_recipe() {
+  if (kernel != nullptr) require(clReleaseKernel(kernel));
+  kernel = clCreateKernel(program, "transform", nullptr);
 }
 
 bool kernels_reach_system_memory() {
@@ -115,7 +122,16 @@ void free_pinned(Buffer buffer, void* memory) {
   require(clReleaseMemObject(backing_of(buffer)));
 }
 
-// OpenCL keeps no last error, so a recipe's failed call shows only in the bytes.
-const char* take_error() { return std::exchange(rig_failed, false) ? "a call of the rig failed" : nullptr; }
+cl_int note_status(const char* call, cl_int status) {
+  if (status != CL_SUCCESS && first_error.empty())
+    first_error = std::string{call} + " failed with " + std::to_string(status);
+  return status;
+}
+
+const char* take_error() {
+  static std::string taken;
+  taken = std::exchange(first_error, {});
+  return taken.empty() ? nullptr : taken.c_str();
+}
 
 }  // namespace recipes

@@ -75,6 +75,7 @@ constexpr unsigned char kernel_result(unsigned char value, unsigned keep, unsign
 // the API needs that.
 enum class Buffer { first, second, seen };
 bool open_device(size_t capacity);
+void begin_recipe();
 bool kernels_reach_system_memory();
 bool has_buffer_per_chunk();
 void write_device(Buffer buffer, const unsigned char* data, size_t stride, size_t chunks);

@@ -1,6 +1,7 @@
 // Usage: recipes_API [ITEM_BYTES]
 //
 // Runs every recipe three times, with new data on both sides each time, and compares every byte.
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <random>
@@ -32,6 +33,17 @@ void copy_items(Image& to, size_t to_stride, const Image& from, size_t from_stri
   for (size_t k = 0; k < items; ++k) std::memcpy(&to[k * to_stride], &from[k * from_stride], width);
 }
 
+// Empty if there is none.
+std::string difference(const void* memory, const Image& expected) {
+  if (std::memcmp(memory, expected.data(), expected.size()) == 0) return {};
+  const auto* found = static_cast<const unsigned char*>(memory);
+  size_t wrong = 0;
+  for (size_t i = 0; i < expected.size(); ++i) wrong += found[i] != expected[i] ? 1 : 0;
+  const auto [wanted, got] = std::mismatch(expected.begin(), expected.end(), found);
+  return std::to_string(wrong) + " of " + std::to_string(expected.size()) + " bytes are wrong; at offset " +
+         std::to_string(got - found) + " is " + std::to_string(*got) + ", not " + std::to_string(*wanted);
+}
+
 // One recipe's run, with what each buffer should hold after the transfer under way.
 class Trial {
  public:
@@ -43,6 +55,7 @@ class Trial {
 
   // Empty if all went well.
   std::string run() {
+    begin_recipe();
     Image ordinary(2 * span_);
     const bool pinned = recipe_.memory == Given::pinned;
     host = recipe_.memory == Given::ordinary ? ordinary.data() : nullptr;
@@ -56,7 +69,7 @@ class Trial {
       free_pinned(Buffer::first, host);
       free_pinned(Buffer::second, host2);
     }
-    if (const char* error = take_error()) fail(error);
+    if (const char* error = take_error()) fault_ += (fault_.empty() ? "" : "; ") + std::string{error};
     return fault_;
   }
 
@@ -75,6 +88,10 @@ class Trial {
  private:
   void fail(const std::string& what) {
     if (fault_.empty()) fault_ = what + " (transfer " + std::to_string(done_) + ")";
+  }
+
+  void compare(const std::string& place, const void* memory, const Image& expected) {
+    if (const std::string found = difference(memory, expected); !found.empty()) fail(place + ", " + found);
   }
 
   void describe_pieces() const {
@@ -118,14 +135,13 @@ class Trial {
 
   // The host comes first, and is then overwritten, so that a missing wait shows.
   void check() {
-    if (recipe_.downloads && std::memcmp(host, host_.data(), span_) != 0) fail("wrong bytes on the host");
-    if (recipe_.duplex && std::memcmp(host2, second_.data(), span_) != 0)
-      fail("wrong bytes in the second buffer");
+    if (recipe_.downloads) compare("on the host", host, host_);
+    if (recipe_.duplex) compare("in the second buffer", host2, second_);
     if (recipe_.in_place && !recipe_.uploads) return;
     std::memset(host, 0, span_);
     Image found(device_.size());
     read_device(recipe_.in_place ? Buffer::seen : Buffer::first, found.data(), device_pitch, recipe_.chunks);
-    if (found != device_) fail("wrong bytes on the device");
+    compare("on the device", found.data(), device_);
   }
 
   const Recipe& recipe_;
@@ -166,10 +182,13 @@ int main(int argc, char** argv) {
     ++ran;
     if (fault.empty()) continue;
     ++failed;
-    std::printf("recipe_%zu, %s: %s\n", i, all[i].name, fault.c_str());
+    std::printf("recipe_%zu, %s%s: %s\n", i, all[i].name, all[i].runs_kernel ? " with a kernel" : "",
+                fault.c_str());
     std::fflush(stdout);
   }
   copyplan_mover_free(process_mover);
   std::printf("%zu of %zu recipes ran, and %zu failed.\n", ran, recipe_count, failed);
+  if (ran < recipe_count)
+    std::puts("The rest need kernels that reach ordinary memory, which this device lacks.");
   return failed == 0 && ran > 0 ? 0 : 1;
 }
