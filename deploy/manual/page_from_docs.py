@@ -12,7 +12,7 @@ PAGES = {"copyplan": "1", "copyplan.yaml": "5", "copypland": "8"}
 
 
 def literal(text: str) -> str:
-    return "\\&" + text.replace("\\", "\\e").replace("-", "\\-").replace("'", "\\(aq")
+    return "\\&" + text.replace("\\", "\\e").replace("-", "\\-").replace("'", "\\(aq").replace("…", "...")
 
 
 def prose(text: str) -> str:

@@ -63,6 +63,16 @@ Timing first_touch_of(const Leg& leg, const Extent& extent, CurveReader& reader)
   return excess_over(first, later);
 }
 
+// A driver cuts small buffers from a block that it has pinned already. Two may overflow it where one fits.
+Timing setup_of(const Curve& curve, const Choice& choice, Bytes size, Bytes buffers, CurveReader& reader) {
+  const Timing apart = reader.at(curve, size) * static_cast<double>(buffers);
+  const bool from_driver =
+      choice.strategy.allocation == Allocation::pinned && choice.allocator == Allocator::driver;
+  if (buffers == 1 || !from_driver || !curve.covers(size * buffers)) return apart;
+  const Timing together = reader.at(curve, size * buffers);
+  return together.seconds > apart.seconds ? together : apart;
+}
+
 // The first pass finds what the download left in the cache, and the later ones what the first left.
 Timing cpu_read_of(const Setting& setting, Bytes size, double passes, CurveReader& reader) {
   const CacheCurves& then_read = setting.legs.back().then_read;
@@ -111,7 +121,7 @@ Cost CostModel::terms_of(const Setting& setting, const Extent& extent, CurveRead
   Timing kernel;
   Timing setup;
   Seconds hideable{};
-  const auto buffers = static_cast<double>(buffers_of(request_));
+  const auto buffers = static_cast<Bytes>(buffers_of(request_));
   for (const Leg& leg : setting.legs) {
     const Timing moved = transfer_of(leg, extent, reader);
     transfer = transfer + moved;
@@ -122,7 +132,8 @@ Cost CostModel::terms_of(const Setting& setting, const Extent& extent, CurveRead
     if (buffers > 1 || touch.seconds > setup.seconds) setup = buffers > 1 ? setup + touch : touch;
   }
   if (setting.opposite_copies != nullptr) transfer = estimate_duplex(setting, transfer, extent.bytes, reader);
-  for (const Curve* curve : setting.setup) setup = setup + reader.at(*curve, extent.host_span) * buffers;
+  for (const Curve* curve : setting.setup)
+    setup = setup + setup_of(*curve, setting.choice, extent.host_span, buffers, reader);
   const Timing cpu_read = setting.cpu_read.one != nullptr
                               ? cpu_read_of(setting, extent.bytes, *request_.cpu_passes, reader)
                               : Timing{};
@@ -181,6 +192,9 @@ std::vector<Bytes> CostModel::knots() const {
     for (const Curve* curve : strategies->curves) {
       for (const Point& point : curve->points()) sizes.push_back(point.bytes);
       sizes.push_back(curve->points().back().bytes + 1);
+      if (buffers_of(request_) == 1) continue;
+      for (const Point& point : curve->points()) sizes.push_back(std::max<Bytes>(point.bytes / 2, 1));
+      sizes.push_back(curve->points().back().bytes / 2 + 1);
     }
     for (const Bytes width : strategies->widths) {
       // The odd, wide and pitched layouts end with a step, one width past their last.

@@ -12,11 +12,14 @@ namespace {
 // A link's rate is so steady within one probe that its samples hide how it differs from run to run.
 constexpr double least_doubt = 0.02;
 
-// The plain call is the CPU's work at every size, and is sampled throughout the probe.
-double host_spread_in(const Profile& profile) {
+// A probe sees one minute of the host. Later runs on a shared host were up to this many of its spreads away.
+constexpr double drift_in_spreads = 3;
+
+// The plain copies are sampled throughout the probe.
+double usual_spread_of(Strategy strategy, const Profile& profile) {
   std::vector<double> spreads;
   for (const Direction direction : both_directions) {
-    const Curve* plain = profile.find({.strategy = pageable_copy, .direction = direction});
+    const Curve* plain = profile.find({.strategy = strategy, .direction = direction});
     if (plain == nullptr) continue;
     for (const Point& point : plain->points()) spreads.push_back(spread_of(point.timing));
   }
@@ -28,7 +31,9 @@ double host_spread_in(const Profile& profile) {
 
 }  // namespace
 
-IntervalModel::IntervalModel(const Profile& profile) : host_spread_{host_spread_in(profile)} {
+IntervalModel::IntervalModel(const Profile& profile)
+    : host_spread_{usual_spread_of(pageable_copy, profile)},
+      link_spread_{usual_spread_of(pinned_copy, profile)} {
   const Curve* pinned = profile.find({.strategy = pinned_copy});
   if (pinned == nullptr || profile.device.kind != DeviceKind::gpu) return;
   const Point& last = pinned->points().back();
@@ -45,7 +50,8 @@ void IntervalModel::widen(CostedChoice& candidate, const CostModel& model, const
   const double host_share = on_link < timing.seconds ? 1 - on_link / timing.seconds : 0;
   timing.low = std::clamp(terms.low, Seconds{}, timing.low);
   timing.high = std::max(terms.high, timing.high);
-  timing = widened(timing, least_doubt + host_spread_ * host_share);
+  timing = widened(
+      timing, least_doubt + drift_in_spreads * host_spread_ * host_share + link_spread_ * (1 - host_share));
 }
 
 }  // namespace copyplan

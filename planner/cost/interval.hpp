@@ -16,6 +16,7 @@ class IntervalModel {
 
  private:
   double host_spread_ = 0;
+  double link_spread_ = 0;
   Seconds link_per_byte_{};
 };
 

@@ -10,6 +10,8 @@ namespace {
 
 using Points = std::span<const Point>;
 
+constexpr double unbounded = std::numeric_limits<double>::infinity();
+
 // Releasing a buffer may take no measurable time, and of that no ratio can be taken.
 double mismatch(Seconds a, Seconds b) {
   return std::min(a, b) > Seconds{} ? std::max(a, b) / std::min(a, b) - 1 : 0;
@@ -26,26 +28,30 @@ double spread_around(Points points, std::size_t above) {
   return (spreads[(count - 1) / 2] + spreads[count / 2]) / 2;
 }
 
-// How far the curve would have been off at this point, had it not been measured.
-double miss_without(Points points, std::size_t index) {
-  if (index == 0 || index + 1 == points.size()) return std::numeric_limits<double>::infinity();
-  const Point& below = points[index - 1];
-  const Point& above = points[index + 1];
-  const double share =
-      static_cast<double>(points[index].bytes - below.bytes) / static_cast<double>(above.bytes - below.bytes);
-  return mismatch(below.timing.seconds * (1 - share) + above.timing.seconds * share,
-                  points[index].timing.seconds);
+// How far the line through `far` and `near` passes from `target`.
+double miss_of_line(const Point& far, const Point& near, const Point& target) {
+  const auto distance = [&](const Point& to) {
+    return static_cast<double>(to.bytes) - static_cast<double>(far.bytes);
+  };
+  const Seconds on_line =
+      far.timing.seconds + (near.timing.seconds - far.timing.seconds) * (distance(target) / distance(near));
+  return on_line > Seconds{} ? mismatch(on_line, target.timing.seconds) : unbounded;
 }
 
-// A step between two points puts both off the line; a step beside them, only one. The time then still lies
-// between theirs.
+// With a step between two points, neither side's line reaches the other side; with a step beside them, one
+// does. The time still lies between theirs.
 double miss_between(const Curve& curve, std::size_t above, Bytes size) {
   const Points points = curve.points();
   if (above == 0 || above == points.size() || points[above].bytes == size || points.size() < 3) return 0;
   const Seconds time = curve.at(size).seconds;
   const double to_either_end = std::max(mismatch(time, points[above - 1].timing.seconds),
                                         mismatch(time, points[above].timing.seconds));
-  return std::min({miss_without(points, above - 1), miss_without(points, above), to_either_end});
+  const double from_below =
+      above >= 2 ? miss_of_line(points[above - 2], points[above - 1], points[above]) : unbounded;
+  const double from_above = above + 1 < points.size()
+                                ? miss_of_line(points[above + 1], points[above], points[above - 1])
+                                : unbounded;
+  return std::min({from_below, from_above, to_either_end});
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "planner/cost/cost_terms.hpp"
 #include "planner/cost/ranking.hpp"
 #include "planner/cost/usual_cost.hpp"
 
@@ -38,6 +39,16 @@ constexpr auto fixed_rules = std::to_array<FixedRule>({
     {"always_register", "always register", 0},
     {"register_from_15MB", "register from 15 MB up", 15'000'000},
 });
+
+// A trial's kernel gets its length from one calibration, while the GPU's clock may change.
+constexpr double busy_kernel_doubt = 0.03;
+
+// What a kernel that does next to nothing adds to a copy.
+Timing launch_time_in(const Profile& profile) {
+  const Curve* alone = profile.find({.strategy = pinned_copy});
+  const Curve* with_kernel = profile.find({.strategy = pinned_copy, .passes = 1});
+  return alone && with_kernel ? excess_over(with_kernel->at(1), alone->at(1)) : Timing{};
+}
 
 double goal_cost(const Trial& trial, const PlanRequest& request) {
   // The floor stands for the clock's resolution, and keeps every ratio finite.
@@ -145,9 +156,11 @@ bool is_plain_copy(const PlanRequest& request) {
          request.memory != Memory::warm;
 }
 
-Timing predicted_for(const CostedChoice& candidate, const PlanRequest& request) {
-  const Seconds more = request.compute.value_or(Seconds{}) - candidate.hidden;
-  return candidate.timing + Timing{more, more, more};
+Timing predicted_for(const Profile& profile, const CostedChoice& candidate, const PlanRequest& request) {
+  if (!request.compute) return candidate.timing;
+  const Seconds more = *request.compute - candidate.hidden;
+  const Timing total = candidate.timing + Timing{more, more, more} + launch_time_in(profile);
+  return widened(total, busy_kernel_doubt);
 }
 
 const Trial& best_trial(const VerifiedCase& verified) {

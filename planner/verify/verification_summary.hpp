@@ -48,8 +48,8 @@ VerificationSummary summarise(const Verification& verification);
 // One block to or from device memory, from pages that are present, with no other work.
 bool is_plain_copy(const PlanRequest& request);
 
-// What a trial is timed against. With a compute time, that is the copy and the kernel together.
-Timing predicted_for(const CostedChoice& candidate, const PlanRequest& request);
+// What a trial is timed against. With a compute time, that is the copy, the kernel and its launch.
+Timing predicted_for(const Profile& profile, const CostedChoice& candidate, const PlanRequest& request);
 
 // These need at least one trial. Regret is in the request's goal: wall time or CPU time.
 const Trial& best_trial(const VerifiedCase& verified);

@@ -109,7 +109,7 @@ Experiment ProbePlan::transfers(const SeriesKey& key, std::vector<Bytes> sizes, 
   return {key, std::move(sizes), limits, core, [&harness = harness_, key](const Point& point) -> Runner {
             return [&harness, key, copy = transfer_of(key, point)](bool check) -> Observation {
               const Bytes span = copy.shape.host_span();
-              if (key.memory == Memory::pageable) {
+              if (key.memory == Memory::pageable || key.memory == Memory::warm) {
                 return {harness.transfer(copy, harness.pooled(key.strategy.allocation, span), check)};
               }
               return {harness.transfer(copy, harness.source(key.memory, key.direction, span).data, check)};
@@ -212,8 +212,8 @@ void ProbePlan::add_cache_effects(List& list, Direction direction) const {
                                   .threads = threads},
                                  sizes, effort_.special));
       };
-      // Where the device moves the bytes by itself, the cache changes little.
-      if (!entry.page_locked) add(Term::transfer, Memory::warm);
+      // Warm memory is the caller's own. Even a copy engine slows down on lines that a core has changed.
+      if (!entry.own_buffer) add(Term::transfer, Memory::warm);
       if (direction == Direction::d2h) add(Term::copy_and_read, Memory::pageable);
     }
   }

@@ -243,11 +243,12 @@ VerifyCase case_of(Harness& harness, const Profile& profile, const TransferPlan&
   return trial;
 }
 
-VerifiedCase result_of(const VerifyCase& trial) {
+VerifiedCase result_of(const VerifyCase& trial, const Profile& profile) {
   VerifiedCase verified{trial.request};
   for (const Attempt& attempt : trial.attempts) {
     if (attempt.failed) continue;
-    verified.trials.push_back({attempt.candidate.choice, predicted_for(attempt.candidate, trial.request),
+    verified.trials.push_back({attempt.candidate.choice,
+                               predicted_for(profile, attempt.candidate, trial.request),
                                summarise(attempt.samples)});
   }
   return verified;
@@ -293,7 +294,7 @@ Verification verify_advice(const ServedProfile& served, const VerifySettings& se
     cases.push_back(case_of(harness, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
   run_cases(harness, cases, verification.failures, progress);
   for (const VerifyCase& trial : cases) {
-    if (!trial.attempts.front().failed) verification.cases.push_back(result_of(trial));
+    if (!trial.attempts.front().failed) verification.cases.push_back(result_of(trial, served.profile));
   }
   return verification;
 }

@@ -112,7 +112,7 @@ TEST_CASE_FIXTURE(Served, "a wrong request is refused by name") {
   };
   refused("struct_size", [](Request& r) { r.struct_size = 0; });
   refused("struct_size", [](Request& r) { r.struct_size = SIZE_MAX; });
-  refused("direction", [](Request& r) { r.direction = 3; });
+  refused("direction", [](Request& r) { r.direction = COPYPLAN_DUPLEX + 1; });
   refused("memory", [](Request& r) { r.memory = -1; });
   refused("threads", [](Request& r) { r.threads = -1; });
   refused("passes", [](Request& r) { r.gpu_passes = NAN; });

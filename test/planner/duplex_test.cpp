@@ -33,6 +33,19 @@ TEST_CASE("duplex sets up two buffers, and plain copies of ordinary memory take 
   CHECK(candidate_in(plan, registered_copy).pinned_bytes == 2 * size);
 }
 
+TEST_CASE("two pinned buffers that overflow the driver's block pay for a new one") {
+  Profile profile = made_up::profile_of({.duplex = duplex});
+  constexpr Seconds new_block{1e-3};
+  made_up::set_series(
+      profile, {.term = Term::allocate, .strategy = pinned_copy},
+      made_up::curve_of([&](Bytes bytes) { return bytes < 2 * MiB ? Seconds{2e-6} : new_block; }));
+  const auto setup = [served = made_up::serve(profile)](Direction direction) {
+    const PlanRequest request{.bytes = MiB, .direction = direction, .memory = Memory::any, .reuse = 16};
+    return candidate_in(plan_for(served, request), pinned_copy).setup;
+  };
+  CHECK(setup(Direction::duplex) > 2 * setup(Direction::h2d) + new_block / 2);
+}
+
 TEST_CASE("a profile without duplex curves gives an estimate, and says so") {
   const TransferPlan plan = plan_on({}, Memory::pinned);
   CHECK(plan.basis == Basis::extrapolated);

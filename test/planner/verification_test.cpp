@@ -22,8 +22,8 @@ Verification verify_against(const Served& believed, const Served& actual) {
     const TransferPlan plan = plan_for(believed, request);
     const TransferPlan real = plan_for(actual, request);
     const auto trial = [&](const CostedChoice& candidate) {
-      return Trial{candidate.choice, predicted_for(candidate, request),
-                   predicted_for(candidate_in(real, candidate.choice.strategy), request)};
+      return Trial{candidate.choice, predicted_for(believed->profile, candidate, request),
+                   predicted_for(actual->profile, candidate_in(real, candidate.choice.strategy), request)};
     };
     VerifiedCase verified{request, {trial(plan.best)}};
     for (const CostedChoice& other : plan.alternatives) verified.trials.push_back(trial(other));

@@ -332,7 +332,7 @@ def test_the_link_is_blamed_only_for_what_it_could_explain(ask):
         }
 
     assert "degraded_link" in causes("256MB --memory pinned")
-    assert causes("256KB --pieces 1000") == {"contention"}
+    assert causes("256KB --pieces 1000") == {"contention", "host_work"}
 
 
 def test_a_time_well_below_the_plain_call_is_not_called_expected(ask):

@@ -210,9 +210,10 @@ def test_wait_fails_when_no_device_can_answer(local, host):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
 def test_another_user_may_ask_but_not_probe(serve, as_nobody, host):
     socket = ("--socket", serve().socket)
+    probes = host.count("probe")
     succeeded(as_nobody("plan", "1MB", *socket))
     refused(as_nobody("probe", *socket), 4)
-    assert host.count("probe") == 1
+    assert host.count("probe") == probes
 
 
 def test_export_and_import_move_a_profile_without_a_probe(local, host, tmp_path):

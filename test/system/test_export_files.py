@@ -21,8 +21,8 @@ def test_exports_and_reports_carry_the_hosts_name(copyplan, host, tmp_path):
     path.write_text(json.dumps(export | {"host": "gpu<7>"}))
     assert answer(copyplan("export", "--profile", path))["host"] == "gpu<7>"
     page = copyplan("report", "--profile", path, "--no-measure", "-o", "-", env=host.env).stdout
-    assert "<title>copyplan report: gpu&lt;7&gt;</title>" in page
-    assert "<h1>How gpu&lt;7&gt; moves bytes</h1>" in page
+    assert "<title>copyplan report: gpu&#60;7&#62;</title>" in page
+    assert "<h1>How gpu&#60;7&#62; moves bytes</h1>" in page
     assert "host" not in answer(copyplan("export", "--profile", RECORDED))
 
 
