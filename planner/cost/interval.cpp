@@ -13,27 +13,38 @@ namespace {
 constexpr double least_doubt = 0.02;
 
 // A probe sees one minute of the host. Later runs on a shared host were up to this many of its spreads away.
-constexpr double drift_in_spreads = 3;
+constexpr double host_drift = 3.5;
+constexpr double link_drift = 2.5;
 
-// The plain copies are sampled throughout the probe.
-double usual_spread_of(Strategy strategy, const Profile& profile) {
-  std::vector<double> spreads;
+// Staging hides the CPU's work behind the link's only while the host keeps its pace.
+constexpr double least_host_share_of_staging = 0.3;
+
+// From here up, a pinned copy's time is the link's.
+constexpr Bytes link_bound_from = 4 * MiB;
+
+// In the less steady direction. The plain copies are sampled throughout the probe.
+double usual_spread_of(Strategy strategy, Bytes from, const Profile& profile) {
+  double usual = 0;
   for (const Direction direction : both_directions) {
     const Curve* plain = profile.find({.strategy = strategy, .direction = direction});
     if (plain == nullptr) continue;
-    for (const Point& point : plain->points()) spreads.push_back(spread_of(point.timing));
+    std::vector<double> spreads;
+    for (const Point& point : plain->points()) {
+      if (point.bytes >= from) spreads.push_back(spread_of(point.timing));
+    }
+    if (spreads.empty()) continue;
+    const auto middle = spreads.begin() + std::ssize(spreads) / 2;
+    std::ranges::nth_element(spreads, middle);
+    usual = std::max(usual, *middle);
   }
-  if (spreads.empty()) return 0;
-  const auto middle = spreads.begin() + std::ssize(spreads) / 2;
-  std::ranges::nth_element(spreads, middle);
-  return *middle;
+  return usual;
 }
 
 }  // namespace
 
 IntervalModel::IntervalModel(const Profile& profile)
-    : host_spread_{usual_spread_of(pageable_copy, profile)},
-      link_spread_{usual_spread_of(pinned_copy, profile)} {
+    : host_spread_{usual_spread_of(pageable_copy, 0, profile)},
+      link_spread_{usual_spread_of(pinned_copy, link_bound_from, profile)} {
   const Curve* pinned = profile.find({.strategy = pinned_copy});
   if (pinned == nullptr || profile.device.kind != DeviceKind::gpu) return;
   const Point& last = pinned->points().back();
@@ -47,11 +58,13 @@ void IntervalModel::widen(CostedChoice& candidate, const CostModel& model, const
   const Timing terms = amortised(wide.running, wide.setup, reuse);
   // Whatever is not the link's time follows the host's pace, however steady that was at these few points.
   const Seconds on_link = link_per_byte_ * static_cast<double>(extent.bytes * setting.legs.size());
-  const double host_share = on_link < timing.seconds ? 1 - on_link / timing.seconds : 0;
+  const double host_share =
+      std::max(on_link < timing.seconds ? 1 - on_link / timing.seconds : 0,
+               uses_staging(candidate.choice.strategy) ? least_host_share_of_staging : 0);
+  const double drift = host_drift * host_spread_ * host_share + link_drift * link_spread_ * (1 - host_share);
   timing.low = std::clamp(terms.low, Seconds{}, timing.low);
   timing.high = std::max(terms.high, timing.high);
-  timing = widened(
-      timing, least_doubt + drift_in_spreads * host_spread_ * host_share + link_spread_ * (1 - host_share));
+  timing = widened(timing, std::max(least_doubt, drift));
 }
 
 }  // namespace copyplan

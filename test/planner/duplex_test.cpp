@@ -43,7 +43,7 @@ TEST_CASE("two pinned buffers that overflow the driver's block pay for a new one
     const PlanRequest request{.bytes = MiB, .direction = direction, .memory = Memory::any, .reuse = 16};
     return candidate_in(plan_for(served, request), pinned_copy).setup;
   };
-  CHECK(setup(Direction::duplex) > 2 * setup(Direction::h2d) + new_block / 2);
+  CHECK(setup(Direction::duplex) > 2.5 * setup(Direction::h2d));
 }
 
 TEST_CASE("a profile without duplex curves gives an estimate, and says so") {

@@ -1,5 +1,6 @@
 // The interval that a plan states, against curves whose truth is known.
 #include "made_up/checks.hpp"
+#include "planner/cost/cost_terms.hpp"
 
 namespace copyplan {
 namespace {
@@ -40,9 +41,25 @@ TEST_CASE("an interval covers a step between two points, and is narrow beside it
 
 TEST_CASE("a point that met a quiet moment takes the spread of its neighbours, both ways") {
   const Curve curve = with_spread(made_up::curve_of(made_up::Line{7e-6, 50e9}), 0.99, 1.25, 16 * MiB);
-  const Timing stated = stated_for(pinned_copy, curve, 16 * MiB);
-  CHECK(stated.high / stated.seconds == doctest::Approx(1.25));
-  CHECK(stated.seconds / stated.low == doctest::Approx(1.25));
+  CurveReader reader{.widens = true};
+  const Timing read = reader.at(curve, 16 * MiB);
+  CHECK(read.high / read.seconds == doctest::Approx(1.25));
+  CHECK(read.seconds / read.low == doctest::Approx(1.25));
+}
+
+TEST_CASE("a link that scatters in the probe may drift farther afterwards") {
+  const Curve curve = with_spread(made_up::curve_of(made_up::Line{7e-6, 50e9}), 0.99, 1.04);
+  const Timing stated = stated_for(pinned_copy, curve, 256 * MiB);
+  CHECK(stated.high / stated.seconds == doctest::Approx(1.1).epsilon(0.002));
+}
+
+TEST_CASE("staging that keeps the link busy still depends on the host's pace") {
+  Profile profile = made_up::profile_of();
+  made_up::set_series(profile, {.strategy = pageable_copy},
+                      with_spread(*profile.find({.strategy = pageable_copy}), 0.95, 1.1));
+  const CostedChoice best = plan_for(made_up::serve(profile), {.bytes = 400'000'000}).best;
+  REQUIRE(best.choice.strategy == pageable_staged);
+  CHECK(best.timing.high / best.timing.seconds > 1.1);
 }
 
 TEST_CASE("the host's changes of pace widen the CPU's work and not the link's, and move no advice") {

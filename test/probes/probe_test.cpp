@@ -54,6 +54,15 @@ TEST_CASE("strategies that fail or move nothing are recorded, and the rest go on
   }));
 }
 
+TEST_CASE("warm data is measured in registered memory too" * doctest::test_suite("device")) {
+  const auto backend = backends_under_test().front();
+  const Profile profile = probe_backend(
+      backend, backend->device(), {Effort::quick, Seconds{3}, 12 * MiB, 8 * MiB, {1}}, [](const Progress&) {},
+      now());
+  REQUIRE_FALSE(profile.why_unavailable(registered_copy));
+  CHECK(profile.find({.strategy = registered_copy, .memory = Memory::warm}));
+}
+
 TEST_CASE("a probe whose time is gone before it reaches a telling size is disturbed" *
           doctest::test_suite("device")) {
   const auto backend = std::make_shared<FaultyBackend>(backends_under_test().front());
