@@ -84,7 +84,11 @@ std::string FeatureFile::features(const Overview& overview) {
   // An idle link may have slowed down to save power.
   HostFacts host = read_host("/", overview.devices);
   for (PciFacts& pci : host.pci) pci.now = {};
-  return node_features(records, examine({.records = records, .read_host = [&] { return host; }}));
+  DoctorInput input{.records = records,
+                    .expected_gpus = settings_.doctor.gpus,
+                    .min_bytes_per_second = settings_.doctor.min_bytes_per_second};
+  input.read_host = [&] { return host; };
+  return node_features(records, examine(input));
 }
 
 }  // namespace copyplan

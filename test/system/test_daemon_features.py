@@ -52,7 +52,7 @@ def test_each_gpu_has_a_class_and_a_health_and_the_node_the_worst(serve, host, f
 
 def test_the_labels_follow_the_devices(serve, host, file):
     first = {"serial": 1, "hold": "normal"}
-    host.set(first, {"serial": 2}, {"serial": 3, "busy": True})
+    host.set(first, {"serial": 2}, {"serial": 3, "name": "Broken", "busy": True})
     daemon = serve(f"feature_file: {file}\nprobe: {{retries: 0, busy_interval: 50ms}}", wait=False)
     waiting = {"health": "unknown", "gpu1.profile": "borrowed", "gpu1.health": "pass", "gpu2.profile": "none"}
     assert shows(file, waiting).keys().isdisjoint({"class", "gpu2.class"})
@@ -72,3 +72,12 @@ def test_a_file_that_cannot_be_written_is_reported_and_tried_again(serve, file):
     shows(file, {"health": "pass"})
     eventually(lambda: not daemon.status()["notices"])
     assert daemon.log.count("cannot write the feature file") == 1
+
+
+@pytest.mark.parametrize("expected", ["expect_gpus: 2", "min_bandwidth: 40GB/s"])
+def test_a_node_that_falls_short_of_the_configuration_fails(serve, host, file, expected):
+    host.set({"serial": 1, "speed": 0.33})
+    daemon = serve(f"feature_file: {file}")
+    shows(file, {"health": "pass"})
+    daemon.reload(f"feature_file: {file}\ndoctor: {{{expected}}}")
+    shows(file, {"health": "fail"})
