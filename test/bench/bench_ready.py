@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "system"))
 from harness import CallError, Daemon, alive, eventually
 from made_up_host import MadeUpHost
 
-# In seconds, as `gpu` prints them on an H100. That of a probe is what it takes beyond its planned time.
-PACE = {"discover": 2.0, "occupancy": 0.2, "probe": 0.8, "spot_check": 2.2}
+# In seconds, as `gpu` prints them on an H100. That of a probe is what it takes beyond its planned 5.6 s.
+PACE = {"discover": 0.83, "occupancy": 0.03, "probe": 0.47, "spot_check": 1.32}
 COPY_BYTES = 64 << 20
 JOB_SECONDS = 2
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import resource
+import signal
 import socket
 import subprocess
 
@@ -96,3 +97,16 @@ def test_a_large_export_takes_memory_in_proportion_and_running_out_is_an_error(w
 )
 def test_31_mib_of_empty_objects_are_refused_in_little_memory(within, start, end):
     refused(within(110, start + "{}," * ((31 << 20) // 3) + "{}" + end), 2)
+
+
+def test_a_disk_that_fills_up_leaves_the_old_report(copyplan, tmp_path):
+    def little_room():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    folder = tmp_path / "reports"
+    folder.mkdir()
+    (old := folder / "report.html").write_text("the old report")
+    done = copyplan("report", "-o", old, "--no-measure", "--profile", RECORDED, preexec_fn=little_room)
+    assert (done.returncode, "cannot write" in done.stderr) == (1, True), done.stderr
+    assert [each.read_text() for each in folder.iterdir()] == ["the old report"]
