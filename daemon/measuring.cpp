@@ -9,6 +9,7 @@
 #include "daemon/supervisor.hpp"
 #include "service/borrowing.hpp"
 #include "service/probe_conditions.hpp"
+#include "service/shared_links.hpp"
 
 namespace copyplan {
 namespace {
@@ -25,6 +26,16 @@ ProbeSettings for_first_probe(ProbeSettings settings) {
   settings.time_budget = std::min(time_budget_of(settings), first_probe_budget);
   settings.effort = Effort::quick;
   return settings;
+}
+
+void require_free(const Prober& prober, std::span<const Device> devices, const std::stop_token& stop) {
+  for (const Device& device : devices) {
+    const Occupancy occupancy = occupancy_of(prober, device, stop);
+    if (occupancy.exclusive)
+      throw Exception{Failure::failed, fmt::format("{}: {}", label_of(device), exclusive_mode_reason)};
+    if (const std::string busy = why_busy(occupancy); !busy.empty())
+      throw Exception{Failure::not_ready, fmt::format("{} is busy: {}", label_of(device), busy)};
+  }
 }
 
 }  // namespace
@@ -58,10 +69,13 @@ void Supervisor::carry_out(const ProbeJob& job, const std::stop_token& stop) {
     if (stop.stop_requested()) return;
     outcomes.push_back({device, steady_now() - start, std::move(error)});
   }
+  if (order.device.empty() && !devices.empty())
+    measure_at_once(devices.front(), order.force ? Asked::by_force : Asked::yes, stop);
   job.done(std::move(outcomes));
 }
 
 void Supervisor::keep(const Device& device, Task task, const std::stop_token& stop) {
+  if (task == Task::at_once) return measure_at_once(device, Asked::no, stop);
   try {
     if (!may_measure(device, task, stop)) return;
     if (task == Task::borrow) return borrow_profile(device, stop);
@@ -100,13 +114,14 @@ bool Supervisor::may_measure(const Device& device, Task task, const std::stop_to
 void Supervisor::defer(const Device& device, Task task, const std::string& reason) {
   bool news = false;
   with_schedule([&] {
-    news = task == Task::refine ? schedule_.node_in_use(device, reason, steady_now())
-                                : schedule_.deferred(device, reason, steady_now());
+    news = needs_idle_node(task) ? schedule_.node_in_use(device, reason, steady_now())
+                                 : schedule_.deferred(device, reason, steady_now());
   });
-  if (news)
-    log_device(
-        Severity::info, device,
-        fmt::format("not {} for now, because {}", task == Task::refine ? "refining" : "measuring", reason));
+  if (!news) return;
+  const char* const measuring = task == Task::at_once ? "measuring all GPUs at once" : "measuring";
+  log_device(
+      Severity::info, device,
+      fmt::format("not {} for now, because {}", task == Task::refine ? "refining" : measuring, reason));
 }
 
 void Supervisor::borrow_profile(const Device& device, const std::stop_token& stop) {
@@ -125,6 +140,25 @@ void Supervisor::borrow_profile(const Device& device, const std::stop_token& sto
              taken ? fmt::format("starts from the profile of {}, with which a spot check agrees", lender)
                    : fmt::format("a spot check ({} up, {} down) agrees with no like device",
                                  format_rate(own.bytes, own.upload), format_rate(own.bytes, own.download)));
+}
+
+// Its failure is no device's, since each has been probed alone. `device` shows the state.
+void Supervisor::measure_at_once(const Device& device, Asked asked, const std::stop_token& stop) {
+  const std::vector<Device> devices = devices_that_pin(*overview());
+  const std::vector<Device> chosen = choose_for_copying_at_once(devices);
+  if (chosen.empty() && asked != Asked::no) return;
+  std::map<std::string, SharedLink> links;
+  try {
+    if (asked == Asked::no) require_free(prober(), chosen, stop);
+    with_schedule([&] { schedule_.running(device, Task::at_once, 0); });
+    links = measure_shared_links(prober(), devices, asked == Asked::by_force, stop);
+    if (!links.empty()) log_line(Severity::info, "measured all GPUs at once");
+  } catch (const Exception& error) {
+    if (stop.stop_requested()) return;
+    if (has_yielded(error)) return defer(device, Task::at_once, error.what());
+    log_line(Severity::warning, std::string{"the GPUs were not measured all at once: "} + error.what());
+  }
+  with_inventory([&] { inventory_.add_shared_links(links); }, [&] { schedule_.tried_at_once(); });
 }
 
 void Supervisor::spot_check(const Device& device, const std::stop_token& stop) {

@@ -50,11 +50,13 @@ class Supervisor {
   static Schedule::Time steady_now() { return std::chrono::steady_clock::now(); }
 
   // In measuring.cpp.
+  enum class Asked { no, yes, by_force };
   void carry_out(const ProbeJob& job, const std::stop_token& stop);
   void keep(const Device& device, Schedule::Task task, const std::stop_token& stop);
   bool may_measure(const Device& device, Schedule::Task task, const std::stop_token& stop);
   void defer(const Device& device, Schedule::Task task, const std::string& reason);
   void borrow_profile(const Device& device, const std::stop_token& stop);
+  void measure_at_once(const Device& device, Asked asked, const std::stop_token& stop);
   void spot_check(const Device& device, const std::stop_token& stop);
   std::string probe(const Device& device, Schedule::Task task, ProbeSettings settings,
                     const ProbeObserver& observer, const std::stop_token& stop);

@@ -105,9 +105,11 @@ Readings Prober::spot_check(const Device& device, const ProbeSettings& settings,
   return run({measuring_job("spot_check", device, settings)}, readings_from_json, std::move(stop));
 }
 
-std::vector<SharedLink> Prober::copy_at_once(const std::vector<Device>& devices, std::stop_token stop) const {
+std::vector<SharedLink> Prober::copy_at_once(const std::vector<Device>& devices, bool yields,
+                                             std::stop_token stop) const {
   Json job = discovery_to_json({devices});
   job["job"] = "at_once";
+  job["yields"] = yields;
   return run({job}, shared_links_from_json, std::move(stop));
 }
 

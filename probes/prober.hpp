@@ -25,7 +25,8 @@ class Prober {
   Profile probe(const Device& device, const ProbeSettings& settings, const ProgressSink& progress,
                 std::stop_token stop = {}) const;
   Readings spot_check(const Device& device, const ProbeSettings& settings, std::stop_token stop = {}) const;
-  std::vector<SharedLink> copy_at_once(const std::vector<Device>& devices, std::stop_token stop = {}) const;
+  std::vector<SharedLink> copy_at_once(const std::vector<Device>& devices, bool yields,
+                                       std::stop_token stop = {}) const;
   Verification verify(const ServedProfile& served, const VerifySettings& settings,
                       const ProgressSink& progress, std::stop_token stop = {}) const;
 

@@ -10,16 +10,19 @@
 #include "base/text.hpp"
 #include "service/borrowing.hpp"
 #include "service/probe_conditions.hpp"
+#include "service/shared_links.hpp"
 
 namespace copyplan {
 namespace {
 
 bool is_spot_check(Schedule::Task task) {
-  return task == Schedule::Task::spot_check || task == Schedule::Task::borrow;
+  return task == Schedule::Task::spot_check || task == Schedule::Task::borrow ||
+         task == Schedule::Task::at_once;
 }
 
 const char* noun_for(Schedule::Task task) {
   if (task == Schedule::Task::refine) return "finer probe";
+  if (task == Schedule::Task::at_once) return "check of all GPUs at once";
   return is_spot_check(task) ? "spot check" : "probe";
 }
 
@@ -30,7 +33,9 @@ void Schedule::review(const Overview& overview, const Settings& settings) {
   std::erase_if(entries_, [&](const auto& entry) {
     return std::ranges::count(overview.devices, entry.first, &Device::id) == 0;
   });
-  for (const Device& device : overview.devices) {
+  const std::vector<Device> together = choose_for_copying_at_once(devices_that_pin(overview));
+  for (std::size_t i = 0; i < overview.devices.size(); ++i) {
+    const Device& device = overview.devices[i];
     const auto known = entries_.find(device.id);
     if (known != entries_.end() &&
         (known->second.fingerprint == device.fingerprint || known->second.running)) {
@@ -41,6 +46,8 @@ void Schedule::review(const Overview& overview, const Settings& settings) {
     }
     entries_[device.id].has_lender =
         settings_.borrow && !lenders_for(overview, device, settings_for(settings, device).policy).empty();
+    entries_[device.id].lacks_shared_link = std::ranges::count(together, device.id, &Device::id) > 0 &&
+                                            !overview.snapshots[i].served->profile.readings.shared;
   }
 }
 
@@ -49,6 +56,7 @@ void Schedule::forgive() {
     entry.failures = 0;
     entry.failure.clear();
     entry.not_before = {};
+    entry.tried_at_once = false;
   }
   no_refining_before_ = {};
 }
@@ -64,7 +72,8 @@ std::optional<Schedule::Task> Schedule::wanted(const Entry& entry, const Snapsho
   if (served->basis == Basis::imported && profile.borrowed_from.empty()) return std::nullopt;
   if (!profile.disturbance.empty() || profile.core_only) return first;
   if (entry.check_owed && settings_.spot_check) return Task::spot_check;
-  return profile.provisional ? std::optional{Task::refine} : std::nullopt;
+  if (profile.provisional) return Task::refine;
+  return entry.lacks_shared_link && !entry.tried_at_once ? std::optional{Task::at_once} : std::nullopt;
 }
 
 std::optional<Schedule::ScheduledTask> Schedule::next(const Overview& overview, Time now) const {
@@ -81,7 +90,8 @@ std::optional<Schedule::ScheduledTask> Schedule::next(const Overview& overview, 
     const auto task = wanted(entry, overview.snapshots[i]);
     if (!task) continue;
     const ScheduledTask scheduled{
-        i, *task, *task == Task::refine ? std::max(entry.not_before, no_refining_before_) : entry.not_before};
+        i, *task,
+        needs_idle_node(*task) ? std::max(entry.not_before, no_refining_before_) : entry.not_before};
     if (!best || rank(scheduled) < rank(*best)) best = scheduled;
   }
   return best;
@@ -93,7 +103,7 @@ void Schedule::running(const Device& device, Task task, double progress) {
   entry.progress = progress;
   entry.busy.clear();
   entry.exclusive = false;
-  if (task == Task::refine) node_busy_.clear();
+  if (needs_idle_node(task)) node_busy_.clear();
 }
 
 void Schedule::succeeded(const Device& device) {
@@ -105,6 +115,13 @@ void Schedule::could_not_borrow(const Device& device) {
   Entry& entry = entries_[device.id];
   entry.running.reset();
   entry.tried_borrowing = true;
+}
+
+void Schedule::tried_at_once() {
+  for (auto& [id, entry] : entries_) {
+    if (entry.running == Task::at_once) entry.running.reset();
+    entry.tried_at_once = true;
+  }
 }
 
 bool Schedule::node_in_use(const Device& device, std::string reason, Time now) {
@@ -154,7 +171,9 @@ void Schedule::describe(Overview& overview) const {
 }
 
 void Schedule::describe(const Entry& entry, const Snapshot& snapshot, DeviceStatus& status) const {
-  const auto task = wanted(entry, snapshot);
+  auto task = wanted(entry, snapshot);
+  // A device whose profile is complete is ready, however long its node stays busy.
+  if (task == Task::at_once && !node_busy_.empty()) task.reset();
   const std::string& busy = task == Task::refine ? node_busy_ : entry.busy;
   status.failures = entry.failures;
   if (entry.running) {

@@ -21,7 +21,8 @@ class Schedule {
     first_probe,  // A quick one, where there is no sound profile.
     probe,
     spot_check,
-    refine,  // A probe in place of a provisional profile, while the whole node is idle.
+    refine,   // A probe in place of a provisional profile, while the whole node is idle.
+    at_once,  // All GPUs copy at once, where a profile lacks the result. The node must be idle too.
   };
   struct ScheduledTask {
     std::size_t device;  // In the overview.
@@ -41,9 +42,11 @@ class Schedule {
   void running(const Device& device, Task task, double progress);
   void succeeded(const Device& device);
   void could_not_borrow(const Device& device);
+  void tried_at_once();
   // These three return whether that is news. The device is looked at again later.
   bool deferred(const Device& device, std::string reason, Time now);
-  bool node_in_use(const Device& device, std::string reason, Time now);  // Defers all refining.
+  bool node_in_use(const Device& device, std::string reason,
+                   Time now);  // Defers all that needs an idle node.
   bool exclusive(const Device& device, Time now);
   void failed(const Device& device, std::string reason, Time now);
   void demand_probe(const Device& device);
@@ -59,6 +62,8 @@ class Schedule {
     bool probe_owed = false;
     bool has_lender = false;
     bool tried_borrowing = false;
+    bool lacks_shared_link = false;
+    bool tried_at_once = false;
     bool exclusive = false;
     std::optional<Task> running;
     double progress = 0;
@@ -77,6 +82,8 @@ class Schedule {
   std::string node_busy_;  // Why refining waits.
   Time no_refining_before_{};
 };
+
+constexpr bool needs_idle_node(Schedule::Task task) { return task >= Schedule::Task::refine; }
 
 inline Schedule::Time later_by(Schedule::Time time, Seconds delay) {
   return time + std::chrono::duration_cast<Schedule::Time::duration>(delay);

@@ -48,7 +48,7 @@ std::map<std::string, SharedLink> measure_shared_links(const Prober& prober, std
   const std::vector<Device> chosen = choose_for_copying_at_once(devices);
   if (chosen.empty()) return {};
   if (!force) require_all_idle(prober, chosen, stop);
-  const std::vector<SharedLink> links = prober.copy_at_once(chosen, stop);
+  const std::vector<SharedLink> links = prober.copy_at_once(chosen, /*yields=*/!force, stop);
   if (!force) require_all_idle(prober, chosen, stop);
 
   const bool one_card = same_card(chosen[0], chosen[1]);

@@ -64,7 +64,13 @@ Json do_job(const Json& job) {
     const VerifySettings settings{job.at("seed").get<std::uint64_t>(), job.at("cases").get<int>()};
     return verification_to_json(verify_advice(served_from_json(job.at("served")), settings, tell_progress));
   }
-  if (name == "at_once") return shared_links_to_json(copy_at_once(discovery_from_json(job).devices));
+  if (name == "at_once") {
+    const std::vector<Device> devices = discovery_from_json(job).devices;
+    if (job.value("yields", false)) {
+      for (const Device& card : gpu_cards(devices)) watch_for_jobs(card, {}, yield);
+    }
+    return shared_links_to_json(copy_at_once(devices));
+  }
   const Device device = device_from_json(job.at("device"));
   if (name == "occupancy") return occupancy_to_json(read_occupancy(device));
   const ProbeSettings settings = probe_settings_from_json(job.at("settings"));

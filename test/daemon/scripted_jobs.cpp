@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <climits>
 #include <csignal>
 #include <cstdio>
 #include <fstream>
@@ -68,6 +69,7 @@ Script script_of(const Device& device) {
 
 // The device that this process holds, as a driver would list it.
 std::atomic<int> measured_serial = -1;
+constexpr int every_serial = INT_MAX;
 
 // For a benchmark: the host's "pace" has the seconds that a job takes.
 void take_time(const char* job, Seconds beyond = {}) {
@@ -119,7 +121,8 @@ Occupancy read_occupancy(const Device& device) {
   const auto users = script.value("users", std::vector<int>{});
   Occupancy occupancy{static_cast<int>(users.size()), "", users};
   if (script.value("busy", false)) occupancy = {1, "pid 4242, train.py"};
-  if (serial == measured_serial) occupancy.processes = occupancy.processes.value_or(0) + 1;
+  if (serial == measured_serial || measured_serial == every_serial)
+    occupancy.processes = occupancy.processes.value_or(0) + 1;
   occupancy.unlisted_bytes = script.value("unlisted_mib", Bytes{}) * MiB;
   occupancy.exclusive = script.value("exclusive", false);
   return occupancy;
@@ -158,7 +161,11 @@ Readings spot_check(const Device& device, const ProbeSettings& /*settings*/) {
 }
 
 std::vector<SharedLink> copy_at_once(const std::vector<Device>& devices) {
+  measured_serial = every_serial;
   note_job("at_once", 0);
+  while (script_of(devices.front()).value("hold", Script{}) == "at_once")
+    std::this_thread::sleep_for(std::chrono::milliseconds{10});
+  act_out(read_script().value("fault_at_once", ""));
   std::vector<SharedLink> links;
   for (const Device& device : devices) {
     const Script script = script_of(device);

@@ -89,7 +89,8 @@ def test_a_busy_gpu_is_left_alone_until_it_is_free(serve, host):
     assert host.count("probe", 1) == 0
     assert daemon.log.count("not measuring") == 1
     host.set({"serial": 1}, {"serial": 2})
-    assert daemon.call("Wait", timeout=30)["status"]["devices"][0]["state"] == "ready"
+    assert daemon.call("Wait", timeout=30)["status"]["devices"][0]["profile"]["basis"] == "measured"
+    assert daemon.settle().device()["state"] == "ready"
 
 
 def test_a_busy_gpu_gets_no_spot_check_but_an_admin_may_force_a_probe(serve, host):

@@ -88,7 +88,9 @@ def test_the_reference_sets_the_number_the_model_and_each_slots_rate(local, host
     sound = reference(*gpus(2, gpu1=narrow))
     assert failures(local("doctor", "--json", "--reference", sound)) == []
     host.set(*gpus(1))
-    assert without_lost_gpu(failures(local("doctor", "--json", "--reference", sound))) == [(None, "reference")]
+    assert without_lost_gpu(failures(local("doctor", "--json", "--reference", sound))) == [
+        (None, "reference")
+    ]
     assert failures(local("doctor", "--json", "--reference", sound, "--device", "cuda:0")) == []
     host.set(*gpus(2, gpu1={"name": "Lesser GPU"}))
     assert failures(local("doctor", "--json", "--reference", sound, db="other.db")) == [(None, "reference")]
