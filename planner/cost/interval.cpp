@@ -16,6 +16,9 @@ constexpr double least_doubt = 0.02;
 constexpr double host_drift = 3.5;
 constexpr double link_drift = 2.5;
 
+// Whatever its spread, no host has been seen to change its pace by more between a probe and a later run.
+constexpr double most_drift = 0.3;
+
 // Staging hides the CPU's work behind the link's only while the host keeps its pace.
 constexpr double least_host_share_of_staging = 0.3;
 
@@ -64,7 +67,7 @@ void IntervalModel::widen(CostedChoice& candidate, const CostModel& model, const
   const double drift = host_drift * host_spread_ * host_share + link_drift * link_spread_ * (1 - host_share);
   timing.low = std::clamp(terms.low, Seconds{}, timing.low);
   timing.high = std::max(terms.high, timing.high);
-  timing = widened(timing, std::max(least_doubt, drift));
+  timing = widened(timing, std::clamp(drift, least_doubt, most_drift));
 }
 
 }  // namespace copyplan

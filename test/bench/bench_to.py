@@ -118,6 +118,7 @@ def small(_):
 
     # From its 21st call on, with no `prepare`.
     compare("dict of 50 small tensors", batch, DEVICE, 3)
+    print("  the last went by", copyplan.last_outcome(), flush=True)
     compare("dict of 50 small tensors, back", copyplan.to(batch, DEVICE), "cpu", None)
 
 

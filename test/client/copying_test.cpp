@@ -89,7 +89,7 @@ void copies_without_a_profile(Rig& rig) {
   Exercise exercise{rig, steered.mover, 7};
   for (int i = 0; i < 8; ++i) exercise.copy(static_cast<Form>(i / 2), i % 2 == 0);
 
-  const Data sent = noise(arena_bytes, 2);
+  const Data sent = noise(512 << 10, 2);  // From 1 MiB it may be staged on trial.
   const Outcome outcome =
       steered.mover.upload(rig.new_memory(sent), sent.data(), sent.size(), rig.new_stream());
   CHECK(outcome.name() == "pageable/copy");

@@ -8,8 +8,6 @@ import pytest
 
 sys.path.append(str(Path(__file__).parent.parent / "python"))
 
-RECORDED_PROFILE = Path(__file__).parent.parent / "profiles" / "nvidia.json"
-
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_session(tmp_path_factory):
@@ -53,14 +51,13 @@ def client(tmp_path_factory):
     """On CUDA it stages all it can, whatever the host."""
     import copyplan
     import simulated
-    from exports import renamed, slowed
+    from exports import favouring_staging
 
     if not simulated.PRESENT:
         yield copyplan.Client()
         return
     folder = tmp_path_factory.mktemp("profile")
     simulated.use_primary_context()
-    own = renamed(RECORDED_PROFILE, folder / "own.json", simulated.device_name())
-    with copyplan.Client(profile=slowed(own, folder / "staged.json", but="pageable/staged")) as staging:
+    with copyplan.Client(profile=favouring_staging(simulated.device_name(), folder)) as staging:
         staging.prepare(0)
         yield staging

@@ -53,6 +53,12 @@ TEST_CASE("a link that scatters in the probe may drift farther afterwards") {
   CHECK(stated.high / stated.seconds == doctest::Approx(1.1).epsilon(0.002));
 }
 
+TEST_CASE("the drift that a restless probe foretells has a limit") {
+  const Curve curve = with_spread(made_up::curve_of(made_up::Line{7e-6, 50e9}), 0.99, 1.2);
+  const Timing stated = stated_for(pinned_copy, curve, 256 * MiB);
+  CHECK(stated.high / stated.seconds == doctest::Approx(1.3).epsilon(0.002));
+}
+
 TEST_CASE("staging that keeps the link busy still depends on the host's pace") {
   Profile profile = made_up::profile_of();
   made_up::set_series(profile, {.strategy = pageable_copy},

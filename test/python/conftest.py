@@ -7,7 +7,7 @@ from pathlib import Path
 import devices
 import pytest
 import simulated
-from exports import command, renamed, slowed
+from exports import command, favouring_staging
 
 sys.path.append(str(Path(__file__).parent.parent / "system"))
 
@@ -59,17 +59,11 @@ def gpu(request):
 
 
 @pytest.fixture
-def staging(request, gpu, tmp_path):
+def staging(gpu, tmp_path):
     """A client that sends all it can through the ring."""
     import copyplan
 
-    if simulated.PRESENT:
-        name = simulated.device_name()
-        profile = renamed(
-            Path(__file__).parent.parent / "profiles" / "nvidia.json", tmp_path / "own.json", name
-        )
-    else:
-        profile = request.getfixturevalue("exported")
-    with copyplan.Client(profile=slowed(profile, tmp_path / "staged.json", but="pageable/staged")) as client:
+    name = simulated.device_name() if simulated.PRESENT else gpu.device.device.name
+    with copyplan.Client(profile=favouring_staging(name, tmp_path)) as client:
         client.prepare(gpu.device)
         yield client

@@ -3,6 +3,9 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
+
+RECORDED = Path(__file__).parent.parent / "profiles" / "nvidia.json"
 
 
 def command(*arguments):
@@ -30,3 +33,8 @@ def slowed(exported, path, but=None):
                 point[1:5] = [100 * seconds for seconds in point[1:5]]
     path.write_text(json.dumps(document))
     return path
+
+
+def favouring_staging(name, folder):
+    """From the recorded profile, since a probe on a busy host may run out of time before it stages."""
+    return slowed(renamed(RECORDED, folder / "own.json", name), folder / "staged.json", but="pageable/staged")

@@ -13,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 import pytest
-from exports import slowed
+from exports import favouring_staging
 from layouts import noise, random_view
 
 pytestmark = pytest.mark.usefixtures("probed")
@@ -193,8 +193,8 @@ def test_a_ticket_keeps_its_arrays_alive(queue):
     assert copyplan.upload_async(np.zeros(0), stream=queue).wait().shape == (0,)
 
 
-def test_pinned_memory_is_recognised_and_lives_as_long_as_any_view(queue, exported, tmp_path):
-    with copyplan.Client(profile=slowed(exported, tmp_path / "staged.json", but="pageable/staged")) as client:
+def test_pinned_memory_is_recognised_and_lives_as_long_as_any_view(queue, tmp_path):
+    with copyplan.Client(profile=favouring_staging(queue.device.name, tmp_path)) as client:
         client.prepare(queue)
         row = client.pinned_empty((3, 1_000_000), "float32", device=queue)[1]
         row[:] = 5

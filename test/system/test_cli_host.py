@@ -196,7 +196,7 @@ def test_wait_may_start_before_the_daemon(host, short_dir):
     daemon = Daemon(short_dir / "late", env=host.env)
     command = [BIN / "copyplan", "wait", "--socket", daemon.socket, "--timeout", "60"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as waiting, daemon:
-        assert "ready" in waiting.communicate()[0]
+        assert " probe of " in waiting.communicate()[0]  # A finer one may have begun.
     assert waiting.returncode == 0
 
 

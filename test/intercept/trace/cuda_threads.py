@@ -12,8 +12,9 @@ except OSError:
     sys.exit(77)
 if cuda.cuInit(0) != 0:
     sys.exit(77)
-if set_rates := getattr(cuda, "simulated_cuda_set_rates", None):
-    set_rates(ctypes.c_double(80e6), ctypes.c_double(80e6))
+if not hasattr(cuda, "simulated_cuda_set_rates"):
+    sys.exit(77)  # On a real link, the large copy is over before the small ones begin.
+cuda.simulated_cuda_set_rates(ctypes.c_double(80e6), ctypes.c_double(80e6))
 
 LARGE, SMALL = c_size_t(16 << 20), c_size_t(4096)
 context, device = c_void_p(), c_void_p()

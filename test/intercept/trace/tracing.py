@@ -21,7 +21,7 @@ def finished(command, **variables):
         list(map(str, command)), env=environment, capture_output=True, text=True, timeout=120, check=False
     )
     if done.returncode == 77:
-        pytest.skip("needs a GPU")
+        pytest.skip("needs another driver")
     return done
 
 
