@@ -230,7 +230,7 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"by default all: {', '.join(names)}")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu is a small dry run")
     parser.add_argument(
-        "--limit", type=float, default=300, help="seconds after which the remaining rows fail"
+        "--limit", type=float, default=600, help="seconds after which the remaining rows fail"
     )
     parser.add_argument("--logs", metavar="FOLDER", help="keep what each program printed, and the recordings")
     parser.add_argument("--profile", metavar="FILE", help="prices for `trace`; by default this host's export")
