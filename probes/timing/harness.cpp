@@ -98,7 +98,7 @@ Bytes Harness::largest(Allocation allocation) const {
 
 StagingEngine& Harness::engine() {
   if (ring_bytes_ == 0) throw Exception{Failure::failed, no_room_for_a_ring};
-  if (!engine_) engine_.emplace(*backend_, ring_bytes_, threads_);
+  if (!engine_) engine_ = std::make_unique<StagingEngine>(*backend_, ring_bytes_, threads_);
   return *engine_;
 }
 

@@ -86,7 +86,7 @@ class Harness {
   DeviceMemory device_word_;
   StreamOwner second_stream_;
   DeviceMemory second_memory_;
-  std::optional<StagingEngine> engine_;
+  std::unique_ptr<StagingEngine> engine_;
   std::unique_ptr<HostBuffer> slot_;
   std::vector<CopyPiece> pieces_;
 };

@@ -57,23 +57,31 @@ TEST_CASE("touching pages keeps what they hold") {
 }
 
 TEST_CASE("pages that are moved in leave the mapping, and the bytes that it had, as they were") {
-  const auto mappings = [] {
+  const auto mappings_in = [](std::span<const std::byte> range) {
+    const auto start = reinterpret_cast<std::uintptr_t>(range.data());
+    int count = 0;
     std::ifstream file{"/proc/self/maps"};
-    return std::count(std::istreambuf_iterator<char>{file}, {}, '\n');
+    for (std::string line; std::getline(file, line);) {
+      count += std::stoull(line, nullptr, 16) < start + range.size() &&
+               std::stoull(line.substr(line.find('-') + 1), nullptr, 16) > start;
+    }
+    return count;
   };
   const Mapping mapping = Mapping::anonymous(24 * MiB);
   const std::span memory{mapping.data() + 100, 23 * MiB};
   memory[5 * MiB] = std::byte{7};
-  const auto before = mappings();
-  bool moves = false;
+  std::vector<std::span<std::byte>> own_parts;
   {
     FreshPages fresh{memory, HugePages::by_moving};
-    moves = !fresh.parts().empty();
-    for (const auto part : fresh.parts()) touch(part);
+    for (const auto part : fresh.parts()) {
+      touch(part);
+      if (part.data() < memory.data() || part.data() > &memory.back()) own_parts.push_back(part);
+    }
     fresh.install();
   }
-  CHECK(mappings() <= before);
-  CHECK(looks_untouched(memory) == !moves);
+  for (const auto part : own_parts) CHECK(mappings_in(part) == 0);
+  CHECK(mappings_in(memory) == 1);
+  CHECK(looks_untouched(memory) == own_parts.empty());
   CHECK(memory[5 * MiB] == std::byte{7});
   CHECK(static_cast<Bytes>(std::ranges::count(memory, std::byte{})) == memory.size() - 1);
 }
