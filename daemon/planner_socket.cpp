@@ -32,7 +32,8 @@ std::string bound_path(const SocketFile& socket) {
 
 PlannerSocket::PlannerSocket(const std::string& path) : unserved_{activated_socket()} {
   if (!unserved_) {
-    own_ = std::make_unique<UnixListener>(path);
+    // A daemon that was just killed may still hold the socket, and so may a worker that it was starting.
+    own_ = std::make_unique<UnixListener>(path, std::chrono::seconds{1});
     unserved_ = own_->take();
   }
   path_ = bound_path(unserved_);

@@ -45,29 +45,41 @@ SocketFile lock_folder(const std::filesystem::path& folder) {
   return file;
 }
 
-void remove_if_dead(const std::string& path, const sockaddr_un& address) {
+// Returns false if the socket is live.
+bool remove_if_dead(const std::string& path, const sockaddr_un& address) {
   struct stat facts {};
-  if (lstat(path.c_str(), &facts) != 0) return;
+  if (lstat(path.c_str(), &facts) != 0) return true;
   if (!S_ISSOCK(facts.st_mode)) throw_cannot_listen(path, "it exists, and is not a socket");
   const SocketFile client{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
   if (connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
       errno == EAGAIN) {
-    throw_cannot_listen(path, "another daemon is listening there");
+    return false;
   }
-  if (errno != ECONNREFUSED || unlink(path.c_str()) != 0) throw_cannot_listen(path, std::strerror(errno));
+  // A daemon that stops removes its socket itself.
+  if (errno == ECONNREFUSED && unlink(path.c_str()) == 0) return true;
+  if (errno != ENOENT) throw_cannot_listen(path, std::strerror(errno));
+  return true;
+}
+
+SocketFile listen_unless_live(const std::string& path, const sockaddr_un& address) {
+  const SocketFile lock = lock_folder(std::filesystem::path{path}.parent_path());
+  return remove_if_dead(path, address) ? bound_socket(address, path) : SocketFile{};
 }
 
 }  // namespace
 
-UnixListener::UnixListener(std::string path) : path_{std::move(path)} {
+UnixListener::UnixListener(std::string path, std::chrono::milliseconds grace) : path_{std::move(path)} {
   const sockaddr_un address = unix_address(path_);
   const auto folder = std::filesystem::path{path_}.parent_path();
   std::error_code failure;
   if (!folder.empty()) std::filesystem::create_directories(folder, failure);
   if (failure) throw_cannot_listen(path_, failure.message());
-  const SocketFile lock = lock_folder(folder);
-  remove_if_dead(path_, address);
-  socket_ = bound_socket(address, path_);
+  const auto deadline = std::chrono::steady_clock::now() + grace;
+  while (!(socket_ = listen_unless_live(path_, address))) {
+    if (std::chrono::steady_clock::now() >= deadline)
+      throw_cannot_listen(path_, "another daemon is listening there");
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+  }
   struct stat facts {};
   if (chmod(path_.c_str(), 0666) != 0 || lstat(path_.c_str(), &facts) != 0) {
     throw_cannot_listen(path_, std::strerror(errno));

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -12,8 +13,8 @@ namespace copyplan {
 // A socket that anyone may connect to, whose file is removed with this.
 class UnixListener {
  public:
-  // Replaces a dead socket. Throws if the path is a live one, or some other file.
-  explicit UnixListener(std::string path);
+  // Replaces a dead socket. Throws if the path is some other file, or a socket still live after `grace`.
+  explicit UnixListener(std::string path, std::chrono::milliseconds grace = {});
   ~UnixListener();
   UnixListener(const UnixListener&) = delete;
   UnixListener& operator=(const UnixListener&) = delete;

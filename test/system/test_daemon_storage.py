@@ -5,6 +5,7 @@ import random
 import resource
 import select
 import shutil
+import socket
 import sqlite3
 import time
 from contextlib import closing
@@ -217,6 +218,22 @@ def test_a_second_daemon_takes_neither_the_socket_nor_the_database(serve, host, 
     assert same_socket.run() == 1
     assert "another daemon is listening" in same_socket.log
     assert first.call("Plan", bytes=1)["best"]
+
+
+def test_a_socket_that_is_about_to_close_is_waited_for(host, short_dir):
+    daemon = Daemon(short_dir / "d", "probe: {when: never}", env=host.env)
+    with socket.socket(socket.AF_UNIX) as closing_soon:
+        closing_soon.bind(str(daemon.socket))
+        closing_soon.listen()
+        daemon.launch()
+        was_tried = select.select([closing_soon], [], [], 60)[0]
+    try:
+        assert was_tried
+        eventually(lambda: "listen" in daemon.log)
+        assert f"is listening on {daemon.socket}" in daemon.log
+        assert daemon.status()["notices"] == []
+    finally:
+        daemon.stop()
 
 
 def test_a_file_in_the_sockets_place_is_kept(host, short_dir):
