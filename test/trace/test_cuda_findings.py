@@ -71,7 +71,8 @@ def test_its_twin_is_healthy(profiles, program, cause):
 
 
 def test_a_small_download_that_takes_70_ms_is_not_the_copy(profiles):
-    diagnosis = diagnose(["--profile", profiles[0]], "slow_heat_maps.py")
+    # A simulated copy can lose its core for a time slice, which must stay a trifle beside the kernel.
+    diagnosis = diagnose(["--profile", profiles[0]], "slow_heat_maps.py", 0.7 if SIMULATED else 0.07)
     wait = diagnosis.top("queued_work")
     assert (wait["calls"], wait["bytes"], wait["saving_seconds"]) == (5, 5 * 348_160, 0)
     assert diagnosis.report["totals"]["d2h"]["seconds"] < wait["seconds"] / 2
