@@ -1,6 +1,7 @@
 """Order, lifetimes, gaps and forks, on OpenCL and on the simulated CUDA driver."""
 
 import gc
+import os
 import threading
 import time
 import weakref
@@ -165,6 +166,31 @@ def fork_after_only_the_framework_has_started():
             copyplan.download(device)
 
     in_forked_child(child)
+
+
+def fork_while_the_frameworks_threads_wake():
+    """Now and then a child inherits a condition variable on which its first OpenCL command blocks."""
+    import pyopencl
+
+    copyplan._forks._DRIVER_TIMEOUT_SECONDS = 0.001
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    device = _new_gpu().array(np.ones(1000, "uint8"))
+    # On this one core, the driver's last thread is often still to wake at the fork.
+    last_thread = max(map(int, os.listdir("/proc/self/task")))
+    os.sched_setscheduler(last_thread, os.SCHED_IDLE, os.sched_param(0))
+
+    def child():
+        with pytest.raises(copyplan.Error, match="before a fork"):
+            copyplan.download(device)
+
+    for _ in range(600):
+        pyopencl.enqueue_marker(device.queue).wait()
+        in_forked_child(child, timeout=20)
+
+
+@pytest.mark.skipif(simulated.PRESENT, reason="needs OpenCL")
+def test_a_child_is_refused_even_if_its_driver_blocks():
+    in_fresh_process(fork_while_the_frameworks_threads_wake)
 
 
 def fork_before_anything_has_started():

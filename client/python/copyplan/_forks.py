@@ -1,9 +1,11 @@
 """Keeps a forked child away from a GPU driver that its parent started, whose threads it does not have."""
 
+import ctypes
 import os
 import sys
-import time
+import threading
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, Literal
 
 from ._errors import Error
@@ -12,13 +14,12 @@ Api = Literal["cuda", "opencl"]
 
 _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, among the flags in /proc/self/stat.
 # A live driver takes microseconds. Only a child that is about to fail waits this long, and only once.
-_PATIENCE_SECONDS = 3
-_POLL_SECONDS = 0.001
+_DRIVER_TIMEOUT_SECONDS = 3
+_CL_QUEUE_CONTEXT, _CL_QUEUE_DEVICE = 0x1090, 0x1091
 
 _IMPORTED_BY = os.getpid()
 _started_by: dict[Api, int] = {}
 _ANCESTOR = -1
-_abandoned: list[object] = []  # Releasing them might wait for the driver.
 
 
 def refusal() -> Error:
@@ -63,17 +64,31 @@ def _is_forked() -> bool:
 
 
 def _runs_commands(queue: Any) -> bool:
-    cl = sys.modules["pyopencl"]
+    """Any call of an inherited driver may block for ever, so another thread makes them, without the GIL."""
+    # PyOpenCL's module leads to the loader that it uses.
+    loader = ctypes.CDLL(sys.modules["pyopencl._cl"].__file__)
+    handle, answers = ctypes.c_void_p(queue.int_ptr), SimpleQueue[bool]()
+    threading.Thread(target=lambda: answers.put(_run_marker(loader, handle)), daemon=True).start()
     try:
-        idle = cl.CommandQueue(queue.context, queue.device)  # The caller's may be busy for long.
-        marker = cl.enqueue_marker(idle)
-        idle.flush()
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while marker.command_execution_status != cl.command_execution_status.COMPLETE:
-            if time.monotonic() > deadline:
-                _abandoned.append((idle, marker))
-                return False
-            time.sleep(_POLL_SECONDS)
-    except cl.Error:
+        return answers.get(timeout=_DRIVER_TIMEOUT_SECONDS)
+    except Empty:
         return False
-    return True
+
+
+def _run_marker(loader: ctypes.CDLL, queue: ctypes.c_void_p) -> bool:
+    """In a new queue, since the caller's may be busy for long."""
+    context, device, marker = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_void_p()
+    for name, value in ((_CL_QUEUE_CONTEXT, context), (_CL_QUEUE_DEVICE, device)):
+        size = ctypes.c_size_t(ctypes.sizeof(value))
+        if loader.clGetCommandQueueInfo(queue, name, size, ctypes.byref(value), None):
+            return False
+    loader.clCreateCommandQueue.restype = ctypes.c_void_p
+    idle = ctypes.c_void_p(loader.clCreateCommandQueue(context, device, ctypes.c_uint64(0), None))
+    if not idle:
+        return False
+    error: int = loader.clEnqueueMarkerWithWaitList(idle, 0, None, ctypes.byref(marker))
+    if not error:
+        error = loader.clWaitForEvents(1, ctypes.byref(marker))
+        loader.clReleaseEvent(marker)
+    loader.clReleaseCommandQueue(idle)
+    return not error

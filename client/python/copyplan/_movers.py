@@ -90,13 +90,14 @@ class Movers:
                 _native.mover_prepare(self.cuda(ordinal))
 
     def for_device(self, device: Any) -> _native.Handle:
-        context = device.context if is_queue(device) else None
-        if context is None:
+        context = None
+        if not is_queue(device):
             _forks.check_cuda()
             create, argument = _native.mover_create_cuda, cuda_ordinal(device)
             key: tuple[int, ...] = (argument,)
         else:
             _forks.check_opencl(device)
+            context = device.context
             create, argument = _native.mover_create_for_queue, device.int_ptr
             key = (context.int_ptr, device.device.int_ptr)
         made = self._made.get(key)
