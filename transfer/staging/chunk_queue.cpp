@@ -22,7 +22,11 @@ void ChunkQueue::allow(Bytes end) {
 }
 
 Bytes ChunkQueue::copied() {
-  if (failed_.load(std::memory_order_acquire)) std::rethrow_exception(failure_);
+  if (failed_.load(std::memory_order_acquire)) {
+    // The error leaves the queue, or a late helper would destroy it. TSan cannot see that that is safe.
+    failed_.store(false, std::memory_order_relaxed);
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
   while (copied_ < layout_.chunks &&
          slot_of(copied_).state.load(std::memory_order_acquire) == state_of(copied_, done)) {
     ++copied_;
@@ -76,11 +80,17 @@ bool ChunkQueue::holding(ThreadPool::Helper& helper, Work work) {
   helper.hold();
   ++holders_;
   bool worked = false;
+  std::exception_ptr failure;
   try {
     worked = !closed_ && work();
   } catch (const std::exception&) {
-    std::call_once(first_failure_, [this] { failure_ = std::current_exception(); });
-    failed_.store(true, std::memory_order_release);
+    failure = std::current_exception();
+  }
+  if (failure) {
+    std::call_once(first_failure_, [&] {
+      failure_.swap(failure);
+      failed_.store(true, std::memory_order_release);
+    });
   }
   --holders_;
   helper.release();

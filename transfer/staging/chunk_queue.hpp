@@ -48,7 +48,7 @@ class ChunkQueue final : public ThreadPool::Job {
 
   // The chunks below `end` have a free slot (upload), or have arrived in theirs (download).
   void allow(Bytes end);
-  // How many chunks from the start on are copied. Throws what the source threw.
+  // How many chunks from the start on are copied. Throws what the source threw; only close may follow.
   Bytes copied();
   bool all_touched() const { return touched_.load(std::memory_order_acquire) >= layout_.untouched.size(); }
   // Does one chunk's work, if there is any to do right now.
