@@ -152,7 +152,7 @@ def test_a_probe_makes_way_for_a_job_and_is_made_later(serve, host, job):
     host.set(*gpus(1, hold=True, **job))
     eventually(lambda: daemon.device()["state"] == "deferred")
     assert not alive(worker)
-    assert "a job has started on cuda:0" in daemon.log
+    eventually(lambda: "a job has started on cuda:0" in daemon.log)
     assert (daemon.device()["failures"], daemon.status()["counters"]["failed_probes"]) == (0, 0)
     host.set(*gpus(1))
     daemon.call("Wait", timeout=30)

@@ -153,7 +153,7 @@ def test_drift_is_remembered_when_the_probe_fails(serve, host):
 def test_a_profile_past_the_maximum_age_is_probed_again(serve, host):
     daemon = serve("probe: {max_age: 1s, effort: quick, rescan_interval: 50ms}", wait=False)
     eventually(lambda: host.count("probe") >= 2)
-    assert "older than the maximum age" in daemon.log
+    eventually(lambda: "older than the maximum age" in daemon.log)
 
 
 def test_when_to_probe(serve, host):

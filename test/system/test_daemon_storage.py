@@ -175,7 +175,7 @@ def test_a_full_disk_keeps_answers_coming_and_catches_up(serve, host):
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (daemon.db.stat().st_size, limits[1]))
     assert "error" not in daemon.call("Probe", effort="thorough")["outcomes"][0]
     assert "copyplan.db" in daemon.status()["storage_problem"]
-    assert "answers come from memory" in daemon.log
+    eventually(lambda: "answers come from memory" in daemon.log)
     assert daemon.call("GetProfile")["profile"]["profile"]["effort"] == "thorough"
     assert len(daemon.call("GetHistory")["history"]) == 2
     resource.prlimit(pid, resource.RLIMIT_FSIZE, limits)
