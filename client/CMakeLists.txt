@@ -25,3 +25,6 @@ target_link_options(copyplan_client PRIVATE
 set_target_properties(copyplan_client PROPERTIES
   OUTPUT_NAME copyplan EXPORT_NAME client VERSION 1.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH} SOVERSION 1
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+add_executable(copyplan_launcher python/launcher.c)
+set_target_properties(copyplan_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/launcher OUTPUT_NAME copyplan)

@@ -11,6 +11,12 @@ namespace {
 
 thread_local std::string explanation;
 
+std::unique_ptr<ContextMovers> movers_on(std::shared_ptr<Backend> backend, const ProfileCache& client) {
+  const Policy without_rings{.forbidden = {pageable_staged, {Allocation::pageable, Transfer::packed}}};
+  MoverOptions options{.until_profile = client.limits(backend->device()).value_or(without_rings)};
+  return std::make_unique<ContextMovers>(std::move(backend), DeviceMover::Observer{}, std::move(options));
+}
+
 }  // namespace
 
 void copyplan::client::refuse_in_child() {
@@ -19,9 +25,7 @@ void copyplan::client::refuse_in_child() {
 }
 
 copyplan_mover::copyplan_mover(copyplan_client* client, std::shared_ptr<Backend> backend)
-    : movers_{std::make_unique<ContextMovers>(
-          std::move(backend), DeviceMover::Observer{},
-          MoverOptions{.awaits_policy = client_of(client)->has_daemon()})},
+    : movers_{movers_on(std::move(backend), *client_of(client))},
       client_{client_of(client)},
       key_{movers().device().id, model_of(movers().device())} {
   client_->subscribe(key_, *this);

@@ -47,7 +47,7 @@ class ProfileCache {
   void subscribe(const DeviceKey& key, ProfileListener& listener);
   void unsubscribe(const DeviceKey& key, ProfileListener& listener);
 
-  bool has_daemon() const { return source_->has_daemon(); }
+  std::optional<Policy> limits(const Device& device) const { return source_->limits(device); }
 
   // Why the last look for this device's profile failed, or empty.
   std::string problem(const DeviceKey& key);

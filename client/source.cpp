@@ -20,6 +20,7 @@
 #include "base/text.hpp"
 #include "client/forks.hpp"
 #include "formats/profile_json.hpp"
+#include "ipc/limits_file.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
 #include "planner/model/caller_cpus.hpp"
@@ -66,7 +67,9 @@ class DaemonSource final : public Source {
     return fitted({.generation = snapshot.generation, .unfitted = snapshot.served}, key, known);
   }
 
-  bool has_daemon() const override { return access(socket_.c_str(), F_OK) == 0; }
+  std::optional<Policy> limits(const Device& device) const override {
+    return published_limits(socket_, device);
+  }
 
  private:
   std::string socket_;
@@ -194,7 +197,7 @@ class DefaultSource final : public Source {
     }
   }
 
-  bool has_daemon() const override { return daemon_.has_daemon(); }
+  std::optional<Policy> limits(const Device& device) const override { return daemon_.limits(device); }
 
  private:
   DaemonSource daemon_;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
 
@@ -39,8 +40,8 @@ class Source {
   // Returns `known` itself while that is current. Throws Error.
   virtual ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) = 0;
 
-  // Whether there is a daemon behind it, answering or not, whose admin may have set limits.
-  virtual bool has_daemon() const { return false; }
+  // The admin's limits, for a caller without a profile. Unset if a daemon has yet to tell them.
+  virtual std::optional<Policy> limits(const Device& /*device*/) const { return Policy{}; }
 };
 
 // At most one path is set. With none, the environment decides.

@@ -25,12 +25,15 @@ install(TARGETS copypland RUNTIME COMPONENT daemon)
 
 # The wheel is a prefix of its own, inside the Python package.
 add_custom_target(copyplan_wheel_contents)
-add_dependencies(copyplan_wheel_contents copyplan_client copyplan copyplan-worker copyplan_run copyplan_record copyplan_reroute)
+add_dependencies(copyplan_wheel_contents copyplan_launcher copyplan_client copyplan copyplan-worker copyplan_run copyplan_record copyplan_reroute)
 set(in_wheel COMPONENT wheel EXCLUDE_FROM_ALL)
 install(PROGRAMS $<TARGET_FILE:copyplan_client> DESTINATION lib RENAME libcopyplan.so.1 ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:copyplan_run> $<TARGET_FILE:copyplan_record> $<TARGET_FILE:copyplan_reroute> DESTINATION lib ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:copyplan> DESTINATION bin ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:copyplan-worker> DESTINATION libexec/copyplan ${in_wheel})
+if(SKBUILD_SCRIPTS_DIR)
+  install(PROGRAMS $<TARGET_FILE:copyplan_launcher> DESTINATION ${SKBUILD_SCRIPTS_DIR} ${in_wheel})
+endif()
 install(CODE "
   set(programs \"$<TARGET_FILE:copyplan>\" \"$<TARGET_FILE:copyplan-worker>\")
   set(library \"$<TARGET_FILE:copyplan_client>\")

@@ -1,6 +1,6 @@
 find_library(COPYPLAN_LIBSYSTEMD systemd REQUIRED)
 add_executable(copypland
-  changes.cpp daemon.cpp deletion_watch.cpp feature_file.cpp log.cpp main.cpp measuring.cpp planner_socket.cpp
+  changes.cpp daemon.cpp deletion_watch.cpp feature_file.cpp log.cpp main.cpp measuring.cpp planner_socket.cpp public_file.cpp
   supervisor.cpp systemd.cpp work_queue.cpp protocol/advisor_cache.cpp
   protocol/caller.cpp protocol/introspection.cpp protocol/long_calls.cpp protocol/metrics_protocol.cpp
   protocol/planner_protocol.cpp)

@@ -16,7 +16,9 @@
 #include "daemon/log.hpp"
 #include "daemon/planner_socket.hpp"
 #include "daemon/protocol/metrics_protocol.hpp"
+#include "daemon/public_file.hpp"
 #include "daemon/systemd.hpp"
+#include "ipc/limits_file.hpp"
 #include "ipc/listeners.hpp"
 #include "ipc/paths.hpp"
 
@@ -105,11 +107,27 @@ class Daemon {
       supervisor_.restore_lost_files();
       const Settings settings = supervisor_.settings();
       deletions_.watch_folder_of(settings.database);
+      publish_limits(settings);
       server_.post([this, problem = feature_file_.update(settings)] {
         if (planner_.set_notice(Notice::feature_file, problem) && !problem.empty())
           log_line(Severity::error, problem);
       });
     });
+  }
+
+  // If the file cannot be written, callers stage nothing until they have a profile.
+  void publish_limits(const Settings& settings) {
+    const auto overview = supervisor_.overview();
+    // Until the devices are known, the limits of the last run stand.
+    if (overview->status.discovering) return;
+    PublishedLimits limits;
+    for (const ApiTraits& each : apis)
+      limits[std::string{name_of(each.api)}] =
+          settings_for(settings, {.api = each.api, .ordinal = -1}).policy;
+    for (const Device& device : overview->devices) limits[device.id] = settings_for(settings, device).policy;
+    const std::string path = limits_path(socket_.path());
+    if (limits == published_limits_ && access(path.c_str(), F_OK) == 0) return;
+    if (replace_public_file(path, limits_to_text(limits)) == 0) published_limits_ = std::move(limits);
   }
 
   void on_signal(int file) {
@@ -173,6 +191,7 @@ class Daemon {
   Server server_;
   Supervisor supervisor_;
   FeatureFile feature_file_{supervisor_};  // The queue's alone.
+  PublishedLimits published_limits_;       // Likewise.
   DeletionWatch deletions_{server_, [this] { look_after_files(); }};
   std::atomic<bool> files_queued_ = false;
   WorkQueue queue_;

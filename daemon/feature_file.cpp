@@ -1,19 +1,15 @@
 #include "daemon/feature_file.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstring>
-#include <filesystem>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "daemon/public_file.hpp"
 #include "health/doctor.hpp"
 #include "health/node_features.hpp"
-#include "ipc/socket_file.hpp"
 
 namespace copyplan {
 namespace {
@@ -21,23 +17,6 @@ namespace {
 // The labels outlast a restart or a reboot, but not a daemon that has gone.
 constexpr std::chrono::minutes label_life{30};
 constexpr std::chrono::minutes renewal_interval{10};
-
-// By way of a hidden file, which the reader skips. Returns the error number, or zero.
-int replace_feature_file(const std::filesystem::path& path, std::string_view text) {
-  const auto draft = path.parent_path() / ("." + path.filename().string() + ".new");
-  unlink(draft.c_str());
-  const SocketFile file{open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)};
-  if (!file) return errno;
-  errno = ENOSPC;  // A short write sets none.
-  // The reader is another user, and the unit's umask would shut it out.
-  if (write(file.get(), text.data(), text.size()) == std::ssize(text) && fchmod(file.get(), 0644) == 0 &&
-      std::rename(draft.c_str(), path.c_str()) == 0) {
-    return 0;
-  }
-  const int code = errno;
-  unlink(draft.c_str());
-  return code;
-}
 
 }  // namespace
 
@@ -64,7 +43,7 @@ std::string FeatureFile::update(const Settings& settings) {
   } catch (const Exception&) {
     return {};  // A device has just gone, and the next overview will lack it.
   }
-  if (const int code = replace_feature_file(path, text); code != 0) {
+  if (const int code = replace_public_file(path, text); code != 0) {
     const bool sandboxed = code == EROFS;
     return fmt::format(
         "cannot write the feature file {}: {}{}", printable(path), std::strerror(code),

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+
+#include "intercept/memo.hpp"
+#include "intercept/raise_to.hpp"
 
 // What became of a job's copies. COPYPLAN_RUN_COUNTERS names a file of at least sizeof(Counters) zero bytes,
 // which every process of the job maps and adds to, so children and crashes lose nothing.
@@ -24,15 +28,17 @@ enum class Reason : std::uint8_t {
   our_failure,
   unknown_form,
   other_context,
-  invalid,       // The driver is expected to refuse it.
-  comparing,     // The plain call was timed, to see that rerouting still wins.
-  non_blocking,  // The driver may copy while the program works on.
+  invalid,          // The driver is expected to refuse it.
+  comparing,        // The plain call was timed, to see that rerouting still wins.
+  non_blocking,     // The driver may copy while the program works on.
+  awaiting_daemon,  // A daemon runs, and has yet to say what its admin allows.
 };
-inline constexpr std::array reason_names{
-    "too_small",      "pinned",      "managed_or_device", "under_capture", "busy_stream",   "plain_is_faster",
-    "not_yet_repaid", "limits",      "our_failure",       "unknown_form",  "other_context", "invalid",
-    "comparing",      "non_blocking"};
-static_assert(reason_names.size() == static_cast<std::size_t>(Reason::non_blocking) + 1);
+inline constexpr std::array reason_names{"too_small",      "pinned",        "managed_or_device",
+                                         "under_capture",  "busy_stream",   "plain_is_faster",
+                                         "not_yet_repaid", "limits",        "our_failure",
+                                         "unknown_form",   "other_context", "invalid",
+                                         "comparing",      "non_blocking",  "awaiting_daemon"};
+static_assert(reason_names.size() == static_cast<std::size_t>(Reason::awaiting_daemon) + 1);
 
 using Counter = std::atomic<std::uint64_t>;
 static_assert(Counter::is_always_lock_free, "processes share it");
@@ -45,6 +51,10 @@ struct Tally {
     calls.fetch_add(1, std::memory_order_relaxed);
     bytes.fetch_add(size, std::memory_order_relaxed);
   }
+  void add(const Tally& more) {
+    calls += more.calls;
+    bytes += more.bytes;
+  }
 };
 
 struct Rerouted {
@@ -55,6 +65,22 @@ struct Rerouted {
   Tally compared;
   Counter compared_nanoseconds;
   Counter plain_nanoseconds;
+
+  void add(const Rerouted& more) {
+    all.add(more.all);
+    nanoseconds += more.nanoseconds;
+    compared.add(more.compared);
+    compared_nanoseconds += more.compared_nanoseconds;
+    plain_nanoseconds += more.plain_nanoseconds;
+  }
+};
+
+// Whoever changes `key` from zero writes the text.
+struct FailureText {
+  Counter key;
+  std::array<char, 400> text;
+
+  std::string_view view() const { return {text.begin(), std::ranges::find(text, 0)}; }
 };
 
 struct Counters {
@@ -63,6 +89,31 @@ struct Counters {
   Rerouted downloads;
   std::array<Tally, reason_names.size()> left_alone;
   Counter most_pinned;  // The most bytes that one process had pinned for one device.
+  std::array<FailureText, 6> failures;
+
+  // Those of a job that ran inside this one.
+  void add(const Counters& inner) {
+    processes += inner.processes;
+    uploads.add(inner.uploads);
+    downloads.add(inner.downloads);
+    for (std::size_t reason = 0; reason < left_alone.size(); ++reason)
+      left_alone[reason].add(inner.left_alone[reason]);
+    raise_to(most_pinned, inner.most_pinned);
+    for (const FailureText& failure : inner.failures) {
+      if (failure.key != 0) add_failure(failure.view());
+    }
+  }
+
+  // Keeps the first few different messages.
+  void add_failure(std::string_view message) {
+    const std::uint64_t key = mix(0, message) | 1;
+    for (FailureText& failure : failures) {
+      std::uint64_t found = 0;
+      if (failure.key.compare_exchange_strong(found, key))
+        std::copy_n(message.begin(), std::min(message.size(), failure.text.size() - 1), failure.text.begin());
+      if (found == 0 || found == key) return;
+    }
+  }
 
   Tally& left(Reason reason) { return left_alone[static_cast<std::size_t>(reason)]; }
   const Tally& left(Reason reason) const { return left_alone[static_cast<std::size_t>(reason)]; }

@@ -19,3 +19,4 @@ target_link_libraries(copyplan_measure PUBLIC copyplan_transfer)
 
 add_executable(copyplan-worker)
 target_link_libraries(copyplan-worker PRIVATE copyplan_worker_main copyplan_measure)
+target_link_options(copyplan-worker PRIVATE LINKER:--export-dynamic-symbol=copyplan_front_end)

@@ -15,7 +15,7 @@ copyplan_library(transfer
           strategies/bounce.cpp strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp
           strategies/staged.cpp strategies/strategies.cpp strategies/blocks.cpp mover/blocks.cpp
           mover/freed_buffers.cpp mover/completion.cpp mover/context_movers.cpp mover/kernel_loader.cpp
-          mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp
+          mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp mover/nowait.cpp
           mover/plan_cache.cpp mover/payload_checks.cpp mover/speed_monitor.cpp
           opencl/backend.cpp opencl/devices.cpp opencl/image.cpp opencl/loader.cpp opencl/memory.cpp
           opencl/program.cpp opencl/step_runner.cpp

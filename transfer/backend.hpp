@@ -20,6 +20,8 @@ struct Stream {
   bool operator==(const Stream&) const = default;
 };
 
+using StreamOwner = std::shared_ptr<void>;
+
 // Owns a plain device allocation.
 using DeviceMemory = std::shared_ptr<void>;
 
@@ -88,6 +90,8 @@ class Backend {
   }
   virtual std::shared_ptr<Backend> open_in(ContextView /*other*/) const { return nullptr; }
 
+  // It is ordered with no other.
+  virtual StreamOwner make_stream(bool profiling) = 0;
   virtual std::unique_ptr<Fence> make_fence() = 0;
   virtual DeviceMemory allocate_device(Bytes size) = 0;
   // Pinned or write-combined, by the vendor's call.

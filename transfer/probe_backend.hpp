@@ -4,8 +4,6 @@
 
 namespace copyplan {
 
-using StreamOwner = std::shared_ptr<void>;
-
 // Data as a kernel is handed it.
 struct Operand {
   void* memory = nullptr;
@@ -27,7 +25,6 @@ class SharedBuffer : public HostBuffer {
 class ProbeBackend : public Backend {
  public:
   virtual Bytes free_device_bytes() = 0;
-  virtual StreamOwner make_stream(bool profiling) = 0;
   // Has the device start on what was enqueued, where a driver might hold that back until the next wait.
   virtual void flush(Stream /*stream*/) {}
   // For an in-place strategy. `data` is the memory for a pageable or registered one; the others allocate.

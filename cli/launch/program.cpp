@@ -5,10 +5,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <system_error>
+#include <thread>
 
 #include <fmt/core.h>
 
@@ -39,24 +43,62 @@ bool child_missed(const siginfo_t& signal, pid_t child) {
   return signal.si_pid != child;
 }
 
+bool is_stopped(pid_t process) {
+  std::string line;
+  std::getline(std::ifstream{fmt::format("/proc/{}/stat", process)}, line, '\0');
+  const std::size_t name_end = line.rfind(") ");
+  return name_end != std::string::npos && std::tolower(line[name_end + 2]) == 't';
+}
+
+// Our caller waits for us to stop, and not for the child. Whoever continues us continues the child through
+// us, but a stopped process cannot see its child being continued or killed. So another watches for that, and
+// this returns its id.
+pid_t stop_with(pid_t child, int number) {
+  const pid_t parent = getpid();
+  const pid_t watcher = fork();
+  if (watcher == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    setpgid(0, 0);  // Or stopping the job would stop it too.
+    while (getppid() == parent) {
+      std::this_thread::sleep_for(std::chrono::milliseconds{50});
+      if (!is_stopped(child)) kill(parent, SIGCONT);
+    }
+    _exit(0);
+  }
+  take_default_action(number);
+  if (watcher > 0 && kill(watcher, SIGKILL) == 0) waitpid(watcher, nullptr, 0);
+  return watcher;
+}
+
 int forward_signals_until_exit(pid_t child, const sigset_t& signals) {
-  while (true) {
+  for (pid_t watcher = -1;;) {
     siginfo_t signal{};
     const int number = sigwaitinfo(&signals, &signal);
-    if (number == SIGCHLD) {
-      if (int status = 0; waitpid(child, &status, WNOHANG) == child) return status;
-    } else if (number > 0) {
-      if (child_missed(signal, child)) kill(child, number);
-      // The shell waits for us to stop, and not for the child.
-      if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) take_default_action(number);
+    if (int status = 0; number == SIGCHLD && waitpid(child, &status, WNOHANG | WUNTRACED) == child) {
+      if (!WIFSTOPPED(status)) return status;
+      watcher = stop_with(child, WSTOPSIG(status));
+    } else if (number > 0 && number != SIGCHLD && signal.si_pid != watcher && child_missed(signal, child)) {
+      kill(child, number);
     }
   }
 }
 
-// The other end of a pipe must see it close when the program closes it.
-void give_up_stdin_and_stdout() {
+// The other end of a pipe must see it close when the program closes it. Only stderr and `outputs` are kept.
+void give_up_inherited_files(const std::vector<std::string>& outputs) {
+  std::vector<int> inherited;
+  std::error_code unlisted;
+  for (const auto& entry : std::filesystem::directory_iterator{"/proc/self/fd", unlisted})
+    inherited.push_back(std::stoi(entry.path().filename()));
   const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
   if (nothing < 0) return;
+  // Our own files are closed on exec.
+  std::erase_if(inherited, [](int file) { return file <= STDERR_FILENO || fcntl(file, F_GETFD) != 0; });
+  for (const int file : inherited) {
+    const auto names_it = [file](std::string_view path) {
+      return path.ends_with(fmt::format("/fd/{}", file));
+    };
+    if (std::ranges::none_of(outputs, names_it)) close(file);
+  }
   dup2(nothing, STDIN_FILENO);
   dup2(nothing, STDOUT_FILENO);
   if (nothing > STDOUT_FILENO) close(nothing);
@@ -76,7 +118,8 @@ int become(const Command& command) {
   return error == ENOENT ? not_found : cannot_execute;
 }
 
-Ending supervise(const Command& command, const std::function<void()>& prepare) {
+Ending supervise(const Command& command, const std::function<void()>& prepare,
+                 const std::vector<std::string>& outputs) {
   sigset_t all{};
   sigset_t callers_mask{};
   sigfillset(&all);
@@ -102,7 +145,7 @@ Ending supervise(const Command& command, const std::function<void()>& prepare) {
   char byte = 0;
   const bool started = read(failure[0], &byte, 1) == 0;
   close(failure[0]);
-  give_up_stdin_and_stdout();
+  give_up_inherited_files(outputs);
   return {forward_signals_until_exit(child, all), started};
 }
 

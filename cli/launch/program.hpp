@@ -17,11 +17,13 @@ struct Ending {
   bool started = false;
 };
 
-// Runs the program as a child, which alone keeps stdin and stdout and is sent our signals. They stay blocked
-// afterwards, so that a second Ctrl-C does not cut a report short.
-// `prepare` runs in the child, just before the program.
+// Runs the program as a child, which alone keeps the inherited files and is sent our signals. They stay
+// blocked afterwards, so that a second Ctrl-C does not cut a report short. If it stops, so does this process.
+// `prepare` runs in the child, just before the program. `outputs` are paths that we write later, which may
+// name an inherited file, as the shell's >(…) does.
 Ending supervise(
-    const Command& command, const std::function<void()>& prepare = [] {});
+    const Command& command, const std::function<void()>& prepare = [] {},
+    const std::vector<std::string>& outputs = {});
 
 // Forgets the signals that have come since the program ended, and lets new ones end this process.
 void allow_interrupts();

@@ -49,14 +49,23 @@ void SharedFile::start_remover() {
   if (lifeline_ >= 0) remover_ = fork();
   if (remover_ == 0) {
     setsid();  // Whatever kills the whole job must miss it.
-    close(lifeline_);
     dup2(ends[0], STDIN_FILENO);
-    close(STDOUT_FILENO);
-    close(STDERR_FILENO);
+    closefrom(STDOUT_FILENO);
     if (char byte = 0; read(STDIN_FILENO, &byte, 1) == 0) unlink(path_.c_str());
     _exit(0);
   }
   close(ends[0]);
+}
+
+std::shared_ptr<void> enclosing_file(const char* variable, std::size_t size) {
+  const char* const path = secure_getenv(variable);
+  std::error_code absent;
+  if (path == nullptr || std::filesystem::file_size(path, absent) != size) return nullptr;
+  const int file = open(path, O_RDWR | O_CLOEXEC);
+  void* const mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  close(file);
+  if (mapping == MAP_FAILED) return nullptr;
+  return {mapping, [size](void* mapped) { munmap(mapped, size); }};
 }
 
 }  // namespace copyplan::cli

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <memory>
 #include <string>
 
 namespace copyplan::cli {
@@ -29,5 +30,8 @@ class SharedFile {
   pid_t remover_ = -1;
   int lifeline_ = -1;  // The remover acts when this pipe closes.
 };
+
+// The SharedFile of the `run` or `trace` that this process is inside, if the variable names one.
+std::shared_ptr<void> enclosing_file(const char* variable, std::size_t size);
 
 }  // namespace copyplan::cli

@@ -146,6 +146,9 @@ class TablesReader {
     };
     if (tables_.programs == 0)
       trace_.notes.emplace_back("No process could be entered, so nothing was recorded.");
+    if (tables_.under_run > 0)
+      trace_.notes.emplace_back(
+          "It ran under `copyplan run`, so the times are those of the copies as that made them.");
     note(tables_.captured, "Copies that went into CUDA graphs, whose replays are not counted");
     note(tables_.without_site, "Calls for whose sites the recording had no room");
     note(tables_.lost, "Calls for which the recording had no room");

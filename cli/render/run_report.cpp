@@ -47,7 +47,9 @@ std::string_view why_left_alone(Reason reason) {
     case Reason::comparing:
       return "timed as it was, to check the gain";
     case Reason::non_blocking:
-      return "the OpenCL call was non-blocking";
+      return "the call does not wait for its copy";
+    case Reason::awaiting_daemon:
+      return "the daemon had yet to give the admin's limits";
   }
   return {};
 }
@@ -83,6 +85,14 @@ std::vector<Reason> reasons_in(const intercept::Counters& counters) {
   reasons.reserve(found.size());
   for (const auto& entry : found) reasons.push_back(entry.second);
   return reasons;
+}
+
+std::vector<std::string> failures_in(const intercept::Counters& counters) {
+  std::vector<std::string> messages;
+  for (const intercept::FailureText& failure : counters.failures) {
+    if (failure.key != 0) messages.emplace_back(failure.view());
+  }
+  return messages;
 }
 
 std::string report_headline(const intercept::Counters& counters) {
@@ -136,6 +146,7 @@ std::string run_report_text(const intercept::Counters& counters, Seconds wall) {
   std::string_view label = "Left alone";
   for (const Reason reason : reasons_in(counters))
     text += report_line(std::exchange(label, ""), counters.left(reason), why_left_alone(reason));
+  for (const std::string& message : failures_in(counters)) text += wrapped("  Failed     ", message);
   if (counters.processes == 0) return text;
   text += fmt::format("  Ran {}, and entered {}.", format_time(wall), counted(counters.processes, "program"));
   if (counters.most_pinned > 0)
@@ -153,8 +164,9 @@ std::string run_report_json(const intercept::Counters& counters, Seconds wall) {
       {"most_pinned_bytes", counters.most_pinned.load()},
       {"rerouted", {{"h2d", rerouted_json(counters.uploads)}, {"d2h", rerouted_json(counters.downloads)}}},
       {"left_alone", left_alone},
+      {"failures", failures_in(counters)},
   };
-  return report.dump() + '\n';
+  return dump_json(report) + '\n';
 }
 
 }  // namespace copyplan::cli

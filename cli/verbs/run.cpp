@@ -13,7 +13,9 @@
 #include "cli/render/output.hpp"
 #include "cli/render/run_report.hpp"
 #include "cli/verb.hpp"
-#include "planner/model/request.hpp"
+#include "formats/profile_json.hpp"
+#include "intercept/environment.hpp"
+#include "ipc/paths.hpp"
 
 namespace copyplan::cli {
 namespace {
@@ -27,7 +29,15 @@ void pass_limits_on(const Arguments& arguments) {
     set_variable("COPYPLAN_GOAL", std::string{name_of(*goal)});
 }
 
+// Here a mistake is told once, and not by each process that the program starts.
+void check_settings() {
+  intercept::limits_from_environment();
+  if (const auto path = named_profile_path(); path && !named_socket_path() && !named_database_path())
+    load_export(*path);
+}
+
 int run_and_report(const Command& command, bool as_json) {
+  const auto outer = enclosing_file(intercept::counters_variable, sizeof(intercept::Counters));
   std::optional<SharedFile> file;
   try {
     set_variable(intercept::counters_variable,
@@ -40,6 +50,7 @@ int run_and_report(const Command& command, bool as_json) {
   const Ending ending = supervise(command);
   const Seconds wall = std::chrono::steady_clock::now() - start;
   const auto& counters = *static_cast<const intercept::Counters*>(file->data());
+  if (outer) static_cast<intercept::Counters*>(outer.get())->add(counters);
   const std::string report = (as_json ? run_report_json : run_report_text)(counters, wall);
   file.reset();
   if (ending.started) static_cast<void>(std::fputs(report.c_str(), stderr));
@@ -51,6 +62,7 @@ int run_program(const Arguments& arguments) {
   restore_callers_environment();
   pass_limits_on(arguments);
   pass_source_on(arguments);
+  check_settings();
   preload_into(command.front(), "libcopyplan-run.so");
   return arguments.has("--report") ? run_and_report(command, arguments.json()) : become(command);
 }

@@ -10,6 +10,7 @@
 #include "cli/launch/preload_library.hpp"
 #include "cli/launch/program.hpp"
 #include "cli/launch/shared_file.hpp"
+#include "cli/recording/merge_tables.hpp"
 #include "cli/recording/read_tables.hpp"
 #include "cli/render/output.hpp"
 #include "cli/trace_report.hpp"
@@ -45,17 +46,27 @@ int trace_program(const Arguments& arguments) {
   std::optional<SharedFile> file{std::in_place, "copyplan-trace", sizeof(Tables)};
   auto& tables = *static_cast<Tables*>(file->data());
   tables.size = sizeof(Tables);
-  tables.hash = arguments.has("--hash");
+  const auto outer =
+      std::static_pointer_cast<Tables>(enclosing_file(intercept::record::tables_variable, sizeof(Tables)));
+  tables.hash = arguments.has("--hash") || (outer && outer->hash);
+  std::vector<std::string> outputs;
+  for (const char* const option : {"--output", "--html"}) {
+    if (arguments.has(option)) outputs.push_back(arguments.text(option));
+  }
 
   const intercept::record::Nanoseconds start = intercept::record::now();
   // Our own environment stays as it is, for the programs that the report needs.
-  const Ending ending = supervise(command, [&] {
-    restore_callers_environment();
-    set_variable(intercept::record::tables_variable, file->path());
-    preload_into(command.front(), "libcopyplan-record.so");
-  });
+  const Ending ending = supervise(
+      command,
+      [&] {
+        restore_callers_environment();
+        set_variable(intercept::record::tables_variable, file->path());
+        preload_into(command.front(), "libcopyplan-record.so");
+      },
+      outputs);
   const intercept::record::Nanoseconds end = intercept::record::now();
   if (!ending.started) return end_likewise(ending);
+  if (outer) merge_tables(tables, *outer);
 
   bool failed = false;
   try {

@@ -1,8 +1,6 @@
 #include "intercept/preload/hook.hpp"
 
-namespace copyplan::intercept {
-
-HookTable cuda_hooks() { return {}; }
-HookTable cuda_look_up_hooks() { return {}; }
-
-}  // namespace copyplan::intercept
+const copyplan::intercept::HookedApi& copyplan::intercept::cuda_api() {
+  static constexpr HookedApi without_hooks{"libcuda.so"};
+  return without_hooks;
+}

@@ -1,28 +1,25 @@
 #pragma once
 
-#include <cstddef>
-
-#include "intercept/opencl/declarations.hpp"
+#include "intercept/copy.hpp"
+#include "intercept/opencl/loader.hpp"
 
 // Host memory that the driver knows of: mapped, shared with a device, or behind a buffer. OpenCL has no
 // question for that, so the hooks keep track.
 namespace copyplan::intercept::opencl {
 
-bool touches_driver_memory(const void* data, std::size_t size);
+struct DriverRange {
+  enum class Use { mapped, backing, svm };
 
-// Each makes the real call.
-void* map_buffer(decltype(&clEnqueueMapBuffer) real, cl_command_queue queue, cl_mem buffer, cl_bool blocking,
-                 cl_map_flags flags, std::size_t offset, std::size_t size, cl_uint waits,
-                 const cl_event* list, cl_event* event, cl_int* status);
-cl_int unmap(decltype(&clEnqueueUnmapMemObject) real, cl_command_queue queue, cl_mem memory, void* mapped,
-             cl_uint waits, const cl_event* list, cl_event* event);
-void* allocate_svm(decltype(&clSVMAlloc) real, cl_context context, cl_svm_mem_flags flags, std::size_t size,
-                   cl_uint alignment);
-void free_svm(decltype(&clSVMFree) real, cl_context context, void* memory);
-cl_mem create_buffer(decltype(&clCreateBuffer) real, cl_context context, cl_mem_flags flags, std::size_t size,
-                     void* host, cl_int* status);
-cl_mem create_buffer_with(decltype(&clCreateBufferWithProperties) real, cl_context context,
-                          const cl_mem_properties* properties, cl_mem_flags flags, std::size_t size,
-                          void* host, cl_int* status);
+  Use use;
+  Word start;
+  std::size_t size;
+  std::size_t bytes_to_upload = 0;  // When it is unmapped.
+};
+
+void add_range(const DriverRange& range);
+// For a new buffer or image with CL_MEM_USE_HOST_PTR, until the driver destroys it.
+void add_backing(cl_mem memory, void* host);
+std::optional<DriverRange> remove_range(DriverRange::Use use, Word start);
+std::optional<DriverRange> range_overlapping(Word start, std::size_t size);
 
 }  // namespace copyplan::intercept::opencl

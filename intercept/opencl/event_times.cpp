@@ -1,46 +1,39 @@
 #include "intercept/opencl/event_times.hpp"
 
+#include "intercept/memo.hpp"
+#include "intercept/preload/hook.hpp"
+
 namespace copyplan::intercept::opencl {
 namespace {
 
-using copyplan::opencl::cl;
+// Three for each of the latest 65,536 copies.
+constinit std::array<std::atomic<cl_ulong>, 3 << 16> true_times{};
+constinit std::atomic<std::uint32_t> times_kept{};
+constinit Memo<1 << 20> time_indices;
 
-// A few megabytes at most. Drivers reuse the addresses of released events, so only a program that holds this
-// many gets there.
-constexpr std::size_t most_remembered = 65536;
-
-std::array<cl_ulong, 3> times_of(cl_event event) {
-  std::array<cl_ulong, 3> times{};
-  for (cl_uint index = 0; index < times.size(); ++index)
-    cl().clGetEventProfilingInfo(event, CL_PROFILING_COMMAND_QUEUED + index, sizeof(cl_ulong), &times[index],
-                                 nullptr);
-  return times;
+// The event is not held, so its address may go to another. Its own time tells the two apart.
+std::uint64_t key_of(cl_event event, cl_profiling_info name, cl_ulong time) {
+  return mix(mix(mix(0, to_word(event)), name), time);
 }
 
 }  // namespace
 
-cl_int state_of(cl_event event) {
-  cl_int state = CL_QUEUED;
-  const cl_int status =
-      cl().clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
-  return status == CL_SUCCESS ? state : status;
+void remember_times(cl_event marker, cl_event last) {
+  for (const cl_profiling_info name :
+       {CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_SUBMIT, CL_PROFILING_COMMAND_START}) {
+    const auto time = info<cl_ulong>(ask.profiling_info, marker,
+                                     name == CL_PROFILING_COMMAND_START ? CL_PROFILING_COMMAND_END : name);
+    if (time == 0) continue;
+    const auto index = static_cast<std::uint32_t>(times_kept++ % true_times.size());
+    true_times[index] = time;
+    time_indices.put(key_of(last, name, info<cl_ulong>(ask.profiling_info, last, name)), index);
+  }
 }
 
-void EventTimes::add(cl_event first, cl_event last) {
-  const Ended ended{times_of(first), times_of(last)};
-  const std::lock_guard lock{mutex_};
-  if (ended_.insert_or_assign(last, ended).second) oldest_first_.push_back(last);
-  if (oldest_first_.size() <= most_remembered) return;
-  ended_.erase(oldest_first_.front());
-  oldest_first_.pop_front();
-}
-
-cl_ulong EventTimes::corrected(cl_event event, cl_profiling_info name, cl_ulong time) {
-  const std::size_t index = name - CL_PROFILING_COMMAND_QUEUED;
-  const std::lock_guard lock{mutex_};
-  const auto ended = ended_.find(event);
-  if (ended == ended_.end() || ended->second.last[index] != time) return time;
-  return ended->second.first[index] != 0 ? ended->second.first[index] : time;
+cl_ulong corrected_time(cl_event event, cl_profiling_info name, cl_ulong time) {
+  const auto index = times_kept == 0 ? std::nullopt : time_indices.find(key_of(event, name, time));
+  // A later time is that of a copy which has taken this one's place.
+  return index ? std::min(true_times[*index].load(), time) : time;
 }
 
 }  // namespace copyplan::intercept::opencl

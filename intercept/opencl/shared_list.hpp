@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 
 #include "intercept/preload/symbols.hpp"
 
@@ -22,20 +23,18 @@ class SharedList {
     pthread_mutex_unlock(&mutex_);
   }
 
-  bool has(auto wanted) { return find(wanted, false); }
-  // Says whether there was one.
-  bool remove_one(auto wanted) { return find(wanted, true); }
+  std::optional<Item> take(auto wanted) { return find(wanted, true); }
 
- private:
-  bool find(auto wanted, bool remove) {
+  std::optional<Item> find(auto wanted, bool remove = false) {
     pthread_mutex_lock(&mutex_);
     Item* const item = std::find_if(items_, items_ + count_, wanted);
-    const bool found = item != items_ + count_;
+    const auto found = item != items_ + count_ ? std::optional{*item} : std::nullopt;
     if (found && remove) *item = items_[--count_];
     pthread_mutex_unlock(&mutex_);
     return found;
   }
 
+ private:
   void grow() {
     const std::size_t room = 2 * room_ + 16;
     void* const grown = std::realloc(items_, room * sizeof(Item));

@@ -6,55 +6,26 @@
 namespace copyplan::intercept {
 namespace {
 
-constexpr std::array hook_tables{cuda_hooks, cuda_look_up_hooks, opencl_hooks, opencl_command_hooks};
-
 // Comes back in two registers.
 struct Answer {
   void* address;
   Dlsym* ask;  // If set, the look-up is handed to it.
 };
 
-// Not strcmp: a sanitizer replaces that, and is in the middle of looking up the real one.
-bool same_name(const char* one, const char* other) {
-  for (; *one == *other; ++one, ++other) {
-    if (*one == 0) return true;
-  }
-  return false;
-}
-
-Hook* hook_named(const char* name) {
-  for (const auto table : hook_tables) {
-    for (Hook* const hook : table()) {
-      if (same_name(hook->name, name)) return hook;
-    }
-  }
-  return nullptr;
-}
-
-// Our export must not pass for a driver that is not there. Looking past it fails, and sets dlerror.
-Answer not_found(const Hook& hook) { return {libc_dlsym()(RTLD_NEXT, hook.name), nullptr}; }
-
-Answer answer_for(Hook& hook, void* handle, const void* caller) {
-  const Answer handed_on{nullptr, next_dlsym()};
-  if (handle == RTLD_NEXT || handle == RTLD_DEFAULT) {
-    if (!is_ours(libc_dlsym()(RTLD_DEFAULT, hook.name))) return handed_on;
-    // The program and the libraries preloaded before us see the global scope alone. Another caller may have
-    // a driver in a scope of its own, which the loader does not show us.
-    if (comes_before_us(caller)) return find_after_us(hook.name) ? handed_on : not_found(hook);
-    return handle == RTLD_NEXT || hook.behind_export() ? handed_on : not_found(hook);
-  }
-  void* const found = next_dlsym()(handle, hook.name);
-  if (!found) return handed_on;
-  if (is_ours(found)) return find_after_us(hook.name) ? handed_on : not_found(hook);
-  return {lies_in(hook.library, found) ? hook.stand_in_for(found) : found, nullptr};
+// Null if only the real dlsym can tell.
+void* definition_for(void* handle, const char* name, const void* caller) {
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) return next_dlsym()(handle, name);
+  void* const first = find_in_scope_of(caller, name, next_dlsym());
+  return handle == RTLD_DEFAULT || is_loaded_after(first, caller) ? first : nullptr;
 }
 
 }  // namespace
 
 extern "C" [[gnu::used]] Answer copyplan_answer_dlsym(void* handle, const char* name, const void* caller) {
   const KeptErrno kept;
-  Hook* const hook = hook_named(name);
-  return hook ? answer_for(*hook, handle, caller) : Answer{nullptr, next_dlsym()};
+  const Match match = match_symbol(name);
+  void* const found = match.hook ? definition_for(handle, name, caller) : nullptr;
+  return found ? Answer{stand_in_for(match, found), nullptr} : Answer{nullptr, next_dlsym()};
 }
 
 }  // namespace copyplan::intercept

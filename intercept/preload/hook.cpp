@@ -1,25 +1,171 @@
 #include "intercept/preload/hook.hpp"
 
+#include <fnmatch.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "intercept/preload/process.hpp"
 #include "intercept/preload/symbols.hpp"
+#include "intercept/record/job.hpp"
 
 namespace copyplan::intercept {
+namespace {
 
-void* Hook::behind_export() {
-  void* found = next.load(std::memory_order_acquire);
-  if (found) return found;
-  found = find_after_us(name);
-  // A module that was loaded with RTLD_LOCAL binds to our export, and has the driver in its own scope only.
-  if (!found) found = find_in_library(library, name);
-  next.store(found, std::memory_order_release);
-  return found;
+// What one stand-in stands for.
+struct Binding {
+  std::atomic<void*> key;  // The real function, or the stub of a lazy slot. It is set last.
+  Match match;
+  const char* lazy_name;
+  std::atomic<void*> real;
+  std::atomic<void (*)(Call&)> body;
+};
+
+// CUDA's runtime takes about 200.
+constinit std::array<Binding, 1024> bindings{};
+constinit std::atomic<std::size_t> bindings_used{};
+
+// A driver, or another library on the way to it, may call a hook from inside a hook.
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool in_body = false;
+[[gnu::tls_model("initial-exec")]] constinit thread_local StreamUse* current_use = nullptr;
+
+// A preloaded library, such as a profiler, is taken to pass its calls on to the driver.
+bool leads_to_driver(const Match& match, const void* real) {
+  const char* const preloaded = std::getenv("LD_PRELOAD");
+  const char* const name = basename(path_at(real));
+  return lies_in(match.api->library, real) ||
+         (preloaded && *name && std::strstr(preloaded, name) && loaded_path(match.api->library));
 }
 
-void* Hook::stand_in_for(void* found) {
-  for (std::size_t index = 0; index < stand_ins; ++index) {
-    void* taken = nullptr;
-    if (replaced[index].compare_exchange_strong(taken, found) || taken == found) return stand_in(index);
+auto body_of(const Match& match, bool is_drivers) {
+  return is_drivers && (!match.hook->only_records || record::is_on()) ? match.hook->body : nullptr;
+}
+
+[[gnu::cold]] void* bind_lazily(Binding& binding) {
+  const KeptErrno kept;
+  void* real = find_in_scope_of(binding.key, binding.lazy_name, libc_dlsym());
+  if (!real) {
+    // The stub has the loader look further, or report the error. The slot's later calls pass us by.
+    suspend_staging();
+    real = binding.key;
   }
-  return found;
+  binding.body = body_of(binding.match, leads_to_driver(binding.match, real));
+  return binding.real = real;
 }
+
+void run_body(const Binding& binding, Call& call) {
+  const auto body = binding.body.load(std::memory_order_relaxed);
+  if (!body) return static_cast<void>(call.make());
+  const KeptErrno kept;
+  in_body = true;
+  body(call);
+  in_body = false;
+}
+
+[[gnu::noinline]] Word dispatch(Binding& binding, Call& call) {
+  call.real = binding.real.load(std::memory_order_acquire);
+  if (!call.real) call.real = bind_lazily(binding);
+  if (in_body) return call.make(), call.result;
+  const auto& [api, hook, per_thread] = binding.match;
+  call.per_thread = per_thread;
+  if (hook->stream) {
+    const Word given = hook->stream(call.arguments);
+    const Word null_stream = per_thread ? per_thread_stream : legacy_stream;
+    call.stream = from_word<void*>(given == 0 && api->has_null_stream ? null_stream : given);
+  }
+  if (hook->enqueues == Enqueues::nothing || current_use) {
+    call.use = current_use;
+    run_body(binding, call);
+  } else if (hook->enqueues == Enqueues::anywhere) {
+    suspend_staging();
+    run_body(binding, call);
+    resume_staging();
+  } else {
+    StreamUse use{to_word(call.stream), api->group_of};
+    call.use = current_use = &use;
+    run_body(binding, call);
+    current_use = nullptr;
+  }
+  return call.result;
+}
+
+template <std::size_t>
+using Parameter = Word;
+
+template <class = std::make_index_sequence<std::tuple_size_v<Arguments>>>
+struct Forwarding;
+
+template <std::size_t... place>
+struct Forwarding<std::index_sequence<place...>> {
+  template <std::size_t index>
+  static Word stand_in(Parameter<place>... words) {
+    Call call{.arguments = {words...}};
+    return dispatch(bindings[index], call);
+  }
+  static Word make(const Call& call) {
+    return reinterpret_cast<Word (*)(Parameter<place>...)>(call.real)(call.arguments[place]...);
+  }
+};
+
+constexpr auto stand_ins = []<std::size_t... index>(std::index_sequence<index...>) {
+  return std::array{&Forwarding<>::stand_in<index>...};
+}
+(std::make_index_sequence<std::tuple_size_v<decltype(bindings)>>{});
+
+// Two threads may each add a binding for one function, which does no harm.
+void* bind(const Match& match, void* key, const char* lazy_name, void (*body)(Call&)) {
+  const std::size_t used = std::min(bindings_used.load(), bindings.size());
+  std::size_t index = 0;
+  while (index < used && (bindings[index].key != key || bindings[index].match.hook != match.hook)) ++index;
+  if (index == used) {
+    index = bindings_used++;
+    if (index >= bindings.size()) return suspend_staging(), key;
+    bindings[index].match = match;
+  }
+  Binding& binding = bindings[index];
+  // A library may have been unloaded, and loaded again at the same place.
+  if (lazy_name) binding.lazy_name = lazy_name;
+  if (body || lazy_name) binding.body = body;
+  binding.real = lazy_name ? nullptr : key;
+  binding.key = key;
+  return reinterpret_cast<void*>(stand_ins[index]);
+}
+
+}  // namespace
+
+int Call::make() {
+  result = Forwarding<>::make(*this);
+  return status();
+}
+
+const Hook* first_match(const HookedApi& api, const char* name, bool any_version) {
+  for (const Hook& hook : api.hooks) {
+    if ((any_version && hook.since != 0) || fnmatch(hook.name, name, 0) != 0) continue;
+    return hook.body || hook.enqueues != Enqueues::nothing ? &hook : nullptr;
+  }
+  return nullptr;
+}
+
+Match match_symbol(const char* name) {
+  if (name[0] != 'c' || (name[1] != 'u' && name[1] != 'l') || name[2] < 'A' || name[2] > 'Z') return {};
+  std::array<char, 128> base{};
+  if (!is_active() || std::strlen(name) >= base.size()) return {};
+  Match match{name[1] == 'u' ? &cuda_api() : &opencl_api()};
+  const char* const suffix = std::strstr(name, "_pt");
+  match.per_thread = suffix != nullptr;
+  std::memcpy(base.data(), name, suffix ? suffix - name : std::strlen(name));
+  match.hook = first_match(*match.api, base.data());
+  return match;
+}
+
+void* stand_in_for(Match match, void* real, bool is_drivers) {
+  if (!match.hook || !real || path_at(real) == path_at(&bindings) || (!is_drivers && is_variable(real)))
+    return real;
+  is_drivers = is_drivers || leads_to_driver(match, real);
+  const auto body = body_of(match, is_drivers);
+  return body || match.hook->enqueues != Enqueues::nothing ? bind(match, real, nullptr, body) : real;
+}
+
+void* lazy_stand_in(Match match, const char* name, void* stub) { return bind(match, stub, name, nullptr); }
 
 }  // namespace copyplan::intercept

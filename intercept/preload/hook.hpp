@@ -1,64 +1,97 @@
 #pragma once
 
-#include <array>
-#include <atomic>
-#include <cstddef>
 #include <span>
+#include <utility>
 
+#include "intercept/preload/stream_lock.hpp"
+
+// A program that is linked to a driver's function, or looks it up, gets a stand-in that is tied to the very
+// function that it would have got.
 namespace copyplan::intercept {
 
-// One function of a driver. A program that is linked to it calls our export. One that looks it up gets a
-// stand-in, which is tied to the very function that the look-up found. The two are kept apart because the
-// export may lead to another preloaded library, which would loop if its own look-up led back to the export.
+// Both APIs pass only integers and pointers, and on x86-64 and Arm each takes one register or stack slot. So
+// one signature forwards any call, and the words beyond its own are ignored.
+using Arguments = std::array<Word, 14>;
+
+template <class Value>
+Word to_word(Value value) {
+  return (Word)value;  // NOLINT(google-readability-casting): it may be an integer or a pointer.
+}
+template <class Value>
+Value from_word(Word word) {
+  return (Value)word;  // NOLINT(google-readability-casting): likewise.
+}
+
+// One call of the program's.
+struct Call {
+  void* real = nullptr;
+  Arguments arguments{};
+  Word result = 0;
+  void* stream = nullptr;  // CUDA's null stream is named as the legacy or the per-thread one.
+  bool per_thread = false;
+  StreamUse* use = nullptr;  // Null if it enqueues nothing.
+
+  // Makes it, and returns its status.
+  int make();
+  int status() const { return static_cast<int>(result); }
+};
+
+enum class Enqueues { nothing, in_its_stream, anywhere };
+
 struct Hook {
-  // A driver may give one address to dlsym and another through a look-up of its own.
-  static constexpr std::size_t stand_ins = 2;
-
-  const char* name;
-  const char* library;  // How the name of the driver's file begins.
-  void* (*stand_in)(std::size_t);
-  std::atomic<void*> next{};
-  std::array<std::atomic<void*>, stand_ins> replaced{};
-
-  // What the program would have been linked to without us, or null.
-  void* behind_export();
-  // `found` itself if every stand-in is taken.
-  void* stand_in_for(void* found);
+  const char* name;  // An fnmatch pattern, without the suffix for CUDA's per-thread default stream.
+  Enqueues enqueues = Enqueues::nothing;
+  Word (*stream)(const Arguments&) = nullptr;
+  void (*body)(Call&) = nullptr;  // It makes the call, or sets its result.
+  bool only_records = false;      // The body is left out unless the process is traced.
+  int since = 0;                  // The version of CUDA whose parameters the body knows.
 };
 
-using HookTable = std::span<Hook* const>;
+template <std::size_t index>
+Word argument(const Arguments& arguments) {
+  return arguments[index];
+}
 
-// List each table in dlsym.cpp.
-HookTable cuda_hooks();
-HookTable cuda_look_up_hooks();
-HookTable opencl_hooks();
-HookTable opencl_command_hooks();
-
-template <Hook& hook, auto body, class = decltype(body)>
-struct StandIns;
-
-template <Hook& hook, auto body, class Result, class Function, class... Arguments>
-struct StandIns<hook, body, Result (*)(Function, Arguments...)> {
-  using Real = Function;
-
-  template <std::size_t index>
-  static Result call(Arguments... arguments) {
-    return body(reinterpret_cast<Real>(hook.replaced[index].load(std::memory_order_relaxed)), arguments...);
+template <class... Parameters>
+void call_typed(void (*body)(Call&, Parameters...), Call& call) {
+  [&]<std::size_t... index>(std::index_sequence<index...>) {
+    body(call, from_word<Parameters>(call.arguments[index])...);
   }
-  static void* at(std::size_t index) { return reinterpret_cast<void*>(index == 0 ? call<0> : call<1>); }
+  (std::index_sequence_for<Parameters...>{});
+}
+
+// Makes a hook's body of a function that takes the call, and then its first arguments by their types.
+template <auto body>
+void typed(Call& call) {
+  call_typed(body, call);
+}
+
+struct HookedApi {
+  const char* library;          // How the name of the driver's file begins.
+  std::span<const Hook> hooks;  // The first that matches counts.
+  bool has_null_stream = false;
+  GroupOf group_of = nullptr;
 };
+
+const HookedApi& cuda_api();
+const HookedApi& opencl_api();
+
+struct Match {
+  const HookedApi* api = nullptr;
+  const Hook* hook = nullptr;  // Null if the function needs none.
+  bool per_thread = false;
+};
+
+// Null if the function needs no hook. `any_version` leaves out the hooks that know only one.
+const Hook* first_match(const HookedApi& api, const char* name, bool any_version = false);
+
+// It calls no other library unless the name could be a driver's, since a sanitizer may be starting up.
+Match match_symbol(const char* name);
+
+// `real` itself if it needs none. Only a driver's function gets the hook's body, and `is_drivers` vouches for
+// one. Another library's is merely kept out of our copies.
+void* stand_in_for(Match match, void* real, bool is_drivers = false);
+// For a slot that the loader has yet to bind. `stub` is what it holds now, and `name` lives as long as it.
+void* lazy_stand_in(Match match, const char* name, void* stub);
 
 }  // namespace copyplan::intercept
-
-// Defines SYMBOL_hook and exports SYMBOL. `body` takes the real function and then its arguments. `missing` is
-// returned if no driver has the function. The label keeps clear of the vendor's declarations and macros.
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators.
-#define COPYPLAN_HOOK(symbol, library, body, missing, parameters, ...)                                     \
-  constinit Hook symbol##_hook{#symbol, library, StandIns<symbol##_hook, body>::at};                       \
-  extern "C" [[gnu::visibility("default")]] decltype(missing) symbol##_export parameters __asm__(#symbol); \
-  decltype(missing) symbol##_export parameters {                                                           \
-    void* real = symbol##_hook.next.load(std::memory_order_acquire);                                       \
-    if (!real && !(real = symbol##_hook.behind_export())) return missing;                                  \
-    return body(reinterpret_cast<StandIns<symbol##_hook, body>::Real>(real) __VA_OPT__(, ) __VA_ARGS__);   \
-  }
-// NOLINTEND(bugprone-macro-parentheses)

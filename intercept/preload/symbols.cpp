@@ -3,9 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include <array>
-#include <atomic>
-#include <climits>
 #include <cstring>
 
 namespace copyplan::intercept {
@@ -21,16 +18,15 @@ constexpr const char* dlsym_version = "GLIBC_2.17";
 constinit std::atomic<Dlsym*> known_libc_dlsym{};
 constinit std::atomic<Dlsym*> known_next_dlsym{};
 
-Dl_info object_at(const void* address) {
+template <class Detail>
+const Detail* detail_at(const void* address, int which) {
   Dl_info object{};
-  return dladdr(address, &object) != 0 ? object : Dl_info{};
+  void* detail = nullptr;
+  return dladdr1(address, &object, &detail, which) != 0 ? static_cast<Detail*>(detail) : nullptr;
 }
 
-const link_map* link_map_at(const void* address) {
-  Dl_info object{};
-  void* map = nullptr;
-  return dladdr1(address, &object, &map, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(map) : nullptr;
-}
+const ElfW(Sym) * symbol_at(const void* address) { return detail_at<ElfW(Sym)>(address, RTLD_DL_SYMENT); }
+const link_map* object_at(const void* address) { return detail_at<link_map>(address, RTLD_DL_LINKMAP); }
 
 bool is_named(const char* path, const char* library) {
   const char* const slash = std::strrchr(path, '/');
@@ -42,7 +38,9 @@ void* without_error(void* found) {
   return found;
 }
 
-void* keep_loaded(const char* path) { return without_error(dlopen(path, RTLD_LAZY | RTLD_NOLOAD)); }
+void* open_loaded(const char* path) {
+  return path && *path ? without_error(dlopen(path, RTLD_LAZY | RTLD_NOLOAD)) : nullptr;
+}
 
 }  // namespace
 
@@ -57,48 +55,52 @@ Dlsym* next_dlsym() {
   return known_next_dlsym;
 }
 
-void* find_after_us(const char* name) {
-  const KeptErrno kept;
-  void* const found = without_error(libc_dlsym()(RTLD_NEXT, name));
-  if (found) keep_loaded(object_at(found).dli_fname);
-  return found;
+const char* loaded_path(const char* library) {
+  const auto visit = [](dl_phdr_info* object, std::size_t /*size*/, void* data) {
+    const char*& name = *static_cast<const char**>(data);
+    if (!is_named(object->dlpi_name, name)) return 0;
+    name = object->dlpi_name;
+    return 1;
+  };
+  return dl_iterate_phdr(visit, static_cast<void*>(&library)) != 0 ? library : nullptr;
 }
 
 void* find_in_library(const char* library, const char* name) {
   const KeptErrno kept;
-  struct Search {
-    const char* library;
-    std::array<char, PATH_MAX> path;
-  } search{library, {}};
-  // Opening it from inside the walk would take the loader's locks in the wrong order.
-  const auto visit = [](dl_phdr_info* object, std::size_t /*size*/, void* data) {
-    auto& wanted = *static_cast<Search*>(data);
-    if (!is_named(object->dlpi_name, wanted.library)) return 0;
-    std::strncpy(wanted.path.data(), object->dlpi_name, wanted.path.size() - 1);
-    return 1;
-  };
-  void* const handle = dl_iterate_phdr(visit, &search) != 0 ? keep_loaded(search.path.data()) : nullptr;
+  void* const handle = open_loaded(loaded_path(library));
   return handle ? without_error(libc_dlsym()(handle, name)) : nullptr;
 }
 
-bool lies_in(const char* library, const void* address) {
-  const char* const path = object_at(address).dli_fname;
-  return path && is_named(path, library);
+void* find_in_scope_of(const void* caller, const char* name, Dlsym* look_up) {
+  void* found = without_error(look_up(RTLD_DEFAULT, name));
+  // A program that is not position-independent lists its own stub for each function whose address it takes.
+  if (const auto* const symbol = symbol_at(found); symbol && symbol->st_shndx == SHN_UNDEF)
+    found = without_error(libc_dlsym()(RTLD_NEXT, name));
+  void* const own_scope = found ? nullptr : open_loaded(path_at(caller));
+  if (!own_scope) return found;
+  found = without_error(look_up(own_scope, name));
+  dlclose(own_scope);
+  return found;
 }
 
-bool is_ours(const void* address) {
-  return object_at(address).dli_fbase == object_at(&known_libc_dlsym).dli_fbase;
+const char* path_at(const void* address) {
+  const link_map* const object = object_at(address);
+  return object ? object->l_name : "";
 }
 
-// The walk needs no lock, as none of those is ever unloaded.
-bool comes_before_us(const void* address) {
-  const link_map* const wanted = link_map_at(address);
-  for (const link_map* map = link_map_at(&known_libc_dlsym); map; map = map->l_prev) {
-    if (wanted && map->l_prev == wanted) return true;
+bool lies_in(const char* library, const void* address) { return is_named(path_at(address), library); }
+
+bool is_variable(const void* address) {
+  const auto* const symbol = symbol_at(address);
+  return !object_at(address) || (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT);
+}
+
+bool is_loaded_after(const void* later, const void* earlier) {
+  const link_map* const wanted = object_at(later);
+  for (const link_map* object = object_at(earlier); object && wanted; object = object->l_next) {
+    if (object->l_next == wanted) return true;
   }
   return false;
 }
-
-const char* our_path() { return object_at(&known_libc_dlsym).dli_fname; }
 
 }  // namespace copyplan::intercept

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "intercept/preload/process.hpp"
 #include "intercept/record/job.hpp"
 #include "intercept/record/sites/site.hpp"
 
@@ -75,30 +76,37 @@ void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
 
 }  // namespace
 
-CopyCall::CopyCall(const Copy& copy) : copy_{copy} {
+// Under `run` there is nothing left for it to save.
+CopyCall::CopyCall(const Copy& copy, std::uint8_t device)
+    : is_reroutable{!copy.bypass && !reroutes()}, copy_{copy} {
   Entry& entry = timing_.entry;
   entry.kind =
-      kind_of(copy_site(copy.bytes), copy.device, copy.operation, copy.bytes, copy.memory, copy.shape);
-  entry.bytes = static_cast<std::int64_t>(copy.bytes);
-  entry.parts = static_cast<std::int64_t>(copy.parts);
-  if (copy.is_large() && copy.operation == Operation::download && copy.memory == HostMemory::pageable)
-    entry.set(untouched, looks_untouched(copy.host));
+      kind_of(copy_site(copy.bytes()), device, copy.operation, copy.bytes(), copy.memory, copy.shape);
+  entry.bytes = static_cast<std::int64_t>(copy.bytes());
+  const bool has_rows = copy.shape == Shape::rows || (copy.shape == Shape::image && copy.host.row_pitch != 0);
+  entry.parts =
+      static_cast<std::int64_t>(has_rows ? copy.extent.rows * copy.extent.slices : copy.pieces.count);
+  if (is_large(copy) && copy.operation == Operation::download && copy.memory == HostMemory::pageable)
+    entry.set(untouched, looks_untouched({copy.host, copy.extent}));
 }
 
-void CopyCall::start_waiting() { timing_.entry.start = now(); }
-
-void CopyCall::stop_waiting() { timing_.waited_first = now() - timing_.entry.start; }
+bool CopyCall::wait_first(FunctionRef<bool()> wait) {
+  timing_.entry.start = now();
+  has_waited_ = wait();
+  timing_.waited_first = now() - timing_.entry.start;
+  return has_waited_;
+}
 
 void CopyCall::start() {
-  if (copy_.is_large() && copy_.blocks) share_.begin();
+  if (is_large(copy_) && copy_.blocks()) share_.begin();
   started_ = now();
 }
 
 void CopyCall::stop() {
   timing_.entry.end = now();
   timing_.on_host = timing_.entry.end - started_;
-  if (!copy_.blocks) return;
-  if (!copy_.is_large()) {
+  if (!copy_.blocks()) return;
+  if (!is_large(copy_)) {
     timing_.was_held_up = TimeShare::was_used_since(started_);
     return;
   }
@@ -112,35 +120,35 @@ void CopyCall::stop() {
 const Timing& CopyCall::enter() {
   Entry& entry = timing_.entry;
   const bool on_device = copy_.operation == Operation::device_copy;
-  timing_.may_have_waited = copy_.may_wait && entry.start == 0;
+  timing_.may_have_waited = may_wait && !has_waited_;
   if (entry.start == 0) entry.start = started_;
-  entry.set(blocking, copy_.blocks);
-  entry.set(reroutable, copy_.is_reroutable);
+  entry.set(blocking, copy_.blocks());
+  entry.set(reroutable, is_reroutable);
   entry.set(back_to_back, history.copied && history.timing.entry.kind.operation == entry.kind.operation);
-  entry.set(overlappable, copy_.is_large() && takes_turns_with_kernels(copy_.stream));
-  if (tables().hash && (copy_.operation == Operation::upload || (copy_.blocks && !on_device))) {
-    mark_repeats(copy_.host, entry);
-    if (!copy_.blocks) timing_.host_is_unreliable = true;
+  entry.set(overlappable, is_large(copy_) && takes_turns_with_kernels(copy_.stream));
+  if (tables().hash && (copy_.operation == Operation::upload || (copy_.blocks() && !on_device))) {
+    mark_repeats({copy_.host, copy_.extent}, entry);
+    if (!copy_.blocks()) timing_.host_is_unreliable = true;
     if (!copy_.drains) entry.end = now();
   }
   entry = timing_.judged();
   record::enter(entry);
   learn_from(entry);
-  enter_launches(copy_.device);
+  enter_launches(entry.kind.device);
 
   if (entry.has(overlappable)) note_turn(entry);
   if (copy_.drains) note_drained(copy_.stream);
-  if (!copy_.blocks) note_queued(copy_.stream);
+  if (!copy_.blocks()) note_queued(copy_.stream);
   if (copy_.drains || timing_.waited_first > 0) credit_turns(entry.waited);
 
   // A wait after several asynchronous copies is for all of them.
   const bool others_run = history.copied && history.left_running && !copy_.drains;
   history.may_end_in_wait = !others_run && !on_device;
-  history.left_running = others_run || !copy_.blocks;
+  history.left_running = others_run || !copy_.blocks();
   history.copied = true;
   history.stream = copy_.stream;
   // After a blocking call, the program may free them.
-  history.host = copy_.blocks ? HostBytes{} : copy_.host;
+  history.host = copy_.blocks() ? HostBytes{} : HostBytes{copy_.host, copy_.extent};
   history.slot = nullptr;
   return history.timing = timing_;
 }

@@ -1,28 +1,16 @@
 #pragma once
 
+#include "base/function_ref.hpp"
 #include "intercept/record/host_bytes.hpp"
 #include "intercept/record/streams.hpp"
 #include "intercept/record/timing.hpp"
 
-// A program's calls, whichever API they are in. Each is used inside a Visit that records.
+// A program's calls, whichever API they are in.
 namespace copyplan::intercept::record {
 
-struct Copy {
-  Operation operation = Operation::upload;
-  HostMemory memory = HostMemory::unknown;
-  trace::Shape shape = trace::Shape::block;
-  std::uint8_t device = 0;
-  Stream stream = nullptr;
-  std::size_t bytes = 0;
-  std::size_t parts = 0;
-  HostBytes host;
-  bool blocks = false;  // The host does the copy in the call, or waits there for it.
-  bool drains = false;  // On return, it and all before it in its stream have ended.
-  bool is_reroutable = false;
-  bool may_wait = false;  // The stream may hold earlier work.
-
-  bool is_large() const { return bytes >= large_copy && operation != Operation::device_copy; }
-};
+inline bool is_large(const Copy& copy) {
+  return copy.bytes() >= large_copy && copy.operation != Operation::device_copy;
+}
 
 // Holds a copy whose events have yet to be read. Any thread may read them.
 struct TimingSlot {
@@ -39,14 +27,14 @@ struct TimingSlot {
 // Made before the driver's call, since it looks at the stack and at the pages.
 class CopyCall {
  public:
-  explicit CopyCall(const Copy& copy);
+  CopyCall(const Copy& copy, std::uint8_t device);
 
-  // Waits for the work before the copy. Only where the driver's call would wait for it too.
-  void wait_first(auto wait) {
-    start_waiting();
-    wait();
-    stop_waiting();
-  }
+  bool may_wait = false;  // The stream may hold earlier work.
+  bool is_reroutable;
+
+  // Waits for the work before the copy, and says whether that has ended. Only where the driver's call would
+  // wait for it too.
+  bool wait_first(FunctionRef<bool()> wait);
 
   auto make(auto call) {
     start();
@@ -61,14 +49,13 @@ class CopyCall {
   static void await(TimingSlot& slot, const Timing& timing);
 
  private:
-  void start_waiting();
-  void stop_waiting();
   void start();
   void stop();
 
   const Copy& copy_;
   Timing timing_;
   Nanoseconds started_ = 0;
+  bool has_waited_ = false;
   TimeShare share_;
 };
 

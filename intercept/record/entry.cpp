@@ -1,6 +1,5 @@
 #include "intercept/record/entry.hpp"
 
-#include "intercept/raise_to.hpp"
 #include "intercept/record/job.hpp"
 
 namespace copyplan::intercept::record {
@@ -13,36 +12,19 @@ constinit const ProcessRow* timeline_of = nullptr;
 constinit Nanoseconds timeline_start = 0;
 constinit int step_bits = first_step_bits;
 
-Totals* totals_of(Kind kind) {
-  const auto as_it_is = [](Totals& /*fresh*/) {};
-  if (kind.site != 0) {
-    if (Totals* const found = claim(tables().totals, std::bit_cast<std::uint64_t>(kind), as_it_is))
-      return found;
-    ++tables().without_site;
-  }
-  kind.site = 0;
-  Totals* const found = claim(tables().totals_without_site, std::bit_cast<std::uint64_t>(kind), as_it_is);
-  if (!found) ++tables().lost;
-  return found;
-}
-
 void add_to(Sum& sum, std::int64_t value) {
   if (value != 0) sum.fetch_add(value, std::memory_order_relaxed);
 }
 
 void add_to_totals(const Entry& entry, int sign) {
-  Totals* const totals = totals_of(entry.kind);
+  Totals* const totals = tables().totals_of(entry.kind);
   if (!totals) return;
   add_to(totals->calls, sign * entry.calls);
   add_to(totals->bytes, sign * entry.bytes);
   add_to(totals->parts, sign * entry.parts);
   add_to(totals->own, sign * entry.own);
   add_to(totals->waited, sign * entry.waited);
-  if (sign < 0 || !entry.measured) return;
-  Nanoseconds least = totals->fastest.load(std::memory_order_relaxed);
-  while ((least == 0 || entry.own < least) && !totals->fastest.compare_exchange_weak(least, entry.own))
-    continue;
-  raise_to(totals->slowest, entry.own);
+  if (sign > 0 && entry.measured) totals->add_time(entry.own);
 }
 
 void merge(Step& step, const Step& more) {
@@ -99,7 +81,7 @@ void correct(const Entry& entered, const Entry& better) {
 }
 
 void add_kernel_time(Kind kind, Nanoseconds time) {
-  if (Totals* const totals = totals_of(kind)) add_to(totals->kernels, time);
+  if (Totals* const totals = tables().totals_of(kind)) add_to(totals->kernels, time);
 }
 
 }  // namespace copyplan::intercept::record

@@ -2,14 +2,12 @@
 
 #include <bit>
 
+#include "intercept/copy.hpp"
 #include "intercept/record/tables.hpp"
 
 // How a call gets into the tables. It is entered as soon as it returns, so that a crash loses nothing, and
 // corrected when more is known of it.
 namespace copyplan::intercept::record {
-
-using trace::HostMemory;
-using trace::Operation;
 
 struct Entry {
   Kind kind;

@@ -1,13 +1,10 @@
 #include "intercept/record/host_bytes.hpp"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "intercept/record/job.hpp"
-#include "intercept/record/memo.hpp"
+#include "transfer/host/residency.hpp"
 
 namespace copyplan::intercept::record {
 namespace {
@@ -18,16 +15,17 @@ constexpr std::int64_t least_to_hash = 1024;
 constinit Memo<1 << 18> moved_before;
 
 const unsigned char* row_at(const HostBytes& host, std::size_t slice, std::size_t row) {
-  return static_cast<const unsigned char*>(host.data) + slice * host.slice_pitch + row * host.row_pitch;
+  return reinterpret_cast<const unsigned char*>(host.place.start + slice * host.place.slice_pitch +
+                                                row * host.place.row_pitch);
 }
 
 std::uint64_t hash_of(const HostBytes& host) {
   XXH3_state_t state;
   XXH3_INITSTATE(&state);
   XXH3_64bits_reset(&state);
-  for (std::size_t slice = 0; slice < host.slices; ++slice) {
-    for (std::size_t row = 0; row < host.rows; ++row)
-      XXH3_64bits_update(&state, row_at(host, slice, row), host.width);
+  for (std::size_t slice = 0; slice < host.extent.slices; ++slice) {
+    for (std::size_t row = 0; row < host.extent.rows; ++row)
+      XXH3_64bits_update(&state, row_at(host, slice, row), host.extent.width);
   }
   return XXH3_64bits_digest(&state);
 }
@@ -35,16 +33,12 @@ std::uint64_t hash_of(const HostBytes& host) {
 }  // namespace
 
 bool looks_untouched(const HostBytes& host) {
-  if (!host.data) return false;
-  const auto middle =
-      reinterpret_cast<std::uintptr_t>(row_at(host, host.slices / 2, host.rows / 2)) + host.width / 2;
-  unsigned char state = 1;
-  mincore(reinterpret_cast<void*>(middle - middle % static_cast<std::uintptr_t>(getpagesize())), 1, &state);
-  return (state & 1) == 0;
+  const auto& [width, rows, slices] = host.extent;
+  return host.place.start != 0 && !is_resident(row_at(host, slices / 2, rows / 2) + width / 2);
 }
 
 void mark_repeats(const HostBytes& host, Entry& copy) {
-  if (!host.data || copy.bytes < least_to_hash) return;
+  if (host.place.start == 0 || copy.bytes < least_to_hash) return;
   const std::uint64_t key = mix(hash_of(host), copy.kind.device);
   const std::uint32_t this_way = copy.kind.operation == static_cast<std::uint8_t>(Operation::upload) ? 1 : 2;
   const std::uint32_t ways = moved_before.find(key).value_or(0);

@@ -1,17 +1,13 @@
 #pragma once
 
+#include "intercept/copy.hpp"
 #include "intercept/record/entry.hpp"
 
 namespace copyplan::intercept::record {
 
-// The host's side of a copy. Without `data`, it has none or one of another form.
 struct HostBytes {
-  const void* data = nullptr;
-  std::size_t width = 0;
-  std::size_t rows = 1;
-  std::size_t row_pitch = 0;
-  std::size_t slices = 1;
-  std::size_t slice_pitch = 0;
+  Place place;
+  Extent extent;
 };
 
 // By the page in the middle, as the mover judges it.

@@ -1,11 +1,9 @@
 #include "intercept/record/job.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include <cstdlib>
+#include "intercept/preload/process.hpp"
+#include "intercept/preload/symbols.hpp"
 
 namespace copyplan::intercept::record {
 namespace {
@@ -15,21 +13,6 @@ constinit pthread_once_t tables_opened = PTHREAD_ONCE_INIT;
 constinit pthread_mutex_t process_mutex = PTHREAD_MUTEX_INITIALIZER;
 constinit ProcessRow* process_row = nullptr;
 constinit bool process_is_counted = false;
-[[gnu::tls_model("initial-exec")]] constinit thread_local bool is_visiting = false;
-
-Tables* map_tables(const char* path) {
-  const int descriptor = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-  if (descriptor < 0) return nullptr;
-  struct stat file {};
-  const bool fits = fstat(descriptor, &file) == 0 && file.st_size == static_cast<off_t>(sizeof(Tables));
-  void* const mapped =
-      fits ? mmap(nullptr, sizeof(Tables), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
-  close(descriptor);
-  if (mapped == MAP_FAILED) return nullptr;
-  if (static_cast<Tables*>(mapped)->size == sizeof(Tables)) return static_cast<Tables*>(mapped);
-  munmap(mapped, sizeof(Tables));
-  return nullptr;
-}
 
 void become_new_process() {
   process_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -39,10 +22,10 @@ void become_new_process() {
 
 void open_tables() {
   const KeptErrno kept;
-  const char* const path = secure_getenv(tables_variable);
-  Tables* const mapped = path ? map_tables(path) : nullptr;
-  if (!mapped) return;
+  auto* const mapped = static_cast<Tables*>(map_job_file(tables_variable, sizeof(Tables)));
+  if (!mapped || mapped->size != sizeof(Tables)) return;
   ++mapped->programs;
+  mapped->under_run += reroutes() ? 1 : 0;
   pthread_atfork(nullptr, nullptr, become_new_process);
   mapped_tables = mapped;
 }
@@ -50,22 +33,14 @@ void open_tables() {
 // Now, since the program may clear its environment or give up its rights. No hook relies on this having run.
 [[gnu::constructor]] void enter_traced_process() { pthread_once(&tables_opened, open_tables); }
 
-bool has_tables() {
+}  // namespace
+
+bool is_on() {
   if (!mapped_tables) enter_traced_process();
   return mapped_tables != nullptr;
 }
 
-}  // namespace
-
 Tables& tables() { return *mapped_tables; }
-
-Visit::Visit() : records_{!is_visiting && has_tables()} {
-  if (records_) is_visiting = true;
-}
-
-Visit::~Visit() {
-  if (records_) is_visiting = false;
-}
 
 ProcessLock::ProcessLock() { pthread_mutex_lock(&process_mutex); }
 ProcessLock::~ProcessLock() { pthread_mutex_unlock(&process_mutex); }

@@ -2,10 +2,13 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
 
+#include "intercept/memo.hpp"
+#include "intercept/raise_to.hpp"
 #include "trace/trace.hpp"
 
 // What a traced job has done so far. COPYPLAN_TRACE_TABLES names a file of sizeof(Tables) bytes, which every
@@ -15,6 +18,7 @@ namespace copyplan::intercept::record {
 
 inline constexpr const char* tables_variable = "COPYPLAN_TRACE_TABLES";
 
+using Address = std::uintptr_t;
 using Nanoseconds = std::int64_t;  // A time is on CLOCK_MONOTONIC.
 using Sum = std::atomic<std::int64_t>;
 static_assert(Sum::is_always_lock_free, "processes share it");
@@ -95,6 +99,13 @@ struct Totals {
   Sum fastest;
   Sum slowest;
   Sum kernels;
+
+  // That of one call, which was measured.
+  void add_time(Nanoseconds time) {
+    Nanoseconds least = fastest.load(std::memory_order_relaxed);
+    while ((least == 0 || time < least) && !fastest.compare_exchange_weak(least, time)) continue;
+    raise_to(slowest, time);
+  }
 };
 
 // The calls that began in one step of a process's timeline.
@@ -116,12 +127,40 @@ struct ProcessRow {
   std::array<Step, 2048> timeline;
 };
 
+// The row of that key, which `fill` fills in if it is new. Null if there is no room near its place.
+template <class Rows>
+auto* claim(Rows& rows, std::uint64_t key, auto fill) {
+  constexpr std::size_t most_probes = 64;
+  const std::uint64_t place = mix(0, key);
+  for (std::size_t probe = 0; probe < most_probes; ++probe) {
+    auto& row = rows[1 + (place + probe) % (rows.size() - 1)];
+    std::uint64_t found = row.key.load(std::memory_order_relaxed);
+    if (found == 0 && row.key.compare_exchange_strong(found, key)) {
+      fill(row);
+      return &row;
+    }
+    if (found == key) return &row;
+  }
+  return static_cast<typename Rows::value_type*>(nullptr);
+}
+
+// The same for a site, a module or a device.
+template <class Rows>
+RowIndex index_in(Rows& rows, std::uint64_t key, auto fill) {
+  const auto* const row = claim(rows, key | 1, [&](auto& fresh) {
+    fill(fresh);
+    fresh.ready = true;
+  });
+  return row ? static_cast<RowIndex>(row - rows.data()) : 0;
+}
+
 struct Tables {
   // Set by the command.
   std::uint64_t size;  // Tells another build's tables from ours.
   bool hash;
 
   Sum programs;        // That were entered.
+  Sum under_run;       // Those of them that `run` had entered too.
   Sum process_count;   // That used a device. Those beyond `processes` have no timeline.
   Sum captured;        // Copies that went into a CUDA graph.
   Sum without_site;    // Calls for whose site there was no room,
@@ -134,6 +173,19 @@ struct Tables {
   std::array<Totals, 32768> totals;
   std::array<Totals, 4096> totals_without_site;
   std::array<ProcessRow, 64> processes;
+
+  // Null if there is no room, not even without the site.
+  Totals* totals_of(Kind kind) {
+    const auto as_it_is = [](Totals& /*fresh*/) {};
+    if (kind.site != 0) {
+      if (Totals* const found = claim(totals, std::bit_cast<std::uint64_t>(kind), as_it_is)) return found;
+      ++without_site;
+    }
+    kind.site = 0;
+    Totals* const found = claim(totals_without_site, std::bit_cast<std::uint64_t>(kind), as_it_is);
+    if (!found) ++lost;
+    return found;
+  }
 };
 
 }  // namespace copyplan::intercept::record

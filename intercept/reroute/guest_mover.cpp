@@ -1,12 +1,11 @@
 #include "intercept/reroute/guest_mover.hpp"
 
-#include <pthread.h>
-
-#include <cerrno>
+#include <cstdio>
 
 #include "client/source.hpp"
+#include "intercept/environment.hpp"
 #include "intercept/raise_to.hpp"
-#include "intercept/reroute/options.hpp"
+#include "transfer/opencl/image.hpp"
 #include "transfer/staging/process_budget.hpp"
 
 namespace copyplan::intercept {
@@ -15,112 +14,119 @@ namespace {
 // The program waits meanwhile, and a daemon that is well answers in a few milliseconds.
 constexpr Seconds profile_timeout{0.25};
 
-// The times of the call that this thread is making.
-struct CallTimes {
-  Seconds measured{};
-  Seconds plain{};
-  bool plain_is_known = true;
-};
-thread_local CallTimes call_times;
-
-void add_to_call_times(const CopyReport& report) {
-  call_times.measured += report.measured;
-  call_times.plain += report.expected_plain;
-  if (report.expected_plain <= Seconds{}) call_times.plain_is_known = false;
-}
+// Of the copy that this thread is making.
+thread_local CopyReport last_report;
 
 std::uint64_t nanoseconds(Seconds time) { return static_cast<std::uint64_t>(time.count() * 1e9); }
 
-void count_rerouted(Direction direction, Bytes bytes) {
-  Counters* const counters = settings().counters;
-  if (!counters) return;
-  raise_to(counters->most_pinned, ProcessBudget::instance().most_pinned());
-  Rerouted& rerouted = direction == Direction::h2d ? counters->uploads : counters->downloads;
-  rerouted.all.add(bytes);
-  rerouted.nanoseconds += nanoseconds(call_times.measured);
-  if (!call_times.plain_is_known) return;
-  rerouted.compared.add(bytes);
-  rerouted.compared_nanoseconds += nanoseconds(call_times.measured);
-  rerouted.plain_nanoseconds += nanoseconds(call_times.plain);
+void count_rerouted(const CopyReport& report, Counters& counters) {
+  raise_to(counters.most_pinned, ProcessBudget::instance().most_pinned());
+  Rerouted& rerouted = report.direction == Direction::h2d ? counters.uploads : counters.downloads;
+  rerouted.all.add(report.bytes);
+  rerouted.nanoseconds += nanoseconds(report.measured);
+  if (report.expected_plain <= Seconds{}) return;
+  rerouted.compared.add(report.bytes);
+  rerouted.compared_nanoseconds += nanoseconds(report.measured);
+  rerouted.plain_nanoseconds += nanoseconds(report.expected_plain);
 }
 
-std::shared_ptr<const ServedProfile> profile_of(const Device& device) {
+std::shared_ptr<const ServedProfile> profile_of(const Device& device, client::Source& source) {
   try {
-    const auto source = client::open_source({.timeout = profile_timeout});
-    return source->fetch({device.id, client::model_of(device)}, {}).served;
-  } catch (const std::exception&) {
+    return source.fetch({device.id, client::model_of(device)}, {}).served;
+  } catch (const Exception& error) {
+    if (error.failure() == Failure::bad_input) note_failure(error, true);
     return nullptr;
   }
 }
 
-MoverOptions guest_options() {
-  MoverOptions options = options_from_environment();
-  options.awaits_policy = client::open_source({})->has_daemon();
-  return options;
+// An image's rows lie end to end, as `region` counts them.
+Payload payload_of(const Copy& copy, opencl::ImageRegion& region, std::vector<CopyPiece>& pieces) {
+  const auto host = [](Word address) { return reinterpret_cast<std::byte*>(address); };
+  for (std::size_t piece = 0; piece < copy.pieces.count; ++piece)
+    pieces.push_back({host(copy.pieces.hosts[piece]), copy.pieces.devices[piece], copy.pieces.sizes[piece]});
+  if (!pieces.empty()) return CopyPieces{nullptr, pieces};
+  const auto [width, rows, slices] = copy.extent;
+  region = {static_cast<cl_mem>(copy.object),
+            copy.image_origin,
+            {width / copy.pixel_bytes, rows, slices},
+            copy.pixel_bytes};
+  const DevicePlace device = copy.shape == Shape::image ? DevicePlace{&region}
+                             : copy.object              ? DevicePlace{copy.object, copy.device.start}
+                                           : DevicePlace{reinterpret_cast<void*>(copy.device.start)};
+  return CopyRows{host(copy.host.start),
+                  copy.host.even_pitch(copy.extent),
+                  device,
+                  copy.device.even_pitch(copy.extent),
+                  width,
+                  rows * slices};
 }
 
 }  // namespace
 
-GuestMover::GuestMover(std::shared_ptr<Backend> backend)
-    : mover_{std::move(backend), settings().counters ? add_to_call_times : DeviceMover::Observer{},
-             guest_options()} {
-  if (auto served = profile_of(mover_.device())) mover_.follow(std::move(served));
+void note_failure(const std::exception& error, bool is_bad_setting) {
+  static std::atomic_flag has_told;
+  if (settings().counters) return settings().counters->add_failure(error.what());
+  if (is_bad_setting && !has_told.test_and_set()) std::fprintf(stderr, "copyplan: %s\n", error.what());
 }
 
-bool GuestMover::move(Direction direction, const Payload& payload, Bytes bytes, void* stream,
-                      const std::function<void()>& own_call) noexcept {
-  bool called = false;
-  Reason reason = Reason::our_failure;
+std::shared_ptr<GuestMover> GuestMover::open(const std::shared_ptr<Backend>& backend) {
+  RunLimits own;
   try {
-    const std::function<void()> once = [&] {
-      if (!std::exchange(called, true)) own_call();
-    };
-    call_times = {};
-    // The mover would decline it too, but for the counters' sake it would first wait for the stream.
-    const bool small = bytes < mover_.plain_below(direction);
-    const Fallback fallback =
-        small ? Fallback::none : mover_.move(direction, payload, stream, &once).fallback;
-    if (!small && !called) {
-      count_rerouted(direction, bytes);
-      return true;
-    }
-    const bool is_block = as_block(payload).has_value();
-    reason = fallback == Fallback::no_profile && !is_block ? Reason::unknown_form
-                                                           : reason_for(fallback, direction, bytes);
-  } catch (const std::exception&) {
-    reason = Reason::our_failure;  // If the fault is the program's or the device's, its own call will say so.
+    own = limits_from_environment();
+  } catch (const Exception& error) {
+    note_failure(error, true);
+    throw;
   }
-  settings().count_left(reason, bytes);
-  if (!called) own_call();
-  return false;
+  const auto source = client::open_source({.timeout = profile_timeout});
+  auto served = profile_of(backend->device(), *source);
+  const auto admins = source->limits(backend->device());
+  if (!served && !admins) return nullptr;
+  // The admin's limits hold for a profile from the user's own database too.
+  const Policy limits = MoverOptions{own.policy, admins.value_or(Policy{})}.policy_for(nullptr);
+  auto guest = std::make_shared<GuestMover>(
+      backend, MoverOptions{.limits = limits, .goal = own.goal, .guest = true, .forced = settings().forced});
+  if (served) guest->mover_.follow(std::move(served));
+  return guest;
 }
 
-bool GuestMover::move_each(Direction direction, std::span<const CopyBlock> blocks, Bytes bytes, void* stream,
-                           const std::function<void()>& own_call) noexcept {
-  Reason reason = reason_for(Fallback::none, direction, bytes / blocks.size());
-  try {
-    if (bytes / blocks.size() >= mover_.plain_below(direction)) {
-      call_times = {};
-      bool gained = false;
-      for (const CopyBlock& block : blocks) {
-        const CopyOutcome outcome = mover_.move(direction, block, stream);
-        gained = gained || outcome.choice.strategy != pageable_copy;
-        reason = reason_for(outcome.fallback, direction, block.size);
-      }
-      gained ? count_rerouted(direction, bytes) : settings().count_left(reason, bytes);
-      return true;
-    }
-  } catch (const std::exception&) {
-    reason = Reason::our_failure;  // Copying the same bytes again does no harm.
-  }
-  settings().count_left(reason, bytes);
-  own_call();
-  return false;
+GuestMover::GuestMover(std::shared_ptr<Backend> backend, MoverOptions options)
+    : backend_{std::move(backend)},
+      mover_{backend_,
+             settings().counters ? [](const CopyReport& report) { last_report = report; }
+                                 : DeviceMover::Observer{},
+             std::move(options)} {}
+
+// The mover waits for all that is in its stream, and an out-of-order queue may hold what the call must not
+// wait for.
+void* GuestMover::own_stream() {
+  std::call_once(stream_made_, [this] { stream_ = backend_->make_stream(false); });
+  return stream_.get();
 }
 
-std::optional<Reason> GuestMover::objection_to(Direction direction, Bytes bytes) const {
-  if (bytes >= mover_.plain_below(direction)) return {};
-  return reason_for(Fallback::none, direction, bytes);
+std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& program) {
+  const Direction direction = copy.is_upload() ? Direction::h2d : Direction::d2h;
+  if (copy.bytes() < mover_.plain_below(direction))
+    return reason_for(Fallback::none, direction, copy.bytes());
+  opencl::ImageRegion region{};
+  std::vector<CopyPiece> pieces;
+  const Payload payload = payload_of(copy, region, pieces);
+  bool was_made = false;
+  const auto make = [&] { was_made = true, program.make(); };
+  const ProgramCall watched{make, program.take_turn, copy.blocks()};
+  // Where CUDA's call does not wait for its own copy, staging in parts would wait for more than it does.
+  const bool nowait = copy.api == Api::cuda && copy.returns != Returns::after_copy;
+  const Fallback fallback =
+      (nowait ? mover_.upload_nowait(payload, copy.stream, watched)
+              : mover_.move(direction, payload, copy.in_order ? copy.stream : own_stream(), &watched))
+          .fallback;
+  if (!was_made) {
+    if (settings().counters) count_rerouted(last_report, *settings().counters);
+    return {};
+  }
+  if (fallback == Fallback::strategy_failed)
+    note_failure(std::runtime_error{mover_.last_pinning_error()}, false);
+  if (fallback == Fallback::no_profile && !as_block(payload)) return Reason::unknown_form;
+  return reason_for(fallback, direction, copy.bytes());
 }
 
 Reason GuestMover::reason_for(Fallback fallback, Direction direction, Bytes bytes) const {
@@ -141,13 +147,6 @@ Reason GuestMover::reason_for(Fallback fallback, Direction direction, Bytes byte
     default:
       return Reason::plain_is_faster;
   }
-}
-
-GuestScope::GuestScope() : errno_{errno} { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
-
-GuestScope::~GuestScope() {
-  pthread_setcancelstate(cancel_state_, nullptr);
-  errno = errno_;
 }
 
 }  // namespace copyplan::intercept

@@ -1,52 +1,39 @@
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <span>
 
-#include "intercept/settings.hpp"
+#include "intercept/reroute/interface.hpp"
 #include "transfer/mover/mover.hpp"
 
 namespace copyplan::intercept {
 
 // A mover that stands in for a program's calls: under the admin's limits and the environment's, with the
-// device's profile if there is one, and counting what becomes of each call.
+// device's profile if there is one.
 class GuestMover {
  public:
-  // Throws. It asks for the profile once, since new limits would mean freeing pinned memory in some later
-  // call of the program's, and that waits for every stream.
-  explicit GuestMover(std::shared_ptr<Backend> backend);
+  // Null while a daemon has yet to say what its admin allows. Throws. It asks for the profile once, since new
+  // limits would mean freeing pinned memory in some later call of the program's, and that waits for every
+  // stream.
+  static std::shared_ptr<GuestMover> open(const std::shared_ptr<Backend>& backend);
+  GuestMover(std::shared_ptr<Backend> backend, MoverOptions options);
 
-  // Either the bytes have arrived and the stream has drained, or `own_call` was made, once; the result says
-  // whether it was the former.
-  bool move(Direction direction, const Payload& payload, Bytes bytes, void* stream,
-            const std::function<void()>& own_call) noexcept;
+  // Counts the copy if it carries it out. If it gives a reason or throws, it may have made the program's
+  // call.
+  std::optional<Reason> move(const Copy& copy, const ProgramCall& program);
 
-  // The same for one call that names several blocks.
-  bool move_each(Direction direction, std::span<const CopyBlock> blocks, Bytes bytes, void* stream,
-                 const std::function<void()>& own_call) noexcept;
-
-  // Why no copy of this size can gain, if none can.
-  std::optional<Reason> objection_to(Direction direction, Bytes bytes) const;
+  bool context_lives() const { return backend_->context_lives(); }
 
  private:
   Reason reason_for(Fallback fallback, Direction direction, Bytes bytes) const;
+  void* own_stream();
 
+  std::shared_ptr<Backend> backend_;
   DeviceMover mover_;
+  std::once_flag stream_made_;
+  StreamOwner stream_;
 };
 
-// For the length of a call into this library: keeps errno, and puts off the thread's cancellation, which
-// would unwind through helpers that are still at work.
-class GuestScope {
- public:
-  GuestScope();
-  GuestScope(const GuestScope&) = delete;
-  GuestScope& operator=(const GuestScope&) = delete;
-  ~GuestScope();
-
- private:
-  int errno_;
-  int cancel_state_ = 0;
-};
+// Into the report. Where there is none, a bad setting is told on stderr, once in each process.
+void note_failure(const std::exception& error, bool is_bad_setting);
 
 }  // namespace copyplan::intercept

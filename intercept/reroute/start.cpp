@@ -1,11 +1,45 @@
-#include <atomic>
+#include <pthread.h>
 
-#include "intercept/settings.hpp"
+#include "intercept/reroute/movers.hpp"
 
 namespace copyplan::intercept {
 namespace {
 
 constinit std::atomic<const Settings*> given_settings{};
+
+Movers& process_movers() {
+  static Movers movers;
+  return movers;
+}
+
+bool reroute_copy(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<void()> own_call) noexcept {
+  // A cancellation would unwind through helpers that are still at work.
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  bool was_made = false;
+  bool has_turn = true;
+  const auto make_once = [&] {
+    if (!std::exchange(was_made, true)) own_call();
+  };
+  const auto take = [&] { return has_turn = take_turn(); };
+  std::optional<Reason> reason = Reason::our_failure;
+  try {
+    if (const auto mover = process_movers().for_copy(copy, *reason))
+      reason = mover->move(copy, {make_once, take});
+  } catch (const std::exception& error) {
+    // If the fault is the program's or the device's, its own call will say so.
+    reason = Reason::our_failure;
+    note_failure(error, false);
+  }
+  if (reason) {
+    settings().count_left(has_turn ? *reason : Reason::busy_stream, copy.bytes());
+    make_once();
+  }
+  pthread_setcancelstate(cancel_state, nullptr);
+  return !reason;
+}
+
+constexpr Rerouter rerouter{reroute_copy, [](void* context) noexcept { process_movers().release(context); }};
 
 }  // namespace
 
@@ -13,8 +47,9 @@ const Settings& settings() { return *given_settings; }
 
 }  // namespace copyplan::intercept
 
-void copyplan_reroute_start(const copyplan::intercept::Settings* settings) {
+const copyplan::intercept::Rerouter* copyplan_reroute_start(const copyplan::intercept::Settings* settings) {
   copyplan::intercept::given_settings = settings;
+  return &copyplan::intercept::rerouter;
 }
 
 // The linker sends this library's own calls here.

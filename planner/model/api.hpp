@@ -19,6 +19,7 @@ struct ApiTraits {
   bool registered_memory_is_pinned = false;  // So the plain calls take it as they take pinned memory.
   bool unpinning_waits = false;              // For all work on the device, in whichever stream.
   bool has_device_pointers = false;          // So a piece's offset may be a whole address.
+  bool has_host_functions = false;           // One operation can hold a stream until the host lets it go.
   bool has_profiling_queues = false;
   bool has_implicit_transfers = false;  // The driver moves a host-backed buffer, whole, when it sees fit.
 };
@@ -31,7 +32,8 @@ inline constexpr auto apis = std::to_array<ApiTraits>({
      .pinning_brings_pages = true,
      .registered_memory_is_pinned = true,
      .unpinning_waits = true,
-     .has_device_pointers = true},
+     .has_device_pointers = true,
+     .has_host_functions = true},
     {.api = Api::opencl,
      .display_name = "OpenCL",
      .stream_word = "queue",

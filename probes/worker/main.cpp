@@ -83,6 +83,12 @@ Json do_job(const Json& job) {
 }  // namespace
 }  // namespace copyplan
 
+// A library that `run` or `trace` has preloaded stays out of a process that defines this first. A probe must
+// time the driver's own calls, and they are no part of a traced job.
+extern "C" {
+[[gnu::visibility("default")]] void* copyplan_front_end = nullptr;
+}
+
 int main(int argc, char** argv) {
   using namespace copyplan;
   if (argc != 2 || std::string_view{argv[1]} != "--job" || fcntl(job_descriptor, F_SETFD, FD_CLOEXEC) != 0) {

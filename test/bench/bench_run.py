@@ -60,6 +60,8 @@ ROWS = {
         Row("cudart_up", "C++ with static cudart, 1 GiB up", 6, 5),
         Row("cudart_down", "the same, down into new memory", 6, 3),
         Row("cudart_down_again", "the same, down into memory in use", None, 3),
+        Row("launches", "the same, 20,000 launches of an empty kernel", 0.98, 47),
+        Row("launches_threaded", "the same, from four threads", 0.98, 47),
     ],
     "with_pyopencl.py": [Row("opencl_up", "PyOpenCL, 256 MiB up", 4, 7)],
     "nothing_to_gain.py": [
@@ -77,6 +79,7 @@ class Benchmark:
         self.logs = Path(options.logs or folder)
         self.logs.mkdir(parents=True, exist_ok=True)
         self.end, self.seconds = time.monotonic() + options.limit, options.seconds
+        self.other = options.against
         self.environment = environment_for(options.device, Path(folder))
         self.profile = options.profile or export_profile(Path(folder))
         self.started, self.reports, self.traced, self.missed = [], {}, [], []
@@ -92,6 +95,8 @@ class Benchmark:
         if name != NUMBA_TESTS:
             options = ["--profile", self.profile, "-o", self.logs / f"{name}.trace"]
             prefixes["trace"] = [BIN / "copyplan", "trace", *options, "--"]
+            if self.other:
+                prefixes["other"] = [self.other, "run", *report, "--"]
         sides = Sides(command, prefixes, self.environment | (settings or {}), self.logs / name)
         self.started.append(sides)
         return sides
@@ -109,18 +114,19 @@ class Benchmark:
         seconds = self.seconds if row.rounds > 1 else 0
         deadline = self.deadline(seconds + ROW_SECONDS)
         rounds = list(sides.take_turns(row.rounds + 1, seconds, deadline))
-        plain, run, _ = (median(times[1:]) for times in rounds)
+        plain, run, _, *other = (median(times[1:]) for times in rounds)
         sides.tell("checksum")
         checksums = sides.answers(deadline)
         agree = len(set(checksums)) == 1
         same = f"same ({checksums[0]})" if agree else f"**differ** ({', '.join(checksums)})"
         target = f"{row.target:g}x" if row.target else "none"
         figures = [f"{plain * 1e3:.1f}", f"{run * 1e3:.1f}", f"{plain / run:.3g}x"]
+        figures[1] += "".join(f" ({seconds * 1e3:.1f})" for seconds in other)
         cells = [row.title, *(figures if row.rounds > 1 else [""] * 3), same, target]
         self.print_row(row.name, cells, agree and plain / run >= (row.target or 0))
         if row.rounds > 1:
             function, recording = row.function or f"step_{row.name}", Path(f"{sides.logs}.trace")
-            self.traced.append(bench_run_trace.TracedRow(row.name, function, *rounds, recording))
+            self.traced.append(bench_run_trace.TracedRow(row.name, function, *rounds[:3], recording))
 
     def measure_all(self, program, rows, sides):
         """`sides` have prepared the first row. A failure may ruin a context, so new sides follow one."""
@@ -234,6 +240,9 @@ def main():
         "--limit", type=float, default=600, help="seconds after which the remaining rows fail"
     )
     parser.add_argument("--seconds", type=float, default=0, help="for at least how long a row takes turns")
+    parser.add_argument(
+        "--against", metavar="COPYPLAN", help="another build's command; its times are in brackets"
+    )
     parser.add_argument("--logs", metavar="FOLDER", help="keep what each program printed, and the recordings")
     parser.add_argument("--profile", metavar="FILE", help="prices for `trace`; by default this host's export")
     options = parser.parse_args()

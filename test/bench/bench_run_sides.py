@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import select
 import signal
 import subprocess
@@ -77,7 +78,9 @@ class Sides:
     def take_turns(self, least_rounds, least_seconds, deadline):
         """The seconds of each side's rounds. They come in every order, so that drift favours none."""
         times, enough = {side: [] for side in self.sides}, time.monotonic() + least_seconds
-        for done, order in enumerate(cycle(permutations(self.sides))):
+        orders = list(permutations(self.sides))
+        random.Random(0).shuffle(orders)
+        for done, order in enumerate(cycle(orders)):
             if done >= least_rounds and time.monotonic() >= enough:
                 break
             for side in order:

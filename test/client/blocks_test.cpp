@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <set>
+#include <thread>
 
 #include "../simulated_cuda/control.hpp"
 #include "cuda_calls.hpp"
@@ -140,6 +141,51 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
     // The driver refuses one call for a block that is pinned in part, so each then goes by itself.
     const auto part = steered.mover.register_memory(&data[2 * each], 8192);
     CHECK(has_arrived({{&data[2 * each], memory, 2 * each, each}, first}));
+  }
+
+  TEST_CASE("no other thread's work lands inside the download of a block") {
+    const auto rig = cuda_rig();
+    const Steered steered{*rig};
+    steered.favour("pageable/staged");
+    Data host(9 << 20);
+    void* const memory = rig->new_memory(host);
+    void* const stream = rig->new_stream();
+    const std::jthread writer{[&, size = host.size()](const std::stop_token& stop) {
+      const CurrentContext scope{primary_context()};
+      for (unsigned char value = 0; !stop.stop_requested(); ++value) {
+        driver("cuMemsetD8Async", memory, value, size, stream);
+        if (value % 2 == 0) driver("cuStreamSynchronize", stream);
+      }
+      driver("cuStreamSynchronize", stream);
+    }};
+    int staged = 0;
+    for (std::size_t round = 0; round < 20; ++round) {
+      const std::size_t count = round % 2 == 0 ? 1 : 3;
+      const std::size_t each = host.size() / count;
+      std::vector<Block> blocks;
+      for (std::size_t at = 0; at < host.size(); at += each) blocks.push_back({&host[at], memory, at, each});
+      staged += steered.mover.download_blocks(blocks, stream).name() == "pageable/staged" ? 1 : 0;
+      for (std::size_t at = 0; at < host.size(); at += each)
+        CHECK(std::memcmp(&host[at], &host[at + 1], each - 1) == 0);
+    }
+    CHECK(staged > 0);
+  }
+
+  TEST_CASE("blocks come down where all streams share one hardware queue") {
+    if (!simulated_cuda::Control{}.is_simulated()) return;
+    const auto rig = cuda_rig();
+    const Steered steered{*rig};
+    steered.favour("pageable/staged");
+    const Data content = noise(3 << 20, 1);
+    void* const memory = rig->new_memory(content);
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 1);
+    for (int round = 0; round < 4; ++round) {
+      Data host(content.size());
+      const std::vector<Block> blocks{{host.data(), memory, 0, host.size()}};
+      CHECK(steered.mover.download_blocks(blocks).name() == "pageable/copy");
+      CHECK((host == content));
+    }
+    unsetenv("CUDA_DEVICE_MAX_CONNECTIONS");
   }
 
   TEST_CASE("small blocks are packed, without a kernel and with one") {

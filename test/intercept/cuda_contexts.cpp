@@ -1,6 +1,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <latch>
 #include <thread>
 
 #include "cuda_program.hpp"
@@ -41,13 +42,15 @@ void short_lived_contexts() {
 
 void many_threads(CUcontext context) {
   constexpr int count = 4;
+  std::latch ready{count};
   std::vector<std::jthread> threads;
   threads.reserve(count);
   for (int index = 0; index < count; ++index) {
-    threads.emplace_back([context, sent = pattern(large)] {
+    threads.emplace_back([context, &ready, sent = pattern(large)] {
       must(DRIVER(cuCtxSetCurrent)(context));
       const CUdeviceptr device = allocate(large);
       CUstream stream = make_stream();
+      ready.arrive_and_wait();
       for (int round = 0; round < 4; ++round) {
         Block back(large);
         must(DRIVER(cuMemcpyHtoDAsync)(device, sent.data(), large, stream));
@@ -89,6 +92,8 @@ void copy_in_many_contexts() {
   forked_child();
   getppid();
 }
+
+void copy_first_in_many_threads() { many_threads(use_primary(0)); }
 
 // For the mover to decide on. On the simulated driver, the plain call is made slow.
 void copy_repeatedly() {

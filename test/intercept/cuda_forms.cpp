@@ -17,7 +17,8 @@ void round_trip(const std::string& label, CUstream stream, bool waits_for_stream
   show_device(label + " up", device, room);
   // Only the named stream orders this before the download.
   if (waits_for_stream) must(DRIVER(cuMemsetD8Async)(device + 5000, 7, 70000, stream));
-  step(label + " down", "down", [&] { return form(false, host.data(), device); });
+  step(label + " down", waits_for_stream ? "down" : "non_blocking",
+       [&] { return form(false, host.data(), device); });
   if (!waits_for_stream) must(DRIVER(cuStreamSynchronize)(stream));
   show(label + " down", host);
   must(DRIVER(cuMemFree)(device));

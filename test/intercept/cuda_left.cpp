@@ -57,27 +57,65 @@ void captures(CUdeviceptr device) {
   show_device("beside a capture", device, large);
 }
 
+// It holds the stream until it is destroyed, or else for so long that a call has plainly waited for it.
+class Hold {
+ public:
+  explicit Hold(CUstream stream) {
+    const auto hold = [](void* flag) {
+      auto& released = *static_cast<std::atomic<bool>*>(flag);
+      for (int wait = 0; wait < 10'000 && !released; ++wait)
+        std::this_thread::sleep_for(std::chrono::milliseconds{1});
+      released = true;
+    };
+    must(DRIVER(cuLaunchHostFunc)(stream, hold, &go_));
+  }
+  Hold(const Hold&) = delete;
+  Hold& operator=(const Hold&) = delete;
+  ~Hold() {
+    std::printf("it waited for the stream: %d\n", go_.exchange(true));
+    must(call(dlsym(libcuda(), "cuCtxSynchronize")));
+  }
+
+ private:
+  std::atomic<bool> go_{false};
+};
+
 // A program may let its stream go on only once the upload has returned.
 void busy_streams(CUdeviceptr device) {
   CUstream own = make_stream();
   CUstream blocking = make_stream(CU_STREAM_DEFAULT);
   for (const auto& [held, used] :
        {std::pair{own, own}, {nullptr, nullptr}, {nullptr, blocking}, {blocking, nullptr}}) {
-    std::atomic<bool> go{false};
-    const auto hold = [](void* flag) {
-      auto& released = *static_cast<std::atomic<bool>*>(flag);
-      for (int wait = 0; wait < 2000 && !released; ++wait)
-        std::this_thread::sleep_for(std::chrono::milliseconds{1});
-      released = true;
-    };
-    Block host = pattern(1 << 20);
-    must(DRIVER(cuLaunchHostFunc)(held, hold, &go));
-    step("busy", "busy_stream",
-         [&, stream = used] { return DRIVER(cuMemcpyHtoDAsync)(device, host.data(), host.size(), stream); });
-    host = pattern(host.size());
-    std::printf("it waited for the stream: %d\n", go.exchange(true));
+    {
+      Block host = pattern(1 << 20);
+      const Hold hold{held};
+      step("busy", "up", [&, stream = used] {
+        return DRIVER(cuMemcpyHtoDAsync)(device, host.data(), host.size(), stream);
+      });
+      host = pattern(host.size());
+    }
     show_device("busy", device, large);
   }
+}
+
+void batch_behind_legacy_stream([[maybe_unused]] CUdeviceptr device) {
+#if CUDA_VERSION >= 13000
+  const Block host = pattern(large);
+  CUstream blocking = make_stream(CU_STREAM_DEFAULT);
+  const auto upload = [&] {
+    CUdeviceptr from = address(host.data());
+    std::size_t size = large;
+    std::size_t first = 0;
+    CUmemcpyAttributes attributes{.srcAccessOrder = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM};
+    return DRIVER(cuMemcpyBatchAsync)(&device, &from, &size, 1, &attributes, &first, 1, blocking);
+  };
+  {
+    const Hold hold{nullptr};
+    step("a batch behind the legacy stream", "busy_stream", upload);
+  }
+  step("a batch in an idle stream", "up", upload);
+  show_device("batch", device, large);
+#endif
 }
 
 // The plain call needs no event, so only we are hit, after some chunks have gone.
@@ -98,7 +136,27 @@ void copy_what_must_be_left() {
   mistakes(device);
   captures(device);
   busy_streams(device);
+  batch_behind_legacy_stream(device);
   our_failure(device);
+}
+
+// With CUDA_DEVICE_MAX_CONNECTIONS=1, a stream's copies may queue behind those of any other.
+void copy_beside_held_stream() {
+  constexpr std::size_t size = 3 << 19;
+  const CUdeviceptr device = allocate(large);
+  void* pinned = nullptr;
+  must(DRIVER(cuMemAllocHost)(&pinned, size));
+  CUstream held = make_stream();
+  for (int round = 0; round < 20; ++round) {
+    const Block host = pattern(size);
+    CUstream stream = make_stream();
+    {
+      const Hold hold{held};
+      must(DRIVER(cuMemcpyHtoDAsync)(device + size, pinned, size, held));
+      step("beside", "up", [&] { return DRIVER(cuMemcpyHtoDAsync)(device, host.data(), size, stream); });
+    }
+    show_device("beside", device, size);
+  }
 }
 
 // As PyTorch's expandable segments are laid out: two mappings side by side, then a hole.

@@ -100,6 +100,8 @@ int main(int count, char** arguments) {
   if (part == "left") copy_what_must_be_left();
   if (part == "contexts") copy_in_many_contexts();
   if (part == "mappings") copy_across_mappings();
+  if (part == "beside") copy_beside_held_stream();
+  if (part == "at_once") copy_first_in_many_threads();
   if (part == "repeat") copy_repeatedly();
   return surprises == 0 ? 0 : 1;
 }

@@ -43,5 +43,7 @@ void copy_what_must_be_left();
 void copy_in_many_contexts();
 void copy_across_mappings();
 void copy_repeatedly();
+void copy_beside_held_stream();
+void copy_first_in_many_threads();
 
 }  // namespace copyplan::test

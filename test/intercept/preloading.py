@@ -19,10 +19,12 @@ def run(command, **variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("COPYPLAN_")}
     environment = {
         **inherited,
-        "COPYPLAN_PROFILE": "/nonexistent",
+        "COPYPLAN_DB": "/nonexistent/copyplan.db",
         "COPYPLAN_SIMULATED_DEVICES": "2",
         **variables,
     }
+    if "COPYPLAN_PROFILE" in variables:
+        del environment["COPYPLAN_DB"]
     done = subprocess.run(
         list(map(str, command)),
         env={name: str(value) for name, value in environment.items()},
@@ -35,6 +37,12 @@ def run(command, **variables):
         pytest.skip("needs a GPU")
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
+
+
+def compiled(folder, name, source, *flags):
+    (folder / f"{name}.c").write_text(source)
+    run(["gcc", "-o", folder / name, folder / f"{name}.c", *flags])
+    return folder / name
 
 
 def run_counted(command, folder, **variables):

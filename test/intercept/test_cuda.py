@@ -38,6 +38,18 @@ def test_a_call_keeps_its_meaning(part, tmp_path):
     assert forced(program("handle", part), tmp_path) == plain
 
 
+def test_an_upload_waits_for_no_stream_that_shares_its_hardware_queue(tmp_path):
+    output = forced(program("handle", "beside"), tmp_path, CUDA_DEVICE_MAX_CONNECTIONS=1)
+    assert output == run(program("handle", "beside"), CUDA_DEVICE_MAX_CONNECTIONS=1)
+    assert output.count("it waited for the stream: 0") == 20
+
+
+def test_threads_may_make_their_first_copies_at_once(tmp_path):
+    _, counts = run_counted(program("handle", "at_once"), tmp_path, COPYPLAN_RUN_FORCE=1)
+    assert counts["up"] > 0
+    assert set(counts) <= {"processes", "up", "down", "limits"}
+
+
 @pytest.mark.parametrize("name", ["cudart_program", "cudart_program_per_thread"])
 def test_the_static_runtime_is_entered(name, tmp_path):
     plain = run([BUILD / "bin" / name])
@@ -103,3 +115,12 @@ def test_without_its_second_library_the_program_runs_as_it_is(repeated, tmp_path
     alone = shutil.copy(PRELOAD, tmp_path)
     output, counts = run_counted(program("handle", "repeat"), tmp_path, LD_PRELOAD=alone)
     assert (output, counts["our_failure"]) == (repeated, 12)
+
+
+@pytest.mark.parametrize(("name", "value"), [("COPYPLAN_THREADS", "abc"), ("COPYPLAN_PROFILE", "nope.json")])
+def test_without_the_command_a_bad_setting_is_told_once(name, value, repeated):
+    with_stderr = ["sh", "-c", '"$@" 2>&1', "sh", *program("handle", "repeat")]
+    told, *rest = run(with_stderr, LD_PRELOAD=PRELOAD, **{name: value}).splitlines()
+    assert told.startswith("copyplan: ")
+    assert value in told
+    assert rest == repeated.splitlines()

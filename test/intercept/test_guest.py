@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from preloading import BUILD, PRELOAD, REROUTER, run, run_counted
+from preloading import BUILD, PRELOAD, REROUTER, compiled, run, run_counted
 
 RECORDER = BUILD / "lib/libcopyplan-record.so"
 
@@ -25,11 +25,10 @@ def test_they_need_only_the_c_library():
     assert needed(REROUTER) <= parts_of_glibc | {"libm"}
 
 
-def test_they_export_only_what_is_intercepted():
-    hook = re.compile(r"dlsym|__asan_default_options|cuMemcpy\w*|cuGetProcAddress(_v2)?|cl[A-Z]\w+")
-    assert [name for name in exported(PRELOAD) if not hook.fullmatch(name)] == []
-    recorded = re.compile(r"dlsym|__asan_default_options|c[ul][A-Z]\w+")
-    assert [name for name in exported(RECORDER) if not recorded.fullmatch(name)] == []
+def test_they_export_no_name_of_a_drivers():
+    ours = {"dlsym", "__asan_default_options", "__gmon_start__", "copyplan_front_end"}
+    assert set(exported(RECORDER)) == ours
+    assert set(exported(PRELOAD)) == ours | {"copyplan_run_is_preloaded"}
     assert [name for name in exported(REROUTER) if not name.startswith("copyplan_reroute_")] == []
 
 
@@ -83,12 +82,6 @@ def test_rtld_next_starts_from_the_caller():
     assert run(command, LD_PRELOAD=f"{PRELOAD} {BUILD}/lib/libneighbour.so") == run(command)
 
 
-def compiled(folder, name, source, *flags):
-    (folder / f"{name}.c").write_text(source)
-    run(["gcc", "-o", folder / name, folder / f"{name}.c", *flags])
-    return folder / name
-
-
 DRIVER_TEST = """
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -114,6 +107,7 @@ def test_a_program_finds_a_driver_only_in_its_own_scope(tmp_path):
     assert run(command, LD_PRELOAD=PRELOAD) == run(command) == "0 1 0 1\n0 1 0 1\n1 0 1 0\n"
 
 
-def test_a_program_with_the_shared_address_sanitizer_runs(tmp_path):
-    program = compiled(tmp_path, "checked", "int main(void) {}", "-fsanitize=address")
-    run([program], LD_PRELOAD=PRELOAD, ASAN_OPTIONS="detect_leaks=0")
+@pytest.mark.parametrize("flag", ["-fsanitize=address", "-fsanitize=thread", "-pg"])
+def test_an_instrumented_program_runs(flag, tmp_path):
+    program = compiled(tmp_path, "checked", "int main(void) {}", flag)
+    run(["env", "-C", tmp_path, "setarch", "-R", program], LD_PRELOAD=PRELOAD, ASAN_OPTIONS="detect_leaks=0")

@@ -1,5 +1,6 @@
 """OpenCL programs give the same results with their copies rerouted, on a GPU or else on PoCL."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
@@ -30,10 +31,12 @@ def compare(command, folder, **variables):
         ("times", {"up": 3, "down": 3}),
         ("contexts", {"up": 5, "down": 5}),
         ("user_events", {"busy_stream": 3}),
-        ("out_of_order", {"up": 2, "down": 1, "busy_stream": 2}),
+        ("out_of_order", {"busy_stream": 5}),
+        ("idle_out_of_order", {"up": 1, "down": 1}),
         ("left_alone", {"up": 1, "pinned": 5}),
         ("errors", {"invalid": 12}),
-        ("failed_event", {"invalid": 1}),
+        ("failed_event", {"busy_stream": 1}),
+        ("callbacks", {"busy_stream": 1, "up": 1}),
     ],
 )
 def test_a_program_sees_no_difference(case, expected, tmp_path):
@@ -51,6 +54,26 @@ def test_threads_may_share_a_queue(tmp_path):
 def test_no_other_threads_command_sees_half_a_copy(tmp_path):
     _, counts = compare([PROGRAM, "shared_queue"], tmp_path)
     assert counts["up"] > 0
+
+
+def test_nor_however_long_the_copy_takes(tmp_path):
+    if Path("/dev/nvidiactl").exists():
+        pytest.skip("needs native kernels, which NVIDIA's driver lacks")
+    assert run_counted([PROGRAM, "slow_copy"], tmp_path, COPYPLAN_RUN_FORCE=1)[1] == {"processes": 1, "up": 1}
+
+
+def test_an_image_is_staged_where_a_map_is_best_for_buffers(tmp_path):
+    export = json.loads(run([BUILD / "bin/made_up_export", "opencl"]))
+    (profile,) = export["profiles"]
+    profile["device"]["name"] = run([PROGRAM, "new_images"]).splitlines()[0]
+    for series in profile["series"]:
+        factor = {"pageable/map": 0.001, "pageable/copy": 100}.get(series["strategy"], 1)
+        for point in series["points"]:
+            point[1:5] = [factor * seconds for seconds in point[1:5]]
+    (tmp_path / "map.json").write_text(json.dumps(export))
+    _, counts = run_counted([PROGRAM, "new_images"], tmp_path, COPYPLAN_PROFILE=tmp_path / "map.json")
+    assert counts["down"] > 0
+    assert "our_failure" not in counts
 
 
 def test_non_blocking_calls_are_left_alone_unless_forced(tmp_path):

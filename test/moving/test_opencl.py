@@ -1,10 +1,14 @@
 """`to`, `prefetch` and layouts with PyOpenCL."""
 
+import itertools
 import random as seeded
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import copyplan
 import numpy as np
 import pytest
+from exports import favouring_staging
 
 pyopencl = pytest.importorskip("pyopencl", reason="needs PyOpenCL")
 pytest.importorskip("pyopencl.array")
@@ -101,3 +105,21 @@ def test_what_is_no_device_is_named(device):
 def test_out_must_be_on_the_device_that_is_named(queue):
     with pytest.raises(copyplan.BadInputError, match="not on the device 'cuda:1'"):
         copyplan.upload(np.ones(3), copyplan.to(np.ones(3), queue), device="cuda:1")
+
+
+def test_no_other_threads_kernel_lands_inside_a_download(queue, tmp_path):
+    array = pyopencl.array.zeros(queue, 6 << 20, np.int32)
+    client = copyplan.Client(profile=favouring_staging(queue.device.name, tmp_path))
+    done = threading.Event()
+
+    def train():
+        for step in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
+            pyopencl.enqueue_fill_buffer(queue, array.data, np.int32(step), 0, array.nbytes).wait()
+
+    with client, ThreadPoolExecutor() as pool:
+        client.prepare(queue)
+        pool.submit(train)
+        try:
+            assert [np.ptp(client.to(array, "cpu")) for _ in range(10)] == [0] * 10
+        finally:
+            done.set()

@@ -122,6 +122,17 @@ def test_the_wheels_launcher_leaves_no_trace_in_a_program():
     assert run(*launcher, *ignored) == run(*ignored)
 
 
+@pytest.mark.parametrize("trap", ["", "trap '' PIPE;", "trap '' XFSZ;"])
+def test_the_wheels_command_hands_on_the_signals_that_its_caller_ignores(trap):
+    shell = [
+        "sh",
+        "-c",
+        f'{trap} exec "$@" sh -c "grep SigIgn /proc/self/status; env | grep -c CALLERS; :"',
+        "sh",
+    ]
+    assert run(*shell, PACKAGE.parent / "bin/copyplan", "run") == run(*shell, "env")
+
+
 def test_the_wheel_supplies_a_library_only_where_the_host_lacks_it(probed, tmp_path):
     # In a copy of the package, everything asks for SQLite by a name that no host has.
     package = Path(shutil.copytree(PACKAGE, tmp_path / "copyplan"))

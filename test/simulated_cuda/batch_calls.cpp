@@ -18,7 +18,7 @@ struct Batch {
 SourceRead source_read(CUmemcpySrcAccessOrder order) {
   if (order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL) return SourceRead::at_call;
   require(order == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM || order == CU_MEMCPY_SRC_ACCESS_ORDER_ANY);
-  return SourceRead::in_stream;
+  return order == CU_MEMCPY_SRC_ACCESS_ORDER_ANY ? SourceRead::any_time : SourceRead::in_stream;
 }
 
 void copy_batch(Call& call, const Batch& batch, CUstream stream) {
@@ -34,7 +34,7 @@ void copy_batch(Call& call, const Batch& batch, CUstream stream) {
       copies.push_back({{batch.to[i]}, {batch.from[i]}, batch.sizes[i], 1, read});
     }
   }
-  copy_async(call, copies, stream);
+  copy_batch(call, copies, stream);
 }
 
 }  // namespace

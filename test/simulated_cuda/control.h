@@ -8,6 +8,7 @@
 // cuInit reads two environment variables:
 //   COPYPLAN_SIMULATED_DEVICES        0, 1 or 2. By default 1.
 //   COPYPLAN_SIMULATED_INIT_FAILURES  How often it first fails with CUDA_ERROR_SYSTEM_NOT_READY.
+// With CUDA_DEVICE_MAX_CONNECTIONS=1, all streams share one hardware queue.
 
 #ifdef __cplusplus
 extern "C" {

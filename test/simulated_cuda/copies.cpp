@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "contexts.hpp"
 #include "memory.hpp"
@@ -102,16 +103,48 @@ Position submit_moves(Lock& lock, const StreamOwner& stream, std::vector<Move> m
 
 // Of a long pageable upload, the real driver reads the start at once, and the rest when the stream gets
 // there.
-void send_start_and_wait(Lock& lock, const StreamOwner& stream, Move& move) {
-  constexpr std::size_t read_at_once = std::size_t{2} << 20;
-  if (stream->capture || !move.reads_at_call || move.height > 1 || move.width <= read_at_once) return;
-  Move start = move;
-  start.width = read_at_once;
-  wait_for(lock, submit_moves(lock, stream, {start}));
-  move.to.bytes += read_at_once;
-  move.from.bytes += read_at_once;
-  move.width -= read_at_once;
+void send_start_and_wait(Lock& lock, const StreamOwner& stream, std::vector<Move>& moves) {
+  std::size_t room = std::size_t{2} << 20;
+  std::vector<Move> start;
+  std::vector<Move> rest;
+  for (Move move : moves) {
+    Move first = move;
+    if (move.height == 1) {
+      move.width -= first.width = std::min(move.width, room);
+      move.to.bytes += first.width;
+      move.from.bytes += first.width;
+    } else {
+      move.height -= first.height = std::min(move.height, room / move.width);
+      move.to.bytes += first.height * move.to.pitch;
+      move.from.bytes += first.height * move.from.pitch;
+    }
+    room -= first.width * first.height;
+    start.push_back(first);
+    if (move.width * move.height > 0) rest.push_back(move);
+  }
+  if (rest.empty()) return;
+  wait_for(lock, submit_moves(lock, stream, start));
+  moves = rest;
 }
+
+class KeepingOthersOut {
+ public:
+  KeepingOthersOut(const StreamOwner& stream, const Move& move, bool synchronous) {
+    if (stream->capture || (move.to.memory != Memory::pageable && move.from.memory != Memory::pageable))
+      return;
+    wait_for_pageable_copies(*stream);
+    entry_ = state().pageable_copies.insert(state().pageable_copies.end(), {stream, synchronous});
+  }
+  KeepingOthersOut(const KeepingOthersOut&) = delete;
+  KeepingOthersOut& operator=(const KeepingOthersOut&) = delete;
+  ~KeepingOthersOut() {
+    if (entry_) state().pageable_copies.erase(*entry_);
+    state().progress.notify_all();
+  }
+
+ private:
+  std::optional<std::list<PageableCopy>::iterator> entry_;
+};
 
 }  // namespace
 
@@ -119,22 +152,40 @@ void copy_async(Call& call, std::span<const Copy> copies, CUstream handle) {
   const StreamOwner stream = stream_at(call, handle);
   std::vector<Move> moves = check_copies(copies);
   if (moves.empty()) return;
-  if (moves.size() == 1) send_start_and_wait(call.lock, stream, moves.front());
-  const bool waits = std::ranges::any_of(moves, &Move::completes_in_call);
+  const Move move = moves.front();
+  const KeepingOthersOut alone{stream, move, false};
+  if (!stream->capture && move.reads_at_call) send_start_and_wait(call.lock, stream, moves);
   const Position end = submit_moves(call.lock, stream, std::move(moves));
-  if (waits) wait_for(call.lock, end);
+  if (move.completes_in_call()) wait_for(call.lock, end);
   require_healthy(*stream->context);
 }
 
-void copy_sync(Call& call, const Copy& copy) {
-  const StreamOwner stream = stream_at(call, nullptr);
-  std::vector<Move> moves = check_copies({&copy, 1});
+void copy_batch(Call& call, std::span<const Copy> copies, CUstream handle) {
+  const StreamOwner stream = stream_at(call, handle);
+  std::vector<Move> moves = check_copies(copies);
   if (moves.empty()) return;
   const Move move = moves.front();
+  const SourceRead read = copies.front().read;
+  if (!stream->capture && read == SourceRead::in_stream && move.from.memory == Memory::pageable)
+    wait_for(call.lock, {stream, stream->submitted});
+  const Position end = submit_moves(call.lock, stream, std::move(moves));
+  if (read == SourceRead::at_call && move.to.memory == Memory::pageable) wait_for(call.lock, end);
+  require_healthy(*stream->context);
+}
+
+void copy_sync(Call& call, std::span<const Copy> copies) {
+  const StreamOwner stream = stream_at(call, nullptr);
+  std::vector<Move> moves = check_copies(copies);
+  if (moves.empty()) return;
+  const Move move = moves.front();
+  const KeepingOthersOut alone{stream, move, true};
   // CUDA does not wait for a copy within the device, nor for the end of a pageable upload.
   const bool within_device = move.to.memory == Memory::device && move.from.memory == Memory::device;
   const bool pageable_upload = move.to.memory == Memory::device && move.from.memory == Memory::pageable;
-  if (!within_device) wait_for_stream(call.lock, stream);
+  if (!within_device) {
+    wait_for_stream(call.lock, stream);
+    for (const Position& earlier : implicit_dependencies(*stream)) wait_for(call.lock, earlier);
+  }
   const Position end = submit_moves(call.lock, stream, std::move(moves));
   if (!within_device && !pageable_upload) wait_for(call.lock, end);
   require_healthy(*stream->context);

@@ -13,7 +13,7 @@ struct Endpoint {
   std::size_t pitch = 0;
 };
 
-enum class SourceRead { at_call_if_pageable, at_call, in_stream };
+enum class SourceRead { at_call_if_pageable, at_call, in_stream, any_time };
 
 struct Copy {
   Endpoint to;
@@ -25,7 +25,8 @@ struct Copy {
 
 // If one of the copies is invalid, none is made.
 void copy_async(Call& call, std::span<const Copy> copies, CUstream stream);
-void copy_sync(Call& call, const Copy& copy);
+void copy_batch(Call& call, std::span<const Copy> copies, CUstream stream);
+void copy_sync(Call& call, std::span<const Copy> copies);
 
 void fill(Call& call, CUdeviceptr to, unsigned char value, std::size_t size, CUstream stream,
           bool synchronous);

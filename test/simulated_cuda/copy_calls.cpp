@@ -13,6 +13,8 @@ Endpoint device_end(CUdeviceptr pointer) { return {pointer, CU_MEMORYTYPE_DEVICE
 
 void copy_one_async(Call& call, const Copy& copy, CUstream stream) { copy_async(call, {&copy, 1}, stream); }
 
+void copy_one_sync(Call& call, const Copy& copy) { copy_sync(call, {&copy, 1}); }
+
 Copy rectangle(const CUDA_MEMCPY2D* given) {
   const CUDA_MEMCPY2D& shape = output(given);
   const auto end = [&](CUmemorytype type, const void* host, CUdeviceptr device, size_t x, size_t y,
@@ -30,6 +32,7 @@ Copy rectangle(const CUDA_MEMCPY2D* given) {
 // One rectangle for each slice.
 void copy_box(Call& call, const CUDA_MEMCPY3D* given, std::optional<CUstream> stream) {
   const CUDA_MEMCPY3D& box = output(given);
+  std::vector<Copy> slices;
   for (size_t z = 0; z < box.Depth; ++z) {
     const CUDA_MEMCPY2D slice{box.srcXInBytes,
                               (box.srcZ + z) * box.srcHeight + box.srcY,
@@ -47,8 +50,9 @@ void copy_box(Call& call, const CUDA_MEMCPY3D* given, std::optional<CUstream> st
                               box.dstPitch,
                               box.WidthInBytes,
                               box.Height};
-    stream ? copy_one_async(call, rectangle(&slice), *stream) : copy_sync(call, rectangle(&slice));
+    slices.push_back(rectangle(&slice));
   }
+  stream ? copy_async(call, slices, *stream) : copy_sync(call, slices);
 }
 
 // Managed memory has one copy of its bytes here, so only the order in the stream is left to simulate.
@@ -61,16 +65,17 @@ void prefetch(const StreamOwner& stream, CUdeviceptr start, size_t size) {
 }  // namespace
 
 STREAM_ENTRY(cuMemcpy, , _ptds, 4000, (CUdeviceptr to, CUdeviceptr from, size_t size),
-             copy_sync(call, {{to}, {from}, size}));
+             copy_one_sync(call, {{to}, {from}, size}));
 STREAM_ENTRY(cuMemcpyHtoD, _v2, _ptds, 3020, (CUdeviceptr to, const void* from, size_t size),
-             copy_sync(call, {device_end(to), host_end(from), size}));
+             copy_one_sync(call, {device_end(to), host_end(from), size}));
 STREAM_ENTRY(cuMemcpyDtoH, _v2, _ptds, 3020, (void* to, CUdeviceptr from, size_t size),
-             copy_sync(call, {host_end(to), device_end(from), size}));
+             copy_one_sync(call, {host_end(to), device_end(from), size}));
 STREAM_ENTRY(cuMemcpyDtoD, _v2, _ptds, 3020, (CUdeviceptr to, CUdeviceptr from, size_t size),
-             copy_sync(call, {device_end(to), device_end(from), size}));
-STREAM_ENTRY(cuMemcpy2D, _v2, _ptds, 3020, (const CUDA_MEMCPY2D* shape), copy_sync(call, rectangle(shape)));
+             copy_one_sync(call, {device_end(to), device_end(from), size}));
+STREAM_ENTRY(cuMemcpy2D, _v2, _ptds, 3020, (const CUDA_MEMCPY2D* shape),
+             copy_one_sync(call, rectangle(shape)));
 STREAM_ENTRY(cuMemcpy2DUnaligned, _v2, _ptds, 3020, (const CUDA_MEMCPY2D* shape),
-             copy_sync(call, rectangle(shape)));
+             copy_one_sync(call, rectangle(shape)));
 STREAM_ENTRY(cuMemcpy3D, _v2, _ptds, 3020, (const CUDA_MEMCPY3D* box), copy_box(call, box, std::nullopt));
 STREAM_ENTRY(cuMemsetD8, _v2, _ptds, 3020, (CUdeviceptr to, unsigned char value, size_t size),
              fill(call, to, value, size, nullptr, true));

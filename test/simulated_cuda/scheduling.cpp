@@ -1,5 +1,6 @@
 #include <pthread.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "capture.hpp"
@@ -69,7 +70,21 @@ std::vector<Position> implicit_dependencies(const Stream& stream) {
   return positions;
 }
 
+void wait_for_pageable_copies(const Stream& stream) {
+  const auto keeps_out = [&](const PageableCopy& copy) {
+    const auto [first, second] = std::minmax(copy.stream->kind, stream.kind);
+    const bool ordered =
+        copy.stream.get() == &stream || (first == Stream::Kind::legacy && second == Stream::Kind::blocking);
+    return copy.thread != std::this_thread::get_id() && copy.stream->context == stream.context &&
+           (ordered || copy.synchronous);
+  };
+  Lock callers{state().mutex, std::adopt_lock};
+  state().progress.wait(callers, [&] { return std::ranges::none_of(state().pageable_copies, keeps_out); });
+  callers.release();
+}
+
 Position submit(const StreamOwner& stream, Work work, std::vector<Position> after) {
+  wait_for_pageable_copies(*stream);
   require_healthy(*stream->context);
   refuse_implicit_capture(*stream);
   if (stream->capture) {
@@ -78,6 +93,10 @@ Position submit(const StreamOwner& stream, Work work, std::vector<Position> afte
     return {};
   }
   for (Position& position : implicit_dependencies(*stream)) after.push_back(std::move(position));
+  const char* const connections = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  if (connections && std::string_view{connections} == "1") {
+    for (const StreamOwner& other : state().busy_streams) after.push_back({other, other->submitted});
+  }
   if (!stream->has_thread) start_thread(stream);
   stream->queue.push_back({std::move(work), std::move(after), Clock::now() + state().delay});
   if (state().busy_streams.insert(stream).second) stream->wake.notify_one();

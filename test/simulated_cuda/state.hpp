@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -104,6 +105,14 @@ struct Stream {
 };
 using StreamOwner = std::shared_ptr<Stream>;
 
+// A copy of pageable memory that is under way. It keeps other threads' work out of its stream and of those
+// that are ordered with it, and a synchronous one out of its whole context.
+struct PageableCopy {
+  StreamOwner stream;
+  bool synchronous;
+  std::thread::id thread = std::this_thread::get_id();
+};
+
 struct Event {
   ContextOwner context;
   unsigned flags;
@@ -191,6 +200,7 @@ struct State {
   std::map<CUdeviceptr, Range> ranges;
   std::set<StreamOwner> busy_streams;  // Destroyed ones too, until their work is done.
   std::set<std::shared_ptr<Capture>> captures;
+  std::list<PageableCopy> pageable_copies;
 
   std::chrono::microseconds delay = default_delay;
   double pageable_rate = 0;

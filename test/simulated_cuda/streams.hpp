@@ -10,6 +10,9 @@ void destroy_stream(CUstream handle);
 // Also knows the null, legacy and per-thread handles.
 StreamOwner stream_at(const Call& call, CUstream handle);
 
+// Those of other threads that keep work out of this stream.
+void wait_for_pageable_copies(const Stream& stream);
+
 // Queues the work, or adds it to the stream's capture. In that case the position is empty.
 Position submit(const StreamOwner& stream, Work work, std::vector<Position> after = {});
 

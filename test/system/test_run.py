@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import select
 import shutil
 import signal
 import subprocess
@@ -117,6 +118,55 @@ def test_both_stop_and_continue():
         process.send_signal(signal.SIGCONT)
         process.communicate("\n", timeout=20)
         assert process.returncode == 0
+
+
+supervising = pytest.mark.parametrize(
+    "verb", [[*RUN, "--report"], [BIN / "copyplan", "trace"]], ids=["run", "trace"]
+)
+
+
+@supervising
+@pytest.mark.parametrize("continued", ["the command", "the program"])
+def test_the_caller_sees_a_program_stop_itself(verb, continued):
+    with subprocess.Popen(
+        [*verb, "--", "sh", "-c", "echo $$; kill -STOP $$; exit 3"], stdout=subprocess.PIPE
+    ) as process:
+        try:
+            program = int(process.stdout.readline())
+            eventually(lambda: state_of(process.pid) == "T")
+            assert os.WSTOPSIG(os.waitpid(process.pid, os.WUNTRACED)[1]) == signal.SIGSTOP
+            os.kill(process.pid if continued == "the command" else program, signal.SIGCONT)
+            assert process.wait(20) == 3
+        finally:
+            process.kill()
+
+
+@supervising
+def test_any_inherited_pipe_closes_when_the_program_closes_it(verb):
+    ours, theirs = os.pipe()
+    command = [*verb, "--", "bash", "-c", f"exec {theirs}>&-; read _"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs]) as process:
+        os.close(theirs)
+        assert select.select([ours], [], [], 20)[0] == [ours]
+        assert (os.read(ours, 1), process.poll()) == (b"", None)
+    os.close(ours)
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "cause"),
+    [
+        ([], {"COPYPLAN_THREADS": "abc"}, "COPYPLAN_THREADS: "),
+        ([], {"COPYPLAN_PIN_BUDGET": "plenty"}, "COPYPLAN_PIN_BUDGET: "),
+        ([], {"COPYPLAN_GOAL": "fun"}, "COPYPLAN_GOAL: "),
+        (["--profile", "nope.json"], {}, "nope.json"),
+        ([], {"COPYPLAN_PROFILE": "/etc/passwd"}, "/etc/passwd"),
+    ],
+)
+def test_a_bad_setting_is_told_once_and_nothing_runs(copyplan, options, variables, cause):
+    result = copyplan("run", *options, "--", "echo", "ran", env=variables)
+    assert (result.returncode, result.stdout) == (2, "")
+    (message,) = result.stderr.splitlines()
+    assert cause in message
 
 
 @both_ways

@@ -41,9 +41,11 @@ TEST_CASE("a strategy that fails leaves the copy to the plain call, or to the pr
     CHECK(bench.mover->last_pinning_error() == "the ring broke");
 
     int calls = 0;
-    const std::function<void()> own_call = [&] { ++calls; };
+    const auto own_call = [&] { ++calls; };
+    const auto take_turn = [] { return true; };
+    const ProgramCall program{own_call, take_turn};
     bench.backend->before_plain_copy = [] { FAIL("the program's own call should have been made"); };
-    bench.mover->move(Direction::h2d, bench.block(), bench.stream.get(), &own_call);
+    bench.mover->move(Direction::h2d, bench.block(), bench.stream.get(), &program);
     CHECK(calls == 1);
   }
 }
@@ -61,11 +63,12 @@ TEST_CASE("without a profile, the first large upload to a GPU is staged, and a s
   }
 }
 
-TEST_CASE("nothing is staged on trial while an admin's limits are yet to come") {
+TEST_CASE("nothing is staged on trial if the admin's limits forbid it") {
   for (const auto& real : backends_under_test()) {
     Bench bench{real, pageable_staged, 64 * MiB};
-    bench.mover = std::make_unique<DeviceMover>(bench.backend, DeviceMover::Observer{},
-                                                MoverOptions{.awaits_policy = true});
+    bench.mover =
+        std::make_unique<DeviceMover>(bench.backend, DeviceMover::Observer{},
+                                      MoverOptions{.until_profile = {.forbidden = {pageable_staged}}});
     CHECK(bench.upload().fallback == Fallback::no_profile);
     bench.mover->follow(favouring(real->device(), pageable_staged));
     CHECK(bench.upload().choice.strategy == pageable_staged);

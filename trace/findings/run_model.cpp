@@ -2,20 +2,10 @@
 
 #include <algorithm>
 
+#include "planner/model/staging_rules.hpp"
+
 namespace copyplan::trace {
 namespace {
-
-// The hooks pass smaller copies on.
-constexpr Bytes least_rerouted = 512 * KiB;
-
-// The mover looks for untouched pages from this size on, and stages on trial where it has no profile.
-constexpr Bytes least_inspected = MiB;
-
-// As in SpeedMonitor. Staging has lost unless it wins by the first factor. Where it takes more than the
-// second of the plain call's time, the third copy is left plain to compare. Later comparisons cost the last.
-constexpr double least_gain_of_staging = 1.12;
-constexpr double close_to_plain_call = 0.4;
-constexpr double cost_of_comparing = 1.0 / 200;
 
 // To load libcopyplan-reroute, read the profile and prepare its plans. No probe measures that.
 constexpr Seconds library_start{15e-3};
@@ -38,12 +28,12 @@ RunGain& RunGain::operator+=(const RunGain& other) {
 }
 
 bool run_would_try(const Group& group) {
-  return typical_copy(group).bytes >= least_inspected && group.reroutable.calls > group.calls / 2;
+  return typical_copy(group).bytes >= least_staged_on_trial && group.reroutable.calls > group.calls / 2;
 }
 
 RunGain run_gain(const Prices& prices, const PlanRequest& copy, const Portion& calls) {
-  if (calls.time <= Seconds{} || copy.bytes < least_rerouted) return {};
-  const bool seen_as_used = copy.memory == Memory::fresh && copy.bytes < least_inspected;
+  if (calls.time <= Seconds{} || copy.bytes < least_to_reroute) return {};
+  const bool seen_as_used = copy.memory == Memory::fresh && copy.bytes < least_size_to_inspect;
   if (seen_as_used && !prices.rerouted(with_memory(copy, Memory::pageable))) return {};
   const auto way = prices.rerouted(copy);
   if (!way) return {};
@@ -51,10 +41,10 @@ RunGain run_gain(const Prices& prices, const PlanRequest& copy, const Portion& c
   // The program's own time counts, and not the profile's: its data may be in the cache, or in a mapped file.
   const Seconds plain = calls.time_each();
   const Seconds staged = staged_in_program(prices, copy, way->time, plain);
-  if (plain < staged * least_gain_of_staging) return {};
+  if (plain < staged * least_gain_over_plain) return {};
   const bool compares_early =
-      calls.calls >= 3 && staged > prices.plain(copy).value_or(plain) * close_to_plain_call;
-  const Seconds each = plain - staged * (1 + cost_of_comparing);
+      calls.calls >= 3 && staged > prices.plain(copy).value_or(plain) * close_to_plain;
+  const Seconds each = plain - staged * (1 + 1 / parts_per_comparison);
   return {.saved = each * (calls.calls - (compares_early ? 1 : 0)), .best_call = each, .warmup = way->warmup};
 }
 

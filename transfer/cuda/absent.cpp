@@ -14,6 +14,7 @@ namespace {
 std::vector<Device> list_devices() { refuse_cuda(); }
 Device describe(int /*ordinal*/) { refuse_cuda(); }
 int ordinal_of(const void* /*device_pointer*/) { refuse_cuda(); }
+std::pair<ContextId, int> current_context_id() { refuse_cuda(); }
 std::shared_ptr<ProbeBackend> open(int /*ordinal*/) { refuse_cuda(); }
 
 }  // namespace copyplan::cuda

@@ -9,6 +9,9 @@ std::vector<Device> list_devices();
 Device describe(int ordinal);
 int ordinal_of(const void* device_pointer);
 
+// The id of the thread's context, and the ordinal of its device.
+std::pair<ContextId, int> current_context_id();
+
 // In the thread's current context if that is on this device, else in the primary one.
 std::shared_ptr<ProbeBackend> open(int ordinal);
 

@@ -305,6 +305,14 @@ class CudaBackend final : public ProbeBackend {
 
 }  // namespace
 
+std::pair<ContextId, int> current_context_id() {
+  unsigned long long id = 0;
+  CUdevice device = 0;
+  check(driver().cuCtxGetId(nullptr, &id), "use the current context");
+  check(driver().cuCtxGetDevice(&device), "use the current context");
+  return {id, device};
+}
+
 std::shared_ptr<ProbeBackend> open(int ordinal) {
   return std::make_shared<CudaBackend>(describe(ordinal), current_context_on(device_at(ordinal)));
 }

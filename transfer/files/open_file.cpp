@@ -15,6 +15,7 @@
 
 #include "base/text.hpp"
 #include "transfer/host/pages.hpp"
+#include "transfer/host/residency.hpp"
 
 namespace copyplan {
 namespace {
@@ -24,15 +25,15 @@ namespace {
 }
 
 // Of a file that the process may not write, Linux says that all is resident.
-bool is_resident(int descriptor, Bytes offset) {
+bool is_in_page_cache(int descriptor, Bytes offset) {
+  if (!may_call_mincore()) return true;
   const Bytes page = page_bytes();
   void* const mapped =
       mmap(nullptr, page, PROT_READ, MAP_SHARED, descriptor, static_cast<off_t>(offset - offset % page));
   if (mapped == MAP_FAILED) return true;
-  unsigned char state = 1;
-  mincore(mapped, page, &state);
+  const bool resident = is_resident(mapped);
   munmap(mapped, page);
-  return (state & 1) != 0;
+  return resident;
 }
 
 bool has_record_locks(int descriptor) {
@@ -74,7 +75,7 @@ bool OpenFile::is_cached(Bytes offset) const {
   const iovec one{&byte, 1};
   if (preadv2(descriptor_, &one, 1, static_cast<off_t>(offset), RWF_NOWAIT) > 0) return true;
   // NFS, FUSE and tmpfs have no reads that never wait.
-  return errno != EAGAIN && is_resident(descriptor_, offset);
+  return errno != EAGAIN && is_in_page_cache(descriptor_, offset);
 }
 
 bool OpenFile::open_direct() {

@@ -28,7 +28,10 @@ class FreshPages {
   void install();
 
  private:
-  std::span<std::byte> inside_;  // The whole huge pages of the memory.
+  bool prepare_move();
+
+  std::span<std::byte> inside_;              // The whole huge pages of the memory.
+  std::vector<std::span<std::byte>> empty_;  // The runs of them that own_ has pages for.
   std::optional<Mapping> own_;
   int mover_ = -1;
   std::vector<std::span<std::byte>> parts_;

@@ -17,6 +17,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "transfer/host/residency.hpp"
 
 namespace copyplan {
 namespace {
@@ -64,7 +65,9 @@ Mapping Mapping::anonymous(Bytes size, int node) {
 Mapping Mapping::huge(Bytes size, int node) {
   if (size < huge_page_bytes) return anonymous(size, node);
   Mapping mapping = anonymous(round_up(size, huge_page_bytes) + huge_page_bytes, node);
-  mapping.data_ = ask_for_huge_pages({mapping.data_, mapping.length_}).data();
+  const auto inside = huge_pages_inside({mapping.data_, mapping.length_});
+  madvise(inside.data(), inside.size(), MADV_HUGEPAGE);
+  mapping.data_ = inside.data();
   return mapping;
 }
 
@@ -73,10 +76,7 @@ Mapping Mapping::of_file(int descriptor, Bytes offset, Bytes size, bool writable
 }
 
 bool looks_untouched(std::span<const std::byte> memory) {
-  const Bytes middle = address_of(memory.data() + memory.size() / 2);
-  unsigned char state = 1;
-  mincore(reinterpret_cast<void*>(middle - middle % page_bytes()), 1, &state);
-  return (state & 1) == 0;
+  return !is_resident(memory.data() + memory.size() / 2);
 }
 
 int node_holding(const std::byte* address) {
@@ -91,8 +91,16 @@ std::span<std::byte> huge_pages_inside(std::span<std::byte> memory) {
   return memory.subspan(skipped, (memory.size() - skipped) / huge_page_bytes * huge_page_bytes);
 }
 
+// The kernel judges the mapping before it finds that one small page leaves it nothing to collapse.
+bool refuses_huge_pages(std::byte* huge_page) {
+  constexpr int collapse = 25;  // MADV_COLLAPSE, which older headers lack.
+  return madvise(huge_page, page_bytes(), collapse) != 0 && errno == EINVAL &&
+         madvise(huge_page, 0, collapse) == 0;
+}
+
 std::span<std::byte> ask_for_huge_pages(std::span<std::byte> memory) {
   const auto inside = huge_pages_inside(memory);
+  if (inside.empty() || refuses_huge_pages(inside.data())) return {};
   madvise(inside.data(), inside.size(), MADV_HUGEPAGE);
   return inside;
 }

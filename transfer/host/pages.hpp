@@ -42,7 +42,11 @@ bool looks_untouched(std::span<const std::byte> memory);
 // The NUMA node of a touched page; -1 if the kernel will not say.
 int node_holding(const std::byte* address);
 
-// The whole huge pages that lie inside `memory`. The second also asks for them to be huge.
+// Whether the owner has advised against them for the mapping of this huge page. Linux tells from 6.1 on.
+bool refuses_huge_pages(std::byte* huge_page);
+
+// The whole huge pages that lie inside `memory`. The second also asks for them to be huge, and gives none if
+// their owner refuses that.
 std::span<std::byte> huge_pages_inside(std::span<std::byte> memory);
 std::span<std::byte> ask_for_huge_pages(std::span<std::byte> memory);
 

@@ -9,8 +9,6 @@
 namespace copyplan {
 namespace {
 
-// Up to this size a block costs more by its call than by its bytes.
-constexpr Bytes largest_packed_block = 32 * KiB;
 static_assert(largest_packed_block <= min_ring_bytes);
 constexpr std::size_t fewest_packed_blocks = 8;
 // What a kernel saves on each block, against the copy engine.
@@ -78,7 +76,12 @@ CopyOutcome DeviceMover::move_blocks(Direction direction, std::span<const CopyBl
   while (!blocks.empty()) {
     const CopyBlock& largest = largest_of(blocks);
     if (blocks.size() > 1 && largest.size <= std::max(MiB, bytes_in(blocks) / 2)) break;
-    note(largest.size, move(direction, largest, handle));
+    const Copy copy{.direction = direction,
+                    .payload = largest,
+                    .footprint = measure_payload(largest),
+                    .stream = stream,
+                    .atomic = holds_streams_};
+    note(largest.size, execute(copy, decide(copy)).outcome());
     blocks.erase(blocks.begin() + (&largest - blocks.data()));
   }
   // Each step from here on starts and ends with an idle stream.
@@ -138,7 +141,7 @@ CopyOutcome DeviceMover::run_in_ring(Direction direction, std::span<const CopyBl
     const bool by_kernel = !staged && readies_kernel(*engine, direction, blocks);
     engine->await_tail();
     start = seconds_now();
-    const Route route{backend_, stream, direction, plan.best, engine};
+    const Route route{backend_, stream, direction, plan.best, engine, {}, holds_streams_};
     drained_after(backend_, stream,
                   [&] { staged ? run_staged(route, blocks) : run_packed(route, blocks, by_kernel); });
     return {plan.best};

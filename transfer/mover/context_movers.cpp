@@ -8,7 +8,7 @@ ContextMovers::ContextMovers(std::shared_ptr<Backend> home, DeviceMover::Observe
                              MoverOptions options)
     : home_{std::move(home)},
       observer_{std::move(observer)},
-      options_{options},
+      options_{std::move(options)},
       entries_{make_entry(home_)} {}
 
 ContextMovers::Entry ContextMovers::make_entry(const std::shared_ptr<Backend>& backend) const {

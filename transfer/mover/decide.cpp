@@ -16,7 +16,7 @@ Decision DeviceMover::decide(const Copy& copy) noexcept {
   const Bytes small = plain_below(copy.direction);
   if (std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred && copy.footprint.bytes < small) {
     const Bytes size = copy.footprint.bytes;
-    if (copy.direction == Direction::d2h && size < bounce_below_ && size >= bounce_from_ && !copy.own_call)
+    if (copy.direction == Direction::d2h && size < bounce_below_ && size >= bounce_from_ && !copy.program)
       return {{.best = {pageable_bounce}}};
     return {.declined = has_profile_ ? Fallback::none : Fallback::no_profile};
   }
@@ -80,8 +80,8 @@ std::optional<Pinning> DeviceMover::lasting_pinning_of(const Copy& copy) const {
 std::atomic<int>* DeviceMover::untimed_plain_copies(const Copy& copy) {
   auto& by_octave = copy.direction == Direction::h2d ? untimed_uploads_ : untimed_downloads_;
   const auto octave = static_cast<std::size_t>(std::bit_width(copy.footprint.bytes));
-  const bool applies =
-      std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred && octave < by_octave.size();
+  const bool applies = std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred && !copy.nowait &&
+                       octave < by_octave.size();
   return applies ? &by_octave[octave] : nullptr;
 }
 
@@ -93,15 +93,18 @@ Decision DeviceMover::watched(const Copy& copy, const CopyPlan& plan) {
   }
   if (plan.plain_time <= Seconds{}) return decision;
 
-  const std::size_t shape = copy.of_blocks
-                                ? std::variant_size_v<Payload> + (plan.best.strategy == pageable_staged)
-                                : copy.payload.index();
+  const bool is_timed = !copy.deferred && (!copy.program || copy.program->copies_in_call);
+  constexpr std::size_t shapes = std::variant_size_v<Payload>;
+  const std::size_t shape = copy.of_blocks ? shapes + (plan.best.strategy == pageable_staged)
+                            : !is_timed    ? 0
+                            : copy.nowait  ? shapes + 2
+                                           : copy.payload.index();
   const MonitorKey key{copy.direction, shape, plan.plain.strategy.allocation, plan.fresh,
                        std::bit_width(copy.footprint.bytes)};
   const std::lock_guard lock{mutex_};
   SpeedMonitor& monitor = monitors_.try_emplace(key, plan.measured).first->second;
-  if (copy.deferred) {
-    // It cannot be timed, so it goes by what the blocking copies have shown.
+  if (!is_timed) {
+    // It goes by what the blocking copies have shown.
     if (monitor.backed_off(seconds_now())) decision.declined = Fallback::plain_is_faster;
     return decision;
   }

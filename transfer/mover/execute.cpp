@@ -15,7 +15,7 @@ void require_helpers(StagingEngine& engine, const Choice& choice) {
 // count on that being short.
 bool may_leave_tail(const Copy& copy, const CopyPlan& plan) {
   return copy.direction == Direction::h2d && plan.best.strategy == pageable_staged &&
-         std::holds_alternative<CopyBlock>(copy.payload) && !copy.stream.handle && !copy.own_call;
+         std::holds_alternative<CopyBlock>(copy.payload) && !copy.stream.handle && !copy.program;
 }
 
 }  // namespace
@@ -23,14 +23,19 @@ bool may_leave_tail(const Copy& copy, const CopyPlan& plan) {
 Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
   if (copy.deferred) return enqueue(copy, decision);
   if (decision.plan.best.strategy == pageable_bounce) return Completion{run_bounced(copy)};
-  const bool timed = decision.monitor || observer_;
+  const bool timed = decision.monitor || (observer_ && !copy.program);
   if (decision.declined && !timed) {
     run_plainly(copy, decision.plan.plain);
     return Completion{{decision.plan.plain, *decision.declined}};
   }
   if (continue_run(copy, decision)) return Completion{{decision.plan.best}};
   // Waiting here, with nothing held, keeps one caller's long kernel from holding up the others.
-  wait_for_earlier_work(backend_, copy.stream);
+  if (!copy.program) {
+    wait_for_earlier_work(backend_, copy.stream);
+  } else if (!copy.program->take_turn()) {
+    copy.program->make();
+    return Completion{{decision.plan.plain, Fallback::ring_busy}};
+  }
   if (decision.samples_plain && std::holds_alternative<CopyBlock>(copy.payload) &&
       copy.footprint.bytes >= least_to_sample)
     sample_plain(copy, decision);
@@ -117,8 +122,8 @@ CopyOutcome DeviceMover::run_bounced(const Copy& copy) {
 // Says whether the stream has drained.
 bool DeviceMover::run_plainly(const Copy& copy, const Choice& plain) {
   const auto pass = enter_gate(copy.footprint.host);
-  if (copy.own_call) {
-    (*copy.own_call)();
+  if (copy.program) {
+    copy.program->make();
     return false;
   }
   if (plain.strategy != pageable_copy) wait_for_earlier_work(backend_, copy.stream);
@@ -158,6 +163,7 @@ CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Sec
       const EnginePool::Lane lane{backend_.identity_of(copy.stream), copy.direction};
       const auto grant = state_->engines.acquire({plan.saving(), plan.warmup, {}, lane});
       if (StagingEngine* const engine = grant.lease.engine()) {
+        if (engine->has_queued_uploads()) return {plan.plain, Fallback::ring_busy};
         require_helpers(*engine, plan.best);
         // Got before any byte moves, so that a full device wastes no time.
         if (unpacks_by_kernel(plan.best.strategy, copy.payload)) engine->scratch();
@@ -168,7 +174,8 @@ CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Sec
           engine->upload(copy.stream, HostSide{block}, block.device, plan.best);
           if (!engine->leave_tail()) backend_.finish(copy.stream, plan.best.wait);
         } else {
-          run_strategy({backend_, copy.stream, copy.direction, plan.best, engine}, copy.payload);
+          run_strategy({backend_, copy.stream, copy.direction, plan.best, engine, {}, copy.atomic},
+                       copy.payload);
         }
         return outcome;
       }

@@ -12,13 +12,16 @@ DeviceMover::DeviceMover(std::shared_ptr<Backend> backend, Observer observer, Mo
                                           options.guest ? HugePages::by_moving : HugePages::by_advice)},
       backend_{*state_->backend},
       observer_{std::move(observer)},
-      options_{options},
+      options_{std::move(options)},
       threads_{Topology{}.threads_near(device().numa_node)} {
+  for (const CatalogueEntry& entry : catalogue()) {
+    if (options_.guest && backend_.lacks(entry.strategy)) options_.limits.forbidden.push_back(entry.strategy);
+  }
   follow(nullptr);
 }
 
 void DeviceMover::follow(std::shared_ptr<const ServedProfile> served) {
-  const Policy policy = options_.tighten(served ? served->policy : Policy{});
+  const Policy policy = options_.policy_for(served.get());
   state_->engines.limit(policy);
   buffers_.limit(policy.pin_budget);
   const int threads = std::min(threads_, policy.max_threads.value_or(threads_));
@@ -79,11 +82,11 @@ Copy DeviceMover::checked(Direction direction, const Payload& given, void* strea
 }
 
 CopyOutcome DeviceMover::move(Direction direction, const Payload& payload, void* stream,
-                              const std::function<void()>* own_call) {
+                              const ProgramCall* program) {
   std::vector<CopyPiece> storage;
   Copy copy = checked(direction, payload, stream, storage);
   if (copy.footprint.bytes == 0) return {};
-  copy.own_call = own_call;
+  copy.program = program;
   const DeviceScope scope{backend_};
   Completion completion = execute(copy, decide(copy));
   completion.wait();

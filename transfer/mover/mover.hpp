@@ -19,14 +19,25 @@ namespace copyplan {
 
 struct FileCopy;
 
+// The call of a program that the mover stands in for.
+struct ProgramCall {
+  FunctionRef<void()> make;  // Takes the place of the vendor's plain call.
+  // Takes the place of the wait for earlier work, and keeps other threads out of the stream. If it fails,
+  // only `make` may follow.
+  FunctionRef<bool()> take_turn;
+  bool copies_in_call = true;  // Else its time says nothing of the copy's.
+};
+
 // A payload that has been checked, with where it is to go.
 struct Copy {
   Direction direction = Direction::h2d;  // Never roundtrip.
   Payload payload;
   Footprint footprint;
   Stream stream;
-  bool deferred = false;                            // The stream carries it out, while the caller goes on.
-  const std::function<void()>* own_call = nullptr;  // Takes the place of the vendor's plain call.
+  bool deferred = false;  // The stream carries it out, while the caller goes on.
+  bool nowait = false;    // The source is read at the call, and the stream sends it later.
+  bool atomic = false;    // A download that must be one operation of the stream.
+  const ProgramCall* program = nullptr;
   bool of_blocks = false;  // It stands for a job of separate blocks, which no payload can describe.
 };
 
@@ -70,12 +81,16 @@ class DeviceMover {
   void prepare();
 
   // On return the host memory may be reused or, after a download, read; later work in the stream sees an
-  // upload, whose end may still be on its way. A caller that stands in for a program passes that program's
-  // call as `own_call`: it is then made wherever the vendor's plain call would be.
+  // upload, whose end may still be on its way.
   CopyOutcome move(Direction direction, const Payload& payload, void* stream,
-                   const std::function<void()>* own_call = nullptr);
+                   const ProgramCall* program = nullptr);
+
+  // In nowait.cpp. The upload is one operation of the stream, and the call waits neither for it nor for
+  // earlier work. Pieces need the API's batched copy.
+  CopyOutcome upload_nowait(const Payload& payload, void* stream, const ProgramCall& program);
 
   // Separate blocks as one job. On return the stream has drained. The outcome is that of most of the bytes.
+  // With CUDA, no other thread's work lands inside the download of a block.
   CopyOutcome move_blocks(Direction direction, std::span<const CopyBlock> given, void* handle);
 
   // Later work in the stream runs after the copy. The host memory is in use until the completion is done.
@@ -120,6 +135,8 @@ class DeviceMover {
   CopyOutcome run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start);
   Fallback run_registered(const Route& route, const CopyBlock& block);
 
+  CopyOutcome queue_upload(const Copy& copy, const CopyPlan& plan, Seconds& start);
+
   // In blocks.cpp.
   CopyOutcome run_job(Direction direction, std::span<const CopyBlock> blocks, Stream stream,
                       const CopyPlan& plan);
@@ -142,6 +159,7 @@ class DeviceMover {
   Observer observer_;
   MoverOptions options_;
   BounceSlot bounce_;
+  bool holds_streams_ = traits(device().api).has_host_functions;
   bool registers_to_copy_ = !traits(device().api).unpinning_waits;
   RegistrationGate& gate_ = RegistrationGate::instance();
   KernelLoader kernels_{backend_};

@@ -5,17 +5,12 @@
 
 #include "base/error.hpp"
 #include "planner/model/extent.hpp"
+#include "planner/model/staging_rules.hpp"
 #include "transfer/host/pages.hpp"
 #include "transfer/strategies/strategies.hpp"
 
 namespace copyplan {
 namespace {
-
-// Below this, asking the kernel about the pages would be a noticeable part of a plain copy.
-constexpr Bytes least_size_to_inspect = MiB;
-
-// Without a profile, smaller copies have too little to gain for the risk.
-constexpr Bytes least_staged_on_trial = MiB;
 
 constexpr Seconds trial_warmup{3e-3};
 
@@ -52,7 +47,7 @@ PlanCache::PlanCache(std::shared_ptr<const ServedProfile> served, const Device& 
     : served_{std::move(served)},
       threads_{threads},
       kind_{device.kind},
-      options_{options},
+      options_{std::move(options)},
       api_{device.api},
       upload_{prepare(Direction::h2d, Memory::pageable)},
       download_{prepare(Direction::d2h, Memory::pageable)},
@@ -65,6 +60,8 @@ PlanRequest PlanCache::request_for(Direction direction, Memory memory) const {
   // A copy must not wait for other streams, as it would to undo its registration.
   if (traits(api_).unpinning_waits) exclude_where(request, is_registered);
   request.goal = options_.goal;
+  request.exclude.insert(request.exclude.end(), options_.limits.forbidden.begin(),
+                         options_.limits.forbidden.end());
   if (options_.guest) {
     exclude_where(request,
                   [](Strategy strategy) { return is_registered(strategy) || traits(strategy).needs_kernel; });
@@ -190,11 +187,18 @@ CopyPlan PlanCache::for_blocks(Direction direction, const CopyBlock& largest, By
   return plan;
 }
 
+CopyPlan PlanCache::for_nowait(const Payload& payload, Bytes size) const {
+  CopyPlan plan = for_size(Direction::h2d, size, false);
+  plan.plain = plan.without_ring = plain_plan(payload, Pinning::none).plain;
+  if (plan.best.strategy != pageable_staged) plan.best = plan.plain;
+  return plan;
+}
+
 // A profile knows only a kernel's way to pack, so the times are those of a trial.
 CopyPlan PlanCache::for_small_blocks(std::size_t count, Bytes size) const {
   constexpr Strategy packed{Allocation::pageable, Transfer::packed};
   const Choice plain{pageable_loop};
-  if (served_ ? served_->policy.forbids(packed) : options_.awaits_policy)
+  if (policy_.forbids(packed))
     return {.best = plain, .without_ring = plain, .plain = plain, .measured = served_ != nullptr};
   const Seconds plain_time{static_cast<double>(count) * 4e-6 + static_cast<double>(size) / 10e9};
   return {.best = {packed, 1, first_guess_at_chunk(size, 1)},
@@ -225,7 +229,8 @@ CopyPlan PlanCache::for_shape(Direction direction, const Payload& payload, Bytes
                               Pinning pinning) const {
   // A profile knows only a kernel's way to fill rows with gaps, which a guest may not take.
   if (options_.guest && std::holds_alternative<CopyRows>(payload) && pinning == Pinning::none &&
-      (!served_ || served_->profile.core_only || options_.forced || has_device_gaps(payload))) {
+      (!served_ || served_->profile.core_only || options_.forced || has_device_gaps(payload) ||
+       policy_.forbids({Allocation::pageable, Transfer::packed}))) {
     return trial_plan_for_rows(direction, payload, size);
   }
   if (!served_) return plain_plan(payload, pinning);

@@ -44,7 +44,9 @@ class PlanCache {
   CopyPlan for_block(Direction direction, const CopyBlock& block) const;
   // For separate blocks of ordinary memory: staged as one run, or the plain call for each.
   CopyPlan for_blocks(Direction direction, const CopyBlock& largest, Bytes size) const;
-  // The same for many small ones, which one thread packs.
+  // For an upload that is read at the call and sent later: staged, or the plain call.
+  CopyPlan for_nowait(const Payload& payload, Bytes size) const;
+  // As for_blocks, for many small ones, which one thread packs.
   CopyPlan for_small_blocks(std::size_t count, Bytes size) const;
   // Below this size the answer is the plain call, however the memory turns out to be.
   Bytes plain_below(Direction direction) const;
@@ -56,11 +58,9 @@ class PlanCache {
   std::optional<Choice> for_allocation(Bytes size, Direction direction, std::uint64_t reuse,
                                        bool must_pin) const;
 
-  std::optional<Bytes> pin_budget() const { return served_ ? served_->policy.pin_budget : std::nullopt; }
+  std::optional<Bytes> pin_budget() const { return policy_.pin_budget; }
   int threads() const { return threads_; }
-  bool may_stage() const {
-    return served_ ? !served_->policy.forbids(pageable_staged) : !options_.awaits_policy;
-  }
+  bool may_stage() const { return !policy_.forbids(pageable_staged); }
 
  private:
   struct Advisors {
@@ -86,6 +86,7 @@ class PlanCache {
   int threads_;
   DeviceKind kind_;
   MoverOptions options_;
+  Policy policy_ = options_.policy_for(served_.get());
   Api api_;
   Advisors upload_;
   Advisors download_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "planner/model/staging_rules.hpp"
+
 namespace copyplan {
 namespace {
 
@@ -11,19 +13,10 @@ constexpr double full_balance = 4;
 // A copy that takes longer was stopped, as by a debugger.
 constexpr double longest_share = 50;
 
-// A plan takes cores, and moves the caller's data out of its cache, and neither shows in the copy's time. So
-// it has lost unless it wins by this factor.
-constexpr double least_gain = 1.12;
-
-// Warm data makes the vendor's call about twice as fast, so a plan that takes more than this share of its
-// time may be losing unseen.
-constexpr double close_to_plain = 0.4;
-
 constexpr int timed_one_in = 16;
 
-// Trying the other way may cost one part in this many: when there is cause to, and when there is none.
+// Trying the other way may cost one part in this many, when there is cause to.
 constexpr double parts_with_cause = 25;
-constexpr double parts_without_cause = 200;
 
 }  // namespace
 
@@ -66,14 +59,14 @@ bool SpeedMonitor::comparison_due() const {
     const bool changed = std::abs(std::log(plan / plan_when_compared_)) > std::log(1.25);
     if (changed && since_compared_ >= parts_with_cause * cost_in_copies) return true;
   }
-  return since_compared_ >= parts_without_cause * cost_in_copies;
+  return since_compared_ >= parts_per_comparison * cost_in_copies;
 }
 
 void SpeedMonitor::record_plan(double pace, Seconds took, Seconds now) {
   plan_.add(pace);
   ++since_compared_;
   if (!knows_plain() || plain_left_ > 0) return;
-  const double share = pace * least_gain / plain_.least();
+  const double share = pace * least_gain_over_plain / plain_.least();
   balance_ = std::min(balance_ + 1 - std::min(share, longest_share), full_balance);
   if (balance_ == full_balance) losses_ = back_offs_ = 0;
   losses_in_a_row_ = share > 1 ? losses_in_a_row_ + 1 : 0;
@@ -103,7 +96,8 @@ void SpeedMonitor::resume() {
 void SpeedMonitor::record_plain(double pace) {
   plain_.add(pace);
   // The whole host is slower than it was, and the plan was not to blame.
-  if (plain_left_ > 0 && lost_at_pace_ * least_gain * least_gain < plain_.least()) resume();
+  if (plain_left_ > 0 && lost_at_pace_ * least_gain_over_plain * least_gain_over_plain < plain_.least())
+    resume();
 }
 
 }  // namespace copyplan

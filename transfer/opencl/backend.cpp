@@ -283,6 +283,11 @@ class ImageBackend final : public OpenClBackend {
  public:
   using OpenClBackend::OpenClBackend;
 
+  std::optional<std::string> lacks(Strategy strategy) override {
+    const Transfer how = strategy.transfer;
+    if (how == Transfer::copy || how == Transfer::staged) return OpenClBackend::lacks(strategy);
+    return "an image is copied only by the driver's image calls";
+  }
   void require_room(DevicePlace /*end*/) override {}
   bool admits_kernels(std::span<const DevicePlace> /*ends*/, Direction /*direction*/) override {
     return false;

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "transfer/host/allocation.hpp"
 #include "transfer/host/pages.hpp"
+#include "transfer/staging/stream_hold.hpp"
 
 namespace copyplan {
 namespace {
@@ -212,6 +213,27 @@ bool StagingEngine::upload_behind_tail(Stream stream, const ChunkSource& host, D
   return true;
 }
 
+bool StagingEngine::upload_nowait(Stream stream, const ChunkSource& host, const Choice& choice,
+                                  FunctionRef<void(std::byte*)> enqueue) {
+  const auto at = queued_.find_room(host.size(), ring_->size());
+  if (!at) return false;
+  fill_or_drain(Direction::h2d, host, ring_->data() + *at, choice);
+  enqueue(ring_->data() + *at);
+  try {
+    queued_.add(backend_, stream, *at, host.size());
+  } catch (const std::exception&) {
+    backend_.finish(stream, Wait::spin);  // Nothing else would tell when that part of the ring is free.
+  }
+  return true;
+}
+
+bool StagingEngine::has_queued_uploads() {
+  for (const auto limit = SteadyClock::now() + std::chrono::microseconds{200}; !queued_.are_done();) {
+    if (SteadyClock::now() > limit) return true;
+  }
+  return false;
+}
+
 void StagingEngine::feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout,
                               ParallelCopy& cpu) {
   Run run{*this, stream, device, layout};
@@ -239,7 +261,7 @@ std::span<std::byte> StagingEngine::next_download_window(Bytes size, Bytes chunk
 }
 
 void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
-                             FreshPages* fresh) {
+                             FreshPages* fresh, bool atomic) {
   const Bytes chunk_bytes = chunk_bytes_for(choice);
   ChunkLayout layout{Direction::d2h, 0,
                      host.size(),    next_download_window(host.size(), chunk_bytes),
@@ -249,12 +271,25 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
   const Bytes batch =
       std::clamp<Bytes>(std::min<Bytes>(choice.threads, layout.chunks / 4), 1, layout.slots / 4);
   await_tail();
-  Run run{*this, stream, device, layout};
+  // As with CUDA_DEVICE_MAX_CONNECTIONS=1.
+  if (atomic && barren_holds_ >= 2)
+    throw Exception{Failure::failed, "no other stream runs on this device while one is held"};
+  if (atomic && !side_stream_) side_stream_ = backend_.make_stream(false);
+  Run run{*this, atomic ? Stream{side_stream_.get()} : stream, device, layout};
+  std::optional<StreamHold> hold;
+  if (atomic) hold.emplace(backend_, stream, *stream_reached_);
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), 0};
+  while (hold && !hold->has_begun()) cpu.help_or_wait();
+  barren_holds_ += atomic ? 1 : 0;
 
-  while (cpu.copied() < layout.chunks) {
+  for (Bytes landed = 0; cpu.copied() < layout.chunks;) {
     if (fresh && cpu.all_touched()) std::exchange(fresh, nullptr)->install();
-    const Bytes landed = run.landed();
+    const Bytes before = std::exchange(landed, run.landed());
+    if (hold && (landed > before || run.in_flight() == 0)) {
+      landed == layout.chunks ? hold->release() : hold->note_progress();
+      if (landed > 0) barren_holds_ = 0;
+      if (landed == layout.chunks) hold.reset();
+    }
     if (!fresh) cpu.allow(landed);
     const Bytes end = std::min(run.issued() + batch, layout.chunks);
     if (end > run.issued() && end <= cpu.copied() + layout.slots && run.in_flight() < max_in_flight) {
@@ -266,8 +301,15 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
 }
 
 void StagingEngine::exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice) {
+  fill_or_drain(direction, host, ring_->data(), choice);
+}
+
+// Every chunk has a slot of its own, and the last is cut to the end, so the span may overshoot.
+void StagingEngine::fill_or_drain(Direction direction, const ChunkSource& host, std::byte* place,
+                                  const Choice& choice) {
   const Bytes chunk_bytes = std::max(chunk_bytes_for(choice), divide_up(host.size(), ChunkLayout::max_slots));
-  const ChunkLayout layout{direction, 0, host.size(), ring(), chunk_bytes, choice.routine};
+  const ChunkLayout layout{
+      direction, 0, host.size(), {place, round_up(host.size(), chunk_bytes)}, chunk_bytes, choice.routine};
   ParallelCopy{threads_, host, layout, threads_for(choice), layout.chunks}.finish();
 }
 

@@ -5,9 +5,11 @@
 #include <memory>
 #include <span>
 
+#include "base/function_ref.hpp"
 #include "transfer/backend.hpp"
 #include "transfer/host/fresh_pages.hpp"
 #include "transfer/staging/parallel_copy.hpp"
+#include "transfer/staging/queued_uploads.hpp"
 
 namespace copyplan {
 
@@ -96,8 +98,16 @@ class StagingEngine {
   // copied, if the tail has ended or the stream has other work.
   bool upload_behind_tail(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice);
 
+  // Reads the host now, has `enqueue` send it from that place in the ring, and waits for nothing. False, with
+  // nothing done, if the ring has no room.
+  bool upload_nowait(Stream stream, const ChunkSource& host, const Choice& choice,
+                     FunctionRef<void(std::byte*)> enqueue);
+  // Until such uploads have been sent, the ring serves nothing else. This waits only for a moment.
+  bool has_queued_uploads();
+
+  // If `atomic`, it is one operation of the stream, or else it throws.
   void download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
-                FreshPages* fresh = nullptr);
+                FreshPages* fresh = nullptr, bool atomic = false);
 
   // Only the CPU's half, between the host and the ring's start. It must fit in half of the ring.
   void exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice);
@@ -131,6 +141,7 @@ class StagingEngine {
   Choice for_a_run(Choice choice, Bytes size) const;
   std::span<std::byte> next_download_window(Bytes size, Bytes chunk_bytes);
   ChunkLayout upload_layout(Bytes size, const Choice& choice, bool read_ahead) const;
+  void fill_or_drain(Direction direction, const ChunkSource& host, std::byte* place, const Choice& choice);
   void feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout, ParallelCopy& cpu);
 
   ThreadPool threads_;
@@ -140,6 +151,9 @@ class StagingEngine {
   bool kernels_reach_ring_;
   std::array<std::unique_ptr<Fence>, max_in_flight> fences_;
   std::unique_ptr<Fence> stream_reached_;
+  QueuedUploads queued_;
+  StreamOwner side_stream_;  // For downloads while the caller's stream is held.
+  int barren_holds_ = 0;     // In a row, in which nothing arrived.
   Fence* last_copy_ = nullptr;
   Fence* tail_ = nullptr;
   bool overlapped_ = false;  // The last upload began behind a tail.

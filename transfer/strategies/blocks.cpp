@@ -100,7 +100,7 @@ void run_staged(const Route& route, std::span<const CopyBlock> blocks) {
   }
   // No chunk is copied until the one a ring's length before it is done.
   if (route.engine->huge_pages() == HugePages::by_advice) run.fault_in_ahead(route.engine->ring().size());
-  route.engine->download(route.stream, run, run.device_side(), route.choice);
+  route.engine->download(route.stream, run, run.device_side(), route.choice, nullptr, route.atomic);
 }
 
 void run_packed(const Route& route, std::span<const CopyBlock> blocks, bool by_kernel) {

@@ -12,8 +12,8 @@ void run_staged(const Route& route, const CopyBlock& block) {
   std::optional<FreshPages> fresh;
   if (block.size >= 2 * huge_page_bytes && looks_untouched(host))
     fresh.emplace(host, route.engine->huge_pages());
-  route.engine->download(route.stream, HostSide{block}, block.device, route.choice,
-                         fresh ? &*fresh : nullptr);
+  route.engine->download(route.stream, HostSide{block}, block.device, route.choice, fresh ? &*fresh : nullptr,
+                         route.atomic);
 }
 
 void run_staged(const Route& route, const CopyRows& rows) {

@@ -12,6 +12,9 @@ namespace copyplan {
 inline constexpr Bytes bounce_slot_bytes =
     std::ranges::find(catalogue_rows, pageable_bounce, &CatalogueEntry::strategy)->slot_bytes;
 
+// Up to this size a block costs more by its call than by its bytes.
+inline constexpr Bytes largest_packed_block = 32 * KiB;
+
 // What a strategy works with. The host memory is already of the strategy's allocation.
 struct Route {
   Backend& backend;
@@ -20,6 +23,7 @@ struct Route {
   Choice choice;
   StagingEngine* engine = nullptr;  // Needed where needs_engine says so.
   std::span<std::byte> slot;        // Pinned memory to bounce through, which no other copy uses meanwhile.
+  bool atomic = false;              // A staged download must be one operation of the stream.
 };
 
 bool needs_engine(Strategy strategy, const Payload& payload);

@@ -21,10 +21,11 @@ def _callers_environment() -> dict[str, str]:
 
 
 def main() -> NoReturn:
-    # Python ignores these, and the command would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
     environment = _bundle.command_environment(_callers_environment())
+    # Python ignores these, and the command would inherit that. The launcher has noted whether the caller did.
+    ignored = environment.pop("COPYPLAN_CALLERS_IGNORED", "").split()
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_IGN if number.name in ignored else signal.SIG_DFL)
     os.execve(_bundle.COMMAND, ["copyplan", *sys.argv[1:]], environment)
 
 

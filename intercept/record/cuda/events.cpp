@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "intercept/record/cuda/driver.hpp"
+#include "intercept/cuda/driver.hpp"
 #include "intercept/record/job.hpp"
 
 namespace copyplan::intercept::cuda {
@@ -56,7 +56,7 @@ EventPair* take_pair(unsigned long long context) {
   if (index >= pairs.size()) return nullptr;
   EventPair& pair = pairs[index];
   pair.state = EventPair::in_a_threads_hands;
-  const RelaxedCapture relaxed;
+  const CaptureMode relaxed;
   if (ask.create_event(&pair.before, CU_EVENT_DEFAULT) != CUDA_SUCCESS ||
       ask.create_event(&pair.after, CU_EVENT_DEFAULT) != CUDA_SUCCESS)
     return nullptr;
@@ -113,7 +113,7 @@ void DeviceTimer::finish(const record::Timing& timing) {
 void read_device_times() {
   if (pairs_awaited.load(std::memory_order_relaxed) == 0) return;
   const unsigned long long context = current_context();
-  const RelaxedCapture relaxed;
+  const CaptureMode relaxed;
   // The oldest first. If that has not been reached, the rest are unlikely to have been.
   while (true) {
     EventPair* oldest = nullptr;

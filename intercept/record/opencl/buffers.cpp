@@ -1,19 +1,17 @@
 #include "intercept/record/opencl/buffers.hpp"
 
+#include <cstring>
 #include <utility>
 
-#include "intercept/opencl/shared_list.hpp"
 #include "intercept/record/calls.hpp"
 #include "intercept/record/job.hpp"
-#include "intercept/record/opencl/loader.hpp"
+#include "intercept/record/opencl/devices.hpp"
 #include "intercept/record/sites/site.hpp"
 
 namespace copyplan::intercept::opencl {
 namespace {
 
 using record::Entry;
-using record::HostMemory;
-using record::Operation;
 
 struct HostBuffer {
   cl_mem memory = nullptr;
@@ -33,10 +31,9 @@ struct HostBuffer {
 // Under the ProcessLock. A buffer whose set is full is not followed.
 constinit std::array<std::array<HostBuffer, 8>, 512> host_buffers{};
 constinit std::atomic<int> host_buffer_count{};
-constinit SharedList<DriverRange> driver_ranges;
 
 HostBuffer* place_in_set_of(cl_mem memory, cl_mem wanted) {
-  auto& set = host_buffers[record::mix(0, reinterpret_cast<record::Address>(memory)) % host_buffers.size()];
+  auto& set = host_buffers[mix(0, reinterpret_cast<record::Address>(memory)) % host_buffers.size()];
   const auto found = std::ranges::find(set, wanted, &HostBuffer::memory);
   return found == set.end() ? nullptr : &*found;
 }
@@ -57,15 +54,11 @@ std::optional<HostBuffer> change_buffer(cl_mem memory, auto change) {
 }
 
 void follow(const HostBuffer& buffer) {
-  {
-    const record::ProcessLock lock;
-    HostBuffer* const place = place_in_set_of(buffer.memory, nullptr);
-    if (!place) return;
-    *place = buffer;
-    ++host_buffer_count;
-  }
-  if (buffer.host)
-    add_range({DriverRange::Use::backing, buffer.host, static_cast<std::size_t>(buffer.creation.bytes)});
+  const record::ProcessLock lock;
+  HostBuffer* const place = place_in_set_of(buffer.memory, nullptr);
+  if (!place) return;
+  *place = buffer;
+  ++host_buffer_count;
 }
 
 Entry as_other(Entry entry, Operation operation, trace::Shape shape) {
@@ -85,7 +78,6 @@ Entry as_implicit(const Entry& entry, Operation operation) {
 }  // namespace
 
 void note_created(cl_mem memory, cl_mem_flags flags, const void* host, record::Nanoseconds start) {
-  if (!memory) return;
   const record::Nanoseconds end = record::now();
   // An earlier one at its address may have been released where no hook saw it.
   change_buffer(memory, [](HostBuffer& stale) { stale.references = 0; });
@@ -110,16 +102,16 @@ void note_created(cl_mem memory, cl_mem_flags flags, const void* host, record::N
   follow(buffer);
 }
 
-void note_retained(cl_mem memory) {
+void retain_memory(Call& call, cl_mem memory) {
   change_buffer(memory, [](HostBuffer& buffer) { ++buffer.references; });
+  call.make();
 }
 
-cl_int release_memory(decltype(&clReleaseMemObject) real, cl_mem memory) {
+void release_memory(Call& call, cl_mem memory) {
   const auto buffer = change_buffer(memory, [](HostBuffer& known) { --known.references; });
-  if (!buffer || buffer->references > 1) return real(memory);
-  if (buffer->host) remove_range(DriverRange::Use::backing, buffer->host);
+  if (!buffer || buffer->references > 1) return static_cast<void>(call.make());
   Entry release{.kind = buffer->creation.kind, .start = record::now(), .bytes = buffer->creation.bytes};
-  const cl_int status = real(memory);
+  call.make();
   release.end = record::now();
   release.own = release.end - release.start;
   if (!buffer->moves_unasked()) {
@@ -127,10 +119,13 @@ cl_int release_memory(decltype(&clReleaseMemObject) real, cl_mem memory) {
   } else if (buffer->kernels_may_write) {
     record::enter(as_implicit(release, Operation::download));
   }
-  return status;
 }
 
-void note_given_to_kernel(cl_mem memory) {
+// The value may be any bytes of a handle's size.
+void set_argument(Call& call, cl_kernel /*kernel*/, cl_uint /*index*/, std::size_t size, const void* value) {
+  if (call.make() != CL_SUCCESS || !value || size != sizeof(void*)) return;
+  cl_mem memory = nullptr;
+  std::memcpy(static_cast<void*>(&memory), value, size);
   auto buffer = change_buffer(memory, [](HostBuffer& known) { known.given_to_kernel = true; });
   if (!buffer || std::exchange(buffer->given_to_kernel, true) || !buffer->moves_unasked()) return;
   record::correct(buffer->creation, as_implicit(buffer->creation, Operation::upload));
@@ -153,29 +148,6 @@ void add_to_pinning(cl_mem memory, record::Nanoseconds time) {
 bool stays_in_host_memory(cl_mem memory) {
   const auto buffer = change_buffer(memory, [](HostBuffer& /*unchanged*/) {});
   return buffer && (buffer->device_shares_memory || !buffer->given_to_kernel);
-}
-
-void add_range(const DriverRange& range) {
-  if (range.data) driver_ranges.add(range);
-}
-
-std::optional<DriverRange> remove_range(DriverRange::Use use, const void* data) {
-  std::optional<DriverRange> found;
-  driver_ranges.remove_one([&](const DriverRange& range) {
-    if (range.use == use && range.data == data) found = range;
-    return found.has_value();
-  });
-  return found;
-}
-
-std::optional<DriverRange> range_at(const void* data) {
-  std::optional<DriverRange> found;
-  driver_ranges.has([&](const DriverRange& range) {
-    if (reinterpret_cast<record::Address>(data) - reinterpret_cast<record::Address>(range.data) < range.size)
-      found = range;
-    return found.has_value();
-  });
-  return found;
 }
 
 }  // namespace copyplan::intercept::opencl

@@ -1,7 +1,5 @@
 #include "intercept/record/opencl/events.hpp"
 
-#include "intercept/record/opencl/loader.hpp"
-
 namespace copyplan::intercept::opencl {
 namespace {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "intercept/opencl/declarations.hpp"
+#include "intercept/opencl/loader.hpp"
 #include "intercept/record/calls.hpp"
 
 // Times a copy by its event, in a queue where the program has turned profiling on. We never turn it on, as

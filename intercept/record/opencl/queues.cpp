@@ -5,8 +5,8 @@
 
 #include "intercept/record/job.hpp"
 #include "intercept/record/opencl/buffers.hpp"
+#include "intercept/record/opencl/devices.hpp"
 #include "intercept/record/opencl/events.hpp"
-#include "intercept/record/opencl/loader.hpp"
 
 namespace copyplan::intercept::opencl {
 namespace {
@@ -20,7 +20,7 @@ struct LastCommand {
 [[gnu::tls_model("initial-exec")]] constinit thread_local LastCommand last_command;
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::uint8_t last_device = 0;
 
-// Then a queue may never drain by itself, so we must not wait where the driver might not have.
+// Then a queue may never drain by itself, so we must not wait ahead of a call that the driver may refuse.
 constinit std::atomic<bool> has_user_events{};
 
 void replace_last_command(const LastCommand& next) {
@@ -28,122 +28,104 @@ void replace_last_command(const LastCommand& next) {
   last_command = next;
 }
 
-cl_event event_of(const Command& command) { return command.event ? *command.event : nullptr; }
+cl_event event_of(const Command& command) { return command.event() ? *command.event() : nullptr; }
 
-bool may_wait(const Command& command) { return command.waits > 0 || record::may_be_busy(command.queue); }
+bool may_wait(const Command& command) { return command.waits() > 0 || record::may_be_busy(command.queue()); }
 
 // It ends when the command could start. Null where there is no such marker.
 cl_event marker_before(const Command& command, bool in_order) {
   cl_event marker = nullptr;
-  if (has_user_events || (!in_order && command.waits == 0)) return nullptr;
-  return ask.enqueue_marker(command.queue, command.waits, command.list, &marker) == CL_SUCCESS ? marker
-                                                                                               : nullptr;
+  if (has_user_events || (!in_order && command.waits() == 0)) return nullptr;
+  return ask.enqueue_marker(command.queue(), command.waits(), command.list(), &marker) == CL_SUCCESS
+             ? marker
+             : nullptr;
 }
 
-cl_int record_wait(const record::Stream* queue, auto own_call) {
+void record_wait(const record::Stream* queue, auto make) {
   record::WaitCall call{queue};
   if (queue && *queue == last_command.queue && last_command.marker) {
     call.wait_first([] { ask.wait_for_events(1U, &last_command.marker); });
     replace_last_command({last_command.queue, last_command.event});
   }
-  const cl_int status = own_call();
-  if (status != CL_SUCCESS) return status;
+  if (!make()) return;
   const bool ended_copy = call.end_copy();
   read_event_times();
   if (!ended_copy) call.enter(last_device);
   last_command.is_running_copy = false;
-  return status;
 }
 
 }  // namespace
 
-cl_int record_copy(record::Copy copy, const Command& command, Enqueue enqueue) {
-  if (copy.bytes == 0) return enqueue(command.event);
-  const auto modes = info<cl_command_queue_properties>(ask.queue_info, command.queue, CL_QUEUE_PROPERTIES);
-  const bool in_order = (modes & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) == 0;
-  copy.device = last_device = device_of(command.queue).row;
-  copy.stream = command.queue;
-  // Of an upload, the driver may only have taken the bytes.
-  copy.drains = copy.blocks && in_order && copy.operation == record::Operation::download;
-  copy.may_wait = may_wait(command);
-  record::CopyCall call{copy};
-
-  const bool is_profiled = copy.is_large() && !copy.blocks && (modes & CL_QUEUE_PROFILING_ENABLE) != 0;
-  cl_event marker =
-      copy.is_large() && copy.may_wait && !is_profiled ? marker_before(command, in_order) : nullptr;
-  if (marker && copy.blocks) {
-    call.wait_first([&] { ask.wait_for_events(1U, &marker); });
-    ask.release_event(std::exchange(marker, nullptr));
-    if (in_order) record::note_drained(command.queue);
+void record_copy(const Copy& copy, const Command& command, FunctionRef<bool()> take_turn,
+                 FunctionRef<bool()> make) {
+  if (copy.bytes() == 0) return static_cast<void>(make());
+  record::CopyCall call{copy, last_device = device_of(command.queue()).row};
+  call.may_wait = may_wait(command);
+  const bool is_timed = record::is_large(copy) && copy.bypass != Reason::invalid;
+  if (is_timed && call.may_wait && copy.blocks() && (!copy.bypass || !has_user_events) &&
+      call.wait_first(take_turn) && copy.in_order) {
+    record::note_drained(command.queue());
   }
+  const bool is_profiled =
+      is_timed && !copy.blocks() && has_property(command.queue(), CL_QUEUE_PROFILING_ENABLE);
+  const bool is_marked = is_timed && call.may_wait && !copy.blocks() && !is_profiled;
+  cl_event marker = is_marked ? marker_before(command, copy.in_order) : nullptr;
 
   cl_event own_event = nullptr;
-  cl_event* const event = command.event || !is_profiled ? command.event : &own_event;
-  const cl_int status = call.make([&] { return enqueue(event); });
+  if (is_profiled && !command.event()) command.set_event(&own_event);
+  const bool succeeded = call.make(make);
   replace_last_command(
-      {command.queue, status == CL_SUCCESS ? event_of(command) : nullptr, marker, !copy.blocks});
-  if (status != CL_SUCCESS) return status;
+      {command.queue(), succeeded && !own_event ? event_of(command) : nullptr, marker, !copy.blocks()});
+  if (!succeeded) return;
   if (copy.drains || is_profiled) read_event_times();
   const record::Timing& timing = call.enter();
-  if (is_profiled) await_event(*event, timing);
+  if (is_profiled) await_event(*command.event(), timing);
   if (own_event) ask.release_event(own_event);
-  return status;
 }
 
-cl_int record_kernel(const Command& command, Enqueue enqueue) {
-  const cl_int status = record_queued(command, enqueue);
-  if (status == CL_SUCCESS) record::record_launch(command.queue);
-  return status;
+void record_command(const Command& command, bool is_kernel) {
+  if (!command.make()) return;
+  if (command.queue() != last_command.queue) last_device = device_of(command.queue()).row;
+  is_kernel ? record::record_launch(command.queue()) : record::note_queued(command.queue());
+  replace_last_command({command.queue(), event_of(command)});
 }
 
-cl_int record_queued(const Command& command, Enqueue enqueue) {
-  const cl_int status = enqueue(command.event);
-  if (status != CL_SUCCESS) return status;
-  if (command.queue != last_command.queue) last_device = device_of(command.queue).row;
-  record::note_queued(command.queue);
-  replace_last_command({command.queue, event_of(command)});
-  return status;
-}
-
-cl_int record_idle_map(cl_mem memory, bool blocks, const Command& command, Enqueue enqueue) {
-  const record::Stream queue = command.queue;
-  if (blocks && may_wait(command)) return record_wait(&queue, [&] { return enqueue(command.event); });
+void record_idle_map(cl_mem memory, bool blocks, const Command& command) {
+  const record::Stream queue = command.queue();
+  if (blocks && may_wait(command)) return record_wait(&queue, [&] { return command.make(); });
   const record::Nanoseconds start = record::now();
-  const cl_int status = enqueue(command.event);
-  if (status == CL_SUCCESS) add_to_pinning(memory, record::now() - start);
-  return status;
+  if (command.make()) add_to_pinning(memory, record::now() - start);
 }
 
-cl_int finish(decltype(&clFinish) real, cl_command_queue queue) {
+void record_finish(Call& call, cl_command_queue queue) {
   const record::Stream whole = queue;
-  return queue ? record_wait(&whole, [=] { return real(queue); }) : real(queue);
+  record_wait(queue ? &whole : nullptr, [&] { return call.make() == CL_SUCCESS; });
 }
 
-cl_int wait_for_events(decltype(&clWaitForEvents) real, cl_uint count, const cl_event* list) {
-  if (!list || count == 0) return real(count, list);
-  const std::span events{list, count};
+void record_wait_for_events(Call& call, cl_uint count, const cl_event* list) {
+  const std::span events{list, list ? count : 0};
   const bool is_for_last =
       last_command.event && std::ranges::find(events, last_command.event) != events.end();
   const record::Stream queue = last_command.queue;
   // PyOpenCL waits for each copy's event once more when it drops it.
-  if (count == 1 && !(is_for_last && last_command.is_running_copy) && has_ended(*list)) {
+  if (events.size() == 1 && !(is_for_last && last_command.is_running_copy) && has_ended(*list)) {
     if (is_for_last) record::note_drained(queue);
     read_event_times();
-    return real(count, list);
+    return static_cast<void>(call.make());
   }
-  return record_wait(is_for_last ? &queue : nullptr, [=] { return real(count, list); });
+  record_wait(is_for_last ? &queue : nullptr, [&] { return call.make() == CL_SUCCESS; });
 }
 
 // An event of ours would keep the queue and its context alive.
-cl_int release_queue(decltype(&clReleaseCommandQueue) real, cl_command_queue queue) {
+void release_queue(Call& call, cl_command_queue queue) {
   if (queue == last_command.queue) replace_last_command({});
   read_event_times();
-  return real(queue);
+  call.make();
 }
 
-cl_event create_user_event(decltype(&clCreateUserEvent) real, cl_context context, cl_int* status) {
+void create_user_event(Call& call) {
   has_user_events = true;
-  return real(context, status);
+  call.make();
 }
 
 }  // namespace copyplan::intercept::opencl

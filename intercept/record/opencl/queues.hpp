@@ -1,45 +1,27 @@
 #pragma once
 
-#include "intercept/opencl/declarations.hpp"
-#include "intercept/record/calls.hpp"
+#include "intercept/opencl/command.hpp"
 
-// Commands and waits. Each makes the program's own call, records it if it succeeds, and returns its status.
+// Commands and waits. Each makes the call, and records it if it succeeds.
 namespace copyplan::intercept::opencl {
 
-struct Command {
-  cl_command_queue queue;
-  cl_uint waits;
-  const cl_event* list;
-  cl_event* event;
-};
+// `make` says whether it succeeded.
+void record_copy(const Copy& copy, const Command& command, FunctionRef<bool()> take_turn,
+                 FunctionRef<bool()> make);
 
-// Enqueues the command, with that place for its event. It views a lambda, which must outlive it.
-class Enqueue {
- public:
-  template <class Lambda>
-  Enqueue(const Lambda& lambda)  // NOLINT(google-explicit-constructor)
-      : lambda_{&lambda}, call_{[](const void* given, cl_event* event) -> cl_int {
-          return (*static_cast<const Lambda*>(given))(event);
-        }} {}
+// A kernel, or other work that a later copy may have to wait for.
+void record_command(const Command& command, bool is_kernel);
+template <std::size_t waits_at, bool is_kernel = false>
+void record_work(Call& call) {
+  record_command({call, waits_at}, is_kernel);
+}
 
-  cl_int operator()(cl_event* event) const { return call_(lambda_, event); }
-
- private:
-  const void* lambda_;
-  cl_int (*call_)(const void*, cl_event*);
-};
-
-// `copy` has what its arguments say, and `blocks`.
-cl_int record_copy(record::Copy copy, const Command& command, Enqueue enqueue);
-cl_int record_kernel(const Command& command, Enqueue enqueue);
-// Other work that a later copy may have to wait for.
-cl_int record_queued(const Command& command, Enqueue enqueue);
 // A blocking map that moves nothing is a wait, or else the pinning of `memory`.
-cl_int record_idle_map(cl_mem memory, bool blocks, const Command& command, Enqueue enqueue);
+void record_idle_map(cl_mem memory, bool blocks, const Command& command);
 
-cl_int finish(decltype(&clFinish) real, cl_command_queue queue);
-cl_int wait_for_events(decltype(&clWaitForEvents) real, cl_uint count, const cl_event* list);
-cl_int release_queue(decltype(&clReleaseCommandQueue) real, cl_command_queue queue);
-cl_event create_user_event(decltype(&clCreateUserEvent) real, cl_context context, cl_int* status);
+void record_finish(Call& call, cl_command_queue queue);
+void record_wait_for_events(Call& call, cl_uint count, const cl_event* list);
+void release_queue(Call& call, cl_command_queue queue);
+void create_user_event(Call& call);
 
 }  // namespace copyplan::intercept::opencl

@@ -9,8 +9,8 @@
 #include <cstdlib>
 #include <span>
 
+#include "intercept/memo.hpp"
 #include "intercept/record/job.hpp"
-#include "intercept/record/memo.hpp"
 
 namespace copyplan::intercept::record {
 namespace {

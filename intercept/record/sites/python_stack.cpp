@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "intercept/record/memo.hpp"
+#include "intercept/memo.hpp"
 #include "intercept/record/sites/native_stack.hpp"
 
 namespace copyplan::intercept::record {

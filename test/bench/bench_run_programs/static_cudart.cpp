@@ -1,4 +1,5 @@
-// Copies 1 GiB through a statically linked CUDA runtime, in the turns that turns.py describes.
+// Copies 1 GiB, or launches empty kernels, through a statically linked CUDA runtime, in the turns that
+// turns.py describes.
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
@@ -7,6 +8,8 @@
 #include <numeric>
 #include <span>
 #include <string>
+#include <thread>
+#include <vector>
 
 #include <cuda_runtime_api.h>
 
@@ -23,6 +26,30 @@ void require_success(cudaError_t status) {
   std::_Exit(1);
 }
 
+double timed_launches(int threads) {
+  constexpr int launches = 20'000;
+  static auto* const kernel = [] {
+    cudaLibrary_t library = nullptr;
+    cudaKernel_t found = nullptr;
+    const char* const code =
+        ".version 6.0\n.target sm_60\n.address_size 64\n.visible .entry empty() { ret; }";
+    require_success(cudaLibraryLoadData(&library, code, nullptr, nullptr, 0, nullptr, nullptr, 0));
+    require_success(cudaLibraryGetKernel(&found, library, "empty"));
+    return found;
+  }();
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<std::jthread> launching(threads);
+  for (std::jthread& thread : launching) {
+    thread = std::jthread{[threads] {
+      for (int i = 0; i < launches / threads; ++i)
+        require_success(cudaLaunchKernel(kernel, 1, 1, nullptr, 0, nullptr));
+    }};
+  }
+  launching.clear();
+  require_success(cudaDeviceSynchronize());
+  return std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
+}
+
 class Copies {
  public:
   Copies() {
@@ -32,6 +59,7 @@ class Copies {
   }
 
   double timed_round(const std::string& row) {
+    if (row.starts_with("launches")) return timed_launches(row == "launches" ? 1 : 4);
     // Every page differs from the last round's, so a chunk that was left out shows.
     for (std::size_t i = 0; i < block_words; i += page_words) ++source_[i];
     if (row != "cudart_up") upload();
@@ -43,7 +71,7 @@ class Copies {
   }
 
   std::uint32_t checksum(const std::string& row) {
-    if (row == "cudart_up") download();
+    if (!row.starts_with("cudart_down")) download();
     Word sum = 0;
     for (const Word word : std::span{result_.get(), block_words}) sum = sum * 1'000'003 + word;
     return static_cast<std::uint32_t>(sum ^ (sum >> 32));

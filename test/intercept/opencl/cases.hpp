@@ -23,8 +23,12 @@ void contexts();
 
 void user_events();
 void out_of_order();
+void idle_out_of_order();
 void shared_queue();
+void slow_copy();
+void callbacks();
 void failed_event();
+void new_images();
 
 void left_alone();
 void errors();

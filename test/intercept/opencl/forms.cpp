@@ -139,6 +139,20 @@ void images() {
 }
 
 // More than a ring holds. A last chunk alone would take far less than a tenth of the call's time.
+void new_images() {
+  Rig rig;
+  const Triple size{2048, 1024, 1};
+  Data pixels = noise(8 * mib);
+  cl_mem image = rig.image(CL_RGBA, size, pixels.data());
+  for (int round = 0; round < 6; ++round) {
+    Data read(pixels.size());
+    SUCCEEDS(clEnqueueReadImage(rig.queue, image, CL_TRUE, Triple{}.data(), size.data(), 0, 0, read.data(), 0,
+                                nullptr, nullptr));
+    REQUIRE(read == pixels);
+  }
+  std::printf("%s\n", ask<std::array<char, 256>>(clGetDeviceInfo, rig.device, CL_DEVICE_NAME).data());
+}
+
 void times() {
   Rig rig;
   Data data = noise(40 * mib);

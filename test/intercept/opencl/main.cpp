@@ -49,19 +49,24 @@ double check_event(const Rig& rig, cl_event event, cl_command_type type) {
 
 int main(int count, char** arguments) {
   using namespace rig;
-  const std::initializer_list<std::pair<std::string_view, void (*)()>> cases{{"buffers", buffers},
-                                                                             {"looked_up", looked_up},
-                                                                             {"rectangles", rectangles},
-                                                                             {"images", images},
-                                                                             {"times", times},
-                                                                             {"threads", threads},
-                                                                             {"contexts", contexts},
-                                                                             {"user_events", user_events},
-                                                                             {"out_of_order", out_of_order},
-                                                                             {"shared_queue", shared_queue},
-                                                                             {"left_alone", left_alone},
-                                                                             {"errors", errors},
-                                                                             {"failed_event", failed_event}};
+  const std::initializer_list<std::pair<std::string_view, void (*)()>> cases{
+      {"buffers", buffers},
+      {"looked_up", looked_up},
+      {"rectangles", rectangles},
+      {"images", images},
+      {"times", times},
+      {"threads", threads},
+      {"contexts", contexts},
+      {"user_events", user_events},
+      {"out_of_order", out_of_order},
+      {"shared_queue", shared_queue},
+      {"idle_out_of_order", idle_out_of_order},
+      {"slow_copy", slow_copy},
+      {"callbacks", callbacks},
+      {"new_images", new_images},
+      {"left_alone", left_alone},
+      {"errors", errors},
+      {"failed_event", failed_event}};
   for (const auto& [name, run] : cases) {
     if (count > 1 && std::find(arguments + 1, arguments + count, name) == arguments + count) continue;
     alarm(15);  // A call that waits where it must not would wait for ever.

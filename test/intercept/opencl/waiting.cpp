@@ -1,5 +1,9 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <chrono>
+#include <csignal>
 #include <functional>
 #include <future>
 #include <thread>
@@ -118,6 +122,20 @@ void out_of_order() {
   SUCCEEDS(clReleaseEvent(gate));
 }
 
+void idle_out_of_order() {
+  Rig rig{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE};
+  const Data sent = noise(some_bytes);
+  Data received(some_bytes);
+  cl_mem buffer = rig.buffer(some_bytes);
+  cl_event written = nullptr;
+  SUCCEEDS(
+      clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, some_bytes, sent.data(), 0, nullptr, &written));
+  SUCCEEDS(
+      clEnqueueReadBuffer(rig.queue, buffer, CL_TRUE, 0, some_bytes, received.data(), 1, &written, nullptr));
+  REQUIRE(received == sent);
+  check_event(rig, written, CL_COMMAND_WRITE_BUFFER);
+}
+
 // While one thread writes a buffer, another takes samples from all over it, each with a single command.
 void shared_queue() {
   constexpr std::size_t samples = 24;
@@ -144,6 +162,71 @@ void shared_queue() {
     const Data seen = contents_of(rig, taken);
     REQUIRE(seen == Data(samples, seen[0]));
   }
+}
+
+// The source has a page that takes 3 s to fault in. No command that another thread enqueues meanwhile may end
+// before that.
+void slow_copy() {
+  constexpr std::size_t size = 8 * mib;
+  static auto* const source =
+      static_cast<char*>(mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  static std::atomic<bool> stalled{false};
+  static std::atomic<bool> resumed{false};
+  Rig rig;
+  cl_mem buffer = rig.buffer(size);
+  cl_mem other = rig.buffer(4);
+  void* const shared = clSVMAlloc(rig.context, CL_MEM_READ_WRITE, 4, 0);
+  mprotect(source + size / 2, mib, PROT_NONE);
+  std::signal(SIGSEGV, [](int /*number*/) {
+    stalled = true;
+    sleep(3);
+    resumed = true;
+    mprotect(source + size / 2, mib, PROT_READ);
+  });
+  const auto meanwhile = [&](auto enqueue) {
+    return std::jthread{[enqueue] {
+      while (!stalled) std::this_thread::sleep_for(std::chrono::milliseconds{1});
+      cl_event event = nullptr;
+      SUCCEEDS(enqueue(&event));
+      SUCCEEDS(clWaitForEvents(1, &event));
+      REQUIRE(resumed);
+      SUCCEEDS(clReleaseEvent(event));
+    }};
+  };
+  const auto copying = meanwhile([&](cl_event* event) {
+    return clEnqueueCopyBuffer(rig.queue, buffer, other, 0, 0, 4, 0, nullptr, event);
+  });
+  const auto filling = meanwhile([&](cl_event* event) {
+    return clEnqueueSVMMemFill(rig.queue, shared, &size, 4, 4, 0, nullptr, event);
+  });
+  const auto native = meanwhile([&](cl_event* event) {
+    return clEnqueueNativeKernel(
+        rig.queue, [](void* /*none*/) {}, nullptr, 0, 0, nullptr, nullptr, 0, nullptr, event);
+  });
+  SUCCEEDS(clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, size, source, 0, nullptr, nullptr));
+}
+
+// A callback that is still to come may enqueue, on a thread that the driver needs.
+void callbacks() {
+  Rig rig;
+  const Data sent = noise(some_bytes);
+  cl_mem buffer = rig.buffer(some_bytes);
+  cl_event gate = clCreateUserEvent(rig.context, nullptr);
+  static std::atomic<bool> called{false};
+  const auto enqueue = [](cl_event /*event*/, cl_int /*state*/, void* queue) {
+    SUCCEEDS(clEnqueueMarkerWithWaitList(static_cast<cl_command_queue>(queue), 0, nullptr, nullptr));
+    called = true;
+  };
+  const auto write = [&] {
+    return clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, some_bytes, sent.data(), 0, nullptr, nullptr);
+  };
+  SUCCEEDS(clSetEventCallback(gate, CL_COMPLETE, enqueue, rig.queue));
+  SUCCEEDS(write());
+  SUCCEEDS(clSetUserEventStatus(gate, CL_COMPLETE));
+  while (!called) std::this_thread::yield();
+  SUCCEEDS(write());
+  REQUIRE(contents_of(rig, buffer) == sent);
+  SUCCEEDS(clReleaseEvent(gate));
 }
 
 // The context need not work afterwards, so it is left as it is.

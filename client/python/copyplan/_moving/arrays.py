@@ -4,6 +4,7 @@ import abc
 import contextlib
 import importlib
 import sys
+import threading
 from typing import Any
 
 from .. import _forks
@@ -38,6 +39,13 @@ def _is_on_one_gpu(array: Any) -> bool:
     return not others and in_its_memory and "cuda" in device.client.platform_version.lower()
 
 
+def _takes_several_operations(array: Any) -> bool:
+    """Another thread's kernel could then land inside our download, and not inside the framework's."""
+    if is_a(array, "pyopencl.array", "Array"):
+        return bool(array.flags.forc)
+    return is_a(array, "cupy", "ndarray") and not array.flags.forc
+
+
 def download(movers: Movers, arrays: list[Any]) -> list[Any]:
     """From device arrays that are no tensors, to NumPy's."""
     numpy = importlib.import_module("numpy")
@@ -45,6 +53,8 @@ def download(movers: Movers, arrays: list[Any]) -> list[Any]:
     for array in arrays:
         if is_a(array, "jax", "Array") and not (_is_on_one_gpu(array) and array.dtype.kind in "biufcV"):
             outs.append(numpy.array(array))
+        elif threading.active_count() > 1 and _takes_several_operations(array):
+            outs.append(array.get())
         elif is_a(array, "cupy", "ndarray") and array.nbytes < _SMALL_FOR_CUPY and array.flags.c_contiguous:
             outs.append(array.get())
         else:

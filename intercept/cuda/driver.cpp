@@ -1,0 +1,75 @@
+#include "intercept/cuda/driver.hpp"
+
+#include "intercept/preload/hook.hpp"
+
+namespace copyplan::intercept::cuda {
+
+constinit Questions ask;
+
+Pointer look_up(Word address, bool in_full) {
+  Pointer found;
+  unsigned type = 0;
+  unsigned managed = 0;
+  Word start = 0;
+  std::size_t size = 0;
+  std::array asked{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                   CU_POINTER_ATTRIBUTE_CONTEXT,          CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void*, 6> answers{&type, &managed, &found.context, &found.device, &start, &size};
+  if (ask.pointer_attributes(in_full ? 6U : 2U, asked.data(), answers.data(), address) != CUDA_SUCCESS)
+    return {};
+  found.memory = managed != 0                 ? HostMemory::managed
+                 : type == 0                  ? HostMemory::pageable
+                 : type == CU_MEMORYTYPE_HOST ? HostMemory::pinned
+                                              : HostMemory::unknown;
+  found.bytes_on = address - start < size ? size - (address - start) : 0;
+  return found;
+}
+
+Word group_of(Word stream) {
+  CUcontext context = nullptr;
+  unsigned flags = 0;
+  if (stream == legacy_stream || stream == per_thread_stream) {
+    ask.current_context(&context);
+  } else if (ask.stream_flags(from_word<CUstream>(stream), &flags) == CUDA_SUCCESS &&
+             (flags & CU_STREAM_NON_BLOCKING) == 0) {
+    ask.stream_context(from_word<CUstream>(stream), &context);
+  }
+  return to_word(context);
+}
+
+bool is_captured(void* stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return ask.is_capturing(static_cast<CUstream>(stream), &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+         status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool shares_page_tables() {
+  CUdevice device = 0;
+  int shares = 0;
+  if (ask.current_device(&device) == CUDA_SUCCESS)
+    ask.device_attribute(&shares, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, device);
+  return shares != 0;
+}
+
+std::size_t element_bytes(CUarray array) {
+  CUDA_ARRAY3D_DESCRIPTOR described{};
+  if (ask.array_descriptor(&described, array) != CUDA_SUCCESS) return 1;
+  switch (described.Format) {
+    case CU_AD_FORMAT_UNSIGNED_INT8:
+    case CU_AD_FORMAT_SIGNED_INT8:
+      return described.NumChannels;
+    case CU_AD_FORMAT_UNSIGNED_INT16:
+    case CU_AD_FORMAT_SIGNED_INT16:
+    case CU_AD_FORMAT_HALF:
+      return std::size_t{2} * described.NumChannels;
+    case CU_AD_FORMAT_UNSIGNED_INT32:
+    case CU_AD_FORMAT_SIGNED_INT32:
+    case CU_AD_FORMAT_FLOAT:
+      return std::size_t{4} * described.NumChannels;
+    default:
+      return 1;
+  }
+}
+
+}  // namespace copyplan::intercept::cuda

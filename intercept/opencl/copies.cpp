@@ -1,0 +1,89 @@
+#include "intercept/opencl/copies.hpp"
+
+#include "intercept/opencl/decode.hpp"
+#include "intercept/opencl/event_times.hpp"
+#include "intercept/preload/rerouting.hpp"
+#include "intercept/record/job.hpp"
+#include "intercept/record/opencl/queues.hpp"
+
+namespace copyplan::intercept::opencl {
+namespace {
+
+constexpr std::size_t blocking_at = 2;
+
+// A copy's place in its queue, which a marker stands in for.
+class Turn {
+ public:
+  Turn(const Copy& copy, const Command& command) : copy_{copy}, command_{command} {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    if (marker_) ask.release_event(marker_);
+  }
+
+  // The driver lets other threads enqueue while a copy waits, so this gives way to them before long.
+  bool operator()() const {
+    StreamUse& use = *command_.call.use;
+    return use.take_turn(copy_, [&] {
+      return enqueue_marker() && ask.flush(command_.queue()) == CL_SUCCESS &&
+             use.poll_until([&] { return has_ended(marker_); }) &&
+             ask.wait_for_events(1U, &marker_) == CL_SUCCESS;
+    });
+  }
+
+  cl_event marker() const { return marker_; }
+
+ private:
+  bool enqueue_marker() const {
+    if (copy_.in_order || command_.waits() > 0)
+      return ask.enqueue_marker(command_.queue(), command_.waits(), command_.list(), &marker_) == CL_SUCCESS;
+    // Without a list it would wait for every earlier command, and the copy waits for barriers alone.
+    cl_event done =
+        ask.create_user_event(info<cl_context>(ask.queue_info, command_.queue(), CL_QUEUE_CONTEXT), nullptr);
+    if (!done) return false;
+    const bool enqueued = ask.set_user_event(done, CL_COMPLETE) == CL_SUCCESS &&
+                          ask.enqueue_marker(command_.queue(), 1U, &done, &marker_) == CL_SUCCESS;
+    ask.release_event(done);
+    return enqueued;
+  }
+
+  const Copy& copy_;
+  const Command& command_;
+  mutable cl_event marker_ = nullptr;
+};
+
+// The copy's first element is moved once more, so that the program's event is the driver's own, with the
+// right queue, command type and callbacks.
+void hand_out_event(const Command& command, const Turn& turn, FunctionRef<void(Arguments&)> shrink) {
+  Call closing = command.call;
+  shrink(closing.arguments);
+  closing.arguments[blocking_at] =
+      CL_FALSE;  // PoCL's blocking calls wait for the whole queue, even out of order.
+  if (closing.make() != CL_SUCCESS) return static_cast<void>(command.make());
+  ask.wait_for_events(1U, command.event());
+  if (has_property(command.queue(), CL_QUEUE_PROFILING_ENABLE))
+    remember_times(turn.marker(), *command.event());
+}
+
+}  // namespace
+
+void carry_out(const Copy& given, const Command& command, FunctionRef<void(Arguments&)> shrink) {
+  if (passed_as_too_small(command.call, given.bytes())) return;
+  const Copy copy =
+      decode(given, command, from_word<cl_bool>(command.call.arguments[blocking_at]) != CL_FALSE);
+  const Turn turn{copy, command};
+  const auto make = [&] {
+    if (reroute(copy, turn, [&] { command.make(); }) && command.event())
+      hand_out_event(command, turn, shrink);
+    return command.succeeded();
+  };
+  record::is_on() ? record_copy(copy, command, turn, make) : static_cast<void>(make());
+}
+
+void record_only(Copy given, const Command& command, bool blocking) {
+  given.bypass = Reason::unknown_form;
+  const Copy copy = decode(given, command, blocking);
+  record_copy(copy, command, Turn{copy, command}, [&] { return command.make(); });
+}
+
+}  // namespace copyplan::intercept::opencl

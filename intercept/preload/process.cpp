@@ -1,0 +1,102 @@
+#include "intercept/preload/process.hpp"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "intercept/opencl/loader.hpp"
+
+// The loader binds every reference to the first definition in the process. So only the first copy of this
+// library finds a function of its own in `copyplan_front_end`.
+extern "C" {
+[[gnu::visibility("default")]] constinit auto* copyplan_front_end = copyplan::intercept::map_job_file;
+[[gnu::visibility("default"), gnu::weak]] extern char copyplan_run_is_preloaded;
+}
+
+namespace copyplan::intercept {
+namespace {
+
+constinit Settings known_settings;
+constinit pthread_once_t settings_read = PTHREAD_ONCE_INIT;
+constinit std::array<char, PATH_MAX> rerouter_path{};
+constinit std::atomic<const Rerouter*> loaded{};
+constinit std::atomic<pid_t> loaded_by{0};
+constinit std::atomic<bool> load_failed{false};
+
+// Now, because LD_PRELOAD may hold a relative path and the program may change its directory.
+void locate_rerouter() {
+  const char* const ours = path_at(&known_settings);
+  const char* const slash = std::strrchr(ours, '/');
+  std::array<char, PATH_MAX> folder{};
+  if (!slash || (ours[0] != '/' && !getcwd(folder.data(), folder.size()))) return;
+  const int length =
+      std::snprintf(rerouter_path.data(), rerouter_path.size(), "%s%s%.*s/libcopyplan-reroute.so",
+                    folder.data(), folder[0] ? "/" : "", static_cast<int>(slash - ours), ours);
+  if (length >= PATH_MAX) rerouter_path[0] = 0;
+}
+
+void read_settings() {
+  if (!reroutes()) return;
+  const KeptErrno kept;
+  const char* const forced = secure_getenv("COPYPLAN_RUN_FORCE");
+  known_settings = {.counters = static_cast<Counters*>(map_job_file(counters_variable, sizeof(Counters))),
+                    .forced = forced && std::strcmp(forced, "1") == 0,
+                    .real_dlsym = libc_dlsym(),
+                    .opencl_loader = [] { return loaded_path(opencl::loader_name); }};
+  if (known_settings.counters) ++known_settings.counters->processes;
+  locate_rerouter();
+}
+
+// A program that never copies must still be counted as entered. No hook relies on this having run.
+[[gnu::constructor]] void enter_process() { settings(); }
+
+// It takes no lock of its own, as the caller may be a constructor that holds the loader's.
+void load_rerouter() {
+  const Settings& known = settings();
+  void* const handle = rerouter_path[0] ? dlopen(rerouter_path.data(), RTLD_NOW | RTLD_LOCAL) : nullptr;
+  if (void* const start = handle ? libc_dlsym()(handle, "copyplan_reroute_start") : nullptr) {
+    loaded_by = getpid();
+    loaded = reinterpret_cast<decltype(&copyplan_reroute_start)>(start)(&known);
+    return;
+  }
+  const char* const cause = dlerror();
+  if (cause && known.counters) known.counters->add_failure(cause);
+  load_failed = true;
+}
+
+}  // namespace
+
+bool is_active() { return copyplan_front_end == map_job_file; }
+bool reroutes() { return &copyplan_run_is_preloaded != nullptr && is_active(); }
+
+void* map_job_file(const char* variable, std::size_t size) {
+  const char* const path = is_active() ? secure_getenv(variable) : nullptr;
+  const int descriptor = path ? open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
+  if (descriptor < 0) return nullptr;
+  struct stat file {};
+  const bool fits = fstat(descriptor, &file) == 0 && file.st_size >= static_cast<off_t>(size);
+  void* const mapped =
+      fits ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0) : MAP_FAILED;
+  close(descriptor);
+  return mapped == MAP_FAILED ? nullptr : mapped;
+}
+
+const Settings& settings() {
+  pthread_once(&settings_read, read_settings);
+  return known_settings;
+}
+
+const Rerouter* rerouter(bool load) {
+  if (load && !loaded && !load_failed) load_rerouter();
+  return loaded && loaded_by == getpid() ? loaded.load() : nullptr;
+}
+
+}  // namespace copyplan::intercept

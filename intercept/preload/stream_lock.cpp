@@ -1,0 +1,234 @@
+#include "intercept/preload/stream_lock.hpp"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include "intercept/preload/process.hpp"
+#include "intercept/preload/symbols.hpp"
+#include "intercept/raise_to.hpp"
+#include "intercept/record/tables.hpp"
+
+namespace copyplan::intercept {
+
+// A call that shares a stream announces itself here, so that a launch writes no line that another thread
+// uses. Both values are inverted, and so zero is a free slot and an unknown group.
+struct alignas(64) StreamSlot {
+  std::atomic<Word> stream;
+  std::atomic<Word> group;
+};
+
+namespace {
+
+using record::Nanoseconds;
+
+constexpr Word unknown_group = ~Word{0};
+
+// How long a copy that has not begun keeps another thread waiting, or waits for a call that may be unrelated.
+constexpr Nanoseconds patience = 20'000'000;
+// For a copy whose own call would not wait: long enough for a launch to return, and for an idle stream to
+// show that it is idle. Forced rerouting is for tests, which need the same outcome on a loaded host.
+constexpr Nanoseconds moment = 100'000;
+constexpr Nanoseconds forced_moment = 200'000'000;
+
+constinit std::array<StreamSlot, 512> stream_slots{};
+constinit std::atomic<std::size_t> slots_used{};
+[[gnu::tls_model("initial-exec")]] constinit thread_local std::size_t usual_slot = 0;
+
+// Who has a stream to itself or waits for one, in order of arrival. The mutex guards all but the atomics.
+struct Queue {
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+  StreamUse* first = nullptr;
+  int moving = 0;
+  std::atomic<int> suspensions{};
+  alignas(64) std::atomic<int> exclusive{};
+};
+constinit Queue queue;
+
+class QueueGuard {
+ public:
+  QueueGuard() {
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+    pthread_mutex_lock(&queue.mutex);
+  }
+  QueueGuard(const QueueGuard&) = delete;
+  QueueGuard& operator=(const QueueGuard&) = delete;
+  ~QueueGuard() {
+    pthread_mutex_unlock(&queue.mutex);
+    pthread_setcancelstate(cancel_state_, nullptr);
+  }
+
+  static void wait() { pthread_cond_wait(&queue.changed, &queue.mutex); }
+
+ private:
+  KeptErrno kept_;
+  int cancel_state_ = 0;
+};
+
+// A child has none of the threads that held these.
+[[gnu::constructor]] void forget_locks_at_fork() {
+  pthread_atfork(nullptr, nullptr, [] {
+    const int suspensions = queue.suspensions;
+    new (&queue) Queue{.suspensions = suspensions};
+    for (std::size_t index = 0; index < slots_used; ++index) stream_slots[index].stream = 0;
+  });
+}
+
+void nap(Nanoseconds length) {
+  const timespec time{0, length};
+  nanosleep(&time, nullptr);
+}
+
+}  // namespace
+
+StreamUse::StreamUse(Word stream, GroupOf group_of)
+    : stream_{stream}, group_{unknown_group}, group_of_{group_of} {
+  take_slot();
+  // A copy counts itself here and then reads the slots, so one of the two sees the other.
+  if (queue.exclusive == 0) return;
+  const KeptErrno kept;
+  queue_up(false);
+  // The copy that gave way came first, so its own call should too.
+  if (yields_) nap(1'000'000);
+}
+
+StreamUse::~StreamUse() {
+  if (!exclusive_) {
+    release_slot();
+    return;
+  }
+  const QueueGuard guard;
+  --queue.moving;
+  leave_queue();
+}
+
+void StreamUse::describe() {
+  if (group_ == unknown_group) group_ = group_of_ ? group_of_(stream_) : 0;
+  if (slot_) slot_->group.store(~group_, std::memory_order_relaxed);
+}
+
+void StreamUse::take_slot() {
+  for (std::size_t tried = 0; tried < stream_slots.size(); ++tried) {
+    StreamSlot& slot = stream_slots[usual_slot];
+    raise_to(slots_used, usual_slot + 1);
+    if (Word free = 0; slot.stream.compare_exchange_strong(free, ~stream_)) {
+      slot.group.store(~group_, std::memory_order_relaxed);
+      slot_ = &slot;
+      return;
+    }
+    usual_slot = (usual_slot + 1) % stream_slots.size();
+  }
+  ++queue.suspensions;
+}
+
+void StreamUse::release_slot() {
+  if (!slot_) return resume_staging();
+  slot_->group.store(0, std::memory_order_relaxed);
+  std::exchange(slot_, nullptr)->stream.store(0, std::memory_order_release);
+}
+
+StreamUse::Conflict StreamUse::conflict_with(Word stream, Word group) const {
+  if (stream != legacy_stream && stream_ != legacy_stream)
+    return stream == stream_ && stream != per_thread_stream ? Conflict::certain : Conflict::none;
+  if (group_ == 0) return Conflict::none;
+  return group == group_ ? Conflict::certain : group == unknown_group ? Conflict::possible : Conflict::none;
+}
+
+StreamUse::Conflict StreamUse::conflict_with_calls() const {
+  Conflict worst = Conflict::none;
+  for (std::size_t index = 0; index < slots_used; ++index) {
+    const StreamSlot& slot = stream_slots[index];
+    if (const Word taken = slot.stream) worst = std::max(worst, conflict_with(~taken, ~slot.group));
+  }
+  return worst;
+}
+
+bool StreamUse::conflicts_with(const StreamUse& other) const {
+  return (exclusive_ || other.exclusive_) && conflict_with(other.stream_, other.group_) != Conflict::none;
+}
+
+// A shared use leaves the queue again once it is let in.
+void StreamUse::queue_up(bool exclusive) {
+  release_slot();
+  describe();
+  const QueueGuard guard;
+  exclusive_ = exclusive;
+  queue.exclusive += exclusive ? 1 : 0;
+  StreamUse** end = &queue.first;
+  while (*end) end = &(*end)->next_;
+  *end = this;
+  for (const StreamUse* earlier = queue.first; earlier != this;) {
+    const bool waits = conflicts_with(*earlier);
+    if (waits) QueueGuard::wait();
+    earlier = waits ? queue.first : earlier->next_;
+  }
+  if (exclusive) return;
+  take_slot();
+  leave_queue();
+}
+
+void StreamUse::leave_queue() {
+  StreamUse** link = &queue.first;
+  while (*link != this) link = &(*link)->next_;
+  *link = std::exchange(next_, nullptr);
+  queue.exclusive -= std::exchange(exclusive_, false) ? 1 : 0;
+  pthread_cond_broadcast(&queue.changed);
+}
+
+bool StreamUse::keeps_others_out() const {
+  const QueueGuard guard;
+  const StreamUse* later = next_;
+  while (later && !conflicts_with(*later)) later = later->next_;
+  return later != nullptr;
+}
+
+bool StreamUse::poll_until(FunctionRef<bool()> done) {
+  const Nanoseconds start = record::now();
+  for (Nanoseconds last_alone = start; !done();) {
+    const Nanoseconds now = record::now();
+    if (!may_wait_ && now - start > (settings().forced ? forced_moment : moment)) return false;
+    if (!keeps_others_out()) last_alone = now;
+    if (now - last_alone > patience) return false;
+    // Naps grow with the wait, so they add little to a short one, and a long one takes little CPU time.
+    now - start < 1'000'000 ? static_cast<void>(sched_yield())
+                            : nap(std::min<Nanoseconds>((now - start) / 32, 200'000));
+  }
+  return true;
+}
+
+bool StreamUse::commit() {
+  const QueueGuard guard;
+  if (queue.suspensions > 0) return false;
+  ++queue.moving;
+  return true;
+}
+
+bool StreamUse::take_turn(const Copy& copy, FunctionRef<bool()> wait_for_stream) {
+  if (has_turn_) return *has_turn_;
+  if (!poll_until([] { return queue.suspensions == 0; })) return *(has_turn_ = false);
+  may_wait_ = copy.waits_for_stream();
+  queue_up(true);
+  const Nanoseconds start = record::now();
+  Conflict conflict = Conflict::none;
+  const auto is_settled = [&] {
+    conflict = conflict_with_calls();
+    return conflict == Conflict::none || (conflict == Conflict::possible && record::now() - start > patience);
+  };
+  has_turn_ = poll_until(is_settled) && conflict == Conflict::none && wait_for_stream() && commit();
+  if (*has_turn_) return true;
+  const QueueGuard guard;
+  for (StreamUse* later = next_; later; later = later->next_) later->yields_ = true;
+  take_slot();
+  leave_queue();
+  return false;
+}
+
+void suspend_staging() {
+  const QueueGuard guard;
+  ++queue.suspensions;
+  while (queue.moving > 0) QueueGuard::wait();
+}
+
+void resume_staging() { --queue.suspensions; }
+
+}  // namespace copyplan::intercept

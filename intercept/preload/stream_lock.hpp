@@ -1,0 +1,68 @@
+#pragma once
+
+#include "base/function_ref.hpp"
+#include "intercept/copy.hpp"
+
+// A staged copy is many operations, and no other thread's work may land between them. So every call that
+// enqueues shares its stream, and such a copy has the stream to itself. An OpenCL queue is a stream here.
+namespace copyplan::intercept {
+
+// CUDA's handles. The legacy stream is ordered with every other stream of its group.
+inline constexpr Word legacy_stream = 1;
+inline constexpr Word per_thread_stream = 2;
+
+// The context of a stream that is ordered with that context's legacy stream, and else zero.
+using GroupOf = Word (*)(Word stream);
+
+struct StreamSlot;
+
+// One thread's stay in a call that enqueues.
+class StreamUse {
+ public:
+  // Waits for any copy that has, or was first to ask for, a stream that this one is ordered with.
+  StreamUse(Word stream, GroupOf group_of);
+  StreamUse(const StreamUse&) = delete;
+  StreamUse& operator=(const StreamUse&) = delete;
+  ~StreamUse();
+
+  // For a call that may block for long, so that copies in unrelated streams need not wait for it.
+  void describe();
+
+  // Gets the stream to itself for the rest of the call, and then calls `wait_for_stream`. If either fails,
+  // the stream is shared again. Only the first call does anything.
+  bool take_turn(const Copy& copy, FunctionRef<bool()> wait_for_stream);
+
+  // During take_turn. It fails rather than keep another thread out for long, since that thread may be the one
+  // that the stream waits for. If the copy's own call would not wait, it fails almost at once.
+  bool poll_until(FunctionRef<bool()> done);
+
+ private:
+  enum class Conflict { none, possible, certain };
+
+  Conflict conflict_with(Word stream, Word group) const;
+  Conflict conflict_with_calls() const;
+  bool conflicts_with(const StreamUse& other) const;
+  void take_slot();
+  void release_slot();
+  void queue_up(bool exclusive);
+  void leave_queue();
+  bool keeps_others_out() const;
+  bool commit();
+
+  Word stream_;
+  Word group_;
+  GroupOf group_of_;
+  StreamSlot* slot_ = nullptr;
+  StreamUse* next_ = nullptr;
+  bool exclusive_ = false;
+  bool may_wait_ = false;
+  bool yields_ = false;
+  std::optional<bool> has_turn_;
+};
+
+// For as long as work might reach a stream unseen, no copy is staged. Suspending waits for those whose bytes
+// are moving.
+void suspend_staging();
+void resume_staging();
+
+}  // namespace copyplan::intercept

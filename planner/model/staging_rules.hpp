@@ -1,0 +1,29 @@
+#pragma once
+
+#include "base/units.hpp"
+
+// When a copy is staged, beyond what a profile says. `run` and the mover follow these rules, and `trace`
+// predicts from them.
+namespace copyplan {
+
+// `run` leaves smaller copies alone, since waking the helpers takes most of what they could save.
+inline constexpr Bytes least_to_reroute = 512 * KiB;
+
+// Below this, asking the kernel about the pages would be a noticeable part of a plain copy.
+inline constexpr Bytes least_size_to_inspect = MiB;
+
+// Without a profile, smaller copies have too little to gain for the risk.
+inline constexpr Bytes least_staged_on_trial = MiB;
+
+// A plan takes cores, and moves the caller's data out of its cache, and neither shows in the copy's time. So
+// it has lost unless it wins by this factor.
+inline constexpr double least_gain_over_plain = 1.12;
+
+// Warm data makes the vendor's call about twice as fast, so a plan that takes more than this share of its
+// time may be losing unseen, and is soon compared with it.
+inline constexpr double close_to_plain = 0.4;
+
+// Later comparisons with the vendor's call may cost one part in this many of the time.
+inline constexpr double parts_per_comparison = 200;
+
+}  // namespace copyplan

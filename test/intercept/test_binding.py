@@ -1,0 +1,107 @@
+"""Each reference of a program's reaches the definition that it would have reached without us."""
+
+import pytest
+from preloading import BUILD, PRELOAD, compiled, run, run_counted
+
+PRELOADS = pytest.mark.parametrize(
+    "preload", [PRELOAD, BUILD / "lib/libcopyplan-record.so"], ids=["run", "trace"]
+)
+BINDINGS = pytest.mark.parametrize("binding", ["-Wl,-z,lazy", "-Wl,-z,now"])
+
+HOST = """
+#include <dlfcn.h>
+#include <stdio.h>
+int main(int count, char** words) {
+  for (int i = 1; i < count; ++i) {
+    void* module = dlopen(words[i], RTLD_LAZY | RTLD_LOCAL);
+    int (*work)(void) = (int (*)(void))dlsym(module, "work");
+    if (work) printf("%d\\n", work());
+    if (work) dlclose(module);
+  }
+}
+"""
+CALLER = """
+int clEnqueueWriteBuffer(void*, void*, int, long, long, void*, int, void*, void*);
+static char data[1 << 20];
+int work(void) { return clEnqueueWriteBuffer((void*)8, (void*)8, 1, 0, sizeof data, data, 0, 0, 0); }
+"""
+
+
+def library(folder, name, source, *flags):
+    return compiled(folder, name, source, "-shared", "-fPIC", *flags)
+
+
+def outputs(folder, preload, *modules):
+    command = [compiled(folder, "host", HOST), *modules]
+    return run(command, LD_PRELOAD=preload), run(command)
+
+
+@PRELOADS
+def test_a_variable_may_have_a_driver_functions_name(preload, tmp_path):
+    source = """
+    int (*cuMemcpyHtoD_v2)(void);
+    static int seven(void) { return 7; }
+    __attribute__((constructor)) static void load(void) { if (!cuMemcpyHtoD_v2) cuMemcpyHtoD_v2 = seven; }
+    int work(void) { return cuMemcpyHtoD_v2(); }
+    """
+    assert outputs(tmp_path, preload, library(tmp_path, "loader.so", source)) == ("7\n", "7\n")
+
+
+@PRELOADS
+@BINDINGS
+@pytest.mark.parametrize("beside", [[], ["libOpenCL.so.1"]], ids=["alone", "beside the loader"])
+def test_a_module_reaches_a_driver_of_another_name(preload, binding, beside, tmp_path):
+    modules = []
+    for name, status in (("libmali.so.1", 11), ("libother.so.1", 12)):
+        driver = library(tmp_path, name, f"int clEnqueueWriteBuffer(void) {{ return {status}; }}")
+        modules.append(library(tmp_path, f"module{status}.so", CALLER, driver, binding))
+    assert outputs(tmp_path, preload, *beside, *modules, modules[0]) == ("11\n12\n11\n",) * 2
+
+
+@PRELOADS
+@BINDINGS
+def test_a_module_reaches_a_stub_of_its_own(preload, binding, tmp_path):
+    source = "int cuMemcpyHtoD_v2(void) { return 13; } int work(void) { return cuMemcpyHtoD_v2(); }"
+    assert outputs(tmp_path, preload, library(tmp_path, "stub.so", source, binding)) == ("13\n", "13\n")
+
+
+@PRELOADS
+def test_a_weak_reference_finds_no_driver_that_is_not_there(preload, tmp_path):
+    source = "__attribute__((weak)) int cuMemcpy(void); int work(void) { return cuMemcpy != 0; }"
+    assert outputs(tmp_path, preload, library(tmp_path, "weak.so", source)) == ("0\n", "0\n")
+
+
+COPYING = """
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+static char data[1 << 20];
+static int status = -1;
+__attribute__((constructor)) static void copy(void) {
+  cl_platform_id platform;
+  cl_device_id device;
+  clGetPlatformIDs(1, &platform, 0);
+  clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, 0);
+  cl_context context = clCreateContext(0, 1, &device, 0, 0, 0);
+  cl_command_queue queue = clCreateCommandQueue(context, device, 0, 0);
+  cl_mem buffer = clCreateBuffer(context, 0, sizeof data, 0, 0);
+  __typeof__(&clEnqueueReadBuffer) volatile by_address = clEnqueueReadBuffer;
+  status = clEnqueueWriteBuffer(queue, buffer, 1, 0, sizeof data, data, 0, 0, 0) |
+           by_address(queue, buffer, 1, 0, sizeof data, data, 0, 0, 0);
+}
+int work(void) { return status; }
+int main(void) { return status; }
+"""
+
+
+@pytest.mark.parametrize("flags", [["-Wl,-z,lazy"], ["-Wl,-z,now"], ["-fno-plt"]], ids=str)
+def test_a_modules_constructor_is_rerouted(flags, tmp_path):
+    command = [compiled(tmp_path, "host", HOST), library(tmp_path, "m.so", COPYING, "-lOpenCL", *flags)]
+    output, counts = run_counted(command, tmp_path, COPYPLAN_RUN_FORCE=1)
+    assert (output, counts["up"], counts["down"]) == ("0\n", 1, 1)
+
+
+@pytest.mark.parametrize("flags", [["-fno-pie", "-no-pie"], ["-pie", "-Wl,-z,now"]], ids=str)
+def test_a_program_is_rerouted_however_it_is_linked(flags, tmp_path):
+    program = compiled(tmp_path, "program", COPYING, "-lOpenCL", *flags)
+    counts = run_counted([program], tmp_path, COPYPLAN_RUN_FORCE=1)[1]
+    assert (counts["up"], counts["down"]) == (1, 1)

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "transfer/backend.hpp"
+#include "transfer/staging/backoff.hpp"
+
+namespace copyplan {
+
+// One operation of a stream that lasts while a download is made in another stream, so that no other thread's
+// work can land between the download's parts.
+//
+// The download may come to wait for the held stream: the two may share a hardware queue, or another thread
+// may synchronise the device under the driver's lock. So a hold that sees no progress lapses, and the
+// download must then be made again.
+class StreamHold {
+ public:
+  StreamHold(Backend& backend, Stream stream, Fence& end) : end_{end} {
+    backend.call(stream, [state = state_] { state->hold(); });
+    backend.mark(stream, end);
+  }
+  StreamHold(const StreamHold&) = delete;
+  StreamHold& operator=(const StreamHold&) = delete;
+  ~StreamHold() { state_->release(); }
+
+  // Throws if the stream has failed.
+  bool has_begun() { return state_->begun || (end_.reached() && state_->begun); }
+
+  // These two throw if it has lapsed.
+  void note_progress() {
+    ++state_->progress;
+    if (state_->lapsed) throw Exception{Failure::failed, "the download stalled while its stream was held"};
+  }
+  void release() {
+    state_->release();
+    note_progress();
+  }
+
+ private:
+  struct State {
+    // Far longer than a thread is kept from its core.
+    static constexpr std::chrono::milliseconds longest_stall{200};
+
+    void hold() {
+      std::unique_lock lock{mutex};
+      begun = true;
+      for (std::uint64_t seen = progress; !lapsed; seen = progress) {
+        if (changed.wait_for(lock, longest_stall, [&] { return released; })) return;
+        lapsed = progress == seen;
+      }
+    }
+    void release() {
+      const std::lock_guard lock{mutex};
+      released = true;
+      changed.notify_one();
+    }
+
+    std::mutex mutex;
+    std::condition_variable changed;
+    bool released = false;
+    std::atomic<bool> begun{false};
+    std::atomic<bool> lapsed{false};
+    std::atomic<std::uint64_t> progress{0};
+  };
+
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+  Fence& end_;
+};
+
+}  // namespace copyplan
