@@ -26,12 +26,14 @@ Pointer look_up(Word address, bool in_full) {
   return found;
 }
 
+// Asking a captured stream for its flags would ruin the capture. Its work does not run, so it needs no group.
 Word group_of(Word stream) {
   CUcontext context = nullptr;
   unsigned flags = 0;
   if (stream == legacy_stream || stream == per_thread_stream) {
     ask.current_context(&context);
-  } else if (ask.stream_flags(from_word<CUstream>(stream), &flags) == CUDA_SUCCESS &&
+  } else if (!is_captured(from_word<void*>(stream)) &&
+             ask.stream_flags(from_word<CUstream>(stream), &flags) == CUDA_SUCCESS &&
              (flags & CU_STREAM_NON_BLOCKING) == 0) {
     ask.stream_context(from_word<CUstream>(stream), &context);
   }

@@ -35,7 +35,7 @@ def run(command, **variables):
     )
     if done.returncode == 77:
         pytest.skip("needs a GPU")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), (done.returncode, done.stderr)
     return done.stdout
 
 

@@ -4,6 +4,7 @@ One thread keeps setting a tensor to one value after another, and the main one c
 Prints how many of the copies, or of the kernels after an upload, saw more than one value.
 """
 
+import itertools
 import sys
 import threading
 
@@ -17,7 +18,9 @@ done, mixed = threading.Event(), []
 
 
 def train():
-    while not done.is_set():
+    for step in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
+        if step % 16 == 0:
+            torch.cuda.synchronize()
         if how == "copy_":
             least, most = torch.aminmax(weights)
             mixed.append(least != most)

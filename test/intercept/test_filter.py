@@ -64,5 +64,7 @@ def test_a_probe_works(tmp_path):
         "quick",
     ]
     run(["sh", "-c", '"$@" 2>&1', "sh", *FILTERED, *probe, "--force"])
-    export = json.loads(run([BUILD / "bin/copyplan", "--db", tmp_path / "db", "export"]))
+    export = json.loads(
+        run([BUILD / "bin/copyplan", "--db", tmp_path / "db", "export", "--device", "cuda:0"])
+    )
     assert any(series.get("memory") == "fresh" for series in export["profiles"][0]["series"])

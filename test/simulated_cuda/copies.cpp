@@ -129,11 +129,11 @@ void send_start_and_wait(Lock& lock, const StreamOwner& stream, std::vector<Move
 
 class KeepingOthersOut {
  public:
-  KeepingOthersOut(const StreamOwner& stream, const Move& move, bool synchronous) {
+  KeepingOthersOut(const StreamOwner& stream, const Move& move) {
     if (stream->capture || (move.to.memory != Memory::pageable && move.from.memory != Memory::pageable))
       return;
     wait_for_pageable_copies(*stream);
-    entry_ = state().pageable_copies.insert(state().pageable_copies.end(), {stream, synchronous});
+    entry_ = state().pageable_copies.insert(state().pageable_copies.end(), {stream});
   }
   KeepingOthersOut(const KeepingOthersOut&) = delete;
   KeepingOthersOut& operator=(const KeepingOthersOut&) = delete;
@@ -153,7 +153,7 @@ void copy_async(Call& call, std::span<const Copy> copies, CUstream handle) {
   std::vector<Move> moves = check_copies(copies);
   if (moves.empty()) return;
   const Move move = moves.front();
-  const KeepingOthersOut alone{stream, move, false};
+  const KeepingOthersOut alone{stream, move};
   if (!stream->capture && move.reads_at_call) send_start_and_wait(call.lock, stream, moves);
   const Position end = submit_moves(call.lock, stream, std::move(moves));
   if (move.completes_in_call()) wait_for(call.lock, end);
@@ -178,7 +178,7 @@ void copy_sync(Call& call, std::span<const Copy> copies) {
   std::vector<Move> moves = check_copies(copies);
   if (moves.empty()) return;
   const Move move = moves.front();
-  const KeepingOthersOut alone{stream, move, true};
+  const KeepingOthersOut alone{stream, move};
   // CUDA does not wait for a copy within the device, nor for the end of a pageable upload.
   const bool within_device = move.to.memory == Memory::device && move.from.memory == Memory::device;
   const bool pageable_upload = move.to.memory == Memory::device && move.from.memory == Memory::pageable;

@@ -72,11 +72,10 @@ std::vector<Position> implicit_dependencies(const Stream& stream) {
 
 void wait_for_pageable_copies(const Stream& stream) {
   const auto keeps_out = [&](const PageableCopy& copy) {
-    const auto [first, second] = std::minmax(copy.stream->kind, stream.kind);
-    const bool ordered =
-        copy.stream.get() == &stream || (first == Stream::Kind::legacy && second == Stream::Kind::blocking);
+    const bool either_is_legacy =
+        copy.stream->kind == Stream::Kind::legacy || stream.kind == Stream::Kind::legacy;
     return copy.thread != std::this_thread::get_id() && copy.stream->context == stream.context &&
-           (ordered || copy.synchronous);
+           (either_is_legacy || copy.stream.get() == &stream);
   };
   Lock callers{state().mutex, std::adopt_lock};
   state().progress.wait(callers, [&] { return std::ranges::none_of(state().pageable_copies, keeps_out); });

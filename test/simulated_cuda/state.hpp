@@ -105,11 +105,10 @@ struct Stream {
 };
 using StreamOwner = std::shared_ptr<Stream>;
 
-// A copy of pageable memory that is under way. It keeps other threads' work out of its stream and of those
-// that are ordered with it, and a synchronous one out of its whole context.
+// A copy of pageable memory that is under way. It keeps other threads' work out of its stream and the legacy
+// one. In the legacy stream, it keeps them out of the whole context.
 struct PageableCopy {
   StreamOwner stream;
-  bool synchronous;
   std::thread::id thread = std::this_thread::get_id();
 };
 

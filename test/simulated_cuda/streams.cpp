@@ -86,10 +86,11 @@ STREAM_ENTRY(cuLaunchHostFunc, , _ptsz, 10000, (CUstream stream, CUhostFn functi
 
 STREAM_ENTRY(cuStreamGetId, , _ptsz, 12000, (CUstream stream, unsigned long long* id),
              output(id) = reinterpret_cast<std::uintptr_t>(stream_at(call, stream)->handle));
-STREAM_ENTRY(cuStreamGetFlags, , _ptsz, 5050, (CUstream stream, unsigned* flags),
-             output(flags) = stream_at(call, stream)->kind == Stream::Kind::non_blocking
-                                 ? CU_STREAM_NON_BLOCKING
-                                 : CU_STREAM_DEFAULT);
+STREAM_ENTRY(cuStreamGetFlags, , _ptsz, 5050, (CUstream handle, unsigned* flags), {
+  const StreamOwner stream = stream_at(call, handle);
+  if (stream->capture) invalidate(*stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  output(flags) = stream->kind == Stream::Kind::non_blocking ? CU_STREAM_NON_BLOCKING : CU_STREAM_DEFAULT;
+});
 STREAM_ENTRY(cuStreamGetDevice, , _ptsz, 12080, (CUstream stream, CUdevice* device),
              output(device) = stream_at(call, stream)->context->device);
 STREAM_ENTRY(cuStreamGetCtx, , _ptsz, 9020, (CUstream stream, CUcontext* context),

@@ -80,12 +80,12 @@ CopyOutcome DeviceMover::move_blocks(Direction direction, std::span<const CopyBl
                     .payload = largest,
                     .footprint = measure_payload(largest),
                     .stream = stream,
-                    .atomic = holds_streams_};
+                    .atomic = is_atomic(direction)};
     note(largest.size, execute(copy, decide(copy)).outcome());
     blocks.erase(blocks.begin() + (&largest - blocks.data()));
   }
   // Each step from here on starts and ends with an idle stream.
-  if (most.first > 0) backend_.finish(stream, Wait::spin);
+  if (most.first > 0 && direction == Direction::h2d) backend_.finish(stream, Wait::spin);
 
   const auto is_small = [](const CopyBlock& block) { return block.size <= largest_packed_block; };
   if (traits(device().api).has_device_pointers &&
@@ -141,9 +141,10 @@ CopyOutcome DeviceMover::run_in_ring(Direction direction, std::span<const CopyBl
     const bool by_kernel = !staged && readies_kernel(*engine, direction, blocks);
     engine->await_tail();
     start = seconds_now();
-    const Route route{backend_, stream, direction, plan.best, engine, {}, holds_streams_};
+    const Route route{backend_, stream, direction, plan.best, engine, {}, is_atomic(direction)};
     drained_after(backend_, stream,
                   [&] { staged ? run_staged(route, blocks) : run_packed(route, blocks, by_kernel); });
+    if (staged && route.atomic) start = seconds_now() - engine->last_download_time();
     return {plan.best};
   } catch (const std::exception& error) {
     state_->engines.note_failure(error.what());

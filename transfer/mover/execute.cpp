@@ -31,7 +31,7 @@ Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
   if (continue_run(copy, decision)) return Completion{{decision.plan.best}};
   // Waiting here, with nothing held, keeps one caller's long kernel from holding up the others.
   if (!copy.program) {
-    wait_for_earlier_work(backend_, copy.stream);
+    if (!copy.atomic) wait_for_earlier_work(backend_, copy.stream);
   } else if (!copy.program->take_turn()) {
     copy.program->make();
     return Completion{{decision.plan.plain, Fallback::ring_busy}};
@@ -176,6 +176,7 @@ CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Sec
         } else {
           run_strategy({backend_, copy.stream, copy.direction, plan.best, engine, {}, copy.atomic},
                        copy.payload);
+          if (copy.atomic) start = seconds_now() - engine->last_download_time();
         }
         return outcome;
       }

@@ -36,7 +36,7 @@ struct Copy {
   Stream stream;
   bool deferred = false;  // The stream carries it out, while the caller goes on.
   bool nowait = false;    // The source is read at the call, and the stream sends it later.
-  bool atomic = false;    // A download that must be one operation of the stream.
+  bool atomic = false;    // A download that must be one operation of its stream, which has been waited for.
   const ProgramCall* program = nullptr;
   bool of_blocks = false;  // It stands for a job of separate blocks, which no payload can describe.
 };
@@ -143,6 +143,9 @@ class DeviceMover {
   CopyOutcome run_in_ring(Direction direction, std::span<const CopyBlock> blocks, Stream stream,
                           const CopyPlan& plan, Seconds& start);
   bool readies_kernel(StagingEngine& engine, Direction direction, std::span<const CopyBlock> blocks);
+  bool is_atomic(Direction direction) const {
+    return direction == Direction::d2h && traits(device().api).has_host_functions;
+  }
   void run_each(Direction direction, std::span<const CopyBlock> blocks, Stream stream);
 
   // Where unpinning waits, no mover registers memory for one copy, so there is nothing to keep clear of.
@@ -159,7 +162,6 @@ class DeviceMover {
   Observer observer_;
   MoverOptions options_;
   BounceSlot bounce_;
-  bool holds_streams_ = traits(device().api).has_host_functions;
   bool registers_to_copy_ = !traits(device().api).unpinning_waits;
   RegistrationGate& gate_ = RegistrationGate::instance();
   KernelLoader kernels_{backend_};

@@ -280,6 +280,7 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
   if (atomic) hold.emplace(backend_, stream, *stream_reached_);
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), 0};
   while (hold && !hold->has_begun()) cpu.help_or_wait();
+  const auto start = SteadyClock::now();
   barren_holds_ += atomic ? 1 : 0;
 
   for (Bytes landed = 0; cpu.copied() < layout.chunks;) {
@@ -298,6 +299,7 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
       cpu.help_or_wait();
     }
   }
+  last_download_time_ = SteadyClock::now() - start;
 }
 
 void StagingEngine::exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice) {

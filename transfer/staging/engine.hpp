@@ -109,6 +109,9 @@ class StagingEngine {
   void download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
                 FreshPages* fresh = nullptr, bool atomic = false);
 
+  // Without the waits for other threads' work, before it and behind it.
+  Seconds last_download_time() const { return last_download_time_; }
+
   // Only the CPU's half, between the host and the ring's start. It must fit in half of the ring.
   void exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice);
   // At its host address. The same then holds for the scratch's host table.
@@ -158,6 +161,7 @@ class StagingEngine {
   Fence* tail_ = nullptr;
   bool overlapped_ = false;  // The last upload began behind a tail.
   unsigned uploads_in_runs_ = 0;
+  Seconds last_download_time_{};
   Bytes next_download_at_ = 0;
   std::optional<Scratch> scratch_;
 };

@@ -68,7 +68,11 @@ void record_copy(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<bo
 
   DeviceTimer timer;
   call.may_wait = record::may_be_busy();
-  if (record::is_large(copy) && (copy.blocks() || timer.reserve(false))) call.may_wait = is_busy(stream);
+  // A batch of pageable memory waits for its stream's own work, and would for an event behind the legacy
+  // stream's.
+  const bool may_mark = copy.shape != Shape::batch || copy.memory != HostMemory::pageable;
+  if (record::is_large(copy) && (copy.blocks() || (may_mark && timer.reserve(false))))
+    call.may_wait = is_busy(stream);
   if (record::is_large(copy) && call.may_wait && copy.waits_for_stream()) {
     // The driver gets an upload ready while it waits, and a wait of ours would prevent that. A call that it
     // refuses returns at once, whatever the stream is waiting for.

@@ -53,12 +53,16 @@ class Cuda final : public Device {
   }
 
   Behaviour behaviour_of(const Copy& copy, int held) const override {
-    if (copy.blocking) return {true, false, false, true, true};
+    if (copy.blocking) return {true, true, true};
     if (copy.pinned) return {.reads_in_order = true};
-    if (copy.shape != Shape::batch) return {!copy.up || copy.bytes() > 2 * mib, true, false, true};
+    if (copy.shape != Shape::batch) return {!copy.up || copy.bytes() > 2 * mib, true};
     const bool in_stream_order = copy.variant % 2 == 0;
     return {.waits_for_stream = copy.up && in_stream_order && held == copy.stream,
             .reads_in_order = in_stream_order};
+  }
+
+  bool lets_in(const Copy& copy, int stream) const override {
+    return stream != copy.stream && std::min(stream, copy.stream) != legacy;
   }
 
   void enter_thread() override { must(cuCtxSetCurrent(context_)); }

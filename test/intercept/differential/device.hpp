@@ -43,10 +43,8 @@ struct Copy {
 // What the API's manual says of a valid copy, or else what its real driver was seen to do.
 struct Behaviour {
   bool waits_for_stream = false;
-  bool lets_others_enqueue = true;  // In an unrelated stream, while it waits.
-  bool lets_others_in = false;      // In its own stream.
-  bool is_done_with_host = false;   // On return.
-  bool reads_in_order = false;      // Earlier work in the stream may write its source.
+  bool is_done_with_host = false;  // On return.
+  bool reads_in_order = false;     // Earlier work in the stream may write its source.
 };
 
 class Device {
@@ -61,6 +59,8 @@ class Device {
   // Makes the copy one that the API has a call for.
   virtual void fit(Copy& copy) const = 0;
   virtual Behaviour behaviour_of(const Copy& copy, int held) const = 0;
+  // Whether another thread's call in that stream returns while the copy waits.
+  virtual bool lets_in(const Copy& copy, int stream) const = 0;
 
   virtual void enter_thread() = 0;
   virtual Byte* pinned_memory(int buffer) = 0;

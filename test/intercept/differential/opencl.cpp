@@ -40,8 +40,10 @@ class OpenCl final : public Device {
   }
 
   Behaviour behaviour_of(const Copy& copy, int /*held*/) const override {
-    return {copy.blocking, true, true, copy.blocking, true};
+    return {copy.blocking, copy.blocking, true};
   }
+
+  bool lets_in(const Copy& /*copy*/, int /*stream*/) const override { return true; }
 
   void enter_thread() override {}
   Byte* pinned_memory(int buffer) override { return pinned_.at(buffer); }

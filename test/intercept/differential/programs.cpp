@@ -200,7 +200,9 @@ void thread_races_copy(Dice& dice, std::ostream& out) {
 // A slow host can only make a call look as if it waited. So one that should return gets all the time it
 // needs.
 const char* verdict(const auto& call, bool should_return) {
-  const bool returned = call.wait_for(should_return ? 20s : 10ms) == std::future_status::ready;
+  static std::chrono::milliseconds patience = 20s;
+  const bool returned = call.wait_for(should_return ? patience : 10ms) == std::future_status::ready;
+  if (should_return && !returned) patience = 200ms;  // The test has failed already.
   return returned == should_return ? (returned ? "returns" : "waits")
                                    : (returned ? "WRONG: returns" : "WRONG: waits");
 }
@@ -220,9 +222,7 @@ void stream_is_held(Dice& dice, std::ostream& out) {
   auto call = in_thread([&] { return device->copy(copy); });
   out << copy << " while " << held << " is held: " << verdict(call, !waits);
   auto beside = in_thread([&] { device->fill(other, 1, 4096, 1, 0); });
-  if (!waits ||
-      (device->are_ordered(other, copy.stream) ? behaviour.lets_others_in : behaviour.lets_others_enqueue))
-    out << ", another thread's call " << verdict(beside, true);
+  if (!waits || device->lets_in(copy, other)) out << ", another thread's call " << verdict(beside, true);
   // The source is either free again, or has yet to be read.
   const bool is_unread = behaviour.reads_in_order && held == copy.stream;
   if (copy.up && ((!waits && behaviour.is_done_with_host) || is_unread)) transfer.rewrite(dice.byte());
