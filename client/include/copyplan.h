@@ -330,6 +330,7 @@ typedef struct copyplan_outcome {
  *  - The library sees for itself whether the host memory is pinned, and never leaves it registered.
  *
  * When one of the blocking forms returns, the host memory may be reused or freed, and a download may be read.
+ * A copy may be several operations, so other threads' work in the stream must not touch its memory meanwhile.
  * The end of an upload may still be on its way: another stream must wait for this one before it reads it. */
 COPYPLAN_API copyplan_status copyplan_upload(copyplan_mover* mover, void* device, size_t device_offset,
                                              const void* host, size_t bytes, void* stream,
@@ -339,8 +340,8 @@ COPYPLAN_API copyplan_status copyplan_download(copyplan_mover* mover, void* host
                                                copyplan_outcome* outcome);
 
 /* Separate allocations on both sides, such as the tensors of a model, as one job. Their destinations must not
- * overlap. On return all have arrived, and the outcome is that of most of the bytes. This struct will never
- * grow. */
+ * overlap. On return all have arrived, and the outcome is that of most of the bytes. With CUDA, the download of each
+ * block is one operation of the stream, whatever other threads enqueue there. This struct will never grow. */
 typedef struct copyplan_block {
   void* host;   /* An upload only reads through it. */
   void* device; /* A download only reads through it. */
