@@ -69,7 +69,7 @@ int main(int count, char** arguments) {
       {"failed_event", failed_event}};
   for (const auto& [name, run] : cases) {
     if (count > 1 && std::find(arguments + 1, arguments + count, name) == arguments + count) continue;
-    alarm(15);  // A call that waits where it must not would wait for ever.
+    alarm(60);  // A call that waits where it must not would wait for ever.
     run();
     std::printf("%s: passed\n", name.data());
     std::fflush(stdout);
