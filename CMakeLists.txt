@@ -15,8 +15,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 
-foreach(folder base planner explain formats transfer probes store importers ipc config health trace report client intercept service
-               daemon cli deploy)
+foreach(folder base planner formats store ipc config transfer probes service client trace intercept cli packaging)
   add_subdirectory(${folder})
 endforeach()
 

@@ -16,7 +16,7 @@ copyplan_library(cli
     launch/program.cpp render/run_report.cpp verbs/run.cpp
     recording/merge_tables.cpp recording/native_lines.cpp recording/read_tables.cpp recording/sites.cpp verbs/trace.cpp
     output_file.cpp trace_profiles.cpp trace_report.cpp render/findings_text.cpp verbs/analyze.cpp
-  PUBLIC copyplan_answers copyplan_service copyplan_formats copyplan_health copyplan_intercept copyplan_ipc copyplan_report
+  PUBLIC copyplan_answers copyplan_service copyplan_formats copyplan_health copyplan_intercept copyplan_ipc copyplan_html
          copyplan_importers copyplan_trace)
 target_compile_definitions(copyplan_cli PUBLIC COPYPLAN_CLI_VERSION="${PROJECT_VERSION}"
   PRIVATE COPYPLAN_PRELOAD_FOLDER="${CMAKE_INSTALL_LIBDIR}/copyplan")
@@ -25,3 +25,5 @@ target_compile_options(copyplan_cli PRIVATE -O1)
 
 add_executable(copyplan main.cpp)
 target_link_libraries(copyplan PRIVATE copyplan_cli)
+
+add_subdirectory(html)

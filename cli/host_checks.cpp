@@ -10,7 +10,7 @@
 #include "base/text.hpp"
 #include "cli/render/output.hpp"
 #include "formats/export_file.hpp"
-#include "health/doctor.hpp"
+#include "service/health/doctor.hpp"
 #include "service/probe_conditions.hpp"
 #include "service/shared_links.hpp"
 #include "store/reader.hpp"

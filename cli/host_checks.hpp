@@ -5,8 +5,8 @@
 
 #include "cli/source.hpp"
 #include "cli/verb.hpp"
-#include "health/finding.hpp"
-#include "health/record.hpp"
+#include "service/health/finding.hpp"
+#include "service/health/record.hpp"
 
 // What doctor, report and metrics share.
 namespace copyplan::cli {

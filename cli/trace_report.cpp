@@ -4,11 +4,11 @@
 #include <exception>
 
 #include "base/replace_file.hpp"
+#include "cli/html/trace_page.hpp"
 #include "cli/output_file.hpp"
 #include "cli/render/findings_text.hpp"
 #include "cli/render/output.hpp"
 #include "cli/trace_profiles.hpp"
-#include "report/trace_page.hpp"
 #include "trace/analysis_json.hpp"
 #include "trace/recording_file.hpp"
 

@@ -37,12 +37,16 @@ if(COPYPLAN_SANITIZE)
 endif()
 
 # Lets TARGET include "FOLDER/name.hpp". Each folder is reached through a link of its own, not through the
-# source root, so including a folder that a target does not depend on fails to compile.
+# source root, so including a top folder that a target does not depend on fails to compile. Within one, a wrong
+# dependency fails to link.
 function(copyplan_expose_folder target)
-  get_filename_component(folder ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX MATCH "^(test/)?[^/]+" top ${folder})
+  set(source ${PROJECT_SOURCE_DIR}/${top})
+  get_filename_component(folder ${top} NAME)
   set(root ${PROJECT_BINARY_DIR}/include/${folder})
   file(MAKE_DIRECTORY ${root})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  file(CREATE_LINK ${source} ${root}/${folder} SYMBOLIC)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
 endfunction()
 

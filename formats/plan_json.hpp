@@ -3,8 +3,8 @@
 #include <span>
 #include <string>
 
-#include "explain/diagnosis.hpp"
 #include "formats/json.hpp"
+#include "planner/explain/diagnosis.hpp"
 
 // docs/formats.md lists the keys.
 namespace copyplan {

@@ -7,3 +7,5 @@ copyplan_library(planner
     model/extent.cpp model/profile.cpp model/request.cpp model/strategy.cpp verify/agreement.cpp
     verify/random_requests.cpp verify/verification_summary.cpp
   PUBLIC copyplan_base)
+
+add_subdirectory(explain)

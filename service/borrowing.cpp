@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "health/record.hpp"
+#include "service/health/record.hpp"
 
 namespace copyplan {
 namespace {

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "health/record.hpp"
+#include "service/health/record.hpp"
 
 namespace copyplan {
 namespace {

@@ -20,6 +20,27 @@ endfunction()
 set(COPYPLAN_WHEEL_PYTHON ${PROJECT_SOURCE_DIR}/build/venv/bin/python3 CACHE FILEPATH
     "A Python with pip, scikit-build-core, pytest, NumPy and PyOpenCL")
 
+# The pytest files of the current folder, or those that are named. They load the library into Python or preload it
+# into other programs, which sanitizers do not allow. WHEEL is for those that import the package.
+function(copyplan_pytest name)
+  cmake_parse_arguments(ARG "WHEEL;SIMULATED" "" "" ${ARGN})
+  if(COPYPLAN_SANITIZE OR (ARG_SIMULATED AND NOT COPYPLAN_HAS_CUDA))
+    return()
+  endif()
+  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMAND ${COPYPLAN_WHEEL_PYTHON} -m pytest ${ARG_UNPARSED_ARGUMENTS})
+  set(variables COPYPLAN_BUILD=${PROJECT_BINARY_DIR} COPYPLAN_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} PYTHONDONTWRITEBYTECODE=1)
+  if(ARG_WHEEL)
+    list(APPEND variables PYTHONPATH=${PROJECT_BINARY_DIR}/wheel/site)
+    set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED wheel)
+  endif()
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT "${variables}")
+  if(ARG_SIMULATED)
+    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "(needs|or) the simulated")
+    copyplan_use_simulated_cuda(${name})
+  endif()
+endfunction()
+
 set(COPYPLAN_SIMULATED_CUDA_FOLDER ${PROJECT_BINARY_DIR}/simulated_cuda)
 
 # Makes the test load the simulated driver. Without that file it fails, and does not fall back on a real one.
@@ -51,7 +72,8 @@ endfunction()
 if(COPYPLAN_HAS_CUDA)
   add_subdirectory(simulated_cuda)
 endif()
-foreach(folder made_up planner formats trace transfer probes store ipc config health report client python files moving
-               intercept daemon cli system deploy bench compatibility explain)
+foreach(folder made_up base planner planner/explain formats store ipc config transfer probes service/health
+               service/daemon client client/python client/files client/moving trace trace/importers intercept cli
+               packaging compatibility bench)
   add_subdirectory(${folder})
 endforeach()

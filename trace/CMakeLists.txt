@@ -6,3 +6,5 @@ copyplan_library(trace
   PRIVATE copyplan_formats)
 # Nothing here is hot.
 target_compile_options(copyplan_trace PRIVATE -O1)
+
+add_subdirectory(importers)

@@ -7,7 +7,7 @@
 #include "cli/render/plan_text.hpp"
 #include "cli/render/readings_text.hpp"
 #include "cli/render/request_text.hpp"
-#include "explain/calls.hpp"
+#include "planner/explain/calls.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "explain/diagnosis.hpp"
+#include "planner/explain/diagnosis.hpp"
 #include "planner/model/plan.hpp"
 
 // Whole answers, which the library gives in the command's words.

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "cli/render/output.hpp"
-#include "explain/calls.hpp"
+#include "planner/explain/calls.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -8,9 +8,9 @@
 #include "base/text.hpp"
 #include "cli/render/output.hpp"
 #include "cli/render/request_text.hpp"
-#include "explain/calls.hpp"
 #include "planner/cost/ranking.hpp"
 #include "planner/cost/usual_cost.hpp"
+#include "planner/explain/calls.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include "cli/output_file.hpp"
 #include "cli/source.hpp"
 #include "cli/trace_report.hpp"
-#include "importers/builder.hpp"
-#include "importers/trace_file.hpp"
+#include "trace/importers/builder.hpp"
+#include "trace/importers/trace_file.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include "cli/render/output.hpp"
 #include "cli/verb.hpp"
 #include "formats/export_file.hpp"
-#include "health/fleet.hpp"
-#include "health/record.hpp"
+#include "service/health/fleet.hpp"
+#include "service/health/record.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "cli/host_checks.hpp"
 #include "cli/render/output.hpp"
-#include "health/acceptance.hpp"
+#include "service/health/acceptance.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "cli/request_options.hpp"
 #include "cli/source.hpp"
 #include "formats/export_file.hpp"
-#include "health/record.hpp"
+#include "service/health/record.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "health/metrics.hpp"
+#include "service/health/metrics.hpp"
 
 #include <algorithm>
 

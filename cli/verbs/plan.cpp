@@ -6,10 +6,10 @@
 #include "cli/render/output.hpp"
 #include "cli/request_options.hpp"
 #include "cli/source.hpp"
-#include "explain/calls.hpp"
 #include "formats/plan_json.hpp"
 #include "planner/advisor.hpp"
 #include "planner/cost/usual_cost.hpp"
+#include "planner/explain/calls.hpp"
 
 namespace copyplan::cli {
 namespace {

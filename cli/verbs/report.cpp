@@ -1,4 +1,4 @@
-#include "report/report.hpp"
+#include "cli/html/report.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>

@@ -18,3 +18,21 @@ endif()
 find_package(OpenCL REQUIRED)
 add_executable(bench_opencl_images opencl_images.cpp)
 target_link_libraries(bench_opencl_images PRIVATE OpenCL::OpenCL Threads::Threads)
+
+add_executable(bench_planner bench_planner.cpp)
+target_link_libraries(bench_planner PRIVATE copyplan_made_up copyplan_formats)
+
+add_executable(bench_socket bench_daemon.cpp bench_socket.cpp)
+target_link_libraries(bench_socket PRIVATE copyplan_ipc copyplan_made_up Threads::Threads)
+add_dependencies(bench_socket copypland made_up_worker)
+
+# It replaces malloc, which sanitizers do not allow.
+if(COPYPLAN_SANITIZE)
+  return()
+endif()
+add_executable(bench_question bench_question.cpp)
+target_link_libraries(bench_question PRIVATE copyplan::client)
+add_dependencies(bench_question made_up_export)
+add_test(NAME client_question COMMAND sh -c
+  "'$<TARGET_FILE:made_up_export>' discrete >discrete.json && '$<TARGET_FILE:bench_question>' discrete.json")
+set_tests_properties(client_question PROPERTIES TIMEOUT 300)

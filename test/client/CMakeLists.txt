@@ -20,17 +20,10 @@ copyplan_simulated_test(client cuda)
 copyplan_unit_test(client_memory SOURCES out_of_memory_test.cpp LINK client_rigs)
 copyplan_simulated_test(client_memory cuda)
 
-# The rest replace malloc or load the library into Python, which sanitizers do not allow.
+# The tests of the wheel load the library into Python, which sanitizers do not allow.
 if(COPYPLAN_SANITIZE)
   return()
 endif()
-
-add_executable(bench_question bench_question.cpp)
-target_link_libraries(bench_question PRIVATE copyplan::client)
-add_dependencies(bench_question made_up_export)
-add_test(NAME client_question COMMAND sh -c
-  "'$<TARGET_FILE:made_up_export>' discrete >discrete.json && '$<TARGET_FILE:bench_question>' discrete.json")
-set_tests_properties(client_question PROPERTIES TIMEOUT 300)
 
 add_test(NAME client_wheel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pack_wheel ${PROJECT_BINARY_DIR})
 set_tests_properties(client_wheel PROPERTIES FIXTURES_SETUP wheel TIMEOUT 900

@@ -1,11 +1,8 @@
 """Tests that what was written for version 1 still works. Never edit version1/: it is what users have."""
 
-import sys
 from pathlib import Path
 
 import pytest
-
-sys.path.append(str(Path(__file__).parent.parent / "system"))
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,8 @@
 
 #include <doctest/doctest.h>
 
-#include "../daemon/ending.hpp"
-#include "../daemon/scratch.hpp"
+#include "../support/ending.hpp"
+#include "../support/scratch.hpp"
 #include "base/text.hpp"
 
 namespace copyplan {

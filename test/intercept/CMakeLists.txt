@@ -8,14 +8,7 @@ add_library(neighbour MODULE neighbour.c)
 target_compile_definitions(neighbour PRIVATE _GNU_SOURCE)
 target_link_libraries(neighbour PRIVATE ${CMAKE_DL_LIBS})
 
-function(copyplan_intercept_test name)
-  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-    COMMAND ${COPYPLAN_WHEEL_PYTHON} -m pytest -q -rs -p no:cacheprovider ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300
-    ENVIRONMENT "COPYPLAN_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
-endfunction()
-
-copyplan_intercept_test(intercept_guest test_guest.py test_binding.py test_enqueuing_calls.py)
+copyplan_pytest(intercept_guest test_guest.py test_binding.py test_enqueuing_calls.py)
 
 if(COPYPLAN_HAS_CUDA)
   add_library(cuda_parts OBJECT cuda_contexts.cpp cuda_forms.cpp cuda_left.cpp cuda_program.cpp)
@@ -39,11 +32,9 @@ if(COPYPLAN_HAS_CUDA)
   endforeach()
   target_compile_definitions(cudart_program_per_thread PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
 
-  copyplan_intercept_test(intercept_simulated test_cuda.py test_filter.py)
-  copyplan_use_simulated_cuda(intercept_simulated)
-  copyplan_intercept_test(intercept_trace_simulated trace/test_trace_cuda.py)
-  copyplan_use_simulated_cuda(intercept_trace_simulated)
-  copyplan_intercept_test(intercept_frameworks test_pytorch.py trace/test_trace_frameworks.py)
+  copyplan_pytest(intercept_simulated SIMULATED test_cuda.py test_filter.py)
+  copyplan_pytest(intercept_trace_simulated SIMULATED trace/test_trace_cuda.py)
+  copyplan_pytest(intercept_frameworks test_pytorch.py trace/test_trace_frameworks.py)
 endif()
 
 add_custom_target(intercept_programs)
@@ -56,5 +47,5 @@ endif()
 find_package(OpenCL REQUIRED)
 add_subdirectory(differential)
 add_subdirectory(opencl)
-copyplan_intercept_test(intercept_opencl test_opencl.py)
-copyplan_intercept_test(intercept_trace_opencl trace/test_trace_opencl.py)
+copyplan_pytest(intercept_opencl test_opencl.py)
+copyplan_pytest(intercept_trace_opencl trace/test_trace_opencl.py)

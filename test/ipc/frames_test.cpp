@@ -5,7 +5,7 @@
 
 #include <doctest/doctest.h>
 
-#include "../daemon/ending.hpp"
+#include "../support/ending.hpp"
 #include "ipc/service_json.hpp"
 #include "ipc/varlink.hpp"
 #include "made_up/devices.hpp"

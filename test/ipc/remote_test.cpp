@@ -8,8 +8,8 @@
 
 #include <doctest/doctest.h>
 
-#include "../daemon/ending.hpp"
-#include "../daemon/scratch.hpp"
+#include "../support/ending.hpp"
+#include "../support/scratch.hpp"
 #include "ipc/frames.hpp"
 #include "ipc/listeners.hpp"
 #include "ipc/paths.hpp"

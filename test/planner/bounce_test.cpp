@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "explain/calls.hpp"
 #include "made_up/checks.hpp"
 #include "made_up/devices.hpp"
 #include "planner/advisor.hpp"
+#include "planner/explain/calls.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,6 +1,6 @@
-#include "explain/calls.hpp"
 #include "made_up/checks.hpp"
 #include "planner/cost/usual_cost.hpp"
+#include "planner/explain/calls.hpp"
 #include "planner/model/curve_summary.hpp"
 
 namespace copyplan {

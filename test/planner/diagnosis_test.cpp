@@ -1,5 +1,5 @@
 // Slow copies from public reports, on the recorded GPU, and the rules that every diagnosis keeps.
-#include "explain/diagnosis.hpp"
+#include "planner/explain/diagnosis.hpp"
 
 #include <set>
 

@@ -2,10 +2,10 @@
 // GPU.
 
 #include "base/parse.hpp"
-#include "explain/diagnosis.hpp"
 #include "formats/profile_json.hpp"
 #include "made_up/checks.hpp"
 #include "planner/cost/usual_cost.hpp"
+#include "planner/explain/diagnosis.hpp"
 #include "planner/model/curve_summary.hpp"
 
 namespace copyplan {

@@ -5,7 +5,7 @@
 #include <regex>
 #include <utility>
 
-#include "explain/calls.hpp"
+#include "planner/explain/calls.hpp"
 #include "probes/timing/harness.hpp"
 #include "test/simulated_cuda/control.hpp"
 #include "test/transfer/backends.hpp"

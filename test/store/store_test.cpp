@@ -5,8 +5,8 @@
 
 #include <doctest/doctest.h>
 
-#include "../daemon/ending.hpp"
-#include "../daemon/scratch.hpp"
+#include "../support/ending.hpp"
+#include "../support/scratch.hpp"
 #include "formats/profile_json.hpp"
 #include "made_up/devices.hpp"
 #include "store/archive.hpp"

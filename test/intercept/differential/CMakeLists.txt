@@ -3,7 +3,7 @@ target_link_libraries(random_programs PUBLIC Threads::Threads)
 
 add_executable(random_opencl opencl.cpp)
 target_link_libraries(random_opencl PRIVATE random_programs OpenCL::OpenCL)
-copyplan_intercept_test(intercept_differential test_differential.py)
+copyplan_pytest(intercept_differential test_differential.py)
 
 if(COPYPLAN_HAS_CUDA)
   # Of copyplan it takes only the kernels, which the simulated driver knows too.

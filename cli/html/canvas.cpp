@@ -1,0 +1,90 @@
+#include "cli/html/canvas.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+
+namespace copyplan::report {
+
+int style_of(Strategy strategy) {
+  constexpr std::array<std::string_view, style_count - 1> known{"pageable/copy",       "pageable/staged",
+                                                                "registered/copy",     "pinned/copy",
+                                                                "write_combined/copy", "pageable/map"};
+  return static_cast<int>(std::ranges::find(known, name_of(strategy)) - known.begin());
+}
+
+void draw_marker(Markup& svg, int style, double x, double y) {
+  constexpr std::array<std::string_view, style_count> shapes{
+      "m-2.6-2.6h5.2v5.2h-5.2z",                            // Square.
+      "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",                  // Circle.
+      "m0-3.8l3.5 6.3h-7z",                                 // Triangle.
+      "m0-3.6l3.6 3.6l-3.6 3.6l-3.6-3.6z",                  // Diamond.
+      "m-1-3.4h2v2.4h2.4v2h-2.4v2.4h-2v-2.4h-2.4v-2h2.4z",  // Cross.
+      "m0 3.8l3.5-6.3h-7z",                                 // Triangle, point down.
+      "m-1-4h2v8h-2z"};                                     // Bar.
+  svg.add(R"(<path class="marker" d="M{} {}{}"/>)", x, y, shapes[style]);
+}
+
+Markup swatch(int style) {
+  Markup svg{R"(<svg class="swatch s{}" width="36" height="12" aria-hidden="true">)", style};
+  svg.add(R"(<path class="line" d="M0 6h36"/>)");
+  draw_marker(svg, style, 18, 6);
+  svg.add("</svg>");
+  return svg;
+}
+
+Markup hatch_patterns() {
+  constexpr std::array<std::string_view, style_count> strokes{"M-2 2l4-4M0 8l8-8M6 10l4-4",
+                                                              "M3 4h2",
+                                                              "M-2 6l4 4M0 0l8 8M6-2l4 4",
+                                                              "M0 0",
+                                                              "M4 0v8",
+                                                              "M0 4h8",
+                                                              "M0 4h8M4 0v8"};
+  Markup svg{R"(<svg class="definitions" width="0" height="0" aria-hidden="true"><defs>)"};
+  for (int style = 0; style < style_count; ++style) {
+    svg.add(R"(<pattern id="hatch{0}" class="hatch s{0}" width="8" height="8" patternUnits="userSpaceOnUse">)"
+            R"(<rect width="8" height="8"/><path d="{1}"/></pattern>)",
+            style, strokes[style]);
+  }
+  svg.add("</defs></svg>");
+  return svg;
+}
+
+void draw_size_axis(Markup& svg, const Frame& frame, const LogScale& x) {
+  // Steps of 4, 32 or 1024 all meet each binary unit.
+  constexpr double least_gap = 44;
+  const double octave = x(x.low * 2) - x(x.low);
+  const int step = octave * 2 >= least_gap ? 2 : octave * 5 >= least_gap ? 5 : 10;
+  for (int power = 0; std::ldexp(1, power) <= x.high; power += step) {
+    const Bytes size = Bytes{1} << power;
+    if (static_cast<double>(size) < x.low) continue;
+    svg.add(
+        R"(<path class="grid" d="M{0} {1}V{2}"/><text class="tick" x="{0}" y="{3}" text-anchor="middle">{4}</text>)",
+        x(size), frame.top, frame.bottom + 4, frame.bottom + 18, format_size(size));
+  }
+  svg.add(R"(<path class="axis" d="M{} {}H{}"/>)", frame.left, frame.bottom, frame.right);
+}
+
+void draw_value_tick(Markup& svg, const Frame& frame, double y, std::string_view label) {
+  svg.add(R"(<path class="grid" d="M{} {}H{}"/><text class="tick" x="{}" y="{}" text-anchor="end">{}</text>)",
+          frame.left, y, frame.right, frame.left - 7, y + 4, label);
+}
+
+void draw_margin_name(Markup& svg, const Frame& frame, double x, double y, std::string_view name) {
+  const double room = frame.width - x - 4;
+  Markup fit;
+  if (label_width(name) > room) fit.add(R"( textLength="{}" lengthAdjust="spacingAndGlyphs")", room);
+  svg.add(R"(<text class="name" x="{}" y="{}"{}>{}</text>)", x, y, fit, name);
+}
+
+double label_width(std::string_view text) { return 6.4 * static_cast<double>(text.size()); }
+
+void draw_spot(Markup& svg, const Markup& tip, double left, double top, double right, double bottom,
+               const Markup& highlight) {
+  svg.add(R"(<g class="spot"><title>{}</title><rect x="{}" y="{}" width="{}" height="{}"/>{}</g>)", tip, left,
+          top, right - left, bottom - top, highlight);
+}
+
+}  // namespace copyplan::report

@@ -1,0 +1,73 @@
+#include "service/daemon/feature_file.hpp"
+
+#include <unistd.h>
+
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "service/daemon/public_file.hpp"
+#include "service/health/doctor.hpp"
+#include "service/health/node_features.hpp"
+
+namespace copyplan {
+namespace {
+
+// The labels outlast a restart or a reboot, but not a daemon that has gone.
+constexpr std::chrono::minutes label_life{30};
+constexpr std::chrono::minutes renewal_interval{10};
+
+}  // namespace
+
+std::string FeatureFile::update(const Settings& settings) {
+  if (settings != settings_) {
+    if (settings.feature_file != settings_.feature_file) unlink(settings_.feature_file.c_str());
+    settings_ = settings;
+    renewal_ = {};
+  }
+  const std::string& path = settings_.feature_file;
+  const auto overview = supervisor_.overview();
+  // Until the devices are known, the labels of the last run stand.
+  if (path.empty() || overview->status.discovering) return {};
+
+  Inputs inputs;
+  for (const DeviceStatus& each : overview->status.devices) {
+    inputs.emplace_back(each.device, each.profile ? each.profile->generation : 0, each.failures > 0);
+  }
+  const auto now = std::chrono::steady_clock::now();
+  if (inputs == inputs_ && now < renewal_ && access(path.c_str(), F_OK) == 0) return {};
+  std::string text = fmt::format("# +expiry-time={}\n", format_timestamp(timestamp_now() + label_life));
+  try {
+    text += features(*overview);
+  } catch (const Exception&) {
+    return {};  // A device has just gone, and the next overview will lack it.
+  }
+  if (const int code = replace_public_file(path, text); code != 0) {
+    const bool sandboxed = code == EROFS;
+    return fmt::format(
+        "cannot write the feature file {}: {}{}", printable(path), std::strerror(code),
+        sandboxed ? "; under systemd, its folder must be in ReadWritePaths= and exist at the start" : "");
+  }
+  inputs_ = std::move(inputs);
+  renewal_ = now + renewal_interval;
+  return {};
+}
+
+std::string FeatureFile::features(const Overview& overview) {
+  std::vector<DeviceRecord> records;
+  for (std::size_t i = 0; i < overview.devices.size(); ++i) {
+    records.push_back({overview.status.devices[i], overview.snapshots[i].served,
+                       supervisor_.history(overview.devices[i].id)});
+  }
+  // An idle link may have slowed down to save power.
+  HostFacts host = read_host("/", overview.devices);
+  for (PciFacts& pci : host.pci) pci.now = {};
+  DoctorInput input{.records = records,
+                    .expected_gpus = settings_.doctor.gpus,
+                    .min_bytes_per_second = settings_.doctor.min_bytes_per_second};
+  input.read_host = [&] { return host; };
+  return node_features(records, examine(input));
+}
+
+}  // namespace copyplan

@@ -1,0 +1,6 @@
+# In those programs, so that the sanitizers and the simulated driver run them too.
+target_sources(test_client PRIVATE file_calls_test.cpp)
+target_sources(test_transfer PRIVATE file_ways_test.cpp)
+
+copyplan_pytest(files_python WHEEL)
+copyplan_pytest(files_python_simulated WHEEL SIMULATED test_round_trips.py test_mishaps.py)

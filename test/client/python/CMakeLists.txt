@@ -1,0 +1,3 @@
+copyplan_pytest(client_python WHEEL)
+copyplan_pytest(client_python_simulated WHEEL SIMULATED
+  test_safety.py test_interrupts.py test_stress.py test_simulated.py test_tensors.py)

@@ -1,0 +1,1 @@
+copyplan_pytest(importers)

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+#include <tuple>
+
+#include "trace/importers/timeline.hpp"
+#include "trace/trace.hpp"
+
+namespace copyplan::trace {
+
+// One call. The indices come from the builder, and the other members mean what they do in a Group.
+struct Event {
+  std::uint32_t process = 0;
+  std::uint32_t site = 0;
+  std::uint32_t device = 0;
+  Operation operation = Operation::upload;
+  HostMemory memory = HostMemory::unknown;
+  Shape shape = Shape::block;
+
+  Seconds start{};
+  Seconds time{};
+  Seconds waited{};
+  Bytes bytes = 0;
+  std::uint64_t parts = 0;
+
+  bool untimed = false;
+  bool blocking = false;
+  bool reroutable = false;
+  bool back_to_back = false;
+  bool repinned = false;
+  Seconds overlappable_kernels{};  // If there are any, the call is overlappable.
+};
+
+// Merges what it is given, in any order, into a trace of bounded size.
+class TraceBuilder {
+ public:
+  // Beyond either, calls at new sites count for one site named "other sites".
+  static constexpr std::size_t most_sites = 10'000;
+  static constexpr std::size_t most_groups = 30'000;
+
+  std::uint32_t add_process(Process process);
+  std::uint32_t index_of(const TracedDevice& device);
+  std::uint32_t index_of(const Site& site);
+
+  void add(const Event& event);
+
+  // Returns the index of the group that it became part of.
+  std::uint32_t add(Group group);
+  void add(const Span& span);
+
+  void note(const std::string& sentence);
+
+  // The caller fills in the origin, the title and the wall time.
+  Trace finish() &&;
+
+ private:
+  using GroupKey = std::tuple<std::uint32_t, std::uint32_t, Operation, HostMemory, Shape, int>;
+
+  std::uint32_t add_site(const Site& site);
+  std::uint32_t other_sites();
+
+  Trace trace_;
+  Timeline timeline_;
+  std::map<std::tuple<std::string, std::uint32_t, std::string, Framework>, std::uint32_t, std::less<>> sites_;
+  std::map<GroupKey, std::uint32_t> groups_;
+};
+
+// One or more traces as the processes of one job, which all start at time 0. The origin is the first's.
+Trace merge(std::span<const Trace> traces);
+
+}  // namespace copyplan::trace

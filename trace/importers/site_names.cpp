@@ -1,0 +1,111 @@
+#include "trace/importers/site_names.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <string>
+
+namespace copyplan::trace {
+namespace {
+
+constexpr auto nowhere = std::string_view::npos;
+
+// PyTorch strips the folders of sys.path from a file's name, so only the package tells whose it is.
+constexpr std::string_view library_packages[]{"accelerate",
+                                              "apex",
+                                              "asyncio",
+                                              "concurrent",
+                                              "contextlib.py",
+                                              "copy.py",
+                                              "cupy",
+                                              "datasets",
+                                              "deepspeed",
+                                              "diffusers",
+                                              "functools.py",
+                                              "importlib",
+                                              "lightning",
+                                              "lightning_fabric",
+                                              "lightning_utilities",
+                                              "multiprocessing",
+                                              "numpy",
+                                              "peft",
+                                              "pickle.py",
+                                              "pytorch_lightning",
+                                              "runpy.py",
+                                              "safetensors",
+                                              "tensordict",
+                                              "threading.py",
+                                              "timm",
+                                              "torch",
+                                              "torchaudio",
+                                              "torchmetrics",
+                                              "torchrec",
+                                              "torchvision",
+                                              "tqdm",
+                                              "transformers",
+                                              "triton",
+                                              "typing_extensions.py"};
+
+constexpr std::string_view library_modules[]{
+    "libToolsInjection", "libc-",   "libc.so",    "libc10",    "libcublas", "libcuda",  "libcudnn",
+    "libcupti",          "libnccl", "libpthread", "libpython", "libstdc++", "libtorch", "python"};
+
+bool is_library_file(std::string_view file) {
+  // Generated code has a name such as <string> or <frozen runpy>. A notebook's cells are the user's.
+  if (file.starts_with('<')) return !file.starts_with("<ipython") && file != "<stdin>";
+  for (const std::string_view folder : {"-packages/", "/lib/python3", "/torchinductor_"}) {
+    if (file.find(folder) != nowhere) return true;
+  }
+  return std::ranges::count(library_packages, file.substr(0, file.find('/'))) > 0;
+}
+
+std::string shortened(std::string_view name) {
+  constexpr std::size_t longest = 300;
+  return name.size() <= longest ? std::string{name} : std::string{name.substr(0, longest)} + "…";
+}
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+}  // namespace
+
+std::optional<Site> user_python_frame(std::string_view name) {
+  const std::size_t close = name.rfind("): ");
+  const std::size_t open = name.rfind('(', close);
+  if (close == nowhere || open == nowhere || is_library_file(name.substr(0, open))) return std::nullopt;
+  Site site{.file = shortened(name.substr(0, open)), .function = shortened(name.substr(close + 3))};
+  if (std::from_chars(&name[open + 1], &name[close], site.line).ptr != &name[close]) return std::nullopt;
+  return site;
+}
+
+std::optional<Site> user_native_frame(std::string_view module, std::string_view symbol) {
+  const std::string_view file = module.substr(module.rfind('/') + 1);
+  if (file.empty() || file.starts_with('[') || module.find("-packages/") != nowhere) return std::nullopt;
+  if (std::ranges::any_of(library_modules, [&](std::string_view start) { return file.starts_with(start); }))
+    return std::nullopt;
+  // The runtime is usually linked into the program.
+  for (const std::string_view start :
+       {"cudaMem", "cudaHost", "cudaMalloc", "cudaFree", "cudaStream", "cudaDevice", "cudaEvent",
+        "cudart::", "__cudart", "libcudart_static", "0x", "_start"}) {
+    if (symbol.starts_with(start)) return std::nullopt;
+  }
+  return Site{.file = shortened(module), .function = shortened(symbol.substr(0, symbol.find('(', 1)))};
+}
+
+Site range_site(std::string_view name) {
+  // What torch.autograd.profiler.emit_nvtx appends.
+  for (const std::string_view detail : {", seq = ", ", op_id = ", ", sizes = "})
+    name = name.substr(0, name.find(detail));
+  std::string plain;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    const bool in_word = i > 0 && std::isalnum(static_cast<unsigned char>(name[i - 1])) != 0;
+    if (in_word || !is_digit(name[i])) {
+      plain += name[i];
+      continue;
+    }
+    plain += 'N';
+    while (i + 1 < name.size() && is_digit(name[i + 1])) ++i;
+  }
+  return {.function = shortened(plain)};
+}
+
+}  // namespace copyplan::trace
