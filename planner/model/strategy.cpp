@@ -25,19 +25,15 @@ constexpr CatalogueEntry no_strategy{.name = "unknown", .strategy = {}, .apis = 
 
 // Without the marks between words, so that "host-to-device" and "HostToDevice" are one spelling.
 constexpr auto directions = std::to_array<Synonyms<Direction>>({
-    {Direction::h2d,
-     "h2d htod upload up write todevice togpu hosttodevice host2device hosttogpu cputogpu cpu2gpu "
-     "hostdevice cpugpu cudamemcpyhosttodevice"},
-    {Direction::d2h,
-     "d2h dtoh download down read readback tohost tocpu fromdevice fromgpu devicetohost "
-     "device2host gputohost gputocpu gpu2cpu devicehost gpucpu cudamemcpydevicetohost"},
-    {Direction::roundtrip, "roundtrip both bothways rt bidirectional bidir updown h2d2h h2dd2h"},
-    {Direction::duplex, "duplex fullduplex simultaneous concurrent bothatonce"},
+    {Direction::h2d, "h2d htod upload write hosttodevice cudamemcpyhosttodevice"},
+    {Direction::d2h, "d2h dtoh download read devicetohost cudamemcpydevicetohost"},
+    {Direction::roundtrip, "roundtrip both bidirectional"},
+    {Direction::duplex, "duplex"},
 });
 
 std::string without_marks(std::string_view text) {
   std::string word = normalise_word(text);
-  std::erase_if(word, [](char mark) { return mark == '_' || mark == '>' || mark == '+'; });
+  std::erase(word, '_');
   return word;
 }
 
@@ -77,7 +73,7 @@ Direction parse_direction(std::string_view text) {
 
 bool may_mean_duplex(std::string_view direction) {
   const std::string word = without_marks(direction);
-  return word.starts_with("bidir") || word == "both" || word == "bothways";
+  return word == "bidirectional" || word == "both";
 }
 
 Strategy parse_strategy(std::string_view text) {

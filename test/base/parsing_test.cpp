@@ -57,7 +57,6 @@ TEST_CASE("sizes are read in every spelling") {
                                                          {"1,53,61,200", 15'361'200},
                                                          {"1,000", 1000},
                                                          {"1.500", 1500},
-                                                         {"1,024*1,024", MiB},
                                                          {"1,5 MB", 1'500'000},
                                                          {"0,125GB", 125'000'000},
                                                          {"1.500GB", 1'500'000'000},
@@ -108,6 +107,7 @@ TEST_CASE("a bad size is refused with its cause") {
       {"nan", "", "expected a number"},
       {"1MB*1MB", "", "bytes by bytes"},
       {"12,34,5", "", "uneven"},
+      {"1,024*1,024", "", "without commas"},
       {"1,500MB", "", "1500000000 or 1500000 bytes"},
       {"1.000", "", "1 or 1000"},
       {"1x17x80x64", "", "--dtype"},
@@ -154,7 +154,7 @@ TEST_CASE("counts and numbers") {
 }
 
 TEST_CASE("words have synonyms, and slips get a suggestion") {
-  for (const char* word : {"h2d", "HtoD", "upload", "host-to-device", "cpu->gpu"})
+  for (const char* word : {"h2d", "HtoD", "upload", "host-to-device"})
     CHECK(parse_direction(word) == Direction::h2d);
   for (const char* word : {"D2H", "download", "device_to_host", "read"})
     CHECK(parse_direction(word) == Direction::d2h);

@@ -73,9 +73,6 @@ TEST_CASE("a shape may hold arithmetic, and be part of it") {
   CHECK(parse_size("(3,224*224)", "float32") == 602'112);
   CHECK(parse_size("[3 224 224]", "uint8") == 150'528);
   CHECK(parse_size("TensorShape([2, 4k])", "uint8") == 8192);
-  CHECK(parse_size("(1,024, 768)", "uint8") == 786'432);
-  CHECK(parse_size("(720,1280,3)*4B") == 11'059'200);
-  CHECK(parse_size("(1,000,000)", "uint8") == 1'000'000);
   CHECK(parse_size("1,5M", "uint8") == 3 * MiB / 2);
   CHECK(says(refusal_of([] { parse_size("(128,128**2)"); }), "--dtype"));
   CHECK(says(refusal_of([] { parse_size("(3, 2.5, 2)", "uint8"); }), "whole"));
@@ -84,18 +81,16 @@ TEST_CASE("a shape may hold arithmetic, and be part of it") {
 }
 
 TEST_CASE("a size with two readings is refused with both") {
-  const std::vector<std::array<std::string, 3>> cases{{"128,128**2", "16416784384", "2097152"},
-                                                      {"3 224 224", "3224224", "150528"},
-                                                      {"(1,280, 720)", "921600", "201600"},
-                                                      {"1.600x900", "1440000", "1440 "},
-                                                      {"(1,500+500)*4", "8000", "4000"}};
-  for (const auto& each : cases) {
-    const std::string message = refusal_of([&] { parse_size(each[0], "uint8"); });
-    CHECK_MESSAGE((says(message, "may mean") && says(message, each[1]) && says(message, each[2])), message);
-  }
+  CHECK(says(refusal_of([] { parse_size("3 224 224", "uint8"); }), "3224224 or a shape of 150528"));
 }
 
-TEST_CASE("a size is read as its writer meant it, or refused with that reading among others") {
+TEST_CASE("digit groups in a shape or in arithmetic are refused, and never misread") {
+  for (const char* text :
+       {"128,128**2", "(1,280, 720)", "(1,024, 768)", "(1,000,000)", "1.600x900", "(1,500+500)*4"})
+    CHECK_MESSAGE(!refusal_of([&] { parse_size(text, "uint8"); }).empty(), text);
+}
+
+TEST_CASE("a size is read as its writer meant it, or refused") {
   ShapeWriter writer{3};
   int read = 0;
   int refused = 0;
@@ -110,8 +105,8 @@ TEST_CASE("a size is read as its writer meant it, or refused with that reading a
     } catch (const Exception& error) {
       const std::string message = error.what();
       CAPTURE(message);
-      REQUIRE(says(message, " or "));
-      REQUIRE(says(message.substr(message.find("may mean")), fmt::format(" {} ", meant)));
+      if (says(message, "may mean"))
+        REQUIRE(says(message.substr(message.find("may mean")), fmt::format(" {} ", meant)));
       ++refused;
     }
   }

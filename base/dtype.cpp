@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/numeral.hpp"
 #include "base/parse.hpp"
+#include "base/scanner.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
 
