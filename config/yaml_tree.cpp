@@ -120,49 +120,37 @@ class TreeBuilder final : public YAML::EventHandler {
   std::size_t weight_ = 0;
 };
 
-// As Windows' editors save "Unicode".
-std::string from_utf16(std::string_view text) {
-  const std::size_t high = text[0] == '\xfe' ? 0 : 1;
-  const auto unit_at = [&](std::size_t at) -> char32_t {
-    return static_cast<unsigned char>(text[at + high]) << 8 | static_cast<unsigned char>(text[at + 1 - high]);
+// yaml-cpp decodes the text, but it takes some control characters for the end of the file, does not know a
+// lone CR as a line end, and lets a quote that is never closed run to the end. So this refuses the first,
+// gives the text Unix line ends, and closes it with an explicit "...". `last_line` is set to its last line.
+std::string prepared_text(std::string_view text, int& last_line) {
+  const std::size_t width = text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ? 2 : 1;
+  const auto unit_of = [&](char ascii) {
+    std::string unit(width, '\0');
+    unit[text.starts_with("\xfe\xff") ? 1 : 0] = ascii;
+    return unit;
   };
-  std::string utf8;
-  for (std::size_t at = 2; at + 1 < text.size(); at += 2) {
-    char32_t code = unit_at(at);
-    if (code >> 10 == 0x36 && at + 3 < text.size()) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3ff) << 10 | (unit_at(at) & 0x3ff));
-    }
-    const int more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    utf8 += static_cast<char>(more == 0 ? code : 0xff80 >> more | code >> 6 * more);
-    for (int i = more - 1; i >= 0; --i) utf8 += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
-  }
-  return utf8;
-}
-
-// UTF-8 with Unix line ends. Control characters are refused, since yaml-cpp takes some for the end of the
-// file.
-std::string plain_text(std::string_view text) {
-  std::string converted;
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) text = converted = from_utf16(text);
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-  if (text.ends_with('\x1a')) text.remove_suffix(1);  // DOS's end of file.
-  std::string plain;
+  std::string prepared;
   YamlPlace place;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text.substr(at).starts_with("\r\n")) continue;
-    const char letter = text[at] == '\r' ? '\n' : text[at];
-    if (static_cast<unsigned char>(letter) < ' ' && letter != '\n' && letter != '\t') {
+  for (std::size_t at = 0; at < text.size(); at += width) {
+    std::string unit{text.substr(at, width)};
+    if (unit == unit_of('\r') && text.substr(at + width).starts_with(unit_of('\n'))) continue;
+    if (unit == unit_of('\r')) unit = unit_of('\n');
+    const char letter = text.starts_with("\xfe\xff") ? unit.back() : unit.front();
+    if (unit == unit_of(letter) && static_cast<unsigned char>(letter) < ' ' && letter != '\n' &&
+        letter != '\t')
       throw YamlFault{place, "the control character " + in_quotes({&letter, 1}) + " has no place in YAML"};
-    }
-    plain += letter;
-    place = letter == '\n' ? YamlPlace{place.line + 1, 1} : YamlPlace{place.line, place.column + 1};
+    prepared += unit;
+    last_line = place.line;
+    place = unit == unit_of('\n') ? YamlPlace{place.line + 1, 1} : YamlPlace{place.line, place.column + 1};
   }
-  return plain;
+  if (text.size() % width != 0) throw YamlFault{place, "the file ends in the middle of a character"};
+  for (const char letter : std::string_view{"\n...\n"}) prepared += unit_of(letter);
+  return prepared;
 }
 
 // yaml-cpp's own words for these are "unknown token" and "illegal map value".
-std::optional<YamlFault> pasted_text_fault(std::string_view text, int last_line) {
+std::optional<YamlFault> whitespace_fault(std::string_view text, int last_line) {
   for (int number = 1; !text.empty() && number <= last_line; ++number) {
     const std::string_view whole = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(whole.size() + 1, text.size()));
@@ -173,7 +161,6 @@ std::optional<YamlFault> pasted_text_fault(std::string_view text, int last_line)
     const std::size_t start = line.find_first_not_of(" \t");
     if (start == std::string_view::npos) continue;
     if (line.find('\t') < start) return fault(line.find('\t'), "YAML is indented with spaces, not tabs");
-    if (line.substr(start).starts_with("```")) return fault(start, "remove this Markdown fence");
     if (const std::size_t at = line.find("\xc2\xa0"); at != std::string_view::npos) {
       return fault(at, "this is a no-break space; use an ordinary one");
     }
@@ -184,10 +171,9 @@ std::optional<YamlFault> pasted_text_fault(std::string_view text, int last_line)
 }  // namespace
 
 YamlNode read_yaml(std::string_view text) {
-  const std::string plain = plain_text(text);
-  const int lines = static_cast<int>(std::ranges::count(plain, '\n')) + (plain.ends_with('\n') ? 0 : 1);
-  // Without an explicit end, a quote that is never closed would swallow the rest of the file.
-  std::istringstream stream{plain + "\n...\n"};
+  int lines = 1;
+  const std::string plain = prepared_text(text, lines);
+  std::istringstream stream{plain};
   try {
     YAML::Parser parser{stream};
     TreeBuilder first;
@@ -205,7 +191,7 @@ YamlNode read_yaml(std::string_view text) {
     YamlPlace place = place_of(error.mark);
     if (place.line > lines) place = {lines, 1};
     if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR) throw YamlFault{place, "a quote is never closed"};
-    throw pasted_text_fault(plain, place.line)
+    throw whitespace_fault(plain, place.line)
         .value_or(YamlFault{place, "not valid YAML: " + printable(error.msg)});
   }
 }

@@ -87,6 +87,11 @@ TEST_CASE("a file reads the same however an editor saved it") {
     CHECK(parsed(with_line_ends(end)) == clean);
   const std::u16string wide = u"\ufeffdatabase: \"/tmp/mesurées 𝄞.db\"\r\n";
   CHECK(parsed({reinterpret_cast<const char*>(wide.data()), 2 * wide.size()}).database == clean.database);
+  const std::u16string old_mac = u"\ufeff# č\rhistory: 3\r";
+  std::string bytes{reinterpret_cast<const char*>(old_mac.data()), 2 * old_mac.size()};
+  CHECK(parsed(bytes) == parsed("history: 3"));
+  for (std::size_t at = 0; at < bytes.size(); at += 2) std::swap(bytes[at], bytes[at + 1]);
+  CHECK(parsed(bytes) == parsed("history: 3"));
 }
 
 TEST_CASE("a mistake is named, with its place") {
@@ -122,7 +127,7 @@ TEST_CASE("a mistake is named, with its place") {
       {"metrics: {address: 0.0.0.0}", R"("port" is missing)"},
       {"metrics: {port: 80, address: somewhere}", "IP address"},
       {"probe:\n\teffort: quick", ":2:1: YAML is indented with spaces"},
-      {"```yaml\nhistory: 3\n```", ":1:1: remove this Markdown fence"},
+      {"```yaml\nhistory: 3\n```", ":1:1: not valid YAML"},
       {"history:\u00a03\nsocket: /a", ":1:9: this is a no-break space"},
       {"history: 3\x04\nsockett: 1", ":1:11: the control character"},
       {"just words", "expected keys with values"},
