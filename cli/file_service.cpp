@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "formats/export_file.hpp"
+#include "formats/profile_json.hpp"
 
 namespace copyplan::cli {
 namespace {

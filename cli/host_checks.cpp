@@ -9,7 +9,7 @@
 #include "base/parse.hpp"
 #include "base/text.hpp"
 #include "cli/render/output.hpp"
-#include "formats/export_file.hpp"
+#include "formats/profile_json.hpp"
 #include "service/health/doctor.hpp"
 #include "service/probe_conditions.hpp"
 #include "service/shared_links.hpp"

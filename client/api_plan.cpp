@@ -2,6 +2,8 @@
 
 #include <mutex>
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.hpp"
 #include "cli/render/answer_text.hpp"
 #include "cli/render/captured_output.hpp"
@@ -19,7 +21,7 @@ struct copyplan_plan {
       : plan{client_of(client)->advisor({question.device}, question.request).plan(question.request.bytes)},
         served{client_of(client)->profile({question.device})} {
     plan.notes.insert(plan.notes.begin(), question.notes.begin(), question.notes.end());
-    append_plan_json(json, plan);
+    json = dump_json(plan_to_json(plan));
   }
 
   TransferPlan plan;

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "formats/parts.hpp"
+#include "formats/model_members.hpp"
 
 namespace copyplan {
 namespace {

@@ -18,8 +18,6 @@ struct ExportOutline {
   std::map<std::size_t, SeriesList> series;  // By the index of their profile.
 };
 
-inline constexpr std::size_t most_profiles = 256;
-
 // Takes any text. What is malformed ends up in one of the pieces, for the parser to name.
 ExportOutline outline_of_export(std::string_view text);
 

@@ -1,20 +1,13 @@
-#include <zlib.h>
-
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <filesystem>
-#include <memory>
-#include <system_error>
 
 #include <fmt/core.h>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/export_file.hpp"
 #include "formats/export_outline.hpp"
-#include "formats/json_parts.hpp"
-#include "formats/parts.hpp"
+#include "formats/input_file.hpp"
+#include "formats/model_members.hpp"
+#include "formats/profile_json.hpp"
 
 namespace copyplan {
 namespace {
@@ -22,32 +15,6 @@ namespace {
 // Of one series, and of all that is no series. The largest that copyplan writes has under half as many.
 constexpr std::size_t most_export_values = 250'000;
 constexpr JsonLimits export_limits{.max_size = max_export_bytes};
-
-std::string read_export_text(const std::string& path) {
-  const auto refuse = [] { return Exception{Failure::bad_input, std::generic_category().message(errno)}; };
-  // It passes on what is not gzipped as it is.
-  const std::unique_ptr<gzFile_s, int (*)(gzFile)> file{gzopen(path.c_str(), "rbe"), gzclose_r};
-  if (!file) throw refuse();
-  std::array<char, 16 * KiB> block{};
-  std::string text;
-  std::error_code unknown;
-  if (const Bytes size = std::filesystem::file_size(path, unknown); !unknown)
-    text.reserve(std::min(size, max_export_bytes + block.size()));
-  // Stopping just past the limit leaves the refusal to the parser, and ends the reading of an endless file.
-  while (text.size() <= max_export_bytes) {
-    const int count = gzread(file.get(), block.data(), block.size());
-    if (count <= 0) break;
-    text.append(block.data(), count);
-  }
-  int fault = Z_OK;
-  gzerror(file.get(), &fault);
-  if (fault == Z_ERRNO) throw refuse();
-  if (fault == Z_MEM_ERROR) throw std::bad_alloc{};
-  if (fault != Z_OK)
-    throw Exception{Failure::bad_input,
-                    fault == Z_BUF_ERROR ? "its gzip data is cut short" : "its gzip data is damaged"};
-  return text;
-}
 
 void check_export_header(const Json& json) {
   const Field field{json};
@@ -78,15 +45,17 @@ std::vector<Series> read_outlined_series(std::string_view text, const ExportOutl
   return all;
 }
 
-// The series come from the document, or else from the outline of its text.
-ExportFile read_export_document(const Json& json, std::string_view text, const ExportOutline& outline,
-                                ExportParts parts) {
+ExportFile read_export_file(std::string_view text, ExportParts parts) {
+  if (text.starts_with("SQLite format 3")) {
+    throw Exception{Failure::bad_input, "it is a database, not an exported profile; name it with --db"};
+  }
+  const ExportOutline outline = outline_of_export(text);
+  Json json = parse_json_parts(text, outline.rest, export_limits, most_export_values);
+  const JsonReleaser releaser{json};
   check_export_header(json);
   const Field field{json};
   ExportFile file;
-  MemberReader header{field};
-  header.member("host", file.origin.host, {.optional = true});
-  header.member("imported", file.origin.imported, {.most = most_profiles, .optional = true});
+  read_value(field, file.origin, {});
   for (const Field& item : field["profiles"].items(most_profiles)) {
     Profile profile = read_profile(item);
     if (const auto list = outline.series.find(file.profiles.size());
@@ -105,21 +74,7 @@ ExportFile read_export_document(const Json& json, std::string_view text, const E
   return file;
 }
 
-ExportFile read_export_file(std::string_view text, ExportParts parts) {
-  if (text.starts_with("SQLite format 3")) {
-    throw Exception{Failure::bad_input, "it is a database, not an exported profile; name it with --db"};
-  }
-  const ExportOutline outline = outline_of_export(text);
-  Json json = parse_json_parts(text, outline.rest, export_limits, most_export_values);
-  const JsonReleaser releaser{json};
-  return read_export_document(json, text, outline, parts);
-}
-
 }  // namespace
-
-std::vector<Profile> export_from_json(const Json& json) {
-  return read_export_document(json, {}, {}, ExportParts::all).profiles;
-}
 
 std::vector<Profile> read_export(std::string_view text) {
   return read_export_file(text, ExportParts::all).profiles;
@@ -127,7 +82,7 @@ std::vector<Profile> read_export(std::string_view text) {
 
 ExportFile load_export_file(const std::string& path, ExportParts parts) {
   try {
-    return read_export_file(read_export_text(path), parts);
+    return read_export_file(InputFile{path}.read_all(max_export_bytes), parts);
   } catch (const Exception& error) {
     throw Exception{error.failure(), fmt::format("{}: {}", printable(path), error.what())};
   } catch (const std::bad_alloc&) {

@@ -1,6 +1,7 @@
 #include "formats/json.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 #include <vector>
@@ -11,7 +12,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/field.hpp"
-#include "formats/json_parts.hpp"
 
 namespace copyplan {
 namespace {
@@ -124,6 +124,25 @@ class BoundedBuilder {
   Json* member_ = nullptr;
 };
 
+bool is_list_of_objects(const Json& value) {
+  return value.is_array() && !value.empty() && value[0].is_object();
+}
+
+void append_in_lines(std::string& text, const Json& value) {
+  if (!is_list_of_objects(value) &&
+      !(value.is_object() && std::any_of(value.begin(), value.end(), is_list_of_objects))) {
+    text += dump_json(value);
+    return;
+  }
+  text += value.is_array() ? '[' : '{';
+  for (const auto& item : value.items()) {
+    text += value.is_array() ? "\n" : dump_json(item.key()) + ':';
+    append_in_lines(text, item.value());
+    text += ',';
+  }
+  text.back() = value.is_array() ? ']' : '}';
+}
+
 }  // namespace
 
 JsonReleaser::~JsonReleaser() { empty_out(value_); }
@@ -160,6 +179,28 @@ Json parse_json_parts(std::string_view text, std::span<const std::string_view> p
 
 std::string dump_json(const Json& value, bool indented) {
   return value.dump(indented ? 2 : -1, ' ', true, Json::error_handler_t::replace);
+}
+
+std::string dump_json_file(const Json& header, const Json& body) {
+  std::string text = dump_json(header);
+  text.pop_back();
+  const std::size_t joint = text.size();
+  append_in_lines(text, body);
+  text[joint] = ',';
+  return text + '\n';
+}
+
+Json rounded_json(double number, int digits) {
+  if (!std::isfinite(number)) return nullptr;
+  if (digits < std::numeric_limits<double>::digits10 && std::abs(number) >= 1e-12) {
+    // Powers of ten up to 1e22 are exact, so the quotient is the double nearest to the rounded decimal.
+    const double least = std::pow(10.0, digits - 1);
+    double scale = 1;
+    while (std::abs(number) * scale < least) scale *= 10;
+    number = std::rint(number * scale) / scale;
+  }
+  const bool whole = number == std::floor(number) && std::abs(number) <= static_cast<double>(max_bytes);
+  return whole ? Json(static_cast<std::int64_t>(number)) : Json(number);
 }
 
 }  // namespace copyplan

@@ -1,20 +1,14 @@
 #pragma once
 
 #include <span>
-#include <string>
 
 #include "formats/json.hpp"
 #include "planner/explain/diagnosis.hpp"
 
-// docs/formats.md lists the keys.
 namespace copyplan {
 
 inline constexpr int plan_schema = 1;
 
-// Appends one JSON object, on one line, without building a Json first.
-void append_plan_json(std::string& out, const TransferPlan& plan);
-
-// The same object as a value, for those who add to it or indent it.
 Json plan_to_json(const TransferPlan& plan);
 
 // {"ranges": [{"from_bytes", "to_bytes", "strategy"}]}. For a request in rows or pieces, each range also has

@@ -1,68 +1,8 @@
 #include "formats/profile_json.hpp"
 
-#include "formats/export_file.hpp"
-#include "formats/parts.hpp"
-#include "formats/shared_link_json.hpp"
+#include "formats/model_members.hpp"
 
 namespace copyplan {
-namespace {
-
-// Finer than any measurement's noise.
-constexpr int profile_digits = 5;
-constexpr int most_entries = 1024;
-
-}  // namespace
-
-template <class Io>
-void members(Io& io, Subject<Io, Policy> policy) {
-  io.member_unless("max_threads", policy.max_threads, std::nullopt, {.most = 1 << 30});
-  io.member_unless("pin_budget", policy.pin_budget, std::nullopt);
-  io.member("forbidden", policy.forbidden, {.most = most_entries, .optional = true, .extensible = true});
-}
-
-template <class Io>
-void members(Io& io, Subject<Io, LinkState> link) {
-  io.member("generation", link.generation);
-  io.member("width", link.width);
-  io.member("max_generation", link.max_generation);
-  io.member("max_width", link.max_width);
-}
-
-template <class Io>
-void members(Io& io, Subject<Io, Overlap> overlap) {
-  io.member("strategy", overlap.strategy, {.extensible = true});
-  io.member("direction", overlap.direction, {.extensible = true});
-  io.member("partner", overlap.partner, {.extensible = true});
-  io.member("profiling", overlap.profiling);
-  io.member("bytes", overlap.bytes);
-  io.member("copy_alone_seconds", overlap.copy_alone);
-  io.member("partner_alone_seconds", overlap.partner_alone);
-  io.member("together_seconds", overlap.together);
-}
-
-template <class Io>
-void members(Io& io, Subject<Io, SharedLink> shared) {
-  io.member("others", shared.others, {.most = most_entries});
-  io.member("one_card", shared.one_card);
-  io.member("bytes", shared.bytes);
-  io.member("upload_alone_seconds", shared.upload_alone);
-  io.member("upload_together_seconds", shared.upload_together);
-  io.member("download_alone_seconds", shared.download_alone);
-  io.member("download_together_seconds", shared.download_together);
-}
-
-template <class Io>
-void members(Io& io, Subject<Io, Readings> readings) {
-  io.member("strategy", readings.strategy);
-  io.member("bytes", readings.bytes);
-  io.member("upload_seconds", readings.upload);
-  io.member("download_seconds", readings.download);
-  io.member("link", readings.link);
-  io.member("far_node", readings.far_node, {.least = -1});
-  io.member("far_upload_seconds", readings.far_upload);
-  io.member("overlaps", readings.overlaps, {.most = most_entries});
-  io.member_unless("shared", readings.shared, std::nullopt);
-}
 
 template <class Io>
 void members(Io& io, Subject<Io, BufferLife> life) {
@@ -78,7 +18,7 @@ void members(Io& io, Subject<Io, BufferLife> life) {
   io.member("one_copy_seconds", life.one_copy);
 }
 
-void members(JsonWriter& out, const Unavailable& entry) {
+void members(MemberWriter& out, const Unavailable& entry) {
   out.member("strategy", pair_name(entry.strategy));
   out.member("reason", entry.reason);
   out.member("failed", entry.failed);
@@ -93,7 +33,7 @@ bool read_value(const Field& field, Unavailable& entry, const MemberRule& /*rule
 template <class Io>
 void members(Io& io, Subject<Io, Profile> profile) {
   io.member("device", profile.device);
-  io.member("measured_at", profile.measured_at, {.own_line = true});
+  io.member("measured_at", profile.measured_at);
   io.member("effort", profile.effort);
   io.member("duration_seconds", profile.duration);
   io.member("ring_bytes", profile.ring_bytes);
@@ -102,10 +42,10 @@ void members(Io& io, Subject<Io, Profile> profile) {
   io.member_unless("cpus", profile.cpus, 0);
   io.member_unless("provisional", profile.provisional, false);
   io.member_unless("borrowed_from", profile.borrowed_from, std::string{});
-  io.member("readings", profile.readings, {.own_line = true});
-  io.member("buffer_lives", profile.buffer_lives, {.most = most_entries, .own_line = true});
-  io.member("unavailable", profile.unavailable, {.most = most_entries, .own_line = true});
-  io.member("series", profile.series, {.own_line = true});
+  io.member("readings", profile.readings);
+  io.member("buffer_lives", profile.buffer_lives, {.most = most_entries});
+  io.member("unavailable", profile.unavailable, {.most = most_entries});
+  io.member("series", profile.series);
 }
 
 template <class Io>
@@ -116,51 +56,40 @@ void members(Io& io, Subject<Io, ServedProfile> served) {
   io.member("profile", served.profile);
 }
 
-Json device_to_json(const Device& device) { return record_to_json(device); }
-Device device_from_json(const Json& json) { return read_record<Device>(Field{json}); }
+Json device_to_json(const Device& device) { return json_of(device); }
+Device device_from_json(const Json& json) { return read_as<Device>(json); }
 
-Json policy_to_json(const Policy& policy) { return record_to_json(policy); }
-Policy policy_from_json(const Json& json) { return read_record<Policy>(Field{json}); }
+Json policy_to_json(const Policy& policy) { return json_of(policy); }
+Policy policy_from_json(const Json& json) { return read_as<Policy>(json); }
 
-Json readings_to_json(const Readings& readings) { return record_to_json(readings, profile_digits); }
-Readings readings_from_json(const Json& json) { return read_record<Readings>(Field{json}); }
+Json readings_to_json(const Readings& readings) { return json_of(readings, profile_digits); }
+Readings readings_from_json(const Json& json) { return read_as<Readings>(json); }
 
-Json shared_links_to_json(std::span<const SharedLink> links) {
-  return parse_json(written([&](JsonWriter& out) { out.list(links); }, profile_digits));
-}
+Json shared_links_to_json(std::span<const SharedLink> links) { return json_of(links, profile_digits); }
 std::vector<SharedLink> shared_links_from_json(const Json& json) {
-  return read_record<std::vector<SharedLink>>(Field{json});
+  return read_as<std::vector<SharedLink>>(json);
 }
 
-Json series_key_to_json(const SeriesKey& key) { return record_to_json(key); }
+Json series_key_to_json(const SeriesKey& key) { return json_of(key); }
 
-std::string profile_to_text(const Profile& profile) {
-  return written([&](JsonWriter& out) { out.value(profile); }, profile_digits);
+Json profile_to_json(const Profile& profile) { return json_of(profile, profile_digits); }
+std::string profile_to_text(const Profile& profile) { return dump_json(profile_to_json(profile)); }
+Profile profile_from_json(const Json& json) { return read_as<Profile>(json); }
+
+Json served_to_json(const ServedProfile& served) { return json_of(served, profile_digits); }
+std::string served_to_text(const ServedProfile& served) { return dump_json(served_to_json(served)); }
+ServedProfile served_from_json(const Json& json) { return read_as<ServedProfile>(json); }
+
+Profile read_profile(const Field& field) {
+  Profile profile;
+  read_value(field, profile, {});
+  return profile;
 }
-Json profile_to_json(const Profile& profile) { return parse_json(profile_to_text(profile)); }
-Profile profile_from_json(const Json& json) { return read_record<Profile>(Field{json}); }
-
-std::string served_to_text(const ServedProfile& served) {
-  return written([&](JsonWriter& out) { out.value(served); }, profile_digits);
-}
-Json served_to_json(const ServedProfile& served) { return parse_json(served_to_text(served)); }
-ServedProfile served_from_json(const Json& json) { return read_record<ServedProfile>(Field{json}); }
-
-Profile read_profile(const Field& field) { return read_record<Profile>(field); }
 
 std::string write_export(std::span<const Profile> profiles, const ExportOrigin& origin) {
-  const auto write = [&](JsonWriter& out) {
-    out.object([&] {
-      out.member("format", export_format);
-      out.member("schema", export_version);
-      out.member_unless("host", origin.host, {});
-      out.member_unless("imported", origin.imported, {});
-      out.key("profiles").list(profiles, /*line_each=*/true);
-    });
-  };
-  return written(write, profile_digits, Lines::many) + '\n';
+  Json header = json_of(origin);
+  header.update({{"format", export_format}, {"schema", export_version}});
+  return dump_json_file(header, {{"profiles", json_of(profiles, profile_digits)}});
 }
-std::string write_export(std::span<const Profile> profiles) { return write_export(profiles, {}); }
-Json export_to_json(std::span<const Profile> profiles) { return parse_json(write_export(profiles)); }
 
 }  // namespace copyplan

@@ -8,7 +8,7 @@
 #include "formats/json.hpp"
 #include "planner/model/profile.hpp"
 
-// These readers pass over keys, series and strategies that a later version added, and check all the rest.
+// These readers skip the keys, series and strategies that a later version added, and check all the rest.
 namespace copyplan {
 
 Json device_to_json(const Device& device);
@@ -20,6 +20,9 @@ Policy policy_from_json(const Json& json);
 Json readings_to_json(const Readings& readings);
 Readings readings_from_json(const Json& json);
 
+Json shared_links_to_json(std::span<const SharedLink> links);
+std::vector<SharedLink> shared_links_from_json(const Json& json);
+
 // Without the members that have their default.
 Json series_key_to_json(const SeriesKey& key);
 
@@ -30,21 +33,33 @@ Profile profile_from_json(const Json& json);
 Json served_to_json(const ServedProfile& served);
 ServedProfile served_from_json(const Json& json);
 
-// The same two as text on one line, in a fraction of the time and memory that building a Json takes.
+// The same two as text on one line.
 std::string profile_to_text(const Profile& profile);
 std::string served_to_text(const ServedProfile& served);
 
 // The file of `export`, `import` and `--profile`, with one series on each line.
+inline constexpr std::string_view export_format = "copyplan-profiles";
 inline constexpr int export_version = 1;
 inline constexpr Bytes max_export_bytes = 32 * MiB;
-std::string write_export(std::span<const Profile> profiles);
+
+struct ExportOrigin {
+  std::string host;                   // Its name. Empty in an older file.
+  std::vector<std::string> imported;  // The ids of the devices whose profiles measured other hardware.
+};
+
+struct ExportFile {
+  ExportOrigin origin;
+  std::vector<Profile> profiles;
+};
+
+std::string write_export(std::span<const Profile> profiles, const ExportOrigin& origin = {});
 std::vector<Profile> read_export(std::string_view text);
 
-// The same as a value, for a message.
-Json export_to_json(std::span<const Profile> profiles);
-std::vector<Profile> export_from_json(const Json& json);
+// Leaving the series out, unchecked, takes a small part of the time.
+enum class ExportParts { all, without_series };
 
-// Reads a file or a pipe of at most max_export_bytes. Messages start with the path.
+// Both read a file or a pipe, gzipped or not, of at most max_export_bytes. Messages start with the path.
+ExportFile load_export_file(const std::string& path, ExportParts parts = ExportParts::all);
 std::vector<Profile> load_export(const std::string& path);
 
 }  // namespace copyplan

@@ -9,6 +9,7 @@
 
 #include "base/parse.hpp"
 #include "base/text.hpp"
+#include "formats/members.hpp"
 
 namespace copyplan {
 namespace {
@@ -53,11 +54,6 @@ std::string spell_value(auto number) { return fmt::format("{}", number); }
 std::string spell_value(Named auto word) { return std::string{name_of(word)}; }
 std::string spell_value(Seconds time) { return fmt::format("{:g}ms", time.count() * 1e3); }
 
-// What the caller gave keeps every digit.
-void write_given(JsonWriter& out, auto value) { out.value(value); }
-void write_given(JsonWriter& out, double number) { out.exact(number); }
-void write_given(JsonWriter& out, Seconds time) { out.exact(time.count()); }
-
 enum class Written { unless_default, always };
 
 template <auto member, const auto& syntax, Written when = Written::unless_default>
@@ -73,9 +69,9 @@ constexpr RequestField row(std::string_view key, std::string_view help) {
           },
           [](std::string_view text, PlanRequest& request) { request.*member = syntax.parse(text); },
           [](const Field& field, PlanRequest& request) { request.*member = syntax.read(field); },
-          [](JsonWriter& out, std::string_view name, const PlanRequest& request) {
+          [](MemberWriter& out, std::string_view name, const PlanRequest& request) {
             if (when == Written::unless_default && request.*member == PlanRequest{}.*member) return;
-            write_given(out.key(name), *std::optional<Value>{request.*member});
+            out.member(name, request.*member, {.digits = all_digits});  // As the caller gave it.
           },
           [](const PlanRequest& request) -> std::vector<std::string> {
             if (request.*member == PlanRequest{}.*member) return {};
@@ -95,7 +91,7 @@ constexpr RequestField exclude_row{
         request.exclude.push_back(item.parsed(parse_strategy));
       }
     },
-    [](JsonWriter& out, std::string_view name, const PlanRequest& request) {
+    [](MemberWriter& out, std::string_view name, const PlanRequest& request) {
       out.member_unless(name, request.exclude, {});
     },
     [](const PlanRequest& request) {

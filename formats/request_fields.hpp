@@ -6,10 +6,11 @@
 #include <vector>
 
 #include "formats/field.hpp"
-#include "formats/writer.hpp"
 #include "planner/model/request.hpp"
 
 namespace copyplan {
+
+class MemberWriter;
 
 // A member of PlanRequest other than its size, as JSON, the command line and the protocol know it.
 struct RequestField {
@@ -21,7 +22,7 @@ struct RequestField {
 
   void (*parse)(std::string_view text, PlanRequest& request);  // Adds to a list.
   void (*read)(const Field& field, PlanRequest& request);
-  void (*write)(JsonWriter& out, std::string_view key, const PlanRequest& request);
+  void (*write)(MemberWriter& out, std::string_view key, const PlanRequest& request);
   std::vector<std::string> (*spell)(const PlanRequest& request);  // For parse. Empty for the default.
 };
 

@@ -1,7 +1,7 @@
 #include "formats/request_json.hpp"
 
 #include "base/parse.hpp"
-#include "formats/parts.hpp"
+#include "formats/model_members.hpp"
 #include "formats/request_fields.hpp"
 
 namespace copyplan {
@@ -34,7 +34,7 @@ DeviceRequest read_question(const Field& field, SizeIs size) {
 
 }  // namespace
 
-void members(JsonWriter& out, const PlanRequest& request) {
+void members(MemberWriter& out, const PlanRequest& request) {
   out.member_unless("bytes", request.bytes, 0);
   for (const RequestField& field : request_fields()) field.write(out, field.key, request);
 }
@@ -45,6 +45,6 @@ bool read_value(const Field& field, PlanRequest& request, const MemberRule& /*ru
 }
 
 DeviceRequest question_from_json(const Json& json, SizeIs size) { return read_question(Field{json}, size); }
-Json request_to_json(const PlanRequest& request) { return record_to_json(request); }
+Json request_to_json(const PlanRequest& request) { return json_of(request); }
 
 }  // namespace copyplan

@@ -1,6 +1,6 @@
 #include "formats/verification_json.hpp"
 
-#include "formats/parts.hpp"
+#include "formats/model_members.hpp"
 #include "formats/plan_json.hpp"
 
 namespace copyplan {
@@ -33,57 +33,60 @@ void members(Io& io, Subject<Io, Verification> verification) {
   io.member("failures", verification.failures, {.most = most_cases});
 }
 
-void members(JsonWriter& out, const Distribution& distribution) {
-  out.member("count", std::uint64_t{distribution.count});
+void members(MemberWriter& out, const Distribution& distribution) {
+  out.member("count", distribution.count);
   out.member("mean", distribution.mean);
   out.member("median", distribution.median);
   out.member("p95", distribution.p95);
   out.member("max", distribution.max);
 }
 
-void members(JsonWriter& out, const RuleScore& rule) {
+void members(MemberWriter& out, const RuleScore& rule) {
   out.member("id", rule.id);
   out.member("description", rule.description);
   out.member("regret", rule.regret);
 }
 
-void members(JsonWriter& out, const Scores& scores) {
+void members(MemberWriter& out, const Scores& scores) {
   out.member("regret", scores.regret);
   out.member("error", scores.error);
   out.member("interval_held", scores.interval_held);
   out.member("rules", scores.rules);
 }
 
-void members(JsonWriter& out, const Disagreement& disagreement) {
+void members(MemberWriter& out, const Disagreement& disagreement) {
   out.member("request", disagreement.request);
   out.member("first", disagreement.first);
   out.member("second", disagreement.second);
   out.member("extra_cost", disagreement.extra_cost);
 }
 
-Json verification_to_json(const Verification& verification) { return record_to_json(verification); }
-Verification verification_from_json(const Json& json) { return read_record<Verification>(Field{json}); }
+void members(MemberWriter& out, const VerificationSummary& summary) {
+  out.member("schema", plan_schema);
+  out.member("profile_holds", summary.profile_holds);
+  out.member("verdict", summary.verdict);
+  members(out, summary.all);
+  out.member("contiguous", summary.contiguous);
+  out.member("worst", summary.worst);
+}
+
+void members(MemberWriter& out, const Agreement& agreement) {
+  out.member("cases", agreement.cases);
+  out.member("same", agreement.same);
+  out.member("close", agreement.close);
+  out.member("share", agreement.share());
+  out.member("disagreements", agreement.disagreements);
+}
+
+Json verification_to_json(const Verification& verification) { return json_of(verification); }
+Verification verification_from_json(const Json& json) { return read_as<Verification>(json); }
 
 Json summary_to_json(const Verification& verification, const VerificationSummary& summary) {
-  return members_to_json([&](JsonWriter& out) {
-    out.member("schema", plan_schema);
-    out.member("profile_holds", summary.profile_holds);
-    out.member("verdict", summary.verdict);
-    members(out, summary.all);
-    out.member("contiguous", summary.contiguous);
-    out.member("worst", summary.worst);
-    members(out, verification);
-  });
+  Json json = json_of(summary);
+  json.update(json_of(verification));
+  return json;
 }
 
-Json agreement_to_json(const Agreement& agreement) {
-  return members_to_json([&](JsonWriter& out) {
-    out.member("cases", std::uint64_t{agreement.cases});
-    out.member("same", std::uint64_t{agreement.same});
-    out.member("close", std::uint64_t{agreement.close});
-    out.member("share", agreement.share());
-    out.member("disagreements", agreement.disagreements);
-  });
-}
+Json agreement_to_json(const Agreement& agreement) { return json_of(agreement); }
 
 }  // namespace copyplan

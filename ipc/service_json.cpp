@@ -1,109 +1,101 @@
 #include "ipc/service_json.hpp"
 
-#include <nlohmann/json.hpp>
+#include "formats/model_members.hpp"
 
-#include "base/words.hpp"
-#include "formats/profile_json.hpp"
-
-// In the protocol, a date is seconds since 1970.
-template <>
-struct nlohmann::adl_serializer<copyplan::Timestamp> {
-  static void to_json(json& out, copyplan::Timestamp date) { out = date.time_since_epoch().count(); }
-  static void from_json(const json& in, copyplan::Timestamp& date) {
-    date = copyplan::Timestamp{std::chrono::seconds{in.get<std::int64_t>()}};
-  }
-};
-
-// nlohmann/json finds to_json and from_json by their argument, also for the items of a list.
 namespace copyplan {
 
-template <Named Enum>
-void to_json(Json& json, Enum word) {
-  json = name_of(word);
-}
-template <Named Enum>
-void from_json(const Json& json, Enum& word) {
-  word = parse_named<Enum>("name", json.get<std::string>());
-}
-
-void to_json(Json& json, const Device& device) { json = device_to_json(device); }
-void from_json(const Json& json, Device& device) { device = device_from_json(json); }
-void to_json(Json& json, const Readings& readings) { json = readings_to_json(readings); }
-void from_json(const Json& json, Readings& readings) { readings = readings_from_json(json); }
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Fingerprint, driver, link, cpu, kernel, probe_version)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(HistoryEntry, measured_at, effort, imported, fingerprint, readings)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProbeProgress, device, fraction, activity)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProfileSummary, generation, measured_at, effort, basis, basis_reason)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Counters, requests, plans, errors, connections, refused_connections,
-                                   probes, failed_probes)
-
-void to_json(Json& json, const DeviceStatus& status) {
-  json = {{"device", status.device},
-          {"state", status.state},
-          {"reason", status.reason},
-          {"progress", status.progress},
-          {"failures", status.failures}};
-  if (status.profile) json["profile"] = *status.profile;
+template <class Io>
+void members(Io& io, Subject<Io, HistoryEntry> entry) {
+  io.member("measured_at", entry.measured_at, {.unix_time = true});
+  io.member("effort", entry.effort);
+  io.member("imported", entry.imported);
+  io.member("fingerprint", entry.fingerprint);
+  io.member("readings", entry.readings, {.digits = profile_digits});
 }
 
-void from_json(const Json& json, DeviceStatus& status) {
-  status = {json.at("device"), json.at("state"), json.at("reason"), json.at("progress"), json.at("failures")};
-  if (const Json profile = json.value("profile", Json{}); !profile.is_null())
-    status.profile = profile.get<ProfileSummary>();
+template <class Io>
+void members(Io& io, Subject<Io, ProbeProgress> progress) {
+  io.member("device", progress.device);
+  io.member("fraction", progress.fraction);
+  io.member("activity", progress.activity);
 }
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Status, version, started_at, database, storage_problem, discovering,
-                                   devices, problems, notices, counters)
-
-void to_json(Json& json, const Expectations& expected) {
-  json = Json::object();
-  if (expected.gpus) json["gpus"] = *expected.gpus;
-  if (expected.min_bytes_per_second) json["min_bytes_per_second"] = *expected.min_bytes_per_second;
-  if (!expected.reference.empty()) json["reference"] = expected.reference;
+template <class Io>
+void members(Io& io, Subject<Io, ProbeOutcome> outcome) {
+  io.member("device", outcome.device);
+  io.member("seconds", outcome.duration);
+  io.member_unless("error", outcome.error, std::string{});
 }
 
-void from_json(const Json& json, Expectations& expected) {
-  if (json.contains("gpus")) expected.gpus = json["gpus"].get<int>();
-  if (json.contains("min_bytes_per_second"))
-    expected.min_bytes_per_second = json["min_bytes_per_second"].get<double>();
-  expected.reference = json.value("reference", "");
+template <class Io>
+void members(Io& io, Subject<Io, ProfileSummary> summary) {
+  io.member("generation", summary.generation, {.any_64_bits = true});
+  io.member("measured_at", summary.measured_at, {.unix_time = true});
+  io.member("effort", summary.effort);
+  io.member("basis", summary.basis);
+  io.member("basis_reason", summary.basis_reason);
 }
 
-void to_json(Json& json, const ProbeOutcome& outcome) {
-  json = {{"device", outcome.device}, {"seconds", outcome.duration.count()}};
-  if (!outcome.error.empty()) json["error"] = outcome.error;
+template <class Io>
+void members(Io& io, Subject<Io, DeviceStatus> status) {
+  io.member("device", status.device);
+  io.member("state", status.state);
+  io.member("reason", status.reason);
+  io.member("progress", status.progress);
+  io.member("failures", status.failures, {.most = INT32_MAX});
+  io.member_unless("profile", status.profile, std::nullopt);
 }
 
-void from_json(const Json& json, ProbeOutcome& outcome) {
-  outcome = {json.at("device"), Seconds{json.at("seconds").get<double>()}, json.value("error", "")};
+template <class Io>
+void members(Io& io, Subject<Io, Counters> counters) {
+  io.member("requests", counters.requests);
+  io.member("plans", counters.plans);
+  io.member("errors", counters.errors);
+  io.member("connections", counters.connections);
+  io.member("refused_connections", counters.refused_connections);
+  io.member("probes", counters.probes);
+  io.member("failed_probes", counters.failed_probes);
 }
 
-// A daemon of version 1 gives neither host nor expectations.
-Json service_status_to_json(const Status& status) {
-  Json json = status;
-  json["host"] = status.host;
-  json["expectations"] = status.expectations;
-  return json;
+template <class Io>
+void members(Io& io, Subject<Io, Expectations> expected) {
+  io.member_unless("gpus", expected.gpus, std::nullopt, {.most = INT32_MAX});
+  io.member_unless("min_bytes_per_second", expected.min_bytes_per_second, std::nullopt);
+  io.member_unless("reference", expected.reference, std::string{});
 }
 
-Status service_status_from_json(const Json& json) {
-  Status status = json;
-  status.host = json.value("host", "");
-  status.expectations = json.value("expectations", Expectations{});
-  return status;
+template <class Io>
+void members(Io& io, Subject<Io, Status> status) {
+  io.member("version", status.version);
+  io.member("started_at", status.started_at, {.unix_time = true});
+  io.member("database", status.database);
+  io.member("storage_problem", status.storage_problem);
+  io.member("discovering", status.discovering);
+  io.member("devices", status.devices);
+  io.member("problems", status.problems);
+  io.member("notices", status.notices);
+  io.member("counters", status.counters);
+  io.member("host", status.host);
+  io.member("expectations", status.expectations);
 }
 
-Json device_list_to_json(std::span<const Device> devices) { return devices; }
-std::vector<Device> device_list_from_json(const Json& json) { return json; }
+Json service_status_to_json(const Status& status) { return json_of(status, all_digits); }
+Status service_status_from_json(const Json& json) { return read_as<Status>(json); }
 
-Json history_list_to_json(std::span<const HistoryEntry> history) { return history; }
-std::vector<HistoryEntry> history_list_from_json(const Json& json) { return json; }
+Json device_list_to_json(std::span<const Device> devices) { return json_of(devices, all_digits); }
+std::vector<Device> device_list_from_json(const Json& json) { return read_as<std::vector<Device>>(json); }
 
-Json probe_progress_to_json(const ProbeProgress& progress) { return progress; }
-ProbeProgress probe_progress_from_json(const Json& json) { return json; }
+Json history_list_to_json(std::span<const HistoryEntry> history) { return json_of(history, all_digits); }
+std::vector<HistoryEntry> history_list_from_json(const Json& json) {
+  return read_as<std::vector<HistoryEntry>>(json);
+}
 
-Json probe_outcomes_to_json(std::span<const ProbeOutcome> outcomes) { return outcomes; }
-std::vector<ProbeOutcome> probe_outcomes_from_json(const Json& json) { return json; }
+Json probe_progress_to_json(const ProbeProgress& progress) { return json_of(progress, all_digits); }
+ProbeProgress probe_progress_from_json(const Json& json) { return read_as<ProbeProgress>(json); }
+
+Json probe_outcomes_to_json(std::span<const ProbeOutcome> outcomes) { return json_of(outcomes, all_digits); }
+std::vector<ProbeOutcome> probe_outcomes_from_json(const Json& json) {
+  return read_as<std::vector<ProbeOutcome>>(json);
+}
 
 }  // namespace copyplan

@@ -9,7 +9,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/profile_json.hpp"
-#include "formats/shared_link_json.hpp"
 #include "formats/verification_json.hpp"
 #include "probes/job_json.hpp"
 #include "probes/worker_process.hpp"

@@ -2,7 +2,7 @@
 
 #include <sqlite3.h>
 
-#include "formats/parts.hpp"
+#include "formats/model_members.hpp"
 
 namespace copyplan {
 namespace {

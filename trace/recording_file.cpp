@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "formats/record.hpp"
+#include "formats/members.hpp"
 
 namespace copyplan::trace {
 namespace {
@@ -13,23 +13,11 @@ namespace {
 constexpr std::string_view recording_format = "copyplan-recording";
 constexpr int recording_version = 1;
 constexpr int recording_digits = 9;  // A microsecond in a quarter of an hour.
-constexpr MemberRule recorded_list{.most = 1 << 20, .own_line = true};
+constexpr MemberRule recorded_list{.most = 1 << 20};
+constexpr MemberRule recorded_index{.most = INT32_MAX};
 constexpr MemberRule recorded_count{.any_64_bits = true};
 
-// The writer and the reader know only 64-bit counts.
-template <class Narrow>
-void narrow_member(JsonWriter& out, std::string_view key, Narrow value) {
-  out.member(key, static_cast<std::uint64_t>(value));
-}
-
-template <class Narrow>
-void narrow_member(MemberReader& in, std::string_view key, Narrow& value) {
-  int number = 0;
-  in.member(key, number, {.most = INT32_MAX});
-  value = static_cast<Narrow>(number);
-}
-
-void share_member(JsonWriter& out, std::string_view key, const Share& share) {
+void share_member(MemberWriter& out, std::string_view key, const Share& share) {
   if (share.calls > 0) out.member(key, share);
 }
 
@@ -69,7 +57,7 @@ void check_references(const Field& root, const Trace& trace) {
 template <class Io>
 void members(Io& io, Subject<Io, Process> process) {
   io.member("name", process.name);
-  narrow_member(io, "id", process.id);
+  io.member("id", process.id, recorded_index);
 }
 
 template <class Io>
@@ -82,7 +70,7 @@ void members(Io& io, Subject<Io, TracedDevice> device) {
 template <class Io>
 void members(Io& io, Subject<Io, Site> site) {
   io.member("file", site.file);
-  narrow_member(io, "line", site.line);
+  io.member("line", site.line, recorded_index);
   io.member("function", site.function);
   io.member("framework", site.framework);
 }
@@ -96,8 +84,8 @@ void members(Io& io, Subject<Io, Share> share) {
 
 template <class Io>
 void members(Io& io, Subject<Io, Group> group) {
-  narrow_member(io, "site", group.site);
-  narrow_member(io, "device", group.device);
+  io.member("site", group.site, recorded_index);
+  io.member("device", group.device, recorded_index);
   io.member("operation", group.operation);
   io.member("memory", group.memory);
   io.member("shape", group.shape);
@@ -122,8 +110,8 @@ void members(Io& io, Subject<Io, Group> group) {
 
 template <class Io>
 void members(Io& io, Subject<Io, Span> span) {
-  narrow_member(io, "process", span.process);
-  narrow_member(io, "group", span.group);
+  io.member("process", span.process, recorded_index);
+  io.member("group", span.group, recorded_index);
   io.member("start", span.start);
   io.member("length", span.length);
   io.member("busy", span.busy);
@@ -151,14 +139,8 @@ bool starts_like_recording(std::string_view start) {
 }
 
 std::string recording_text(const Trace& trace) {
-  const auto write = [&](JsonWriter& out) {
-    out.object([&] {
-      out.member("format", recording_format);
-      out.member("version", recording_version);
-      members(out, trace);
-    });
-  };
-  return written(write, recording_digits, Lines::many) + '\n';
+  return dump_json_file({{"format", recording_format}, {"version", recording_version}},
+                        json_of(trace, recording_digits));
 }
 
 Trace parse_recording(std::string_view text) {
@@ -170,7 +152,7 @@ Trace parse_recording(std::string_view text) {
                     fmt::format("the recording is of version {}, and this copyplan reads up to {}: update it",
                                 version, recording_version)};
   }
-  auto trace = read_record<Trace>(root);
+  auto trace = read_as<Trace>(document);
   check_references(root, trace);
   std::ranges::stable_sort(trace.timeline, {}, &Span::start);
   return trace;

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "formats/parts.hpp"
+#include "formats/model_members.hpp"
 #include "planner/model/curve_summary.hpp"
 
 namespace copyplan::cli {

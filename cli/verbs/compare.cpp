@@ -1,14 +1,51 @@
 #include <algorithm>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
 #include "cli/render/output.hpp"
 #include "cli/verb.hpp"
-#include "formats/export_file.hpp"
+#include "formats/members.hpp"
+#include "formats/profile_json.hpp"
 #include "service/health/fleet.hpp"
 #include "service/health/record.hpp"
+
+namespace copyplan {
+
+void members(MemberWriter& out, const FleetGroup& group) {
+  const Device& device = group.members.front()->profile.device;
+  out.member("api", device.api);
+  out.member("name", device.name);
+  out.member("cpu", group.cpu);
+  out.member("link", group.link);
+  out.member("devices", group.members.size());
+  out.member("hosts", group.hosts);
+  out.member("h2d_bytes_per_second", group.upload_bytes_per_second);
+  out.member("d2h_bytes_per_second", group.download_bytes_per_second);
+}
+
+void members(MemberWriter& out, const Shortfall& shortfall) {
+  out.member("rate", shortfall.kind->name);
+  out.member("bytes_per_second", shortfall.bytes_per_second);
+  out.member("peers_bytes_per_second", shortfall.peers_bytes_per_second);
+  out.member("share", shortfall.share());
+}
+
+void members(MemberWriter& out, const TrailingDevice& trailing) {
+  const Profile& profile = trailing.device->profile;
+  out.member("host", trailing.device->host);
+  out.member("file", trailing.device->file);
+  out.member("device", label_of(profile.device));
+  out.member("device_id", profile.device.id);
+  out.member("pci_address", profile.device.pci_address);
+  out.member("measured_at", profile.measured_at);
+  out.member("group", trailing.group);
+  out.member("share", trailing.shortfalls.front().share());
+  out.member("shortfalls", trailing.shortfalls);
+  out.member("differences", trailing.differences);
+}
+
+}  // namespace copyplan
 
 namespace copyplan::cli {
 namespace {
@@ -48,48 +85,11 @@ Fleet read_fleet(const std::vector<std::string>& paths) {
   return fleet;
 }
 
-Json group_to_json(const FleetGroup& group) {
-  const Device& device = group.members.front()->profile.device;
-  return {{"api", name_of(device.api)},
-          {"name", device.name},
-          {"cpu", group.cpu},
-          {"link", group.link},
-          {"devices", group.members.size()},
-          {"hosts", group.hosts},
-          {"h2d_bytes_per_second", group.upload_bytes_per_second},
-          {"d2h_bytes_per_second", group.download_bytes_per_second}};
-}
-
-Json trailing_to_json(const TrailingDevice& trailing) {
-  Json shortfalls = Json::array();
-  for (const Shortfall& each : trailing.shortfalls) {
-    shortfalls.push_back({{"rate", each.kind->name},
-                          {"bytes_per_second", each.bytes_per_second},
-                          {"peers_bytes_per_second", each.peers_bytes_per_second},
-                          {"share", each.share()}});
-  }
-  const Profile& profile = trailing.device->profile;
-  return {{"host", trailing.device->host},
-          {"file", trailing.device->file},
-          {"device", label_of(profile.device)},
-          {"device_id", profile.device.id},
-          {"pci_address", profile.device.pci_address},
-          {"measured_at", format_timestamp(profile.measured_at)},
-          {"group", trailing.group},
-          {"share", trailing.shortfalls.front().share()},
-          {"shortfalls", shortfalls},
-          {"differences", trailing.differences}};
-}
-
 void print_as_json(const Fleet& fleet, const FleetComparison& comparison) {
-  Json groups = Json::array();
-  for (const FleetGroup& group : comparison.groups) groups.push_back(group_to_json(group));
-  Json trailing = Json::array();
-  for (const TrailingDevice& each : comparison.trailing) trailing.push_back(trailing_to_json(each));
-  print_json({{"ok", trailing.empty() && fleet.errors.empty()},
+  print_json({{"ok", comparison.trailing.empty() && fleet.errors.empty()},
               {"devices", fleet.devices.size()},
-              {"groups", groups},
-              {"trailing", trailing},
+              {"groups", json_of(comparison.groups, all_digits)},
+              {"trailing", json_of(comparison.trailing, all_digits)},
               {"left_out", fleet.left_out},
               {"errors", fleet.errors}});
 }

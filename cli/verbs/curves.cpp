@@ -1,5 +1,4 @@
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/parse.hpp"
 #include "base/text.hpp"
@@ -10,8 +9,21 @@
 #include "cli/request_options.hpp"
 #include "cli/series_filter.hpp"
 #include "cli/source.hpp"
-#include "formats/profile_json.hpp"
+#include "formats/model_members.hpp"
 #include "planner/model/curve_summary.hpp"
+
+namespace copyplan {
+
+void members(MemberWriter& out, const Point& point) {
+  out.member("bytes", point.bytes);
+  members(out, point.timing);
+  out.member("samples", point.samples);
+  if (point.chunk_bytes == 0) return;
+  out.member("chunk_bytes", point.chunk_bytes);
+  out.member("routine", point.routine);
+}
+
+}  // namespace copyplan
 
 namespace copyplan::cli {
 namespace {
@@ -47,29 +59,21 @@ SeriesFilter read_filter(const Arguments& arguments) {
   };
 }
 
-Json curve_to_json(const Series& series) {
-  const SeriesKey& key = series.key;
-  const CurveSummary summary = summarise(series.curve);
-  Json points = Json::array();
-  for (const Point& point : series.curve.points()) {
-    Json& entry = points.emplace_back(Json{{"bytes", point.bytes},
-                                           {"seconds", point.timing.seconds.count()},
-                                           {"low_seconds", point.timing.low.count()},
-                                           {"high_seconds", point.timing.high.count()},
-                                           {"cpu_seconds", point.timing.cpu.count()},
-                                           {"samples", point.samples}});
-    if (point.chunk_bytes == 0) continue;
-    entry["chunk_bytes"] = point.chunk_bytes;
-    entry["routine"] = name_of(point.routine);
-  }
-  Json curve = series_key_to_json(key);
-  curve["term"] = name_of(key.term);
-  if (moves_data(key.term)) curve["direction"] = name_of(key.direction);
-  curve["fixed_overhead_seconds"] = summary.fixed_overhead.count();
-  curve["peak_bytes_per_second"] = summary.peak_bytes_per_second;
-  curve["half_peak_bytes"] = summary.half_peak_bytes;
-  curve["points"] = std::move(points);
-  return curve;
+// Unlike an export, this names each figure and adds the curve's summary.
+struct SummarisedSeries {
+  const Series& series;
+};
+
+void members(MemberWriter& out, const SummarisedSeries& given) {
+  const auto& [key, curve] = given.series;
+  const CurveSummary summary = summarise(curve);
+  members(out, key);
+  out.member("term", key.term);
+  if (moves_data(key.term)) out.member("direction", key.direction);
+  out.member("fixed_overhead_seconds", summary.fixed_overhead);
+  out.member("peak_bytes_per_second", summary.peak_bytes_per_second);
+  out.member("half_peak_bytes", summary.half_peak_bytes);
+  out.member("points", curve.points());
 }
 
 Json curves_answer(const ServedProfile& served, const Selection& selected) {
@@ -79,7 +83,7 @@ Json curves_answer(const ServedProfile& served, const Selection& selected) {
   answer.erase("series");
   answer["basis"] = name_of(served.basis);
   Json& curves = answer["curves"] = Json::array();
-  for (const Series* series : selected) curves.push_back(curve_to_json(*series));
+  for (const Series* series : selected) curves.push_back(json_of(SummarisedSeries{*series}, all_digits));
   return answer;
 }
 

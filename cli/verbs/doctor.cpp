@@ -1,29 +1,32 @@
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "cli/host_checks.hpp"
 #include "cli/render/output.hpp"
+#include "formats/members.hpp"
 #include "service/health/acceptance.hpp"
 
 namespace copyplan::cli {
 namespace {
 
-Json finding_to_json(const Finding& finding, std::span<const DeviceRecord> records) {
-  Json json{{"check", name_of(finding.check)},
-            {"grade", name_of(finding.grade)},
-            {"confirmed", finding.confirmed},
-            {"summary", finding.summary},
-            {"evidence", finding.evidence},
-            {"fix", finding.fix},
-            {"device", nullptr},
-            {"device_id", nullptr}};
-  for (const DeviceRecord& record : records) {
-    if (record.status.device.id != finding.device_id) continue;
-    json["device"] = label_of(record.status.device);
-    json["device_id"] = finding.device_id;
-  }
-  if (!finding.table.empty()) json["table"] = finding.table;
-  return json;
+struct FindingOnDevice {
+  const Finding& finding;
+  std::span<const DeviceRecord> records;
+};
+
+void members(MemberWriter& out, const FindingOnDevice& given) {
+  const Finding& finding = given.finding;
+  const auto record = std::ranges::find(given.records, finding.device_id,
+                                        [](const DeviceRecord& each) { return each.status.device.id; });
+  const bool of_host = record == given.records.end();
+  out.member("check", finding.check);
+  out.member("grade", finding.grade);
+  out.member("confirmed", finding.confirmed);
+  out.member("summary", finding.summary);
+  out.member("evidence", finding.evidence);
+  out.member("fix", finding.fix);
+  out.member("device", of_host ? std::nullopt : std::optional{label_of(record->status.device)});
+  out.member("device_id", of_host ? std::nullopt : std::optional{finding.device_id});
+  out.member_unless("table", finding.table, {});
 }
 
 void print_finding(const Finding& finding, bool verbose) {
@@ -83,7 +86,7 @@ int run_doctor(const Arguments& arguments) {
 
   if (arguments.json()) {
     Json checks = Json::array();
-    for (const Finding& finding : findings) checks.push_back(finding_to_json(finding, records));
+    for (const Finding& finding : findings) checks.push_back(json_of(FindingOnDevice{finding, records}));
     source.print_json({{"ok", !failed}, {"host", source.service().status().host}, {"checks", checks}});
   } else {
     const bool verbose = arguments.has("--explain");

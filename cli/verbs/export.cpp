@@ -3,7 +3,7 @@
 #include "cli/render/output.hpp"
 #include "cli/request_options.hpp"
 #include "cli/source.hpp"
-#include "formats/export_file.hpp"
+#include "formats/profile_json.hpp"
 #include "service/health/record.hpp"
 
 namespace copyplan::cli {

@@ -13,7 +13,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "formats/profile_json.hpp"
-#include "formats/shared_link_json.hpp"
 #include "formats/verification_json.hpp"
 #include "probes/at_once.hpp"
 #include "probes/job_json.hpp"

@@ -45,22 +45,14 @@ void time_question(std::string_view name, const std::shared_ptr<const ServedProf
   }
   const Advisor advisor{served, request};
   const TransferPlan plan = advisor.plan(request.bytes);
-  const Json json = plan_to_json(plan);
-  std::string text;
-  fmt::print("{:<12}{:>10}{:>10}{:>10}{:>10}{:>12}\n", name,
+  fmt::print("{:<12}{:>10}{:>10}{:>10}{:>10}\n", name,
              time_of(3,
                      [&](int) {
                        return Advisor{served, request}.ranges().size();
                      }),
              time_of(1 << 16, [&](int i) { return advisor.choose(sizes[i]).seconds.count(); }),
              time_of(300, [&](int i) { return advisor.plan(sizes[i]).notes.size(); }),
-             time_of(300,
-                     [&](int) {
-                       text.clear();
-                       append_plan_json(text, plan);
-                       return text.size();
-                     }),
-             time_of(50, [&](int) { return Json(json).dump().size(); }));
+             time_of(300, [&](int) { return dump_json(plan_to_json(plan)).size(); }));
 }
 
 }  // namespace
@@ -69,8 +61,7 @@ void time_question(std::string_view name, const std::shared_ptr<const ServedProf
 int main(int argc, char** argv) try {
   using namespace copyplan;
   const auto served = made_up::serve(argc > 1 ? load_export(argv[1]).at(0) : made_up::profile_of());
-  fmt::print("{:<12}{:>10}{:>10}{:>10}{:>10}{:>12}\n", "question", "prepare", "choose", "plan", "JSON",
-             "nlohmann");
+  fmt::print("{:<12}{:>10}{:>10}{:>10}{:>10}\n", "question", "prepare", "choose", "plan", "JSON");
   time_question("plain", served, {.bytes = 15'000'000});
   time_question("gpu passes", served, {.bytes = 15'000'000, .memory = Memory::any, .gpu_passes = 2});
   time_question("pieces", served, {.bytes = 256'000, .pieces = 1000});

@@ -3,10 +3,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "formats/members.hpp"
 #include "formats/plan_json.hpp"
 #include "formats/request_json.hpp"
 #include "formats/verification_json.hpp"
-#include "formats/writer.hpp"
 #include "made_up/checks.hpp"
 #include "planner/verify/random_requests.hpp"
 
@@ -85,8 +85,8 @@ TEST_CASE("any request is refused or answered soundly") {
   CHECK(answered > 300);
 }
 
-TEST_CASE("the writer keeps six digits of any number") {
-  const auto text_of = [](double number) { return written([&](JsonWriter& out) { out.value(number); }); };
+TEST_CASE("a measurement keeps six digits") {
+  const auto text_of = [](double number) { return dump_json(json_of(number)); };
   CHECK(text_of(0.00052) == "0.00052");
   CHECK(text_of(0.9999999) == "1");
   CHECK(text_of(-120) == "-120");
@@ -100,9 +100,7 @@ TEST_CASE("the writer keeps six digits of any number") {
 
 TEST_CASE("a plan has its promised keys") {
   const TransferPlan plan = plan_for(made_up_device(), {.bytes = 15'000'000});
-  std::string text = "reply:";
-  append_plan_json(text, plan);
-  const Json json = parse_json(text.substr(6));
+  const Json json = parse_json(dump_json(plan_to_json(plan)));
   CHECK(json.at("schema") == 1);
   CHECK(json.at("basis") == "measured");
   CHECK(json.at("request") ==

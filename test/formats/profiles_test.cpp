@@ -22,8 +22,10 @@ Profile small_profile() {
 
 Json small_export() {
   const Profile profile = small_profile();
-  return export_to_json({&profile, 1});
+  return parse_json(write_export({&profile, 1}));
 }
+
+std::vector<Profile> export_from_json(const Json& file) { return read_export(dump_json(file)); }
 
 std::string complaint_about(const std::string& pointer, const Json& value) {
   Json file = small_export();

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "trace/importers/input_file.hpp"
+#include "formats/input_file.hpp"
 
 // Chrome's trace format, as far as PyTorch's profiler uses it.
 namespace copyplan::trace {

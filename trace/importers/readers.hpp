@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "trace/importers/input_file.hpp"
+#include "formats/input_file.hpp"
 #include "trace/trace.hpp"
 
 // They throw bad_input with a message that leaves out the file's name, and leave the title empty.

@@ -20,28 +20,6 @@ constexpr std::string_view how_to_export =
     "it is a report of Nsight Systems, whose format is closed. Export it with "
     "`nsys export --type sqlite FILE`, and analyze the .sqlite file";
 
-struct Signature {
-  std::string_view bytes;
-  std::string_view cause;
-  std::size_t offset = 0;
-};
-
-constexpr Signature other_kinds[]{
-    {"NVIDIA Tegra Profiler Report", how_to_export},
-    {"\xfd"
-     "7zXZ",
-     "it is compressed with xz. Unpack it with `unxz`"},
-    {"\x28\xb5\x2f\xfd", "it is compressed with zstd. Unpack it with `unzstd`"},
-    {"BZh", "it is compressed with bzip2. Unpack it with `bunzip2`"},
-    {"\x1f\x8b", "it is gzipped twice. Unpack it with `gunzip`"},
-    {"PK\x03\x04", "it is a zip archive. Unpack it with `unzip`"},
-    {"ustar", "it is a tar archive. Unpack it with `tar xf`", 257},
-    {"version https://git-lfs",
-     "it is a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`"},
-    {"\xff\xfe", "it is in UTF-16. Convert it with `iconv -f UTF-16 -t UTF-8`"},
-    {"\xfe\xff", "it is in UTF-16. Convert it with `iconv -f UTF-16 -t UTF-8`"},
-    {"<", "it is a web page or XML"}};
-
 [[noreturn]] void refuse_file(std::string_view cause) {
   throw Exception{Failure::bad_input, std::string{cause}};
 }
@@ -68,34 +46,22 @@ Trace read_database(const std::string& path, InputFile& input) {
   return read_nsight_export(path);
 }
 
-Trace read_recording(InputFile& input) {
-  std::string text;
-  for (std::string_view next = input.peek(); !next.empty() && text.size() <= max_recording_size;
-       next = input.peek()) {
-    text.resize(text.size() + next.size());
-    input.sgetn(&text[text.size() - next.size()], static_cast<std::streamsize>(next.size()));
-  }
-  return parse_recording(text);
-}
-
 Trace read_any_kind(const std::string& path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) refuse_file("it is a folder. Name the files in it");
   InputFile input{path};
   const std::string_view start = input.peek();
   if (start.starts_with(sqlite_signature)) return read_database(path, input);
-  if (starts_like_recording(start)) return read_recording(input);
+  if (starts_like_recording(start)) return parse_recording(input.read_all(max_recording_size));
 
   const std::size_t first = start.find_first_not_of(" \t\r\n", start.starts_with("\xef\xbb\xbf") ? 3 : 0);
   if (first == std::string_view::npos) refuse_file("it is empty");
   if (start[first] == '{' || start[first] == '[') return read_pytorch_profile(input);
-  for (const auto& [bytes, cause, offset] : other_kinds) {
-    if (offset < start.size() && start.substr(offset).starts_with(bytes)) refuse_file(cause);
-  }
-  if (path.ends_with(".nsys-rep") || path.ends_with(".qdrep")) refuse_file(how_to_export);
-  if (path.ends_with(".qdstrm"))
-    refuse_file(
-        "it is raw data of Nsight Systems. Make a report with its QdstrmImporter, and export that as SQLite");
+  if (start.starts_with("version https://git-lfs"))
+    refuse_file("it is a Git LFS pointer, not the file itself. Fetch that with `git lfs pull`");
+  if (start.starts_with("NVIDIA Tegra Profiler Report") || path.ends_with(".nsys-rep") ||
+      path.ends_with(".qdrep"))
+    refuse_file(how_to_export);
   refuse_file(
       fmt::format("it is not a recording, a PyTorch profile or an Nsight Systems export. It starts with {}",
                   in_quotes(start.substr(0, 16))));

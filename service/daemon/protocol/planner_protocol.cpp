@@ -161,7 +161,7 @@ void PlannerProtocol::answer_plan(const Advisor& advisor, const DeviceRequest& q
   if (!caller.oneway) {
     std::string& output = caller.session->output();
     output += R"({"parameters":)";
-    append_plan_json(output, plan);
+    output += dump_json(plan_to_json(plan));
     output.append("}\0", 2);
   }
   caller.session->finish();

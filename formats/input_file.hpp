@@ -9,7 +9,7 @@
 
 struct gzFile_s;
 
-namespace copyplan::trace {
+namespace copyplan {
 
 // A file or a pipe, gzipped or not, read once from start to end. Every failure is bad_input, with a message
 // that leaves out the file's name.
@@ -21,6 +21,9 @@ class InputFile : public std::streambuf {
 
   // The next bytes, which stay unread. At the start, that is 64 KiB or the whole file.
   std::string_view peek();
+
+  // The rest of the file. It stops just past `limit`, so that an endless file ends and the caller can tell.
+  std::string read_all(std::uint64_t limit);
 
   // Makes these the next bytes. They must be no more than 32.
   void unread(std::string_view text);
@@ -34,6 +37,7 @@ class InputFile : public std::streambuf {
   std::string place() const;
 
  private:
+  std::size_t read_block(char* into);
   void count_lines() const;
   int_type underflow() override;
 
@@ -41,6 +45,7 @@ class InputFile : public std::streambuf {
     void operator()(gzFile_s* file) const;
   };
   std::unique_ptr<gzFile_s, Close> file_;
+  std::uint64_t size_hint_ = 0;
   std::vector<char> buffer_;
   std::uint64_t allowed_ = UINT64_MAX;
   std::uint64_t fetched_ = 0;
@@ -49,4 +54,4 @@ class InputFile : public std::streambuf {
   bool ended_ = false;
 };
 
-}  // namespace copyplan::trace
+}  // namespace copyplan

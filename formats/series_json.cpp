@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "formats/parts.hpp"
+#include "formats/model_members.hpp"
 #include "planner/model/curve_summary.hpp"
 
 namespace copyplan {
@@ -48,14 +48,16 @@ std::optional<SeriesKey> read_series_key(const Field& field) {
   return key;
 }
 
-void write_point(JsonWriter& out, const Point& point) {
-  out.value(point.bytes);
+Json point_to_json(const Point& point) {
   const Timing& timing = point.timing;
-  for (const Seconds time : {timing.seconds, timing.low, timing.high, timing.cpu}) out.value(time);
-  out.value(point.samples);
-  if (point.chunk_bytes == 0 && point.routine == Routine::memcpy) return;
-  out.value(point.chunk_bytes);
-  out.value(point.routine);
+  Json row = Json::array({point.bytes});
+  for (const Seconds time : {timing.seconds, timing.low, timing.high, timing.cpu})
+    row.push_back(json_of(time, profile_digits));
+  row.push_back(point.samples);
+  if (point.chunk_bytes == 0 && point.routine == Routine::memcpy) return row;
+  row.push_back(point.chunk_bytes);
+  row.push_back(name_of(point.routine));
+  return row;
 }
 
 // Unset, like read_curve, for a routine that a later version added.
@@ -112,17 +114,17 @@ std::optional<Strategy> read_pair(const Field& field) {
   return Strategy{*allocation, *transfer};
 }
 
-void members(JsonWriter& out, const SeriesKey& key) {
+void members(MemberWriter& out, const SeriesKey& key) {
   out.member_unless("term", key.term, Term::transfer);
   out.member("strategy", pair_name(key.strategy));
   variant_members(out, key);
 }
 
-void members(JsonWriter& out, const Series& series) {
+void members(MemberWriter& out, const Series& series) {
   members(out, series.key);
-  out.key("points").array([&] {
-    for (const Point& point : series.curve.points()) out.array([&] { write_point(out, point); });
-  });
+  Json points = Json::array();
+  for (const Point& point : series.curve.points()) points.push_back(point_to_json(point));
+  out.member("points", std::move(points));
 }
 
 void SeriesReader::add(const Field& item, std::vector<Series>& all) {
