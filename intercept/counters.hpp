@@ -32,13 +32,14 @@ enum class Reason : std::uint8_t {
   comparing,        // The plain call was timed, to see that rerouting still wins.
   non_blocking,     // The driver may copy while the program works on.
   awaiting_daemon,  // A daemon runs, and has yet to say what its admin allows.
+  unseen_work,  // A callback, a capture or a module might enqueue work that we cannot keep out of the copy.
 };
-inline constexpr std::array reason_names{"too_small",      "pinned",        "managed_or_device",
-                                         "under_capture",  "busy_stream",   "plain_is_faster",
-                                         "not_yet_repaid", "limits",        "our_failure",
-                                         "unknown_form",   "other_context", "invalid",
-                                         "comparing",      "non_blocking",  "awaiting_daemon"};
-static_assert(reason_names.size() == static_cast<std::size_t>(Reason::awaiting_daemon) + 1);
+inline constexpr std::array reason_names{
+    "too_small",   "pinned",          "managed_or_device", "under_capture",
+    "busy_stream", "plain_is_faster", "not_yet_repaid",    "limits",
+    "our_failure", "unknown_form",    "other_context",     "invalid",
+    "comparing",   "non_blocking",    "awaiting_daemon",   "unseen_work"};
+static_assert(reason_names.size() == static_cast<std::size_t>(Reason::unseen_work) + 1);
 
 using Counter = std::atomic<std::uint64_t>;
 static_assert(Counter::is_always_lock_free, "processes share it");

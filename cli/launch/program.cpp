@@ -93,14 +93,16 @@ void give_up_inherited_files(const std::vector<std::string>& outputs) {
   if (nothing < 0) return;
   // Our own files are closed on exec.
   std::erase_if(inherited, [](int file) { return file <= STDERR_FILENO || fcntl(file, F_GETFD) != 0; });
+  const auto is_an_output = [&](int file) {
+    return std::ranges::any_of(outputs, [file](std::string_view path) {
+      return path.ends_with(fmt::format("/fd/{}", file)) || (file == STDOUT_FILENO && path == "/dev/stdout");
+    });
+  };
   for (const int file : inherited) {
-    const auto names_it = [file](std::string_view path) {
-      return path.ends_with(fmt::format("/fd/{}", file));
-    };
-    if (std::ranges::none_of(outputs, names_it)) close(file);
+    if (!is_an_output(file)) close(file);
   }
   dup2(nothing, STDIN_FILENO);
-  dup2(nothing, STDOUT_FILENO);
+  if (!is_an_output(STDOUT_FILENO)) dup2(nothing, STDOUT_FILENO);
   if (nothing > STDOUT_FILENO) close(nothing);
 }
 

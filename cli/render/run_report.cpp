@@ -50,6 +50,8 @@ std::string_view why_left_alone(Reason reason) {
       return "the call does not wait for its copy";
     case Reason::awaiting_daemon:
       return "the daemon had yet to give the admin's limits";
+    case Reason::unseen_work:
+      return "other work could not have been kept out of it";
   }
   return {};
 }

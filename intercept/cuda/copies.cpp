@@ -37,6 +37,10 @@ bool is_idle(void* stream) {
 void carry_out(Call& call, const CopyArgs& args, bool asynchronous) {
   if (passed_as_too_small(call, args.extent.bytes(), std::max<std::size_t>(args.pieces.count, 1))) return;
   const Copy copy = decode(args, call.stream, asynchronous);
+  if (record::is_on() && !copy.bypass) {
+    const CaptureMode relaxed;
+    prepare_rerouting(copy);
+  }
   const auto take_turn = [&] {
     const CaptureMode relaxed;
     // A source that the driver would read in the stream's order may be read now only if nothing comes before
@@ -50,6 +54,7 @@ void carry_out(Call& call, const CopyArgs& args, bool asynchronous) {
     reroute(copy, take_turn, [&] {
       std::optional<CaptureMode> programs;
       if (relaxed) programs.emplace(relaxed->before());
+      call.use->end_staging(copy);
       call.make();
     });
     return call.status() == CUDA_SUCCESS;

@@ -71,10 +71,11 @@ void carry_out(const Copy& given, const Command& command, FunctionRef<void(Argum
   if (passed_as_too_small(command.call, given.bytes())) return;
   const Copy copy =
       decode(given, command, from_word<cl_bool>(command.call.arguments[blocking_at]) != CL_FALSE);
+  if (record::is_on() && !copy.bypass) prepare_rerouting(copy);
   const Turn turn{copy, command};
   const auto make = [&] {
-    if (reroute(copy, turn, [&] { command.make(); }) && command.event())
-      hand_out_event(command, turn, shrink);
+    const auto own_call = [&] { command.call.use->end_staging(copy), command.make(); };
+    if (reroute(copy, turn, own_call) && command.event()) hand_out_event(command, turn, shrink);
     return command.succeeded();
   };
   record::is_on() ? record_copy(copy, command, turn, make) : static_cast<void>(make());

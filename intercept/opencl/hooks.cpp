@@ -154,7 +154,7 @@ void set_callback(Call& call, Word /*event*/, cl_int /*state*/, void (*function)
   call.arguments[2] = to_word(+[](cl_event event, cl_int state, void* given) {
     const Callback own = *static_cast<Callback*>(given);
     std::free(given);
-    own.first(event, state, own.second);
+    call_program([&] { own.first(event, state, own.second); });
     resume_staging();
   });
   suspend_staging();

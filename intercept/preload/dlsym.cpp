@@ -15,7 +15,7 @@ struct Answer {
 // Null if only the real dlsym can tell.
 void* definition_for(void* handle, const char* name, const void* caller) {
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) return next_dlsym()(handle, name);
-  void* const first = find_in_scope_of(caller, name, next_dlsym());
+  void* const first = find_in_scope_of(caller, name);
   return handle == RTLD_DEFAULT || is_loaded_after(first, caller) ? first : nullptr;
 }
 
@@ -25,6 +25,9 @@ extern "C" [[gnu::used]] Answer copyplan_answer_dlsym(void* handle, const char* 
   const KeptErrno kept;
   const Match match = match_symbol(name);
   void* const found = match.hook ? definition_for(handle, name, caller) : nullptr;
+  if (found) keep_loaded(match.api->library);
+  // A module without the usual start-up code is hooked before its caller learns where its functions are.
+  if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) hook_new_objects();
   return found ? Answer{stand_in_for(match, found), nullptr} : Answer{nullptr, next_dlsym()};
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <tuple>
 
 #include "intercept/preload/process.hpp"
 #include "intercept/preload/symbols.hpp"
@@ -17,6 +18,7 @@ struct Binding {
   std::atomic<void*> key;  // The real function, or the stub of a lazy slot. It is set last.
   Match match;
   const char* lazy_name;
+  void** lazy_slot;
   std::atomic<void*> real;
   std::atomic<void (*)(Call&)> body;
 };
@@ -33,7 +35,7 @@ constinit std::atomic<std::size_t> bindings_used{};
 bool leads_to_driver(const Match& match, const void* real) {
   const char* const preloaded = std::getenv("LD_PRELOAD");
   const char* const name = basename(path_at(real));
-  return lies_in(match.api->library, real) ||
+  return is_named(name, match.api->library) ||
          (preloaded && *name && std::strstr(preloaded, name) && loaded_path(match.api->library));
 }
 
@@ -41,16 +43,23 @@ auto body_of(const Match& match, bool is_drivers) {
   return is_drivers && (!match.hook->only_records || record::is_on()) ? match.hook->body : nullptr;
 }
 
-[[gnu::cold]] void* bind_lazily(Binding& binding) {
-  const KeptErrno kept;
-  void* real = find_in_scope_of(binding.key, binding.lazy_name, libc_dlsym());
-  if (!real) {
-    // The stub has the loader look further, or report the error. The slot's later calls pass us by.
-    suspend_staging();
-    real = binding.key;
-  }
+[[gnu::cold]] void* bind_lazily(Binding& binding, void* real) {
+  if (!real) return nullptr;
   binding.body = body_of(binding.match, leads_to_driver(binding.match, real));
   return binding.real = real;
+}
+
+// Only the loader knows which of several definitions is in a slot's scope. The stub has it bind the slot and
+// go on to that function, so this one call is neither rerouted nor recorded.
+[[gnu::cold]] Word call_through_stub(Binding& binding, Call& call) {
+  if (!in_body) suspend_staging();
+  call.real = binding.key;
+  call.make();
+  if (void* const bound = *binding.lazy_slot; path_at(bound) != path_at(&bindings)) {
+    *binding.lazy_slot = stand_in_for(binding.match, bind_lazily(binding, bound));
+  }
+  if (!in_body) resume_staging();
+  return call.result;
 }
 
 void run_body(const Binding& binding, Call& call) {
@@ -64,7 +73,8 @@ void run_body(const Binding& binding, Call& call) {
 
 [[gnu::noinline]] Word dispatch(Binding& binding, Call& call) {
   call.real = binding.real.load(std::memory_order_acquire);
-  if (!call.real) call.real = bind_lazily(binding);
+  if (!call.real) call.real = bind_lazily(binding, only_definition_of(binding.lazy_name));
+  if (!call.real) return call_through_stub(binding, call);
   if (in_body) return call.make(), call.result;
   const auto& [api, hook, per_thread] = binding.match;
   call.per_thread = per_thread;
@@ -113,18 +123,19 @@ constexpr auto stand_ins = []<std::size_t... index>(std::index_sequence<index...
 (std::make_index_sequence<std::tuple_size_v<decltype(bindings)>>{});
 
 // Two threads may each add a binding for one function, which does no harm.
-void* bind(const Match& match, void* key, const char* lazy_name, void (*body)(Call&)) {
+void* bind(const Match& match, void* key, void (*body)(Call&), const char* lazy_name = nullptr,
+           void** lazy_slot = nullptr) {
   const std::size_t used = std::min(bindings_used.load(), bindings.size());
   std::size_t index = 0;
   while (index < used && (bindings[index].key != key || bindings[index].match.hook != match.hook)) ++index;
   if (index == used) {
     index = bindings_used++;
-    if (index >= bindings.size()) return suspend_staging(), key;
+    if (index >= bindings.size()) return suspend_staging_for_good(), key;
     bindings[index].match = match;
   }
   Binding& binding = bindings[index];
   // A library may have been unloaded, and loaded again at the same place.
-  if (lazy_name) binding.lazy_name = lazy_name;
+  if (lazy_name) std::tie(binding.lazy_name, binding.lazy_slot) = std::pair{lazy_name, lazy_slot};
   if (body || lazy_name) binding.body = body;
   binding.real = lazy_name ? nullptr : key;
   binding.key = key;
@@ -159,13 +170,23 @@ Match match_symbol(const char* name) {
 }
 
 void* stand_in_for(Match match, void* real, bool is_drivers) {
-  if (!match.hook || !real || path_at(real) == path_at(&bindings) || (!is_drivers && is_variable(real)))
+  if (!match.hook || !real || path_at(real) == path_at(&bindings) || (!is_drivers && !is_code(real)))
     return real;
   is_drivers = is_drivers || leads_to_driver(match, real);
   const auto body = body_of(match, is_drivers);
-  return body || match.hook->enqueues != Enqueues::nothing ? bind(match, real, nullptr, body) : real;
+  return body || match.hook->enqueues != Enqueues::nothing ? bind(match, real, body) : real;
 }
 
-void* lazy_stand_in(Match match, const char* name, void* stub) { return bind(match, stub, name, nullptr); }
+void* lazy_stand_in(Match match, const char* name, void** slot) {
+  return bind(match, *slot, nullptr, name, slot);
+}
+
+void call_program(FunctionRef<void()> code) {
+  const bool was_in_body = std::exchange(in_body, false);
+  StreamUse* const outer = std::exchange(current_use, nullptr);
+  code();
+  current_use = outer;
+  in_body = was_in_body;
+}
 
 }  // namespace copyplan::intercept

@@ -91,7 +91,15 @@ Match match_symbol(const char* name);
 // `real` itself if it needs none. Only a driver's function gets the hook's body, and `is_drivers` vouches for
 // one. Another library's is merely kept out of our copies.
 void* stand_in_for(Match match, void* real, bool is_drivers = false);
-// For a slot that the loader has yet to bind. `stub` is what it holds now, and `name` lives as long as it.
-void* lazy_stand_in(Match match, const char* name, void* stub);
+// For a slot that the loader has yet to bind. `name` lives as long as the slot.
+void* lazy_stand_in(Match match, const char* name, void** slot);
+
+// In imports.cpp. The first hooks the linked calls of every object that has been loaded since it last ran,
+// and takes the loader's main lock if there is one. The second never takes it.
+void hook_new_objects();
+bool are_all_objects_hooked();
+
+// For the program's code that a driver calls from inside a hook. Its calls are hooked like any others.
+void call_program(FunctionRef<void()> code);
 
 }  // namespace copyplan::intercept

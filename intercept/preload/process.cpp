@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "intercept/opencl/loader.hpp"
+#include "intercept/preload/stream_lock.hpp"
 
 // The loader binds every reference to the first definition in the process. So only the first copy of this
 // library finds a function of its own in `copyplan_front_end`.
@@ -50,7 +51,8 @@ void read_settings() {
   known_settings = {.counters = static_cast<Counters*>(map_job_file(counters_variable, sizeof(Counters))),
                     .forced = forced && std::strcmp(forced, "1") == 0,
                     .real_dlsym = libc_dlsym(),
-                    .opencl_loader = [] { return loaded_path(opencl::loader_name); }};
+                    .opencl_loader = [] { return loaded_path(opencl::loader_name); },
+                    .is_suspended = is_staging_suspended};
   if (known_settings.counters) ++known_settings.counters->processes;
   locate_rerouter();
 }

@@ -57,6 +57,10 @@ std::optional<Reason> bypass_reason_of_host(const Copy& copy) {
   return even ? std::nullopt : std::optional{Reason::unknown_form};
 }
 
+void prepare_rerouting(const Copy& copy) {
+  if (const Rerouter* const loaded = reroutes() ? rerouter(true) : nullptr) loaded->prepare(copy);
+}
+
 bool reroute(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<void()> own_call) {
   if (const Rerouter* const loaded = reroutes() && !copy.bypass ? rerouter(true) : nullptr)
     return loaded->reroute(copy, take_turn, own_call);

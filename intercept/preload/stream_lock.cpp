@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "intercept/preload/hook.hpp"
 #include "intercept/preload/process.hpp"
 #include "intercept/preload/symbols.hpp"
 #include "intercept/raise_to.hpp"
@@ -25,6 +26,8 @@ constexpr Word unknown_group = ~Word{0};
 
 // How long a copy that has not begun keeps another thread waiting, or waits for a call that may be unrelated.
 constexpr Nanoseconds patience = 20'000'000;
+// How long it waits for a call that comes before it in its stream. Its own call would most likely wait too.
+constexpr Nanoseconds long_patience = 2'000'000'000;
 // For a copy whose own call would not wait: long enough for a launch to return, and for an idle stream to
 // show that it is idle. Forced rerouting is for tests, which need the same outcome on a loaded host.
 constexpr Nanoseconds moment = 100'000;
@@ -98,7 +101,21 @@ StreamUse::~StreamUse() {
     return;
   }
   const QueueGuard guard;
-  --queue.moving;
+  stop_moving();
+  leave_queue();
+}
+
+void StreamUse::stop_moving() {
+  queue.moving -= std::exchange(moving_, false) ? 1 : 0;
+  pthread_cond_broadcast(&queue.changed);
+}
+
+void StreamUse::end_staging(const Copy& copy) {
+  if (!exclusive_) return;
+  const QueueGuard guard;
+  stop_moving();
+  if (copy.waits_for_stream()) return;
+  take_slot();
   leave_queue();
 }
 
@@ -197,10 +214,11 @@ bool StreamUse::poll_until(FunctionRef<bool()> done) {
 }
 
 bool StreamUse::commit() {
+  if (!are_all_objects_hooked()) return false;
   const QueueGuard guard;
   if (queue.suspensions > 0) return false;
   ++queue.moving;
-  return true;
+  return moving_ = true;
 }
 
 bool StreamUse::take_turn(const Copy& copy, FunctionRef<bool()> wait_for_stream) {
@@ -212,7 +230,8 @@ bool StreamUse::take_turn(const Copy& copy, FunctionRef<bool()> wait_for_stream)
   Conflict conflict = Conflict::none;
   const auto is_settled = [&] {
     conflict = conflict_with_calls();
-    return conflict == Conflict::none || (conflict == Conflict::possible && record::now() - start > patience);
+    const bool would_wait = conflict == Conflict::certain && copy.in_order;
+    return conflict == Conflict::none || record::now() - start > (would_wait ? long_patience : patience);
   };
   has_turn_ = poll_until(is_settled) && conflict == Conflict::none && wait_for_stream() && commit();
   if (*has_turn_) return true;
@@ -230,5 +249,7 @@ void suspend_staging() {
 }
 
 void resume_staging() { --queue.suspensions; }
+void suspend_staging_for_good() { ++queue.suspensions; }
+bool is_staging_suspended() { return queue.suspensions > 0 || !are_all_objects_hooked(); }
 
 }  // namespace copyplan::intercept

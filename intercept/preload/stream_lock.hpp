@@ -36,6 +36,10 @@ class StreamUse {
   // that the stream waits for. If the copy's own call would not wait, it fails almost at once.
   bool poll_until(FunctionRef<bool()> done);
 
+  // Before the program's own call, which is one operation anyway and may wait for long. If that call would
+  // not keep other threads out of the stream, the stream is shared again.
+  void end_staging(const Copy& copy);
+
  private:
   enum class Conflict { none, possible, certain };
 
@@ -48,6 +52,7 @@ class StreamUse {
   void leave_queue();
   bool keeps_others_out() const;
   bool commit();
+  void stop_moving();
 
   Word stream_;
   Word group_;
@@ -55,6 +60,7 @@ class StreamUse {
   StreamSlot* slot_ = nullptr;
   StreamUse* next_ = nullptr;
   bool exclusive_ = false;
+  bool moving_ = false;
   bool may_wait_ = false;
   bool yields_ = false;
   std::optional<bool> has_turn_;
@@ -64,5 +70,8 @@ class StreamUse {
 // are moving.
 void suspend_staging();
 void resume_staging();
+// It does not wait, so it may be called under the loader's locks.
+void suspend_staging_for_good();
+bool is_staging_suspended();
 
 }  // namespace copyplan::intercept

@@ -12,19 +12,20 @@ Dlsym* libc_dlsym();
 // The one that the program would have called without us: another preloaded library's, or libc's.
 Dlsym* next_dlsym();
 
-// Null if no such library is loaded.
+// These two take the loader's main lock. They load nothing, and leave no error for dlerror.
+void keep_loaded(const char* library);
+// A global definition, or else one in the object at `caller` and its dependencies.
+void* find_in_scope_of(const void* caller, const char* name);
+
+// The rest take no lock that a constructor may hold. Those that return a pointer return null for nothing.
+bool is_named(const char* path, const char* library);
 const char* loaded_path(const char* library);
-
-// These two load nothing, and leave no error for dlerror. The first keeps the library from being unloaded.
 void* find_in_library(const char* library, const char* name);
-// What the loader would bind `name` to in the object at `caller`: a global definition, or else one in that
-// object and its dependencies.
-void* find_in_scope_of(const void* caller, const char* name, Dlsym* look_up);
-
+// Null too if several objects define the name.
+void* only_definition_of(const char* name);
 // Of the object that holds the address. It is empty if there is none.
 const char* path_at(const void* address);
-bool lies_in(const char* library, const void* address);
-bool is_variable(const void* address);
+bool is_code(const void* address);
 bool is_loaded_after(const void* later, const void* earlier);
 
 class KeptErrno {

@@ -12,6 +12,7 @@ struct Settings {
   bool forced = false;                                // Reroute whatever may be, gain or no gain.
   void* (*real_dlsym)(void*, const char*) = nullptr;  // It hands out no hook.
   const char* (*opencl_loader)() = nullptr;           // The path of the one that the program has loaded.
+  bool (*is_suspended)() = nullptr;                   // Whether work might now reach a stream unseen.
 
   void count_left(Reason reason, std::uint64_t bytes) const {
     if (counters) counters->left(reason).add(bytes);
@@ -25,6 +26,8 @@ struct Rerouter {
   // Counts the copy, and either carries it out and returns true, or makes `own_call` once. Before it enqueues
   // anything it calls `take_turn`, and if that fails it leaves the copy alone.
   bool (*reroute)(const Copy&, FunctionRef<bool()> take_turn, FunctionRef<void()> own_call) noexcept;
+  // Sets up what `reroute` would set up before it takes the turn.
+  void (*prepare)(const Copy&) noexcept;
   // The program is about to give up its last reference to an OpenCL context.
   void (*release)(void* context) noexcept;
 };

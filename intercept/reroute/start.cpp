@@ -32,14 +32,27 @@ bool reroute_copy(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<v
     note_failure(error, false);
   }
   if (reason) {
-    settings().count_left(has_turn ? *reason : Reason::busy_stream, copy.bytes());
+    settings().count_left(has_turn                    ? *reason
+                          : settings().is_suspended() ? Reason::unseen_work
+                                                      : Reason::busy_stream,
+                          copy.bytes());
     make_once();
   }
   pthread_setcancelstate(cancel_state, nullptr);
   return !reason;
 }
 
-constexpr Rerouter rerouter{reroute_copy, [](void* context) noexcept { process_movers().release(context); }};
+void prepare_for(const Copy& copy) noexcept {
+  try {
+    Reason unused{};
+    process_movers().for_copy(copy, unused);
+  } catch (const std::exception& error) {
+    note_failure(error, false);
+  }
+}
+
+constexpr Rerouter rerouter{reroute_copy, prepare_for,
+                            [](void* context) noexcept { process_movers().release(context); }};
 
 }  // namespace
 

@@ -12,7 +12,7 @@
 #include <cstdio>
 #include <random>
 
-#include "clients.hpp"
+#include "../client/clients.hpp"
 
 namespace {
 

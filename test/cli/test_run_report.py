@@ -150,3 +150,9 @@ def test_a_probe_is_no_part_of_the_job_that_starts_it(copyplan, program, tmp_pat
     result = copyplan(*VERBS["run"], *probe, env=FORCED)
     report = json.loads(result.stderr.splitlines()[-1])
     assert (result.returncode, moved(report), report["left_alone"]) == (0, [(0, 0)] * 2, {})
+
+
+def test_a_recording_may_go_to_standard_output(copyplan, program):
+    result = copyplan("trace", "--output", "/dev/stdout", *program)
+    assert result.returncode == 0, result.stderr
+    assert json.loads(result.stdout)

@@ -32,7 +32,7 @@ if(COPYPLAN_HAS_CUDA)
   endforeach()
   target_compile_definitions(cudart_program_per_thread PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
 
-  copyplan_pytest(intercept_simulated SIMULATED test_cuda.py test_filter.py)
+  copyplan_pytest(intercept_simulated SIMULATED test_cuda.py test_deadlocks.py test_filter.py)
   copyplan_pytest(intercept_trace_simulated SIMULATED trace/test_trace_cuda.py)
   copyplan_pytest(intercept_frameworks test_pytorch.py trace/test_trace_frameworks.py)
 endif()

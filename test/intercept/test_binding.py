@@ -105,3 +105,35 @@ def test_a_program_is_rerouted_however_it_is_linked(flags, tmp_path):
     program = compiled(tmp_path, "program", COPYING, "-lOpenCL", *flags)
     counts = run_counted([program], tmp_path, COPYPLAN_RUN_FORCE=1)[1]
     assert (counts["up"], counts["down"]) == (1, 1)
+
+
+def test_a_module_without_the_usual_start_up_code_is_rerouted(tmp_path):
+    source = COPYING.replace("__attribute__((constructor)) ", "").replace(
+        "{ return status", "{ copy(); return status", 1
+    )
+    module = library(tmp_path, "m.so", source, "-lOpenCL", "-nostartfiles")
+    output, counts = run_counted([compiled(tmp_path, "host", HOST), module], tmp_path, COPYPLAN_RUN_FORCE=1)
+    assert (output, counts["up"], counts["down"]) == ("0\n", 1, 1)
+
+
+@PRELOADS
+@BINDINGS
+def test_a_deeply_bound_module_reaches_its_own_driver_every_time(preload, binding, tmp_path):
+    source = """
+    #include <dlfcn.h>
+    #include <stdio.h>
+    int main(int count, char** words) {
+      dlopen("libOpenCL.so.1", RTLD_NOW | RTLD_GLOBAL);
+      int (*work)(void) = (int (*)(void))dlsym(dlopen(words[1], RTLD_LAZY | RTLD_DEEPBIND), "work");
+      printf("%d\\n", work() + work());
+    }
+    """
+    driver = library(tmp_path, "libmali.so.1", "int clEnqueueWriteBuffer(void) { return 11; }")
+    module = library(tmp_path, "module.so", CALLER, driver, binding)
+    assert run([compiled(tmp_path, "host", source), module], LD_PRELOAD=preload) == "22\n"
+
+
+def test_a_callback_that_is_still_to_come_is_given_as_the_reason(tmp_path):
+    pending = "clSetEventCallback(clCreateUserEvent(context, 0), CL_COMPLETE, (void*)copy, 0); status ="
+    program = compiled(tmp_path, "program", COPYING.replace("  status =", pending), "-lOpenCL")
+    assert run_counted([program], tmp_path, COPYPLAN_RUN_FORCE=1)[1] == {"processes": 1, "unseen_work": 2}

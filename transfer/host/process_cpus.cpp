@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 
 namespace copyplan {
@@ -67,11 +69,23 @@ std::vector<cpu_set_t> places_of(const std::string& runtime) {
   return places;
 }
 
+// A runtime's places never change. Asking takes the loader's lock, which a copy that holds a stream must not.
+std::vector<cpu_set_t> remembered_places_of(const std::string& runtime) {
+  static std::mutex mutex;
+  static std::map<std::string, std::vector<cpu_set_t>> known;
+  if (const std::unique_lock lock{mutex, std::try_to_lock}; lock && known.contains(runtime))
+    return known[runtime];
+  auto places = places_of(runtime);
+  // Neither waits for the mutex, which a forked child may find locked for ever.
+  if (const std::unique_lock lock{mutex, std::try_to_lock}; lock) known[runtime] = places;
+  return places;
+}
+
 // With OMP_PROC_BIND, GNU's runtime binds the main thread to the first place as it is loaded, long before it
 // has threads on the others. It takes its places from the mask that it found.
 void add_openmp_places(cpu_set_t& all, const cpu_set_t& main_thread) {
   for (const std::string& runtime : loaded_copies_of_libgomp()) {
-    const std::vector<cpu_set_t> places = places_of(runtime);
+    const std::vector<cpu_set_t> places = remembered_places_of(runtime);
     // Otherwise the mask has been set since, on purpose.
     if (places.empty() || !CPU_EQUAL(&places.front(), &main_thread)) continue;
     for (const cpu_set_t& place : places) CPU_OR(&all, &all, &place);

@@ -68,9 +68,9 @@ def compare(api, first, count, episode="", ways=tuple(WAYS), jobs=1):
         results = dict(
             zip(tasks, pool.map(lambda task: transcripts(api, *task, episode), tasks), strict=True)
         )
-    found = Comparison(sum(len(results["plain", *part][0]) for part in parts))
+    found = Comparison(sum(len(results[("plain", *part)][0]) for part in parts))
     for (way, *part), (programs, report) in results.items():
-        for program, plain in zip(programs, results["plain", *part][0], strict=False):
+        for program, plain in zip(programs, results[("plain", *part)][0], strict=False):
             seed, *lines = program.splitlines()
             pairs = zip([*lines, ""], [*plain.splitlines()[1:], ""], strict=False)
             if wrong := [pair for pair in pairs if pair[0] != pair[1] or "WRONG" in pair[0]]:
