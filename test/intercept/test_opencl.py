@@ -36,7 +36,7 @@ def compare(command, folder, **variables):
         ("left_alone", {"up": 1, "pinned": 5}),
         ("errors", {"invalid": 12}),
         ("failed_event", {"busy_stream": 1}),
-        ("callbacks", {"busy_stream": 1, "up": 1}),
+        ("callbacks", {"unseen_work": 1, "up": 1}),
     ],
 )
 def test_a_program_sees_no_difference(case, expected, tmp_path):
