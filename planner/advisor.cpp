@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "planner/cautious_profile.hpp"
 #include "planner/cost/choice_table.hpp"
 #include "planner/cost/interval.hpp"
 #include "planner/cost/range_search.hpp"
@@ -18,6 +19,15 @@
 
 namespace copyplan {
 namespace {
+
+int most_threads_of(const PlanRequest& request) {
+  return std::min(request.threads.value_or(0), most_staging_threads);
+}
+
+bool uploads_on_most_threads(const Choice& choice, const PlanRequest& request) {
+  return request.direction == Direction::h2d && request.threads &&
+         2 * choice.threads > most_threads_of(request);
+}
 
 std::vector<RuledOut> ruled_out_at(const CostModel& model, const Extent& extent) {
   const StrategySet& strategies = model.strategies(extent);
@@ -108,6 +118,19 @@ struct Advisor::Prepared {
                                                                                 : tables.front();
   }
 
+  // The table's setting, but for the cases that no probe has timed.
+  Choice choice_at(const ChoiceTable::Segment& segment, Bytes size) const noexcept {
+    const PlanRequest& request = model.request();
+    // A short probe ends before long uploads show what all threads and demoting stores gain.
+    const bool is_past_probe =
+        segment.extrapolated && size >= least_staged_on_trial && request.goal == Goal::time &&
+        served->profile.device.kind == DeviceKind::gpu && segment.choice.strategy == pageable_staged &&
+        segment.choice.threads > 1 && uploads_on_most_threads(segment.choice, request) &&
+        served->policy.max_threads.value_or(most_threads_of(request)) >= most_threads_of(request);
+    const Choice choice = is_past_probe ? cautious::staging(request, size) : segment.choice;
+    return request.burst ? in_burst(choice, request, size) : choice;
+  }
+
   // Only once ties are settled, since those go by the narrower spread of the samples.
   void widen(CostedChoice& candidate, std::span<const Cost> costs, const Extent& extent,
              std::uint64_t reuse) const {
@@ -163,7 +186,7 @@ TransferPlan Advisor::plan(Bytes size) const {
     if (option.strategy == segment.choice.strategy) {
       best = costs.size();
       costs.push_back(model.cost_of(option, *segment.setting, extent));
-      costs.back().candidate.choice = segment.choice;
+      costs.back().candidate.choice = prepared_->choice_at(segment, size);
     } else if (model.admits(option, extent)) {
       costs.push_back(model.best_cost_of(option, extent));
     }
@@ -197,7 +220,7 @@ TransferPlan Advisor::plan(Bytes size) const {
 QuickAnswer Advisor::choose(Bytes size) const noexcept {
   size = std::clamp<Bytes>(size, 1, max_bytes);
   const ChoiceTable::Segment& segment = prepared_->table_for(size).find(size);
-  return {segment.choice, segment.at(size), segment.warmup, segment.extrapolated};
+  return {prepared_->choice_at(segment, size), segment.at(size), segment.warmup, segment.extrapolated};
 }
 
 std::span<const Range> Advisor::ranges() const { return prepared_->tables.front().ranges(); }
@@ -212,6 +235,15 @@ std::vector<CostedChoice> cost_candidates(const ServedProfile& served, const Pla
   for (const Cost& cost : costs) candidates.push_back(cost.candidate);
   sort_best_first(candidates, request.goal);
   return candidates;
+}
+
+Choice in_burst(Choice choice, const PlanRequest& request, Bytes size) {
+  if (size < 4 * MiB || !request.has_demoting_stores || !uploads_on_most_threads(choice, request))
+    return choice;
+  choice.threads = most_threads_of(request);
+  choice.routine = Routine::demoting;
+  if (size <= most_demoted) choice.chunk_bytes = std::min(choice.chunk_bytes, 64 * KiB);
+  return choice;
 }
 
 std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request) {

@@ -45,6 +45,11 @@ class Advisor {
 // ties. Far cheaper than an Advisor for one size. Empty if none applies. Throws bad_input if it is invalid.
 std::vector<CostedChoice> cost_candidates(const ServedProfile& served, const PlanRequest& request);
 
+// What a choice becomes in a burst of uploads. A profile times each copy by itself, but in a burst the
+// threads are awake and the ring stays in the shared cache, so demoting stores gain at once, by about a
+// fifth.
+Choice in_burst(Choice choice, const PlanRequest& request, Bytes size);
+
 // An Advisor's ranges. Empty where the profile or the policy leaves no strategy.
 std::vector<Range> winners(const std::shared_ptr<const ServedProfile>& served, const PlanRequest& request);
 

@@ -6,17 +6,17 @@ copyplan_library(topology
   PUBLIC copyplan_base
   PRIVATE ${CMAKE_DL_LIBS})
 
+file(GLOB strategies CONFIGURE_DEPENDS strategies/*.cpp)
 copyplan_library(transfer
   SOURCES apis.cpp identity.cpp shared_library.cpp
           files/file_copy.cpp files/file_run.cpp files/open_file.cpp mover/files.cpp
           host/allocation.cpp host/fresh_pages.cpp host/pages.cpp
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/deferred_copy.cpp staging/engine.cpp
           staging/host_side.cpp staging/parallel_copy.cpp staging/revocable_copy.cpp staging/routines.cpp
-          strategies/bounce.cpp strategies/kernel.cpp strategies/loop.cpp strategies/packed.cpp
-          strategies/staged.cpp strategies/strategies.cpp strategies/blocks.cpp mover/blocks.cpp
+          ${strategies} mover/blocks.cpp
           mover/freed_buffers.cpp mover/completion.cpp mover/context_movers.cpp mover/kernel_loader.cpp
           mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp mover/nowait.cpp
-          mover/plan_cache.cpp mover/payload_checks.cpp mover/speed_monitor.cpp
+          mover/payload_checks.cpp mover/speed_monitor.cpp
           opencl/backend.cpp opencl/devices.cpp opencl/image.cpp opencl/loader.cpp opencl/memory.cpp
           opencl/program.cpp opencl/step_runner.cpp
   PUBLIC copyplan_planner copyplan_topology Threads::Threads

@@ -25,7 +25,7 @@ bool was_probed(Strategy strategy, const Profile& profile) {
          std::ranges::any_of(profile.series, [&](const Series& one) { return one.key.strategy == strategy; });
 }
 
-std::string_view memory_objection(const CatalogueEntry& entry, const PlanRequest& request) {
+std::string_view reason_in_memory(const CatalogueEntry& entry, const PlanRequest& request) {
   const Allocation allocation = entry.strategy.allocation;
   if (entry.upload_only && request.direction != Direction::h2d)
     return "write-combined memory is for uploads only";
@@ -47,11 +47,14 @@ const Unavailable* obstacle_on_device(const CatalogueEntry& entry, const Profile
 }
 
 // Why it may not be advised at any size, or empty.
-std::string objection_to(const CatalogueEntry& entry, const Profile& profile, const Policy& policy,
-                         const PlanRequest& request) {
-  if (std::ranges::count(request.exclude, entry.strategy) > 0) return "excluded by the request";
+std::string reason_against(const CatalogueEntry& entry, const Profile& profile, const Policy& policy,
+                           const PlanRequest& request) {
+  if (std::ranges::count(request.exclude, entry.strategy) > 0 ||
+      (entry.needs_kernel && !request.kernel_may_copy) ||
+      (entry.strategy.allocation == Allocation::registered && !request.may_register))
+    return "excluded by the request";
   if (policy.forbids(entry.strategy)) return "forbidden by the admin's configuration";
-  if (const auto memory = memory_objection(entry, request); !memory.empty()) return std::string{memory};
+  if (const auto memory = reason_in_memory(entry, request); !memory.empty()) return std::string{memory};
   const Unavailable* obstacle = obstacle_on_device(entry, profile, policy);
   if (obstacle == nullptr) return {};
   return (obstacle->failed ? "it failed in the probe: " : "unavailable: ") + printable(obstacle->reason);
@@ -88,8 +91,7 @@ std::vector<Choice> choices_for(const CatalogueEntry& entry, const Profile& prof
 // Adds the strategy to the eligible ones, or returns why it is ruled out.
 std::string try_adding(const CatalogueEntry& entry, const Profile& profile, const Policy& policy,
                        const PlanRequest& request, StrategySet& strategies) {
-  if (std::string objection = objection_to(entry, profile, policy, request); !objection.empty())
-    return objection;
+  if (std::string reason = reason_against(entry, profile, policy, request); !reason.empty()) return reason;
   EligibleStrategy option{.strategy = entry.strategy,
                           .pins_buffer = entry.page_locked && request.memory != Memory::pinned,
                           .own_pinned_bytes = entry.uses_ring ? profile.ring_bytes : entry.slot_bytes,
@@ -131,8 +133,8 @@ StrategySet strategies_for(const Profile& profile, const Policy& policy, const P
   for (const CatalogueEntry& entry : catalogue()) {
     if (!entry.exists_on(profile.device.api) || !applies_to(entry, request, form)) continue;
     if (entry.optional && !was_probed(entry.strategy, profile)) continue;
-    std::string objection = try_adding(entry, profile, policy, request, strategies);
-    if (!objection.empty()) strategies.ruled_out.push_back({entry.strategy, std::move(objection)});
+    std::string reason = try_adding(entry, profile, policy, request, strategies);
+    if (!reason.empty()) strategies.ruled_out.push_back({entry.strategy, std::move(reason)});
   }
   sort_without_repeats(strategies.curves);
   sort_without_repeats(strategies.widths);

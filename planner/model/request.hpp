@@ -36,8 +36,20 @@ struct PlanRequest {
   std::vector<Strategy> exclude;
   Goal goal = Goal::time;
   bool may_mean_duplex = false;  // By the word that was used for its round trip. It only adds a note.
+  // Only the library sets these, from what it knows of the copy and its caller.
+  bool may_register = true;
+  bool kernel_may_copy = true;
+  bool burst = false;  // It follows another upload at once, so the staging threads are awake.
+  bool has_demoting_stores = false;
   bool operator==(const PlanRequest&) const = default;
 };
+
+// As `run` asks. Registering the program's memory, or loading a kernel, can wait for streams that the
+// program's own call would not.
+inline PlanRequest as_guest(PlanRequest request) {
+  request.may_register = request.kernel_may_copy = false;
+  return request;
+}
 
 inline Bytes bytes_moved(const PlanRequest& request) {
   return request.bytes * legs_of(request.direction).size();

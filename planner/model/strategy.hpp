@@ -122,7 +122,7 @@ struct CatalogueEntry {
   Role role = Role::contiguous;
   unsigned apis = ~0U;     // A device may still lack it.
   bool uses_ring = false;  // It runs on the staging engine, with its threads and its pinned ring.
-  Bytes slot_bytes = 0;    // The pinned slot that it copies through, on the calling thread alone.
+  Bytes slot_bytes = 0;    // A pinned buffer of its own, which it gets as Route::slot.
   bool needs_kernel = role == Role::in_place;  // A kernel moves the data, not the copy engine.
   // An application needs this project's library for it, as opposed to a few of the vendor's calls.
   bool runs_in_library = uses_ring || slot_bytes > 0 || (needs_kernel && role != Role::in_place);
@@ -209,7 +209,7 @@ bool may_mean_duplex(std::string_view direction);
 
 inline constexpr Strategy pageable_copy{Allocation::pageable, Transfer::copy};
 inline constexpr Strategy pageable_staged{Allocation::pageable, Transfer::staged};
-inline constexpr Strategy pageable_bounce{Allocation::pageable, Transfer::bounce};
+inline constexpr Strategy pageable_loop{Allocation::pageable, Transfer::loop};
 inline constexpr Strategy registered_copy{Allocation::registered, Transfer::copy};
 inline constexpr Strategy pinned_copy{Allocation::pinned, Transfer::copy};
 

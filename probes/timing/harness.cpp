@@ -104,8 +104,9 @@ StagingEngine& Harness::engine() {
 
 std::span<std::byte> Harness::slot_for(Strategy strategy) {
   if (traits(strategy).slot_bytes == 0) return {};
-  if (!slot_) slot_ = backend_->allocate_host(Allocation::pinned, bounce_slot_bytes);
-  return {slot_->data(), slot_->size()};
+  const Bytes size = traits(strategy).slot_bytes;
+  if (!slot_ || slot_->size() < size) slot_ = backend_->allocate_host(Allocation::pinned, size);
+  return {slot_->data(), size};
 }
 
 void Harness::require_alive_after(Strategy failed, std::string_view reason) {
@@ -176,12 +177,13 @@ void Harness::run_kernel(const TimedTransfer& copy, Operand data) {
 Sample Harness::transfer(const TimedTransfer& copy, std::byte* host, bool check, Stream on,
                          const ConcurrentWork& beside) {
   const Payload payload = copy.shape.at(host, device_memory(), pieces_);
-  const Route route{*backend_,
-                    on,
-                    copy.direction,
-                    copy.choice,
-                    needs_engine(copy.choice.strategy, payload) ? &engine() : nullptr,
-                    slot_for(copy.choice.strategy)};
+  const Route route{
+      *backend_,
+      on,
+      copy.direction,
+      copy.choice,
+      shape_of(payload, copy.shape.bytes).needs_engine(copy.choice.strategy) ? &engine() : nullptr,
+      slot_for(copy.choice.strategy)};
   std::optional<ByteCheck> byte_check;
   if (check) byte_check.emplace(*backend_, on, payload);
   value_ = static_cast<std::uint8_t>(value_ % 255 + 1);
@@ -193,8 +195,11 @@ Sample Harness::transfer(const TimedTransfer& copy, std::byte* host, bool check,
   if (beside.start) beside.start();
   if (kernel_first) run_kernel(copy, {device_memory()});
   if (uses_staging(copy.choice.strategy)) ask_as_the_library_does(route, payload);
-  // The plain call makes this check itself, so a bounce must not seem to win by leaving it out.
-  if (!route.slot.empty()) backend_->require_waitable(on);
+  // The library makes these checks before it uses a slot, which must not seem to win by leaving them out.
+  if (!route.slot.empty()) {
+    backend_->require_waitable(on);
+    backend_->pinned_range_of(host);
+  }
   const bool drained = run_strategy(route, payload);
   if (kernel_last) run_kernel(copy, {device_memory()});
   if (kernel_last || !drained) backend_->finish(on, copy.choice.wait);

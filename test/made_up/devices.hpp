@@ -9,6 +9,10 @@
 
 // Devices whose times come from formulas, so that their true crossovers are known. No figure here is a
 // measurement.
+namespace copyplan {
+inline constexpr Strategy pageable_bounce = pair_named("pageable/bounce");
+}
+
 namespace copyplan::made_up {
 
 // A time of fixed + bytes / rate.

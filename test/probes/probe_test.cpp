@@ -43,10 +43,11 @@ TEST_CASE("strategies that fail or move nothing are recorded, and the rest go on
       {.term = Term::copy_and_read, .strategy = pageable_staged, .direction = Direction::d2h, .threads = 1});
   REQUIRE(then_read);
   CHECK(then_read->points().back().chunk_bytes > 0);
-  const Curve* bounce = profile.find({.strategy = pageable_bounce, .direction = Direction::d2h});
+  const Curve* bounce =
+      profile.find({.strategy = pair_named("pageable/bounce"), .direction = Direction::d2h});
   REQUIRE(bounce);
-  CHECK(bounce->points().back().bytes <= traits(pageable_bounce).largest_bytes);
-  CHECK_FALSE(profile.find({.strategy = pageable_bounce, .direction = Direction::h2d}));
+  CHECK(bounce->points().back().bytes <= traits(pair_named("pageable/bounce")).largest_bytes);
+  CHECK_FALSE(profile.find({.strategy = pair_named("pageable/bounce"), .direction = Direction::h2d}));
   CHECK(std::none_of(profile.series.begin(), profile.series.end(), [&](const Series& one) {
     const bool over_cap = one.key.term != Term::warmup && one.curve.points().back().bytes > 8 * MiB;
     return one.key.strategy == forbidden || one.key.strategy.transfer == Transfer::rect ||

@@ -179,7 +179,8 @@ TEST_CASE("every strategy moves exactly its bytes" * doctest::test_suite("device
     const StreamOwner stream = backend->make_stream(false);
     // Small, so that it wraps many times.
     StagingEngine engine{*backend, MiB, 4};
-    const auto slot = backend->allocate_host(Allocation::pinned, bounce_slot_bytes);
+    const auto slot =
+        backend->allocate_host(Allocation::pinned, traits(pair_named("pageable/bounce")).slot_bytes);
     for (const CatalogueEntry& entry : catalogue()) {
       if (!entry.exists_on(backend->device().api) || backend->lacks(entry.strategy)) continue;
       INFO(backend->device().name, ", ", entry.name);
@@ -208,21 +209,25 @@ TEST_CASE("a bounce waits once for each slotful, and refuses what it cannot do" 
   FaultyBackend backend{backends_under_test().front()};
   const DeviceScope scope{backend};
   const StreamOwner stream = backend.make_stream(false);
-  const auto slot = backend.allocate_host(Allocation::pinned, bounce_slot_bytes);
-  std::vector<std::byte> host(3 * bounce_slot_bytes);
+  const auto slot =
+      backend.allocate_host(Allocation::pinned, traits(pair_named("pageable/bounce")).slot_bytes);
+  std::vector<std::byte> host(3 * traits(pair_named("pageable/bounce")).slot_bytes);
   const DeviceMemory device = backend.allocate_device(host.size());
-  Route route{backend,           {stream.get()}, Direction::d2h,
-              {pageable_bounce}, nullptr,        {slot->data(), slot->size()}};
+  Route route{backend,        {stream.get()},
+              Direction::d2h, {pair_named("pageable/bounce")},
+              nullptr,        {slot->data(), slot->size()}};
   const auto bounce = [&](Bytes size) {
     return run_strategy(route, CopyBlock{host.data(), {device.get()}, size});
   };
 
   Bytes waits = 0;
   backend.before_finish = [&] { ++waits; };
-  for (const Bytes size : {Bytes{1}, bounce_slot_bytes, bounce_slot_bytes + 1, 3 * bounce_slot_bytes}) {
+  for (const Bytes size : {Bytes{1}, traits(pair_named("pageable/bounce")).slot_bytes,
+                           traits(pair_named("pageable/bounce")).slot_bytes + 1,
+                           3 * traits(pair_named("pageable/bounce")).slot_bytes}) {
     waits = 0;
     CHECK(bounce(size));
-    CHECK(waits == divide_up(size, bounce_slot_bytes));
+    CHECK(waits == divide_up(size, traits(pair_named("pageable/bounce")).slot_bytes));
   }
   backend.before_finish = [] {};
 

@@ -132,7 +132,7 @@ TEST_CASE("an upload behind the tail of another moves its own bytes, and sees wh
     const DeviceScope scope{*backend};
     const StreamOwner owner = backend->make_stream(false);
     const Stream stream{owner.get()};
-    StagingEngine engine{*backend, 4 * MiB, 3, {.gains_from_runs = true}};
+    StagingEngine engine{*backend, 4 * MiB, 3, {.stays_awake_in_bursts = true}};
     constexpr Bytes size = 3 * MiB;
     constexpr Bytes count = 24;
     const DeviceMemory device = backend->allocate_device(count * size);
@@ -160,7 +160,7 @@ TEST_CASE("small downloads go through a pinned slot where that was measured to b
     bench.upload();
     const auto served = favouring(real->device(), pageable_staged);
     served->profile.series.push_back(
-        line({.strategy = pageable_bounce, .direction = Direction::d2h}, 0.5us, 1ms));
+        line({.strategy = pair_named("pageable/bounce"), .direction = Direction::d2h}, 0.5us, 1ms));
     bench.mover->follow(served);
     std::vector<std::byte> back(bench.data.size());
     const auto download = [&] {
@@ -172,10 +172,57 @@ TEST_CASE("small downloads go through a pinned slot where that was measured to b
     CHECK(download() == pageable_copy);  // The slot has yet to pay for itself.
     bench.mover->prepare();
     back.assign(back.size(), {});
-    CHECK(download() == pageable_bounce);
+    CHECK(download() == pair_named("pageable/bounce"));
     CHECK((back == bench.data));
     CHECK(bench.upload().choice.strategy == pageable_copy);
   }
+}
+
+TEST_CASE("an outcome names what ran, which is what the planner advises for the same request") {
+  constexpr Strategy bounce = pair_named("pageable/bounce");
+  for (const auto& real : backends_under_test()) {
+    for (const Bytes size : {Bytes{4000}, 60 * KiB, 3 * MiB, 9 * MiB + 1}) {
+      for (const Direction direction : both_directions) {
+        Bench bench{real, pageable_staged, size};
+        const auto served = favouring(real->device(), pageable_staged);
+        served->profile.series.push_back(line({.strategy = bounce, .direction = Direction::d2h}, 0.5us, 1ms));
+        bench.mover->follow(served);
+        bench.mover->prepare();
+        std::atomic<Bytes> copies = 0;
+        std::atomic<Bytes> plain_copies = 0;
+        bench.backend->before_copy = [&] { ++copies; };
+        bench.backend->before_plain_copy = [&] { ++plain_copies; };
+
+        const CopyOutcome outcome = bench.mover->move(direction, bench.block(), bench.stream.get());
+        const Choice advised =
+            Advisor{served, bench.mover->request_for(direction, Memory::pageable)}.plan(size).best.choice;
+        CAPTURE(size);
+        CHECK(outcome.choice == advised);
+        CHECK(outcome.fallback == Fallback::none);
+        const Strategy expected = size > MiB                    ? pageable_staged
+                                  : direction == Direction::d2h ? bounce
+                                                                : pageable_copy;
+        CHECK(outcome.choice.strategy == expected);
+        CHECK(plain_copies == (expected == pageable_copy ? 1 : 0));
+        // The engine may send neighbouring chunks in one copy.
+        const Bytes most = expected == pageable_staged ? divide_up(size, outcome.choice.chunk_bytes) : 1;
+        if (expected != pageable_copy) CHECK((copies >= 1 && copies <= most));
+      }
+    }
+  }
+}
+
+TEST_CASE("in a burst the planner takes every thread and demoting stores, and the mover is told so") {
+  const Device device = backends_under_test().front()->device();
+  const auto served = favouring(device, pageable_staged);
+  for (Series& series : served->profile.series) series.key.threads *= 3;
+  const CopyPlanner planner{served, device, 4, true};
+  const CopyPlan plan = planner.for_block(Direction::h2d, 8 * MiB, false);
+  CHECK(plan.best == Choice{pageable_staged, 3, 64 * KiB});
+  CHECK(plan.in_burst == Choice{pageable_staged, 4, 64 * KiB, Routine::demoting});
+  PlanRequest request = planner.request_for(Direction::h2d, Memory::pageable);
+  request.burst = true;
+  CHECK(Advisor{served, request}.plan(8 * MiB).best.choice == plan.in_burst);
 }
 
 TEST_SUITE_END();

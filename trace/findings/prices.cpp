@@ -58,15 +58,8 @@ std::optional<Seconds> Prices::at_best(const PlanRequest& copy) const {
 }
 
 std::optional<Staging> Prices::rerouted(const PlanRequest& copy) const {
-  // As a guest, `run` registers none of the program's memory and loads no kernel.
-  PlanRequest request = copy;
-  for (const CatalogueEntry& entry : catalogue()) {
-    if (entry.strategy.allocation == Allocation::registered || entry.needs_kernel ||
-        entry.strategy == pageable_bounce)
-      request.exclude.push_back(entry.strategy);
-  }
-  const std::vector<CostedChoice> candidates = cost_candidates(served_, request);
-  if (candidates.empty() || !uses_staging(candidates.front().choice.strategy)) return std::nullopt;
+  const std::vector<CostedChoice> candidates = cost_candidates(served_, as_guest(copy));
+  if (candidates.empty() || !traits(candidates.front().choice.strategy).runs_in_library) return std::nullopt;
   return Staging{time_of(candidates.front(), copy), candidates.front().warmup};
 }
 

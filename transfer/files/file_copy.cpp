@@ -5,6 +5,7 @@
 #include <bit>
 #include <numeric>
 
+#include "planner/copy_planner.hpp"
 #include "transfer/files/read_ways.hpp"
 #include "transfer/host/allocation.hpp"
 
@@ -83,11 +84,8 @@ class FileJob {
 
   Choice choice_for(FileWay way, Bytes size) const {
     if (!engine_) return {pageable_copy};
-    const int all = std::max(engine_->threads().threads(), 1);
-    Choice choice{pageable_staged, all, 2 * MiB};
-    if (copy_.direction == Direction::d2h && way == FileWay::buffered) choice.threads = 1;
-    if (way == FileWay::cached)
-      choice.chunk_bytes = std::clamp(std::bit_floor(size / 4 / all), 64 * KiB, 512 * KiB);
+    Choice choice = staging_for_file(size, std::max(engine_->threads().threads(), 1), way == FileWay::cached,
+                                     copy_.direction == Direction::d2h && way == FileWay::buffered);
     choice.chunk_bytes = engine_->chunk_bytes_for(choice);
     return choice;
   }

@@ -105,7 +105,8 @@ CopyOutcome DeviceMover::move_blocks(Direction direction, std::span<const CopyBl
     note(bytes_in(pinned), {{{Allocation::pinned, Transfer::loop}}});
   }
   if (!blocks.empty()) {
-    const auto plan = current_plans()->for_blocks(direction, largest_of(blocks), bytes_in(blocks));
+    const auto plan = current_plans()->staged_or({pageable_loop}, direction, bytes_in(blocks),
+                                                 is_fresh(direction, largest_of(blocks)));
     note(bytes_in(blocks), run_job(direction, blocks, stream, plan));
   }
   return most.second;
@@ -141,11 +142,12 @@ CopyOutcome DeviceMover::run_in_ring(Direction direction, std::span<const CopyBl
     const bool by_kernel = !staged && readies_kernel(*engine, direction, blocks);
     engine->await_tail();
     start = seconds_now();
-    const Route route{backend_, stream, direction, plan.best, engine, {}, is_atomic(direction)};
+    const Route route{backend_, stream, direction,           choice_on(*engine, plan),
+                      engine,   {},     is_atomic(direction)};
     drained_after(backend_, stream,
                   [&] { staged ? run_staged(route, blocks) : run_packed(route, blocks, by_kernel); });
     if (staged && route.atomic) start = seconds_now() - engine->last_download_time();
-    return {plan.best};
+    return {route.choice};
   } catch (const std::exception& error) {
     state_->engines.note_failure(error.what());
     return {plan.plain, Fallback::strategy_failed};

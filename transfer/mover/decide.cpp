@@ -6,7 +6,7 @@ namespace copyplan {
 namespace {
 
 Decision declining(const Copy& copy, Fallback reason, Pinning pinning = Pinning::none) {
-  return {.plan = plain_plan(copy.payload, pinning), .declined = reason};
+  return {.plan = plain_plan(copy.shape(), pinning), .declined = reason};
 }
 
 }  // namespace
@@ -16,8 +16,11 @@ Decision DeviceMover::decide(const Copy& copy) noexcept {
   const Bytes small = plain_below(copy.direction);
   if (std::holds_alternative<CopyBlock>(copy.payload) && !copy.deferred && copy.footprint.bytes < small) {
     const Bytes size = copy.footprint.bytes;
-    if (copy.direction == Direction::d2h && size < bounce_below_ && size >= bounce_from_ && !copy.program)
-      return {{.best = {pageable_bounce}}};
+    const SmallSizes& sizes = small_sizes(copy.direction);
+    if (size < sizes.slots_below && size >= sizes.slots_from && !copy.program) {
+      const CopyPlan plan = current_plans()->for_block(copy.direction, size, false);
+      if (traits(plan.best.strategy).slot_bytes > 0) return {.plan = plan, .is_small = true};
+    }
     return {.declined = has_profile_ ? Fallback::none : Fallback::no_profile};
   }
   if (auto* const left = untimed_plain_copies(copy); left && *left > 0 && left->fetch_sub(1) > 0)
@@ -31,8 +34,8 @@ Decision DeviceMover::decide(const Copy& copy) noexcept {
   }
 }
 
-Decision DeviceMover::decide_block(const Copy& copy, const CopyBlock& block, const PlanCache& plans) {
-  const CopyPlan plan = plans.for_block(copy.direction, block);
+Decision DeviceMover::decide_block(const Copy& copy, const CopyBlock& block, const CopyPlanner& plans) {
+  const CopyPlan plan = plans.for_block(copy.direction, block.size, is_fresh(copy.direction, block));
   if (plan.best.strategy == plan.plain.strategy && !copy.deferred) return watched(copy, plan);
   const auto pinning = lasting_pinning_of(copy);
   if (!pinning) return declining(copy, Fallback::ring_busy);
@@ -44,18 +47,19 @@ Decision DeviceMover::decide_block(const Copy& copy, const CopyBlock& block, con
   return decision;
 }
 
-Decision DeviceMover::decide_shape(const Copy& copy, const PlanCache& plans) {
+Decision DeviceMover::decide_shape(const Copy& copy, const CopyPlanner& plans) {
   const auto pinning = lasting_pinning_of(copy);
   if (!pinning) return declining(copy, Fallback::ring_busy);
   if (copy.deferred) return declining(copy, Fallback::none, *pinning);
-  CopyPlan plan = plans.for_shape(copy.direction, copy.payload, copy.footprint.bytes, *pinning);
+  const CopyShape shape = copy.shape();
+  CopyPlan plan = plans.for_shape(copy.direction, shape, *pinning);
   const auto admitted = [&] {
     return !options_.guest && backend_.admits_kernels({&copy.footprint.device_end, 1}, copy.direction);
   };
-  if (uses_kernel(plan.without_ring.strategy, copy.payload) && !(backend_.has_kernels() && admitted()))
+  if (shape.uses_kernel(plan.without_ring.strategy) && !(backend_.has_kernels() && admitted()))
     plan.without_ring = plan.plain;
-  if (uses_kernel(plan.best.strategy, copy.payload) && !admitted()) plan.best = plan.without_ring;
-  if (uses_kernel(plan.best.strategy, copy.payload)) {
+  if (shape.uses_kernel(plan.best.strategy) && !admitted()) plan.best = plan.without_ring;
+  if (shape.uses_kernel(plan.best.strategy)) {
     const Seconds saving = plan.without_kernel ? plan.without_kernel->second - plan.time : plan.time;
     const Fallback refusal = kernels_.refusal(saving);
     if (refusal != Fallback::none) return without_kernel(plan, refusal);

@@ -22,13 +22,13 @@ bool may_leave_tail(const Copy& copy, const CopyPlan& plan) {
 
 Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
   if (copy.deferred) return enqueue(copy, decision);
-  if (decision.plan.best.strategy == pageable_bounce) return Completion{run_bounced(copy)};
+  if (decision.is_small) return Completion{run_small(copy, decision.plan)};
   const bool timed = decision.monitor || (observer_ && !copy.program);
   if (decision.declined && !timed) {
     run_plainly(copy, decision.plan.plain);
     return Completion{{decision.plan.plain, *decision.declined}};
   }
-  if (continue_run(copy, decision)) return Completion{{decision.plan.best}};
+  if (const auto choice = continue_burst(copy, decision)) return Completion{{*choice}};
   // Waiting here, with nothing held, keeps one caller's long kernel from holding up the others.
   if (!copy.program) {
     if (!copy.atomic) wait_for_earlier_work(backend_, copy.stream);
@@ -85,38 +85,48 @@ Completion DeviceMover::enqueue(const Copy& copy, const Decision& decision) {
   }
 }
 
-// False if the upload must be made in the ordinary way.
-bool DeviceMover::continue_run(const Copy& copy, const Decision& decision) {
+// Unset if the upload must be made in the ordinary way.
+std::optional<Choice> DeviceMover::continue_burst(const Copy& copy, const Decision& decision) {
   const CopyPlan& plan = decision.plan;
-  if (decision.declined || !may_leave_tail(copy, plan)) return false;
+  if (decision.declined || !may_leave_tail(copy, plan)) return {};
   const auto lease = state_->engines.acquire_with_tail();
-  if (!lease.engine()) return false;
+  if (!lease.engine()) return {};
   backend_.require_waitable(copy.stream);
+  const Choice choice = choice_on(*lease.engine(), plan);
   // The wait for the last upload's tail is timed in place of this one's.
   const Seconds start = seconds_now();
   try {
     const auto& block = std::get<CopyBlock>(copy.payload);
-    if (!lease.engine()->upload_behind_tail(copy.stream, HostSide{block}, block.device, plan.best))
-      return false;
+    if (!lease.engine()->upload_behind_tail(copy.stream, HostSide{block}, block.device, choice)) return {};
   } catch (const std::exception&) {
-    return false;
+    return {};
   }
   lease.engine()->leave_tail();
   observe(
       decision,
-      {copy.direction, copy.footprint.bytes, {plan.best}, plan.time, plan.plain_time, seconds_now() - start});
-  return true;
+      {copy.direction, copy.footprint.bytes, {choice}, plan.time, plan.plain_time, seconds_now() - start});
+  return choice;
 }
 
-// It is too quick to be worth timing, and needs nothing that a busy host could withhold.
-CopyOutcome DeviceMover::run_bounced(const Copy& copy) {
-  const auto& block = std::get<CopyBlock>(copy.payload);
+CopyOutcome DeviceMover::run_small(const Copy& copy, const CopyPlan& plan) {
   backend_.require_waitable(copy.stream);
+  // Work in the stream may yet write an upload's source.
+  if (copy.direction == Direction::h2d) backend_.finish(copy.stream, Wait::spin);
   // Looking also refuses a device pointer, which the CPU would crash on.
-  if (!backend_.pinned_range_of(block.host).pinned() && bounce_.download(backend_, copy.stream, block))
-    return {{pageable_bounce}};
-  run_plainly(copy, {pageable_copy});
-  return {};
+  const bool is_pinned = backend_.pinned_range_of(std::get<CopyBlock>(copy.payload).host).pinned();
+  const CopyOutcome outcome = is_pinned ? CopyOutcome{plan.plain} : run_in_slot(copy, plan);
+  if (outcome.choice == plan.plain) run_plainly(copy, plan.plain);
+  return outcome;
+}
+
+// As with run_planned, an outcome of the plain call is yet to be made.
+CopyOutcome DeviceMover::run_in_slot(const Copy& copy, const CopyPlan& plan) {
+  // More than a slotful is more than one operation of the stream.
+  if (copy.atomic && copy.footprint.bytes > traits(plan.best.strategy).slot_bytes) return {plan.plain};
+  const auto slot = slots_.acquire(backend_, plan.best.strategy, plan.saving(), plan.warmup);
+  if (slot.refusal != Fallback::none) return {plan.plain, slot.refusal};
+  run_strategy({backend_, copy.stream, copy.direction, plan.best, nullptr, slot.memory}, copy.payload);
+  return {plan.best};
 }
 
 // Says whether the stream has drained.
@@ -154,27 +164,30 @@ void DeviceMover::sample_plain(const Copy& copy, const Decision& decision) {
 // If the outcome is the plain call, that is yet to be made. `start` moves past any set-up.
 CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start) {
   CopyOutcome outcome{plan.best};
+  const CopyShape shape = copy.shape();
   try {
-    if (uses_kernel(plan.best.strategy, copy.payload)) {
+    if (traits(plan.best.strategy).slot_bytes > 0) return run_in_slot(copy, plan);
+    if (shape.uses_kernel(plan.best.strategy)) {
       kernels_.load();
       start = seconds_now();
     }
-    if (needs_engine(plan.best.strategy, copy.payload)) {
+    if (shape.needs_engine(plan.best.strategy)) {
       const EnginePool::Lane lane{backend_.identity_of(copy.stream), copy.direction};
       const auto grant = state_->engines.acquire({plan.saving(), plan.warmup, {}, lane});
       if (StagingEngine* const engine = grant.lease.engine()) {
         if (engine->has_queued_uploads()) return {plan.plain, Fallback::ring_busy};
         require_helpers(*engine, plan.best);
         // Got before any byte moves, so that a full device wastes no time.
-        if (unpacks_by_kernel(plan.best.strategy, copy.payload)) engine->scratch();
+        if (plan.best.strategy != pageable_staged && shape.has_device_gaps()) engine->scratch();
         engine->await_tail();
+        outcome.choice = choice_on(*engine, plan);
         start = seconds_now();
         if (may_leave_tail(copy, plan)) {
           const auto& block = std::get<CopyBlock>(copy.payload);
-          engine->upload(copy.stream, HostSide{block}, block.device, plan.best);
+          engine->upload(copy.stream, HostSide{block}, block.device, outcome.choice);
           if (!engine->leave_tail()) backend_.finish(copy.stream, plan.best.wait);
         } else {
-          run_strategy({backend_, copy.stream, copy.direction, plan.best, engine, {}, copy.atomic},
+          run_strategy({backend_, copy.stream, copy.direction, outcome.choice, engine, {}, copy.atomic},
                        copy.payload);
           if (copy.atomic) start = seconds_now() - engine->last_download_time();
         }

@@ -26,23 +26,22 @@ void DeviceMover::follow(std::shared_ptr<const ServedProfile> served) {
   buffers_.limit(policy.pin_budget);
   const int threads = std::min(threads_, policy.max_threads.value_or(threads_));
   const bool has_profile = served != nullptr;
-  auto plans = std::make_shared<const PlanCache>(std::move(served), device(), threads, options_);
-  const Bytes uploads = plans->plain_below(Direction::h2d);
-  const Bytes downloads = plans->plain_below(Direction::d2h);
-  const auto [bounce_from, bounce_below] = plans->bounced_sizes();
+  auto plans = std::make_shared<const CopyPlanner>(std::move(served), device(), threads,
+                                                   cpu_has(Routine::demoting), options_);
+  for (const Direction direction : both_directions) {
+    SmallSizes& sizes = small_sizes_[static_cast<int>(direction)];
+    sizes.below = plans->plain_below(direction);
+    std::tie(sizes.slots_from, sizes.slots_below) = plans->sizes_for_slots(direction);
+  }
   const std::lock_guard lock{mutex_};
-  bounce_from_ = bounce_from;
-  bounce_below_ = bounce_below;
   has_profile_ = has_profile;
-  plain_uploads_below_ = uploads;
-  plain_downloads_below_ = downloads;
   plans_.swap(plans);
   monitors_.clear();
   std::ranges::fill(untimed_uploads_, 0);
   std::ranges::fill(untimed_downloads_, 0);
 }
 
-std::shared_ptr<const PlanCache> DeviceMover::current_plans() const {
+std::shared_ptr<const CopyPlanner> DeviceMover::current_plans() const {
   const std::lock_guard lock{mutex_};
   return plans_;
 }
@@ -55,7 +54,8 @@ void DeviceMover::prepare() {
   } catch (const Exception&) {
     unpacks = false;  // The copies that go without them give the reason.
   }
-  if (bounce_below_ > 0) bounce_.prepare(backend_);
+  for (const Strategy strategy : current_plans()->winners_with_slots())
+    slots_.acquire(backend_, strategy, {}, {});
   state_->engines.prepare();
   if (!unpacks) return;
   try {

@@ -7,13 +7,15 @@
 #include <memory>
 #include <mutex>
 
-#include "transfer/mover/bounce_slot.hpp"
+#include "transfer/host/pages.hpp"
 #include "transfer/mover/completion.hpp"
 #include "transfer/mover/freed_buffers.hpp"
 #include "transfer/mover/kernel_loader.hpp"
-#include "transfer/mover/plan_cache.hpp"
+#include "transfer/mover/payload_checks.hpp"
+#include "transfer/mover/pinned_slots.hpp"
 #include "transfer/mover/registration_gate.hpp"
 #include "transfer/mover/speed_monitor.hpp"
+#include "transfer/strategies/strategies.hpp"
 
 namespace copyplan {
 
@@ -39,24 +41,43 @@ struct Copy {
   bool atomic = false;    // A download that must be one operation of its stream, which has been waited for.
   const ProgramCall* program = nullptr;
   bool of_blocks = false;  // It stands for a job of separate blocks, which no payload can describe.
+
+  CopyShape shape() const { return shape_of(payload, footprint.bytes); }
 };
 
 // Copies that are judged together: a direction, a shape, a kind of memory, untouched or not, and an octave.
 using MonitorKey = std::tuple<Direction, std::size_t, Allocation, bool, int>;
 
+// Only a download's target is asked, and only where the question costs little beside the copy.
+inline bool is_fresh(Direction direction, const CopyBlock& block) {
+  return direction == Direction::d2h && block.size >= least_size_to_inspect &&
+         looks_untouched({block.host, block.size});
+}
+
+// The plan's best as this engine will run it now, which is what an outcome names.
+inline Choice choice_on(StagingEngine& engine, const CopyPlan& plan) {
+  Choice choice = engine.threads().burst_goes_on() && plan.in_burst.strategy == plan.best.strategy
+                      ? plan.in_burst
+                      : plan.best;
+  if (choice.strategy == pageable_staged) choice.chunk_bytes = engine.chunk_bytes_for(choice);
+  return choice;
+}
+
 struct Decision {
   CopyPlan plan;
   // Set if the copy is left to the vendor's plain call; to `none` if that is simply the best.
   std::optional<Fallback> declined;
-  std::optional<MonitorKey> monitor;       // Set if the copy is to be timed.
+  std::optional<MonitorKey> monitor;  // Set if the copy is to be timed.
+  bool is_small =
+      false;  // It is too quick to be worth timing, and needs nothing that a busy host could withhold.
   bool samples_plain = false;              // Nothing is known yet of the plain call.
   Fallback lacks_kernel = Fallback::none;  // Why the plan is only the best that needs none.
 };
 
-// Carries out plans on one device: it decides on each copy, executes it, and observes how it went. Any number
-// of threads may call it at once; a forked child may not. Calls throw Exception, and leave the thread's
-// current CUDA context as it was. A `stream` is a CUstream or a cl_command_queue, and every copy is ordered
-// after the work already in it.
+// Carries out plans on one device: it asks the planner about each copy, executes the answer, and observes how
+// it went. Any number of threads may call it at once; a forked child may not. Calls throw Exception, and
+// leave the thread's current CUDA context as it was. A `stream` is a CUstream or a cl_command_queue, and
+// every copy is ordered after the work already in it.
 class DeviceMover {
  public:
   using Observer = std::function<void(const CopyReport&)>;
@@ -71,8 +92,11 @@ class DeviceMover {
 
   // A block below this size is left to the plain call.
   Bytes plain_below(Direction direction) const {
-    return (direction == Direction::h2d ? plain_uploads_below_ : plain_downloads_below_)
-        .load(std::memory_order_relaxed);
+    return small_sizes(direction).below.load(std::memory_order_relaxed);
+  }
+  // What it asks the planner about a block.
+  PlanRequest request_for(Direction direction, Memory memory) const {
+    return current_plans()->request_for(direction, memory);
   }
   // Whether its options or a lack of CPUs may be what keeps it from staging.
   bool is_limited() const { return options_.goal == Goal::cpu || current_plans()->threads() < 3; }
@@ -112,12 +136,22 @@ class DeviceMover {
   static constexpr Bytes least_to_sample = 32 * MiB;
   static constexpr Bytes sample_bytes = 2 * MiB;
 
+  // From the planner, to be read without the lock.
+  struct SmallSizes {
+    std::atomic<Bytes> below{0};
+    std::atomic<Bytes> slots_from{0};
+    std::atomic<Bytes> slots_below{0};
+  };
+  const SmallSizes& small_sizes(Direction direction) const {
+    return small_sizes_[static_cast<int>(direction)];
+  }
+
   Copy checked(Direction direction, const Payload& given, void* stream, std::vector<CopyPiece>& storage);
 
   // In decide.cpp. It never waits, and declines whatever it cannot tell.
   Decision decide(const Copy& copy) noexcept;
-  Decision decide_block(const Copy& copy, const CopyBlock& block, const PlanCache& plans);
-  Decision decide_shape(const Copy& copy, const PlanCache& plans);
+  Decision decide_block(const Copy& copy, const CopyBlock& block, const CopyPlanner& plans);
+  Decision decide_shape(const Copy& copy, const CopyPlanner& plans);
   Decision without_kernel(CopyPlan plan, Fallback reason);
   std::optional<Pinning> lasting_pinning_of(const Copy& copy) const;
   std::atomic<int>* untimed_plain_copies(const Copy& copy);
@@ -128,8 +162,9 @@ class DeviceMover {
   // In execute.cpp. What is not to be had after all costs speed, not the copy.
   Completion execute(const Copy& copy, const Decision& decision);
   Completion enqueue(const Copy& copy, const Decision& decision);
-  bool continue_run(const Copy& copy, const Decision& decision);
-  CopyOutcome run_bounced(const Copy& copy);
+  std::optional<Choice> continue_burst(const Copy& copy, const Decision& decision);
+  CopyOutcome run_small(const Copy& copy, const CopyPlan& plan);
+  CopyOutcome run_in_slot(const Copy& copy, const CopyPlan& plan);
   bool run_plainly(const Copy& copy, const Choice& plain);
   void sample_plain(const Copy& copy, const Decision& decision);
   CopyOutcome run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start);
@@ -155,29 +190,25 @@ class DeviceMover {
   static Seconds seconds_now() { return SteadyClock::now().time_since_epoch(); }
   std::unique_ptr<HostBuffer> pinned_buffer(Allocator allocator, Bytes size, int threads);
   void require_may_pin(Bytes size) const;
-  std::shared_ptr<const PlanCache> current_plans() const;
+  std::shared_ptr<const CopyPlanner> current_plans() const;
 
   std::shared_ptr<MoverState> state_;
   Backend& backend_;
   Observer observer_;
   MoverOptions options_;
-  BounceSlot bounce_;
+  PinnedSlots slots_;
   bool registers_to_copy_ = !traits(device().api).unpinning_waits;
   RegistrationGate& gate_ = RegistrationGate::instance();
   KernelLoader kernels_{backend_};
   FreedBuffers buffers_{device()};
   int threads_;
   mutable std::mutex mutex_;
-  std::shared_ptr<const PlanCache> plans_;
+  std::shared_ptr<const CopyPlanner> plans_;
   std::map<MonitorKey, SpeedMonitor> monitors_;
   std::array<std::atomic<int>, std::bit_width(MiB)> untimed_uploads_{};
   std::array<std::atomic<int>, std::bit_width(MiB)> untimed_downloads_{};
-  // From the plans, to be read without the lock.
   std::atomic<bool> has_profile_{false};
-  std::atomic<Bytes> plain_uploads_below_{0};
-  std::atomic<Bytes> plain_downloads_below_{0};
-  std::atomic<Bytes> bounce_from_{0};
-  std::atomic<Bytes> bounce_below_{0};
+  std::array<SmallSizes, both_directions.size()> small_sizes_;
 };
 
 }  // namespace copyplan

@@ -34,7 +34,9 @@ CopyOutcome DeviceMover::upload_nowait(const Payload& payload, void* stream, con
   copy.program = &program;
   copy.nowait = true;
   const DeviceScope scope{backend_};
-  const Decision decision = watched(copy, current_plans()->for_nowait(copy.payload, copy.footprint.bytes));
+  const Decision decision =
+      watched(copy, current_plans()->staged_or(plain_plan(copy.shape()).plain, Direction::h2d,
+                                               copy.footprint.bytes, false));
   const CopyPlan& plan = decision.plan;
   if ((decision.declined && !decision.monitor) || !program.take_turn()) {
     program.make();

@@ -130,6 +130,14 @@ std::optional<CopyBlock> as_block(const Payload& payload) {
       pieces.list[0].host, {pieces.device_memory, pieces.list[0].device_offset}, pieces.list[0].size};
 }
 
+CopyShape shape_of(const Payload& payload, Bytes size) {
+  if (const auto* rows = std::get_if<CopyRows>(&payload))
+    return {
+        .bytes = size, .rows = rows->count, .pitch = rows->host_pitch, .device_pitch = rows->device_pitch};
+  const auto* pieces = std::get_if<CopyPieces>(&payload);
+  return {.bytes = size, .pieces = pieces ? pieces->list.size() : 0};
+}
+
 Pinning pinning_of(Backend& backend, const Payload& payload) {
   if (const auto* pieces = std::get_if<CopyPieces>(&payload)) return pinning_of_pieces(backend, *pieces);
   const auto* rows = std::get_if<CopyRows>(&payload);

@@ -13,10 +13,6 @@
 namespace copyplan {
 namespace {
 
-// Demoted stores are fast only to lines that the shared cache holds, so the first pass over the ring goes at
-// half the rate. A shorter ring has less of that, but leaves a helper less time to be away.
-constexpr Bytes most_demoted = 16 * MiB;
-
 Bytes chunk_bytes_in(std::span<const std::byte> ring, const Choice& choice) {
   return std::clamp(choice.chunk_bytes, min_chunk_bytes, ring.size() / 8);
 }
@@ -46,12 +42,6 @@ Bytes ring_bytes_within(std::optional<Bytes> pin_budget) {
 int staging_threads_for(const Device& device, std::optional<int> cap) {
   return std::min(
       {Topology{}.threads_near(device.numa_node), most_staging_threads, cap.value_or(most_staging_threads)});
-}
-
-Bytes first_guess_at_chunk(Bytes size, int threads) {
-  // A thread that works alone must also issue a copy for each chunk, so it takes larger ones.
-  if (threads == 1) return std::clamp(std::bit_floor(size / 4), 128 * KiB, MiB);
-  return std::clamp(std::bit_floor(size / 8 / threads), 32 * KiB, 256 * KiB);
 }
 
 // The device's half of one transfer: the copies in the stream, each of one or more chunks.
@@ -148,30 +138,15 @@ StagingEngine::StagingEngine(Backend& backend, Bytes ring_bytes, int threads, En
 
 Bytes StagingEngine::chunk_bytes_for(const Choice& choice) const { return chunk_bytes_in(ring(), choice); }
 
-// A profile times each copy by itself. In a run the threads are awake and the ring stays in the shared cache,
-// so demoting stores gain at once, by about a fifth.
-Choice StagingEngine::for_a_run(Choice choice, Bytes size) const {
-  constexpr Bytes least = 4 * MiB;
-  const bool takes_most_threads = 2 * choice.threads > threads_.threads();
-  if (!options_.gains_from_runs || size < least || !takes_most_threads || !cpu_has(Routine::demoting) ||
-      !threads_.run_goes_on())
-    return choice;
-  choice.threads = threads_.threads();
-  choice.routine = Routine::demoting;
-  if (size <= most_demoted) choice.chunk_bytes = std::min(choice.chunk_bytes, 64 * KiB);
-  return choice;
-}
-
 ChunkLayout StagingEngine::upload_layout(Bytes size, const Choice& choice, bool read_ahead) const {
   const auto used =
       choice.routine == Routine::demoting ? ring().first(std::min(ring_->size(), most_demoted)) : ring();
   return {Direction::h2d, 0, size, used, chunk_bytes_in(used, choice), choice.routine, {}, read_ahead};
 }
 
-void StagingEngine::upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& planned) {
+void StagingEngine::upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice) {
   await_tail();
   overlapped_ = false;
-  const Choice choice = host.is_file() ? planned : for_a_run(planned, host.size());
   const ChunkLayout layout = upload_layout(host.size(), choice, false);
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), layout.slots};
   feed_link(stream, device, layout, cpu);
@@ -182,7 +157,7 @@ bool StagingEngine::leave_tail() {
   // overlap. The ring must not be freed under a tail, which some drivers see to.
   constexpr unsigned try_one_in = 8;
   const bool leave = traits(backend_.device().api).unpinning_waits &&
-                     (overlapped_ || (threads_.in_a_run() && uploads_in_runs_++ % try_one_in == 0));
+                     (overlapped_ || (threads_.in_burst() && uploads_in_bursts_++ % try_one_in == 0));
   if (leave) tail_ = last_copy_;
   return leave;
 }
@@ -193,13 +168,12 @@ void StagingEngine::await_tail() {
 }
 
 bool StagingEngine::upload_behind_tail(Stream stream, const ChunkSource& host, DeviceSide device,
-                                       const Choice& planned) {
+                                       const Choice& choice) {
   if (tail_->reached()) {
     tail_ = nullptr;
     return false;
   }
   // Work that came after the tail may yet write the source, so no byte is read until the stream has got here.
-  const Choice choice = for_a_run(planned, host.size());
   const ChunkLayout layout = upload_layout(host.size(), choice, true);
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), 0};
   backend_.mark(stream, *stream_reached_);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/function_ref.hpp"
+#include "planner/model/staging_rules.hpp"
 #include "transfer/backend.hpp"
 #include "transfer/host/fresh_pages.hpp"
 #include "transfer/staging/parallel_copy.hpp"
@@ -13,12 +14,8 @@
 
 namespace copyplan {
 
-// Long enough that a helper may be away for half a millisecond before a PCIe 5 link runs dry.
-inline constexpr Bytes default_ring_bytes = 32 * MiB;
 inline constexpr Bytes min_ring_bytes = 256 * KiB;
 inline constexpr Bytes min_chunk_bytes = 4 * KiB;
-// Beyond this many, threads only contend for the memory bus.
-inline constexpr int most_staging_threads = 16;
 
 // Two rings take at most half of the budget, so that buffers have room too. Zero if that is too small to
 // work.
@@ -30,9 +27,6 @@ std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, i
 
 // How many threads may stage for a device, under the process's affinity and quota and the admin's cap.
 int staging_threads_for(const Device& device, std::optional<int> cap);
-
-// Small enough that each thread gets several chunks. The probes start their search from it.
-Bytes first_guess_at_chunk(Bytes size, int threads);
 
 // A part of a transfer that has a place of its own on the device.
 struct DeviceBlock {
@@ -74,7 +68,7 @@ struct DeviceSide {
 
 struct EngineOptions {
   HugePages huge_pages = HugePages::by_advice;
-  bool gains_from_runs = false;  // The probes time each copy by itself.
+  bool stays_awake_in_bursts = false;  // The probes time each copy by itself.
 };
 
 // Moves ordinary memory at the rate of pinned memory: threads copy chunks to or from a pinned ring while the
@@ -88,7 +82,7 @@ class StagingEngine {
   // last copies are still in the stream on return: finish it before the engine is used again.
   void upload(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice);
 
-  // In a run of uploads, the last copies of one may stay in the stream while the next begins. After an
+  // In a burst of uploads, the last copies of one may stay in the stream while the next begins. After an
   // upload, this says whether they should; then the engine itself sees to it that they end before the ring is
   // used again.
   bool leave_tail();
@@ -121,7 +115,7 @@ class StagingEngine {
   Backend& backend() const { return backend_; }
   ThreadPool& threads() { return threads_; }
   ParallelCopy::Threads threads_for(const Choice& choice) const {
-    return {choice.threads, backend_.device().kind == DeviceKind::cpu, options_.gains_from_runs};
+    return {choice.threads, backend_.device().kind == DeviceKind::cpu, options_.stays_awake_in_bursts};
   }
   std::span<std::byte> ring() const { return {ring_->data(), ring_->size()}; }
   Bytes chunk_bytes_for(const Choice& choice) const;
@@ -141,7 +135,6 @@ class StagingEngine {
   class Run;
   static constexpr std::size_t max_in_flight = 6;
 
-  Choice for_a_run(Choice choice, Bytes size) const;
   std::span<std::byte> next_download_window(Bytes size, Bytes chunk_bytes);
   ChunkLayout upload_layout(Bytes size, const Choice& choice, bool read_ahead) const;
   void fill_or_drain(Direction direction, const ChunkSource& host, std::byte* place, const Choice& choice);
@@ -160,7 +153,7 @@ class StagingEngine {
   Fence* last_copy_ = nullptr;
   Fence* tail_ = nullptr;
   bool overlapped_ = false;  // The last upload began behind a tail.
-  unsigned uploads_in_runs_ = 0;
+  unsigned uploads_in_bursts_ = 0;
   Seconds last_download_time_{};
   Bytes next_download_at_ = 0;
   std::optional<Scratch> scratch_;

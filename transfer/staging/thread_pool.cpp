@@ -20,9 +20,9 @@
 namespace copyplan {
 namespace {
 
-// A job that starts soon after the last is part of a run, in which helpers stay awake for as long. "Soon" is
-// at least a few times what waking them takes, and grows with the jobs, whose length bounds what is spent in
-// vain.
+// A job that starts soon after the last is part of a burst, in which helpers stay awake for as long. "Soon"
+// is at least a few times what waking them takes, and grows with the jobs, whose length bounds what is spent
+// in vain.
 constexpr SteadyClock::duration shortest_run_gap = std::chrono::microseconds{300};
 constexpr SteadyClock::duration longest_run_gap = std::chrono::milliseconds{3};
 
@@ -125,9 +125,9 @@ ThreadPool::~ThreadPool() {
 }
 
 // Where several threads copy, they need the cores for their own work in between.
-bool ThreadPool::run_goes_on() const {
+bool ThreadPool::burst_goes_on() const {
   const auto now = SteadyClock::now();
-  return now - last_end_ < run_gap_ && !ProcessBudget::instance().has_several_callers(now);
+  return now - last_end_ < burst_gap_ && !ProcessBudget::instance().has_several_callers(now);
 }
 
 void ThreadPool::start(std::shared_ptr<Job> job, int helpers, bool stay_awake) {
@@ -136,7 +136,7 @@ void ThreadPool::start(std::shared_ptr<Job> job, int helpers, bool stay_awake) {
   job_ = std::move(job);
   last_start_ = SteadyClock::now();
   ProcessBudget::instance().begin_copy(last_start_);
-  awake_for_.store(stay_awake && run_goes_on() ? run_gap_ : SteadyClock::duration{},
+  awake_for_.store(stay_awake && burst_goes_on() ? burst_gap_ : SteadyClock::duration{},
                    std::memory_order_relaxed);
   rebalance();
 }
@@ -213,8 +213,8 @@ void ThreadPool::end() {
   while (members_ != 0) send_away(std::countr_zero(members_));
   ProcessBudget::instance().end_copy();
   last_end_ = SteadyClock::now();
-  run_gap_ = std::clamp(std::max(4 * (last_end_ - last_start_), run_gap_ * 7 / 8), shortest_run_gap,
-                        longest_run_gap);
+  burst_gap_ = std::clamp(std::max(4 * (last_end_ - last_start_), burst_gap_ * 7 / 8), shortest_run_gap,
+                          longest_run_gap);
 }
 
 void ThreadPool::serve(Helper& helper, Mask own) {

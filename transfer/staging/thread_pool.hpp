@@ -60,11 +60,11 @@ class ThreadPool {
   bool was_refused() const { return refused_; }
 
   void start(std::shared_ptr<Job> job, int helpers, bool stay_awake);
-  // Whether a job that started now would be part of a run.
-  bool run_goes_on() const;
+  // Whether a job that started now would be part of a burst.
+  bool burst_goes_on() const;
   int threads() const { return static_cast<int>(helpers_.size()); }
   // Whether the last job came right after the one before, so that its helpers stay awake for the next.
-  bool in_a_run() const { return awake_for_.load(std::memory_order_relaxed).count() > 0; }
+  bool in_burst() const { return awake_for_.load(std::memory_order_relaxed).count() > 0; }
   // Now and then during a job: follows its share of the process's threads, and wakes whom others have not.
   void rebalance();
   // Moves the helpers that hold work to the caller's CPU, which the caller should then yield.
@@ -90,7 +90,7 @@ class ThreadPool {
   Mask members_ = 0;
   SteadyClock::time_point last_start_;
   SteadyClock::time_point last_end_;
-  SteadyClock::duration run_gap_{};
+  SteadyClock::duration burst_gap_{};
 
   alignas(64) std::atomic<std::uint32_t> calls_{0};  // The futex that idle helpers sleep on.
   std::atomic<Mask> asleep_{0};

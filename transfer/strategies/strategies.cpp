@@ -7,6 +7,9 @@
 #include "base/error.hpp"
 
 namespace copyplan {
+
+void run_bounce(const Route& route, const CopyBlock& block);
+
 namespace {
 
 void run_copy(const Route& route, const CopyBlock& block) {
@@ -28,13 +31,15 @@ struct Implementation {
   void (*block)(const Route&, const CopyBlock&) = nullptr;
   void (*rows)(const Route&, const CopyRows&) = nullptr;
   void (*pieces)(const Route&, const CopyPieces&) = nullptr;
+  // It returns with the stream drained, and the device never sees the caller's memory.
+  bool drains = false;
 };
 
 constexpr auto implementations = std::to_array<Implementation>({
     {.transfer = Transfer::copy, .block = run_copy},
     {.transfer = Transfer::map, .block = run_map},
     {.transfer = Transfer::staged, .block = run_staged, .rows = run_staged},
-    {.transfer = Transfer::bounce, .block = run_bounce},
+    {.transfer = Transfer::bounce, .block = run_bounce, .drains = true},
     {.transfer = Transfer::rect, .rows = run_rect},
     {.transfer = Transfer::loop, .pieces = run_loop},
     {.transfer = Transfer::batch, .pieces = run_batch},
@@ -60,20 +65,16 @@ void enqueue_strategy(const Route& route, const Payload& payload) {
                   fmt::format("{} cannot move a payload of this shape", name_of(strategy))};
 }
 
-bool needs_engine(Strategy strategy, const Payload& payload) {
-  // The gather kernel borrows the engine's table.
-  return uses_staging(strategy) ||
-         (traits(strategy).needs_kernel && std::holds_alternative<CopyPieces>(payload));
-}
-
 bool run_strategy(const Route& route, const Payload& payload) {
   const auto* block = std::get_if<CopyBlock>(&payload);
   if (block && route.choice.strategy == pageable_copy) {
     return route.backend.copy_plainly(route.stream, route.direction, *block);
   }
-  // It has waited already, and the device never sees the caller's memory. A second wait would cost its gain.
-  if (block && block->size > 0 && route.choice.strategy == pageable_bounce) {
-    run_bounce(route, *block);
+  const auto* const how =
+      std::ranges::find(implementations, route.choice.strategy.transfer, &Implementation::transfer);
+  // A second wait would cost its gain.
+  if (block && block->size > 0 && how != implementations.end() && how->drains) {
+    how->block(route, *block);
     return true;
   }
   std::exception_ptr failure;

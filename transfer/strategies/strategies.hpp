@@ -9,9 +9,6 @@
 // The one implementation of each strategy: the probes time it, and applications call it.
 namespace copyplan {
 
-inline constexpr Bytes bounce_slot_bytes =
-    std::ranges::find(catalogue_rows, pageable_bounce, &CatalogueEntry::strategy)->slot_bytes;
-
 // Up to this size a block costs more by its call than by its bytes.
 inline constexpr Bytes largest_packed_block = 32 * KiB;
 
@@ -21,12 +18,10 @@ struct Route {
   Stream stream;
   Direction direction;
   Choice choice;
-  StagingEngine* engine = nullptr;  // Needed where needs_engine says so.
-  std::span<std::byte> slot;        // Pinned memory to bounce through, which no other copy uses meanwhile.
+  StagingEngine* engine = nullptr;  // Where CopyShape::needs_engine says so.
+  std::span<std::byte> slot;        // Pinned, of the catalogue's slot_bytes, and this copy's alone.
   bool atomic = false;              // A staged download must be one operation of the stream.
 };
-
-bool needs_engine(Strategy strategy, const Payload& payload);
 
 // Returns once the host memory is free. The result says whether the stream has drained too, as it has for all
 // but a plain upload.
@@ -46,9 +41,6 @@ void run_kernel(const Route& route, const CopyPieces& pieces);
 // Separate blocks as one job. Packing is for small ones, and needs an API with device pointers.
 void run_staged(const Route& route, std::span<const CopyBlock> blocks);
 void run_packed(const Route& route, std::span<const CopyBlock> blocks, bool by_kernel);
-
-// Unlike the others, it returns with the bytes in place and the stream drained.
-void run_bounce(const Route& route, const CopyBlock& block);
 
 std::vector<CopyPiece> pieces_of(const CopyRows& rows);
 
