@@ -55,7 +55,8 @@ static_assert(numbered<Transfer>({{COPYPLAN_TRANSFER_COPY, "copy"},
 static_assert(numbered<Basis>({{COPYPLAN_BASIS_MEASURED, "measured"},
                                {COPYPLAN_BASIS_EXTRAPOLATED, "extrapolated"},
                                {COPYPLAN_BASIS_STALE, "stale"},
-                               {COPYPLAN_BASIS_IMPORTED, "imported"}}));
+                               {COPYPLAN_BASIS_IMPORTED, "imported"},
+                               {COPYPLAN_BASIS_BORROWED, "borrowed"}}));
 static_assert(numbered<Fallback>({{COPYPLAN_FALLBACK_NONE, "none"},
                                   {COPYPLAN_FALLBACK_NO_PROFILE, "no_profile"},
                                   {COPYPLAN_FALLBACK_NOT_YET_REPAID, "not_yet_repaid"},

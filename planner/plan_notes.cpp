@@ -16,7 +16,7 @@ std::string basis_note(const ServedProfile& served) {
   const std::string reason = served.basis_reason.empty() ? "" : ": " + printable(served.basis_reason);
   if (served.basis == Basis::stale)
     return fmt::format("The profile is stale{}. Re-probe with `copyplan probe`.", reason);
-  if (!served.profile.borrowed_from.empty())
+  if (served.basis == Basis::borrowed)
     return fmt::format("The profile was not measured on this device{}.", reason);
   if (served.basis == Basis::imported)
     return fmt::format("The profile was imported, not measured here{}.", reason);

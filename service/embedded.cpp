@@ -183,7 +183,7 @@ class EmbeddedService final : public Service {
     if (failures_.contains(device.id) || archive().belongs_to_a_daemon()) return false;
     const auto& served = now.snapshots[index].served;
     if (!served || served->basis == Basis::stale) return true;
-    if (served->basis == Basis::imported) return false;
+    if (served->basis != Basis::measured) return false;
     return (served->profile.core_only && curves == Curves::all) ||
            !measured_with_too_few(served->profile, cpus_for(device), served->policy).empty();
   }

@@ -69,7 +69,7 @@ std::optional<Schedule::Task> Schedule::wanted(const Entry& entry, const Snapsho
   if (served == nullptr || served->basis == Basis::stale) return first;
   if (entry.probe_owed) return Task::probe;
   const Profile& profile = served->profile;
-  if (served->basis == Basis::imported && profile.borrowed_from.empty()) return std::nullopt;
+  if (served->basis == Basis::imported) return std::nullopt;
   if (!profile.disturbance.empty() || profile.core_only) return first;
   if (entry.check_owed && settings_.spot_check) return Task::spot_check;
   if (profile.provisional) return Task::refine;

@@ -79,7 +79,7 @@ std::string describe_basis(const ServedProfile& served, Basis basis) {
   std::string label = basis == Basis::extrapolated ? "Extrapolated from" : "Measured by";
   if (served.basis != Basis::measured)
     label = served.basis == Basis::stale ? "Stale: from" : "Imported: from";
-  if (served.basis == Basis::imported && !profile.borrowed_from.empty())
+  if (served.basis == Basis::borrowed)
     label = fmt::format("Borrowed from {}:", printable(profile.borrowed_from));
   return fmt::format("{} a {} probe of {}.", label, name_of(profile.effort),
                      format_timestamp(profile.measured_at));

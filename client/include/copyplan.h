@@ -94,7 +94,8 @@ enum {
   COPYPLAN_BASIS_MEASURED = 0,
   COPYPLAN_BASIS_EXTRAPOLATED = 1,
   COPYPLAN_BASIS_STALE = 2,
-  COPYPLAN_BASIS_IMPORTED = 3
+  COPYPLAN_BASIS_IMPORTED = 3, /* Forced onto this device from other hardware. */
+  COPYPLAN_BASIS_BORROWED = 4  /* From an identical GPU of this host, until this one is probed. */
 };
 
 /* Why a copy was made by the vendor's plain call although a plan might have done better. */
@@ -340,8 +341,9 @@ COPYPLAN_API copyplan_status copyplan_download(copyplan_mover* mover, void* host
                                                copyplan_outcome* outcome);
 
 /* Separate allocations on both sides, such as the tensors of a model, as one job. Their destinations must not
- * overlap. On return all have arrived, and the outcome is that of most of the bytes. With CUDA, the download of each
- * block is one operation of the stream, whatever other threads enqueue there. This struct will never grow. */
+ * overlap. On return all have arrived, and the outcome is that of most of the bytes. With CUDA, the download
+ * of each block is one operation of the stream, whatever other threads enqueue there. This struct will never
+ * grow. */
 typedef struct copyplan_block {
   void* host;   /* An upload only reads through it. */
   void* device; /* A download only reads through it. */

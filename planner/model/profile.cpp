@@ -36,7 +36,7 @@ std::optional<Bytes> cut_short_at(const Profile& profile) {
 ServedProfile labelled(Profile profile) {
   ServedProfile served{std::move(profile)};
   if (const std::string& lender = served.profile.borrowed_from; !lender.empty()) {
-    served.basis = Basis::imported;
+    served.basis = Basis::borrowed;
     served.basis_reason = "borrowed from " + lender + ", a like device, after a spot check agreed";
   }
   return served;

@@ -100,8 +100,10 @@ std::optional<Bytes> cut_short_at(const Profile& profile);
 // Profiles of version 1 do not.
 bool has_warm_curves(const Profile& profile);
 
-enum class Basis { measured, extrapolated, stale, imported };
-constexpr auto names_of(Basis /*tag*/) { return spelled("measured", "extrapolated", "stale", "imported"); }
+enum class Basis { measured, extrapolated, stale, imported, borrowed };
+constexpr auto names_of(Basis /*tag*/) {
+  return spelled("measured", "extrapolated", "stale", "imported", "borrowed");
+}
 
 // What the admin set for a device. A request can tighten these limits, never loosen them.
 struct Policy {
@@ -116,15 +118,14 @@ struct Policy {
 // A profile as it is handed to those who plan from it.
 struct ServedProfile {
   Profile profile;
-  Basis basis = Basis::measured;  // Or stale, or imported.
+  Basis basis = Basis::measured;  // Or stale, imported or borrowed.
   std::string basis_reason;
   Policy policy;
   bool limited_by_cpus = false;  // The policy's max_threads is all that the asking process can run.
   bool operator==(const ServedProfile&) const = default;
 };
 
-// With the basis that the profile itself tells of. A borrowed one counts as imported, since clients of
-// version 1 know no other word for figures from another device.
+// With the basis that the profile itself records: measured, or borrowed.
 ServedProfile labelled(Profile profile);
 
 }  // namespace copyplan

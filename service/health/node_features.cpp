@@ -48,9 +48,7 @@ Grade worst_finding(std::span<const Finding> findings, std::string_view device_i
 }
 
 std::string_view origin_of_figures(const DeviceRecord& record) {
-  if (!record.served) return "none";
-  const ServedProfile& served = *record.served;
-  return served.basis == Basis::imported && !record.foreign() ? "borrowed" : name_of(served.basis);
+  return record.served ? name_of(record.served->basis) : "none";
 }
 
 }  // namespace

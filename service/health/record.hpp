@@ -18,8 +18,7 @@ struct DeviceRecord {
 
   // Whether its profile was forced onto it from other hardware. A borrowed one has the device's own readings.
   bool foreign() const {
-    return (served && served->basis == Basis::imported && served->profile.borrowed_from.empty()) ||
-           (!history.empty() && history.front().imported);
+    return (served && served->basis == Basis::imported) || (!history.empty() && history.front().imported);
   }
 };
 

@@ -67,10 +67,12 @@ std::string provenance_of(const Profiles& profiles) {
   for (const auto& served : profiles) {
     if (!served) continue;
     const Profile& profile = served->profile;
-    add_once(probes,
-             fmt::format("{} {} probe of {}, {}", served->basis == Basis::imported ? "an imported" : "a",
-                         name_of(profile.effort), name_and_label(profile.device),
-                         format_timestamp(profile.measured_at)));
+    add_once(probes, fmt::format("{} {} probe of {}, {}",
+                                 served->basis == Basis::imported   ? "an imported"
+                                 : served->basis == Basis::borrowed ? "a borrowed"
+                                                                    : "a",
+                                 name_of(profile.effort), name_and_label(profile.device),
+                                 format_timestamp(profile.measured_at)));
   }
   return probes.empty() ? "" : fmt::format("Priced from {}.", fmt::join(probes, "; "));
 }

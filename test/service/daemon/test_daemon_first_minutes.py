@@ -45,7 +45,7 @@ def test_every_gpu_answers_before_any_is_refined_and_cuda_comes_first(serve, hos
     first = [("cuda:0", "quick"), *[(f"cuda:{i}", "cuda:0") for i in range(1, 8)]]
     first += [("opencl:1", "quick"), ("opencl:2", "opencl:1"), ("opencl:0", "quick")]
     eventually(lambda: steps(daemon) == [*first, ("cuda:0", "normal")])
-    assert summaries(daemon)[3:] == [("quick", "measured"), *[("quick", "imported")] * 7]
+    assert summaries(daemon)[3:] == [("quick", "measured"), *[("quick", "borrowed")] * 7]
 
     host.set(*cpu, *opencl, *gpus(*range(1, 9)))
     assert summaries(daemon.settle()) == [("normal", "measured")] * 11
@@ -92,7 +92,7 @@ def test_the_label_and_the_devices_own_readings_outlast_an_export_and_a_restart(
         ("--db", borrowing.db),
     ):
         plan = answer(copyplan("plan", "15MB", "--device", "cuda:1", "--json", *source))
-        assert plan["basis"] == "imported"
+        assert plan["basis"] == "borrowed"
         assert "borrowed from cuda:0" in json.dumps(plan["notes"])
         assert "Borrowed from cuda:0" in copyplan("curves", "--device", "cuda:1", *source).stdout
     metrics = copyplan("metrics", "--socket", borrowing.socket).stdout
