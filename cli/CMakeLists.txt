@@ -6,7 +6,7 @@ target_compile_options(copyplan_answers PRIVATE -O1)
 
 copyplan_library(cli
   SOURCES
-    command_line.cpp file_service.cpp host_checks.cpp request_options.cpp series_filter.cpp source.cpp
+    command_line.cpp host_checks.cpp request_options.cpp series_filter.cpp source.cpp
     verb.cpp render/curves_csv.cpp render/explanation.cpp render/progress.cpp
     render/range_chart.cpp render/status_text.cpp
     render/verification_text.cpp verbs/check_config.cpp verbs/crossovers.cpp verbs/curves.cpp verbs/devices.cpp
@@ -16,7 +16,7 @@ copyplan_library(cli
     launch/program.cpp render/run_report.cpp verbs/run.cpp
     recording/merge_tables.cpp recording/native_lines.cpp recording/read_tables.cpp recording/sites.cpp verbs/trace.cpp
     output_file.cpp trace_profiles.cpp trace_report.cpp render/findings_text.cpp verbs/analyze.cpp
-  PUBLIC copyplan_answers copyplan_service copyplan_formats copyplan_health copyplan_intercept copyplan_ipc copyplan_html
+  PUBLIC copyplan_answers copyplan_profile_source copyplan_service copyplan_formats copyplan_health copyplan_intercept copyplan_ipc copyplan_html
          copyplan_importers copyplan_trace)
 target_compile_definitions(copyplan_cli PUBLIC COPYPLAN_CLI_VERSION="${PROJECT_VERSION}"
   PRIVATE COPYPLAN_PRELOAD_FOLDER="${CMAKE_INSTALL_LIBDIR}/copyplan")

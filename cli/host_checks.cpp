@@ -11,8 +11,8 @@
 #include "cli/render/output.hpp"
 #include "formats/export_file.hpp"
 #include "service/health/doctor.hpp"
-#include "service/probe_conditions.hpp"
-#include "service/shared_links.hpp"
+#include "service/occupancy.hpp"
+#include "service/probe_runner.hpp"
 #include "store/reader.hpp"
 
 namespace copyplan::cli {
@@ -91,7 +91,7 @@ class SpotChecker {
     }
     try {
       if (!prober_ || !why_service_is_busy().empty()) return {};
-      return measure_shared_links(*prober_, devices, /*force=*/false);
+      return ProbeRunner{*prober_, ProbeTrigger::ordered}.measure_shared_links(devices);
     } catch (const Exception& error) {
       if (error.failure() != Failure::not_ready)
         print_notice(std::string{"the GPUs were not measured all at once: "} + error.what());
@@ -131,7 +131,7 @@ class SpotChecker {
   // Empty if it is idle, or if there is no way to tell.
   std::string why_busy(const Device& device) {
     const std::string reason = why_service_is_busy();
-    return reason.empty() ? copyplan::why_busy(*prober_, device) : reason;
+    return reason.empty() ? copyplan::why_busy(occupancy_of(*prober_, device)) : reason;
   }
 
   SpotCheck attempt(const DeviceRecord& record) {

@@ -8,7 +8,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "cli/file_service.hpp"
 #include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
 #include "ipc/paths.hpp"
@@ -18,43 +17,27 @@
 #include "transfer/host/topology.hpp"
 
 namespace copyplan::cli {
-namespace {
-
-std::unique_ptr<Service> connect_system_daemon() {
-  const std::string path = system_socket_path();
-  try {
-    return connect_service(path);
-  } catch (const Exception& error) {
-    if (error.failure() != Failure::unreachable) throw;
-    // A socket that is there but does not answer is worth knowing about, unlike a daemon never installed.
-    if (access(path.c_str(), F_OK) == 0)
-      print_notice(fmt::format("{}; using your own database", error.what()));
-    return nullptr;
-  }
-}
-
-}  // namespace
 
 Source::Source(const Arguments& arguments) {
-  const bool by_option = arguments.has("--socket") || arguments.has("--db") || arguments.has("--profile");
-  const auto named = [&](const char* option, auto from_environment) -> std::optional<std::string> {
-    if (arguments.has(option)) return arguments.text(option);
-    return by_option ? std::nullopt : from_environment();
-  };
-  if (const auto socket = named("--socket", named_socket_path)) {
-    path_ = *socket;
-    service_ = connect_service(path_);
-  } else if (const auto database = named("--db", named_database_path)) {
-    open_database(*database);
-  } else if (const auto file = named("--profile", named_profile_path)) {
-    kind_ = SourceKind::file;
-    path_ = *file;
-    service_ = open_file_service(path_);
-  } else {
-    path_ = system_socket_path();
-    service_ = connect_system_daemon();
-    if (!service_) open_database(user_database_path());
+  const client::SourceLocation location = client::locate_source(
+      {arguments.text("--socket"), arguments.text("--db"), arguments.text("--profile")});
+  kind_ = location.kind;
+  path_ = location.path;
+  if (kind_ == SourceKind::database) {
+    open_database(path_);
+    return;
   }
+  try {
+    service_ = kind_ == SourceKind::file ? client::open_file_service(path_) : connect_service(path_);
+  } catch (const Exception& error) {
+    if (!location.falls_back_after(error)) throw;
+    // A socket that is there but does not answer is worth knowing about, unlike a daemon never installed.
+    if (access(path_.c_str(), F_OK) == 0)
+      print_notice(fmt::format("{}; using your own database", error.what()));
+    open_database(user_database_path());
+  }
+  if (kind_ == SourceKind::file && service_->devices().empty())
+    throw Exception{Failure::bad_input, path_ + ": the file holds no profile"};
 }
 
 void Source::open_database(std::string path) {
@@ -93,13 +76,14 @@ std::vector<std::shared_ptr<const ServedProfile>> Source::each_served(std::strin
   if (!selector.empty()) return {served(selector)};
   if (devices().size() == 1) return {served({})};
   const std::vector<DeviceStatus> states = service_->status().devices;
-  // Whoever has had some devices probed, and not the others, has chosen.
-  const bool chosen = kind_ == SourceKind::database &&
-                      std::ranges::any_of(states, [](const auto& each) { return each.profile.has_value(); });
+  // If any device has a profile, do not probe the others.
+  const bool probes_none = kind_ == SourceKind::database && std::ranges::any_of(states, [](const auto& each) {
+                             return each.profile.has_value();
+                           });
   std::vector<std::shared_ptr<const ServedProfile>> profiles;
   for (const DeviceStatus& state : states) {
     const Device& device = state.device;
-    if (chosen && !state.profile) {
+    if (probes_none && !state.profile) {
       print_notice(fmt::format("leaving out {}: it has no profile; `copyplan wait` probes every such device",
                                label_of(device)));
       continue;
@@ -160,16 +144,16 @@ void Source::report_storing(bool quietly) {
 
 void Source::print_json(Json answer) const {
   answer["source"] = {{"kind", name_of(kind_)}, {"path", path_}};
-  const std::string problem = kind_ == SourceKind::database ? service_->status().storage_problem : "";
-  if (!problem.empty()) answer["source"]["storage_problem"] = problem;
+  const Status status = kind_ == SourceKind::database ? service_->status() : Status{};
+  if (!status.storage_problem.empty()) answer["source"]["storage_problem"] = status.storage_problem;
+  if (!status.notices.empty()) answer["source"]["notices"] = status.notices;
   cli::print_json(answer);
 }
 
 std::string no_device_message(const Status& status) {
   if (!status.problems.empty()) return "no CUDA or OpenCL device was found: " + joined(status.problems, "; ");
   return "no CUDA or OpenCL device is in use: install your GPU's driver, or pocl-opencl-icd to try copyplan "
-         "on "
-         "the CPU, and check that the configuration enables the device";
+         "on the CPU, and check that the configuration enables the device";
 }
 
 }  // namespace copyplan::cli

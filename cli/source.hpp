@@ -8,17 +8,16 @@
 
 #include "cli/arguments.hpp"
 #include "cli/render/progress.hpp"
+#include "client/source.hpp"
 #include "formats/json.hpp"
 #include "ipc/service.hpp"
 
 namespace copyplan::cli {
 
-enum class SourceKind { daemon, database, file };
-constexpr auto names_of(SourceKind /*tag*/) { return spelled("daemon", "database", "file"); }
+using client::SourceKind;
 
-// Where answers come from: what --socket, --db or --profile names, else what their variables do, else the
-// system's daemon if it runs, else the user's own database. A file is a Service too, which refuses to probe
-// or import.
+// The command's connection to the source that client::locate_source picks. Unlike the library, it may probe
+// and write. A file is a Service too, which refuses to probe or import.
 class Source {
  public:
   explicit Source(const Arguments& arguments);
@@ -59,8 +58,8 @@ class Source {
   // Without a daemon they are then lost, so it throws failed.
   void report_storing(bool quietly);
 
-  // Prints the object with one more key: "source": {"kind", "path"}, and there "storage_problem" if a
-  // database has one.
+  // Prints the object with one more key: "source": {"kind", "path"}, and there "storage_problem" and
+  // "notices" if a database has any.
   void print_json(Json answer) const;
 
  private:

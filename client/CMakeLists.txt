@@ -1,20 +1,20 @@
-# Apart, since intercept/ finds profiles in the same way.
+# Apart, since cli/ and intercept/ find profiles in the same way.
 copyplan_library(profile_source
-  SOURCES forks.cpp source.cpp
-  PUBLIC copyplan_planner
-  PRIVATE copyplan_formats copyplan_ipc copyplan_store copyplan_transfer)
+  SOURCES file_service.cpp forks.cpp source.cpp
+  PUBLIC copyplan_ipc
+  PRIVATE copyplan_store copyplan_transfer)
+target_compile_definitions(copyplan_profile_source PUBLIC COPYPLAN_LIBRARY_VERSION="${PROJECT_VERSION}")
 
 add_library(copyplan_client SHARED
   api_buffer.cpp api_client.cpp api_copy.cpp api_diagnosis.cpp api_file.cpp api_mover.cpp api_plan.cpp api_question.cpp
-  boundary.cpp client.cpp requests.cpp watcher.cpp)
+  auto_probe.cpp boundary.cpp client.cpp requests.cpp subprocess.cpp)
 add_library(copyplan::client ALIAS copyplan_client)
 copyplan_expose_folder(copyplan_client)
 target_include_directories(copyplan_client PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_compile_definitions(copyplan_client PRIVATE COPYPLAN_LIBRARY_VERSION="${PROJECT_VERSION}")
 target_link_libraries(copyplan_client PRIVATE
   copyplan_answers copyplan_formats copyplan_ipc copyplan_planner copyplan_profile_source copyplan_store copyplan_transfer
-  nlohmann_json::nlohmann_json Threads::Threads)
+  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 # nodelete: the library's threads and fork handlers may outlive a dlclose.
 target_link_options(copyplan_client PRIVATE

@@ -78,6 +78,25 @@ copyplan_status copyplan_client_refresh(copyplan_client* client) {
   return guarded([&] { client_of(client)->refresh(); });
 }
 
+copyplan_status copyplan_client_allow_probing(copyplan_client* client, const char* command,
+                                              const char* const* environment) {
+  return guarded([&] {
+    std::vector<std::string> variables;
+    for (const char* const* entry = required(environment, "environment"); *entry != nullptr; ++entry)
+      variables.emplace_back(*entry);
+    client_of(client)->allow_probing(required(command, "command"), std::move(variables));
+  });
+}
+
+const char* copyplan_client_take_warning(copyplan_client* client) {
+  thread_local std::string warning;
+  const copyplan_status status = guarded([&] {
+    AutoProbe* const prober = client_of(client)->auto_probe();
+    warning = prober != nullptr ? prober->take_warning() : "";
+  });
+  return status != COPYPLAN_OK || warning.empty() ? nullptr : warning.c_str();
+}
+
 copyplan_status copyplan_parse_size(const char* text, const char* dtype, uint64_t* bytes) {
   return guarded([&] { *required(bytes, "bytes") = parse_size(required(text, "text"), text_of(dtype)); });
 }

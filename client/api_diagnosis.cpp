@@ -26,7 +26,7 @@ struct copyplan_diagnosis {
     };
     const Seconds took = given.is_text() ? given.parsed(parse) : given.seconds();
 
-    const auto served = client_of(client)->profile({question.device});
+    const auto served = client_of(client)->profile_for_question({question.device}, /*core_suffices=*/false);
     Diagnosis diagnosis =
         diagnose(served, question.request, took,
                  {.first_call_only = seen.flag("first_call_only"), .synced = seen.flag("synced")});

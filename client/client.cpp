@@ -1,9 +1,13 @@
 #include "client/client.hpp"
 
+#include <pthread.h>
+
+#include <condition_variable>
 #include <exception>
 #include <system_error>
 
 #include "client/boundary.hpp"
+#include "transfer/host/signals.hpp"
 
 namespace copyplan::client {
 
@@ -20,10 +24,40 @@ std::shared_ptr<const ServedProfile> ProfileCache::profile(const DeviceKey& key)
   return served;
 }
 
+std::shared_ptr<const ServedProfile> ProfileCache::profile_for_question(const DeviceKey& key,
+                                                                        bool core_suffices) {
+  AutoProbe* const prober = auto_probe();
+  if (prober == nullptr) return profile(key);
+  // A failure to refresh may be about another device, and `profile` reports this one's.
+  const auto refresh_quietly = [this] { guarded([this] { refresh(); }); };
+  if (prober->discover()) refresh_quietly();
+  std::shared_ptr<const ServedProfile> served;
+  try {
+    served = profile(key);
+  } catch (const Exception& error) {
+    const bool missing = error.failure() == Failure::not_ready || error.failure() == Failure::no_such_device;
+    if (!missing || !prober->probe_if_needed(key.selector, nullptr, core_suffices)) throw;
+  }
+  if (served && !prober->probe_if_needed(key.selector, served.get(), core_suffices)) return served;
+  refresh_quietly();
+  return profile(key);
+}
+
+void ProfileCache::allow_probing(std::string command, std::vector<std::string> environment) {
+  const std::scoped_lock lock{state_mutex()};
+  if (!auto_probe_)
+    auto_probe_ = std::make_unique<AutoProbe>(*source_, std::move(command), std::move(environment));
+}
+
+AutoProbe* ProfileCache::auto_probe() {
+  const std::scoped_lock lock{state_mutex()};
+  return auto_probe_.get();
+}
+
 Advisor ProfileCache::advisor(const DeviceKey& key, PlanRequest request) {
   constexpr std::size_t kept = 16;
   request.bytes = 0;
-  const auto served = profile(key);
+  const auto served = profile_for_question(key, needs_only_core(request));
   {
     const std::scoped_lock lock{state_mutex()};
     for (const Prepared& prepared : prepared_) {
@@ -113,13 +147,31 @@ bool ProfileCache::publish(const DeviceKey& key, const ProfileVersion& before, c
   return true;
 }
 
+void ProfileCache::watch(const std::stop_token& stop, Seconds period) {
+  pthread_setname_np(pthread_self(), "copyplan-watch");
+  std::mutex mutex;
+  std::condition_variable wake;
+  const std::stop_callback on_stop{stop, [&] {
+                                     const std::scoped_lock lock{mutex};
+                                     wake.notify_one();
+                                   }};
+  const auto stopped_during_period = [&] {
+    std::unique_lock lock{mutex};
+    return wake.wait_for(lock, period, [&] { return stop.stop_requested(); });
+  };
+  // A failure leaves the last profiles in force, and its message in the subscription.
+  while (!stopped_during_period()) guarded([this] { refresh(); });
+}
+
 void ProfileCache::start_watching() {
   const std::scoped_lock lock{state_mutex()};
   if (watched_in_ == this_process() && !lacks_watcher_) return;
   disown_parents_watcher();
   try {
-    // A failure leaves the last profiles in force, and its message in the subscription.
-    if (period_) watcher_ = std::make_unique<Watcher>(*period_, [this] { guarded([this] { refresh(); }); });
+    const SignalsBlocked blocked;  // So that the thread takes none of the program's signals.
+    if (period_)
+      watcher_ = std::make_unique<std::jthread>(
+          [this, period = *period_](const std::stop_token& stop) { watch(stop, period); });
     lacks_watcher_ = false;
   } catch (const std::system_error&) {
     lacks_watcher_ = true;  // The answers only stop following newer profiles.
@@ -130,7 +182,7 @@ void ProfileCache::start_watching() {
 // Its thread is not in this process, so joining it would never return.
 void ProfileCache::disown_parents_watcher() {
   if (watched_in_ != this_process()) [[maybe_unused]]
-    const Watcher* const leaked = watcher_.release();
+    const std::jthread* const leaked = watcher_.release();
 }
 
 }  // namespace copyplan::client

@@ -6,11 +6,12 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <thread>
 #include <vector>
 
+#include "client/auto_probe.hpp"
 #include "client/forks.hpp"
 #include "client/source.hpp"
-#include "client/watcher.hpp"
 #include "copyplan.h"
 #include "planner/advisor.hpp"
 
@@ -37,7 +38,12 @@ class ProfileCache {
   // Waits for the source only while the device has no profile here.
   std::shared_ptr<const ServedProfile> profile(const DeviceKey& key);
 
-  // From the latest profile. Preparing one takes far longer than a plan, so the last few are kept.
+  // For a question. After allow_probing, it first probes if the profile is missing, stale or too short.
+  std::shared_ptr<const ServedProfile> profile_for_question(const DeviceKey& key, bool core_suffices);
+  void allow_probing(std::string command, std::vector<std::string> environment);
+  AutoProbe* auto_probe();  // Null until then.
+
+  // From profile_for_question. Preparing one takes far longer than a plan, so the last few are kept.
   Advisor advisor(const DeviceKey& key, PlanRequest request);
 
   // Tries every device, and then throws the first failure.
@@ -73,6 +79,7 @@ class ProfileCache {
   ProfileVersion known(const DeviceKey& key);
   std::shared_ptr<const ServedProfile> update(const DeviceKey& key);
   bool publish(const DeviceKey& key, const ProfileVersion& before, const ProfileVersion& now);
+  void watch(const std::stop_token& stop, Seconds period);
   void start_watching();
   void disown_parents_watcher();
 
@@ -82,7 +89,8 @@ class ProfileCache {
   std::deque<Prepared> prepared_;  // Newest first.
   std::atomic<std::uint32_t> watched_in_{0};
   std::atomic<bool> lacks_watcher_{false};  // No thread could be started. Each plan tries again.
-  std::unique_ptr<Watcher> watcher_;
+  std::unique_ptr<AutoProbe> auto_probe_;   // Set at most once.
+  std::unique_ptr<std::jthread> watcher_;
 };
 
 // The process's shared client, for a null handle.

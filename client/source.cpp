@@ -19,8 +19,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "client/forks.hpp"
-#include "formats/profile_json.hpp"
-#include "ipc/limits_file.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
 #include "planner/model/caller_cpus.hpp"
@@ -32,7 +30,7 @@ namespace copyplan::client {
 namespace {
 
 // The watcher keeps reading a path after the program has changed its directory.
-std::string anchored(const std::string& path, std::size_t longest = PATH_MAX) {
+std::string absolute_path(const std::string& path, std::size_t longest = PATH_MAX) {
   std::array<char, PATH_MAX> folder{};
   if (path.starts_with('/') || getcwd(folder.data(), folder.size()) == nullptr) return path;
   const std::string whole = fmt::format("{}/{}", folder.data(), path);
@@ -57,7 +55,7 @@ ProfileVersion fitted(ProfileVersion now, const DeviceKey& key, const ProfileVer
 class DaemonSource final : public Source {
  public:
   DaemonSource(const std::string& socket, Seconds timeout)
-      : socket_{anchored(socket, sizeof(sockaddr_un::sun_path) - 1)}, timeout_{timeout} {}
+      : socket_{absolute_path(socket, sizeof(sockaddr_un::sun_path) - 1)}, timeout_{timeout} {}
 
   // A connection per fetch leaves threads and forked children nothing to share, and holds none of the
   // daemon's connections between polls.
@@ -78,24 +76,35 @@ class DaemonSource final : public Source {
 
 class DatabaseSource final : public Source {
  public:
-  explicit DatabaseSource(const std::string& path) : path_{anchored(path)} {}
+  explicit DatabaseSource(const std::string& path) : path_{absolute_path(path)} {}
 
   ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) override {
-    const std::uint64_t stamp = database_stamp(path_);
+    const std::string path = database().value_or("");
+    const std::uint64_t stamp = database_stamp(path);
     if (stamp != 0 && stamp == known.database_stamp) return fitted(known, key, known);
-    return fitted({.database_stamp = stamp, .unfitted = read(key)}, key, known);
+    return fitted({.database_stamp = stamp, .unfitted = read(path, key)}, key, known);
+  }
+
+  std::optional<std::string> database() const override {
+    const std::scoped_lock lock{state_mutex()};
+    return path_;
+  }
+
+  void replace_database(const std::string& path) override {
+    const std::scoped_lock lock{state_mutex()};
+    path_ = path;
   }
 
  private:
   // The waiting is done here, not in SQLite, so that no fork has to wait too.
-  std::shared_ptr<const ServedProfile> read(const DeviceKey& key) const {
+  std::shared_ptr<const ServedProfile> read(const std::string& path, const DeviceKey& key) const {
     using namespace std::chrono_literals;
     // A mover can start without a profile.
     const auto deadline = std::chrono::steady_clock::now() + (key.for_mover() ? 50ms : 2000ms);
     for (;; std::this_thread::sleep_for(10ms)) {
       try {
         const auto in_sqlite = enter_sqlite();
-        return std::make_shared<const ServedProfile>(read_served_profile(path_, key.selector, identity_));
+        return std::make_shared<const ServedProfile>(read_served_profile(path, key.selector, identity_));
       } catch (const StoreError& error) {
         if (error.fault() == StoreFault::corrupt) {
           throw Exception{
@@ -114,38 +123,30 @@ class DatabaseSource final : public Source {
 // An exported file, read again whenever it changes. It may describe any machine, so it is served as it is.
 class FileSource final : public Source {
  public:
-  explicit FileSource(const std::string& path) : path_{anchored(path)} {}
+  explicit FileSource(const std::string& path) : path_{absolute_path(path)} {}
 
   ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) override {
-    const auto contents = current();
-    if (contents->devices.empty()) {
+    const auto file = current();
+    const std::vector<Device> devices = file->devices();
+    if (devices.empty()) {
       throw Exception{Failure::not_ready,
                       fmt::format("{} holds no profile: run `copyplan probe`", printable(path_))};
     }
-    const auto& served = contents->profiles[pick(contents->devices, key)];
+    const auto served = file->profile(selector_in(devices, key)).served;
     const bool same = known.served && (known.served == served || *known.served == *served);
     return same ? known : ProfileVersion{served};
   }
 
  private:
   using Stamp = std::array<std::uint64_t, 4>;
-  struct Contents {
-    Stamp stamp{};
-    std::vector<Device> devices;
-    std::vector<std::shared_ptr<const ServedProfile>> profiles;
-  };
 
-  std::shared_ptr<const Contents> current() {
+  std::shared_ptr<Service> current() {
     const Stamp now = stamp();
-    if (const std::scoped_lock lock{state_mutex()}; last_read_ && last_read_->stamp == now) return last_read_;
-    auto contents = std::make_shared<Contents>(Contents{now});
-    for (Profile& profile : load_export(path_)) {
-      contents->devices.push_back(profile.device);
-      contents->profiles.push_back(std::make_shared<const ServedProfile>(labelled(std::move(profile))));
-    }
+    if (const std::scoped_lock lock{state_mutex()}; file_ && stamp_ == now) return file_;
+    const std::shared_ptr<Service> file = open_file_service(path_);
     const std::scoped_lock lock{state_mutex()};
-    last_read_ = contents;
-    return contents;
+    stamp_ = now;
+    return file_ = file;
   }
 
   Stamp stamp() const {
@@ -157,11 +158,10 @@ class FileSource final : public Source {
             static_cast<std::uint64_t>(file.st_ctim.tv_nsec)};
   }
 
-  static std::size_t pick(const std::vector<Device>& devices, const DeviceKey& key) {
+  static std::string selector_in(const std::vector<Device>& devices, const DeviceKey& key) {
     auto found = std::ranges::find(devices, key.selector, &Device::id);
     if (found == devices.end()) found = std::ranges::find(devices, key.model, model_of);
-    return found == devices.end() ? select_device(devices, key.selector)
-                                  : static_cast<std::size_t>(found - devices.begin());
+    return found == devices.end() ? key.selector : found->id;
   }
 
   [[noreturn]] void refuse(const std::string& reason) const {
@@ -169,13 +169,15 @@ class FileSource final : public Source {
   }
 
   std::string path_;
-  std::shared_ptr<const Contents> last_read_;
+  Stamp stamp_{};
+  std::shared_ptr<Service> file_;
 };
 
 // The system's daemon if it runs, else the user's own database.
 class DefaultSource final : public Source {
  public:
-  explicit DefaultSource(Seconds timeout) : daemon_{system_socket_path(), timeout} {
+  DefaultSource(SourceLocation system, Seconds timeout)
+      : system_{std::move(system)}, daemon_{system_.path, timeout} {
     try {
       database_.emplace(user_database_path());
     } catch (const Exception&) {
@@ -188,7 +190,7 @@ class DefaultSource final : public Source {
       return daemon_.fetch(key, known);
     } catch (const Exception& error) {
       // A daemon that has answered is only restarting. Turning to the database would drop the admin's policy.
-      if (error.failure() != Failure::unreachable || known.generation != 0 || !database_) throw;
+      if (!system_.falls_back_after(error) || known.generation != 0 || !database_) throw;
     }
     try {
       return database_->fetch(key, known);
@@ -199,7 +201,21 @@ class DefaultSource final : public Source {
 
   std::optional<Policy> limits(const Device& device) const override { return daemon_.limits(device); }
 
+  std::optional<std::string> database() const override {
+    try {
+      connect_service(system_.path, Seconds{0.25});
+    } catch (const Exception& error) {
+      if (system_.falls_back_after(error) && database_) return database_->database();
+    }
+    return std::nullopt;
+  }
+
+  void replace_database(const std::string& path) override {
+    if (database_) database_->replace_database(path);
+  }
+
  private:
+  SourceLocation system_;
   DaemonSource daemon_;
   std::optional<DatabaseSource> database_;
 };
@@ -208,16 +224,22 @@ class DefaultSource final : public Source {
 
 std::string model_of(const Device& device) { return fmt::format("{} {}", name_of(device.api), device.name); }
 
-std::unique_ptr<Source> open_source(const SourceOptions& options) {
-  SourceOptions named = options;
-  if (named.socket.empty() && named.database.empty() && named.profile.empty()) {
-    named = {named_socket_path().value_or(""), named_database_path().value_or(""),
-             named_profile_path().value_or("")};
+SourceLocation locate_source(const SourceOptions& options) {
+  std::array paths{options.socket, options.database, options.profile};
+  if (std::ranges::all_of(paths, &std::string::empty))
+    std::ranges::transform(source_variables, paths.begin(), variable_or_empty);
+  for (std::size_t kind = 0; kind < paths.size(); ++kind) {
+    if (!paths[kind].empty()) return {static_cast<SourceKind>(kind), paths[kind]};
   }
-  if (!named.socket.empty()) return std::make_unique<DaemonSource>(named.socket, options.timeout);
-  if (!named.database.empty()) return std::make_unique<DatabaseSource>(named.database);
-  if (!named.profile.empty()) return std::make_unique<FileSource>(named.profile);
-  return std::make_unique<DefaultSource>(options.timeout);
+  return {.kind = SourceKind::daemon, .path = system_socket_path(), .named = false};
+}
+
+std::unique_ptr<Source> open_source(const SourceOptions& options) {
+  const SourceLocation location = locate_source(options);
+  if (!location.named) return std::make_unique<DefaultSource>(location, options.timeout);
+  if (location.kind == SourceKind::database) return std::make_unique<DatabaseSource>(location.path);
+  if (location.kind == SourceKind::file) return std::make_unique<FileSource>(location.path);
+  return std::make_unique<DaemonSource>(location.path, options.timeout);
 }
 
 }  // namespace copyplan::client

@@ -1,14 +1,45 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <tuple>
 
-#include "planner/model/profile.hpp"
+#include "base/error.hpp"
+#include "ipc/service.hpp"
 
+// Where profiles come from, for the command, the library, `run` and Python alike.
 namespace copyplan::client {
+
+enum class SourceKind { daemon, database, file };
+constexpr auto names_of(SourceKind /*tag*/) { return spelled("daemon", "database", "file"); }
+
+// By SourceKind, which is also their order of precedence.
+inline constexpr std::array source_variables{"COPYPLAN_SOCKET", "COPYPLAN_DB", "COPYPLAN_PROFILE"};
+
+// At most one path is set. With none, the environment decides.
+struct SourceOptions {
+  std::string socket;
+  std::string database;
+  std::string profile;
+  Seconds timeout{2};
+};
+
+struct SourceLocation {
+  SourceKind kind = SourceKind::daemon;
+  std::string path;
+  bool named = true;  // By an option or a variable. Otherwise it is the system's daemon.
+
+  // Whether the user's database takes over after this failure. A daemon that was named must answer.
+  bool falls_back_after(const Exception& error) const {
+    return !named && error.failure() == Failure::unreachable;
+  }
+};
+
+// What the options name, else what the variables name, else the system's daemon. It does no I/O.
+SourceLocation locate_source(const SourceOptions& options = {});
 
 // The device whose profile is wanted.
 struct DeviceKey {
@@ -27,12 +58,13 @@ struct ProfileVersion {
   std::shared_ptr<const ServedProfile> served;  // Null until there is one.
   std::uint64_t generation = 0;                 // The daemon's; zero from a database or a file.
   std::uint64_t database_stamp = 0;
-  // Of one measured on this host: how it came, and the number of CPUs to which `served` was fitted.
+  // For a profile of this host: the profile as it was read, and the CPU count to which `served` was fitted.
   std::shared_ptr<const ServedProfile> unfitted;
   int cpus = 0;
 };
 
-// Where profiles come from. Threads may share it, and call it without the state mutex.
+// Reads profiles inside someone's process, so it never probes or writes. Threads may share it, and call it
+// without the state mutex.
 class Source {
  public:
   virtual ~Source() = default;
@@ -40,18 +72,19 @@ class Source {
   // Returns `known` itself while that is current. Throws Error.
   virtual ProfileVersion fetch(const DeviceKey& key, const ProfileVersion& known) = 0;
 
-  // The admin's limits, for a caller without a profile. Unset if a daemon has yet to tell them.
+  // The admin's limits, for a caller without a profile. Unset if a daemon has yet to publish them.
   virtual std::optional<Policy> limits(const Device& /*device*/) const { return Policy{}; }
-};
 
-// At most one path is set. With none, the environment decides.
-struct SourceOptions {
-  std::string socket;
-  std::string database;
-  std::string profile;
-  Seconds timeout{2};
+  // The database that answers at present. Unset for a file or a daemon, which a probe would not change.
+  virtual std::optional<std::string> database() const { return std::nullopt; }
+
+  // Reads this database from now on, in place of the present one.
+  virtual void replace_database(const std::string& /*path*/) {}
 };
 
 std::unique_ptr<Source> open_source(const SourceOptions& options);
+
+// The profiles of an exported file, as if their devices were here. Whatever would change it is bad_input.
+std::unique_ptr<Service> open_file_service(const std::string& path);
 
 }  // namespace copyplan::client

@@ -3,7 +3,7 @@ file(READ org.copyplan.planner.varlink description)
 configure_file(description.cpp.in description.cpp @ONLY)
 
 copyplan_library(ipc
-  SOURCES connection.cpp frames.cpp limits_file.cpp paths.cpp remote.cpp service_json.cpp socket_file.cpp varlink.cpp
+  SOURCES connection.cpp frames.cpp paths.cpp remote.cpp service_json.cpp varlink.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/description.cpp
   PUBLIC copyplan_formats copyplan_planner)
 

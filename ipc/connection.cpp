@@ -11,11 +11,22 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "ipc/message_limits.hpp"
+#include "ipc/frames.hpp"
 
 namespace copyplan {
 
 using std::chrono::steady_clock;
+
+sockaddr_un unix_address(const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  constexpr std::size_t longest = sizeof address.sun_path - 1;
+  if (path.empty() || path.size() > longest) {
+    throw Exception{Failure::bad_input, fmt::format("a socket's path must have 1 to {} bytes, and {} has {}",
+                                                    longest, in_quotes(path), path.size())};
+  }
+  path.copy(address.sun_path, longest);
+  return address;
+}
 
 DaemonConnection::DaemonConnection(std::string path, Seconds timeout)
     : path_{std::move(path)},

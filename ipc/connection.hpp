@@ -1,16 +1,20 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/un.h>
 
 #include <chrono>
 #include <string>
 #include <string_view>
 
 #include "base/units.hpp"
+#include "ipc/file_descriptor.hpp"
 #include "ipc/frames.hpp"
-#include "ipc/socket_file.hpp"
 
 namespace copyplan {
+
+// Throws bad_input if the path does not fit.
+sockaddr_un unix_address(const std::string& path);
 
 // A blocking connection to the daemon. Whatever goes wrong with it is an Error, mostly unreachable.
 class DaemonConnection {
@@ -30,7 +34,7 @@ class DaemonConnection {
   void await(short event, std::chrono::steady_clock::time_point start, Seconds timeout) const;
 
   std::string path_;
-  SocketFile socket_;
+  FileDescriptor socket_;
   pid_t owner_;
   FrameReader frames_;
 };

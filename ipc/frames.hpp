@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/units.hpp"
+
 namespace copyplan {
 
 inline constexpr std::string_view varlink_delimiter{"\0", 1};
@@ -34,5 +36,11 @@ class FrameReader {
   std::size_t searched_ = 0;  // No delimiter starts between start_ and this.
   bool overflowed_ = false;
 };
+
+inline constexpr std::size_t max_call_bytes = 64 * KiB;
+inline constexpr std::size_t max_message_bytes = 32 * MiB;  // Replies, and an admin's calls.
+
+// A call made with `more` gets a reply at least this often, so that its caller can tell slow from dead.
+inline constexpr Seconds heartbeat_interval{2};
 
 }  // namespace copyplan

@@ -1,4 +1,4 @@
-#include "ipc/listeners.hpp"
+#include "ipc/server.hpp"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -15,6 +15,7 @@
 #include "base/error.hpp"
 #include "base/retry.hpp"
 #include "base/text.hpp"
+#include "ipc/connection.hpp"
 
 namespace copyplan {
 namespace {
@@ -26,9 +27,9 @@ using namespace std::chrono_literals;
 }
 
 template <class Address>
-SocketFile bound_socket(const Address& address, std::string_view place) {
+FileDescriptor bound_socket(const Address& address, std::string_view place) {
   const auto* generic = reinterpret_cast<const sockaddr*>(&address);
-  SocketFile file{socket(generic->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  FileDescriptor file{socket(generic->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   const int on = 1;
   if (!file || setsockopt(file.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       bind(file.get(), generic, sizeof address) != 0 || listen(file.get(), SOMAXCONN) != 0) {
@@ -39,8 +40,8 @@ SocketFile bound_socket(const Address& address, std::string_view place) {
 
 // Keeps two daemons that start together from both finding the socket dead. Anyone can lock a folder, so this
 // does not wait long.
-SocketFile lock_folder(const std::filesystem::path& folder) {
-  SocketFile file{open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+FileDescriptor lock_folder(const std::filesystem::path& folder) {
+  FileDescriptor file{open(folder.empty() ? "." : folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
   if (file) succeeds_within(500ms, 10ms, [&] { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; });
   return file;
 }
@@ -50,7 +51,7 @@ bool remove_if_dead(const std::string& path, const sockaddr_un& address) {
   struct stat facts {};
   if (lstat(path.c_str(), &facts) != 0) return true;
   if (!S_ISSOCK(facts.st_mode)) throw_cannot_listen(path, "it exists, and is not a socket");
-  const SocketFile client{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  const FileDescriptor client{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
   if (connect(client.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
       errno == EAGAIN) {
     return false;
@@ -61,9 +62,9 @@ bool remove_if_dead(const std::string& path, const sockaddr_un& address) {
   return true;
 }
 
-SocketFile listen_unless_live(const std::string& path, const sockaddr_un& address) {
-  const SocketFile lock = lock_folder(std::filesystem::path{path}.parent_path());
-  return remove_if_dead(path, address) ? bound_socket(address, path) : SocketFile{};
+FileDescriptor listen_unless_live(const std::string& path, const sockaddr_un& address) {
+  const FileDescriptor lock = lock_folder(std::filesystem::path{path}.parent_path());
+  return remove_if_dead(path, address) ? bound_socket(address, path) : FileDescriptor{};
 }
 
 }  // namespace
@@ -88,7 +89,7 @@ UnixListener::~UnixListener() {
   if (lstat(path_.c_str(), &facts) == 0 && facts.st_ino == inode_) unlink(path_.c_str());
 }
 
-SocketFile listen_on_tcp(const std::string& address, std::uint16_t port) {
+FileDescriptor listen_on_tcp(const std::string& address, std::uint16_t port) {
   const std::string place = fmt::format("{} port {}", address, port);
   sockaddr_in four{.sin_family = AF_INET, .sin_port = htons(port)};
   if (inet_pton(AF_INET, address.c_str(), &four.sin_addr) == 1) return bound_socket(four, place);

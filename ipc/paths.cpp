@@ -11,14 +11,8 @@
 namespace copyplan {
 namespace {
 
-std::optional<std::string> variable(const char* name) {
-  const char* value = secure_getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
-
 std::string home_folder() {
-  if (auto home = variable("HOME")) return *home;
+  if (std::string home = variable_or_empty("HOME"); !home.empty()) return home;
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 16384> text{};
@@ -30,18 +24,20 @@ std::string home_folder() {
 
 }  // namespace
 
-std::string system_socket_path() {
-  return variable("COPYPLAN_SYSTEM_SOCKET").value_or("/run/copyplan/copyplan.sock");
+std::string variable_or_empty(const char* name) {
+  const char* value = secure_getenv(name);
+  return value == nullptr ? "" : value;
 }
 
-std::optional<std::string> named_socket_path() { return variable("COPYPLAN_SOCKET"); }
-std::optional<std::string> named_database_path() { return variable("COPYPLAN_DB"); }
-std::optional<std::string> named_profile_path() { return variable("COPYPLAN_PROFILE"); }
+std::string system_socket_path() {
+  const std::string moved = variable_or_empty("COPYPLAN_SYSTEM_SOCKET");
+  return moved.empty() ? "/run/copyplan/copyplan.sock" : moved;
+}
 
 std::string user_database_path() {
   // The XDG specification says to ignore a relative path.
-  const auto state = variable("XDG_STATE_HOME");
-  const std::string folder = state && state->starts_with('/') ? *state : home_folder() + "/.local/state";
+  const std::string state = variable_or_empty("XDG_STATE_HOME");
+  const std::string folder = state.starts_with('/') ? state : home_folder() + "/.local/state";
   return folder + "/copyplan/copyplan.db";
 }
 

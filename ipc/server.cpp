@@ -45,7 +45,7 @@ Peer peer_of(int socket) {
 class ReadWatch : public std::enable_shared_from_this<ReadWatch> {
  public:
   // The action returns false to be left alone for a moment.
-  ReadWatch(asio::io_context& io, SocketFile file, std::function<bool(int)> action)
+  ReadWatch(asio::io_context& io, FileDescriptor file, std::function<bool(int)> action)
       : file_{io, file.release()}, pause_{io}, action_{std::move(action)} {}
 
   void arm() {
@@ -107,36 +107,36 @@ struct Server::Loop {
   // Returns false when out of descriptors or memory, which would else make the loop spin.
   bool accept_some(int listener, WireProtocol& protocol) {
     for (int turn = 0; turn < 16; ++turn) {
-      SocketFile file{accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+      FileDescriptor file{accept4(listener, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
       if (!file) return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR;
       admit(std::move(file), protocol);
     }
     return true;
   }
 
-  void admit(SocketFile file, WireProtocol& protocol) {
+  void admit(FileDescriptor file, WireProtocol& protocol) {
     protocol.connected();
     Peer peer = peer_of(file.get());
-    const PeerLimits allowance = protocol.allowance(peer);
+    const PeerLimits limits = protocol.limits_for(peer);
     const auto open = connections.by_user.find(peer.user);
     std::string why;
-    if (open != connections.by_user.end() && open->second >= allowance.connections) {
-      why = fmt::format("this user is at the limit of {} connections", allowance.connections);
-    } else if (connections.total >= capacity && !allowance.privileged) {
+    if (open != connections.by_user.end() && open->second >= limits.connections) {
+      why = fmt::format("this user is at the limit of {} connections", limits.connections);
+    } else if (connections.total >= capacity && !limits.privileged) {
       why = fmt::format("the daemon is at its limit of {} connections", capacity);
     } else {
       return std::make_shared<SocketSession>(io, std::move(file), std::move(peer), protocol, connections)
           ->start();
     }
-    const std::string last_words = protocol.refusal(why);
-    send(file.get(), last_words.data(), last_words.size(), MSG_NOSIGNAL);
+    const std::string reply = protocol.refusal(why);
+    send(file.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
   }
 };
 
 Server::Server() : loop_{std::make_unique<Loop>()} {}
 Server::~Server() = default;
 
-Server::Registration Server::listen(SocketFile listener, WireProtocol& protocol) {
+Server::Registration Server::listen(FileDescriptor listener, WireProtocol& protocol) {
   fcntl(listener.get(), F_SETFL, O_NONBLOCK);
   return armed<ReadWatch>(loop_->io, std::move(listener),
                           [this, &protocol](int file) { return loop_->accept_some(file, protocol); });
@@ -150,7 +150,7 @@ Server::Registration Server::every(Seconds period, std::function<void()> action)
   return armed<Timer>(loop_->io, period, true, std::move(action));
 }
 
-Server::Registration Server::when_readable(SocketFile file, std::function<void(int)> action) {
+Server::Registration Server::when_readable(FileDescriptor file, std::function<void(int)> action) {
   return armed<ReadWatch>(loop_->io, std::move(file), [action = std::move(action)](int readable) {
     action(readable);
     return true;

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -10,12 +11,12 @@
 #include <vector>
 
 #include "base/units.hpp"
-#include "ipc/socket_file.hpp"
+#include "ipc/file_descriptor.hpp"
 
 // A single-threaded server of delimited messages. Only Server::post may be called from another thread.
 namespace copyplan {
 
-// As the kernel vouches for it. Over TCP there is none, and the user is -1.
+// The client's credentials, from the kernel. Over TCP there is none, and the user is -1.
 struct Peer {
   uid_t user = static_cast<uid_t>(-1);
   std::vector<gid_t> groups;
@@ -52,10 +53,10 @@ class WireProtocol {
   virtual ~WireProtocol() = default;
 
   virtual std::string_view delimiter() const = 0;
-  virtual PeerLimits allowance(const Peer& peer) const = 0;
+  virtual PeerLimits limits_for(const Peer& peer) const = 0;
   virtual void connected() {}
 
-  // The last words to a client that went past a limit.
+  // The final reply to a client that went past a limit.
   virtual std::string refusal(std::string_view why) = 0;
 
   // Must finish the session once, now or later. `message` lasts for this call only.
@@ -64,16 +65,16 @@ class WireProtocol {
 
 class Server {
  public:
-  // What it stands for ends when the last copy is dropped.
+  // The listener, timer or watch ends when the last copy is dropped.
   using Registration = std::shared_ptr<void>;
 
   Server();
   ~Server();
 
-  [[nodiscard]] Registration listen(SocketFile listener, WireProtocol& protocol);
+  [[nodiscard]] Registration listen(FileDescriptor listener, WireProtocol& protocol);
   [[nodiscard]] Registration after(Seconds delay, std::function<void()> action);
   [[nodiscard]] Registration every(Seconds period, std::function<void()> action);
-  [[nodiscard]] Registration when_readable(SocketFile file, std::function<void(int)> action);
+  [[nodiscard]] Registration when_readable(FileDescriptor file, std::function<void(int)> action);
 
   void post(std::function<void()> action);
   void run();
@@ -83,5 +84,24 @@ class Server {
   struct Loop;
   std::unique_ptr<Loop> loop_;
 };
+
+// A socket that anyone may connect to, whose file is removed with this.
+class UnixListener {
+ public:
+  // Replaces a dead socket. Throws if the path is some other file, or a socket still live after `grace`.
+  explicit UnixListener(std::string path, std::chrono::milliseconds grace = {});
+  ~UnixListener();
+  UnixListener(const UnixListener&) = delete;
+  UnixListener& operator=(const UnixListener&) = delete;
+
+  FileDescriptor take() { return std::move(socket_); }
+
+ private:
+  std::string path_;
+  FileDescriptor socket_;
+  ino_t inode_ = 0;
+};
+
+FileDescriptor listen_on_tcp(const std::string& address, std::uint16_t port);
 
 }  // namespace copyplan

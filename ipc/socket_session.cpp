@@ -29,16 +29,16 @@ void give_turns(boost::asio::io_context& io, FairQueue& turns) {
 
 }  // namespace
 
-SocketSession::SocketSession(boost::asio::io_context& io, SocketFile file, Peer peer, WireProtocol& protocol,
-                             OpenConnections& connections)
+SocketSession::SocketSession(boost::asio::io_context& io, FileDescriptor file, Peer peer,
+                             WireProtocol& protocol, OpenConnections& connections)
     : io_{io},
       socket_{io, boost::asio::generic::stream_protocol{AF_UNSPEC, 0}, file.get()},
       idle_timer_{io},
       peer_{std::move(peer)},
       protocol_{protocol},
-      allowance_{protocol.allowance(peer_)},
+      limits_{protocol.limits_for(peer_)},
       open_{connections},
-      input_{protocol.delimiter(), allowance_.message_bytes} {
+      input_{protocol.delimiter(), limits_.message_bytes} {
   file.release();
 }
 
@@ -58,7 +58,7 @@ void SocketSession::update(std::string_view reply) {
 void SocketSession::finish(std::shared_ptr<const std::string> shared) {
   shared_output_ = std::move(shared);
   unfinished_ = false;
-  if (closed_) return leave_crowd();
+  if (closed_) return release_slot();
   if (!advancing_) last_active_ = Clock::now();
   advance();
 }
@@ -77,7 +77,7 @@ void SocketSession::advance() {
   advancing_ = false;
   if (input_.overflowed() && !closing_) {
     return refuse(
-        fmt::format("the message is longer than the limit of {}", format_size(allowance_.message_bytes)));
+        fmt::format("the message is longer than the limit of {}", format_size(limits_.message_bytes)));
   }
   if (!flush()) {
     // A client may send a batch of calls before it reads any reply.
@@ -88,7 +88,7 @@ void SocketSession::advance() {
   if (unfinished_ && input_ended_ && peer_is_gone()) return close();
   if (starved || unfinished_) {
     // Reading on during a long call is how a hang-up is noticed.
-    if (starved || input_.buffered() < landing_.size()) read_more();
+    if (starved || input_.buffered() < read_buffer_.size()) read_more();
   } else if (!std::exchange(turn_queued_, true)) {
     if (open_.turns.empty()) give_turns(io_, open_.turns);
     open_.turns.push(peer_.user, [this, self] {
@@ -150,7 +150,7 @@ void SocketSession::await_writable() {
 
 void SocketSession::read_more() {
   if (input_ended_ || std::exchange(reading_, true)) return;
-  socket_.async_read_some(boost::asio::buffer(landing_),
+  socket_.async_read_some(boost::asio::buffer(read_buffer_),
                           [this, self = shared_from_this()](const boost::system::error_code& error,
                                                             std::size_t bytes) { on_read(!!error, bytes); });
 }
@@ -159,8 +159,8 @@ void SocketSession::on_read(bool failed, std::size_t bytes) {
   reading_ = false;
   if (closed_) return;
   input_ended_ = failed;
-  input_.feed({landing_.data(), bytes});
-  if (bytes == landing_.size()) {
+  input_.feed({read_buffer_.data(), bytes});
+  if (bytes == read_buffer_.size()) {
     std::array<char, 16 * KiB> rest;
     const ssize_t got = recv(socket_.native_handle(), rest.data(), rest.size(), MSG_DONTWAIT);
     if (got > 0) input_.feed({rest.data(), static_cast<std::size_t>(got)});
@@ -171,13 +171,13 @@ void SocketSession::on_read(bool failed, std::size_t bytes) {
 // The timer is not moved at each message, but looks at the time of the last when it fires.
 void SocketSession::on_idle_timer() {
   if (closed_) return;
-  const auto idle = std::chrono::duration_cast<Clock::duration>(allowance_.idle);
+  const auto idle = std::chrono::duration_cast<Clock::duration>(limits_.idle);
   const auto now = Clock::now();
   if (now < last_active_ + idle) return watch_idleness(last_active_ + idle);
   if (peer_is_gone()) return close();
   if (awaiting_writable_) return refuse("the replies were not read");
   if (unfinished_ || turn_queued_) return watch_idleness(now + idle);
-  refuse(fmt::format("the connection was idle for the limit of {}", format_time(allowance_.idle)));
+  refuse(fmt::format("the connection was idle for the limit of {}", format_time(limits_.idle)));
 }
 
 void SocketSession::watch_idleness(Clock::time_point when) {
@@ -194,21 +194,21 @@ bool SocketSession::peer_is_gone() {
 }
 
 void SocketSession::refuse(std::string_view why) {
-  const std::string last_words = protocol_.refusal(why);
-  if (flush()) write_some(last_words);
+  const std::string reply = protocol_.refusal(why);
+  if (flush()) write_some(reply);
   close();
 }
 
 void SocketSession::close() {
   if (std::exchange(closed_, true)) return;
   // Else a client could queue any amount of work, by hanging up after each call.
-  if (!unfinished_) leave_crowd();
+  if (!unfinished_) release_slot();
   boost::system::error_code ignored;
   socket_.close(ignored);
   idle_timer_.cancel();
 }
 
-void SocketSession::leave_crowd() {
+void SocketSession::release_slot() {
   --open_.total;
   if (--open_.by_user[peer_.user] == 0) open_.by_user.erase(peer_.user);
 }

@@ -25,7 +25,7 @@ struct OpenConnections {
 
 class SocketSession final : public ClientSession, public std::enable_shared_from_this<SocketSession> {
  public:
-  SocketSession(boost::asio::io_context& io, SocketFile file, Peer peer, WireProtocol& protocol,
+  SocketSession(boost::asio::io_context& io, FileDescriptor file, Peer peer, WireProtocol& protocol,
                 OpenConnections& connections);
 
   void start();
@@ -52,17 +52,17 @@ class SocketSession final : public ClientSession, public std::enable_shared_from
   bool peer_is_gone();
   void refuse(std::string_view why);
   void close();
-  void leave_crowd();
+  void release_slot();
 
   boost::asio::io_context& io_;
   boost::asio::generic::stream_protocol::socket socket_;
   boost::asio::steady_timer idle_timer_;
   Peer peer_;
   WireProtocol& protocol_;
-  PeerLimits allowance_;
+  PeerLimits limits_;
   OpenConnections& open_;
 
-  std::array<char, 512> landing_{};  // Small, since each of thousands of connections has one.
+  std::array<char, 512> read_buffer_{};  // Small, since each of thousands of connections has one.
   FrameReader input_;
   std::string output_;
   std::shared_ptr<const std::string> shared_output_;

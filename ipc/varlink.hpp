@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "formats/json.hpp"
-#include "ipc/message_limits.hpp"
+#include "ipc/frames.hpp"
 
 // Varlink's envelopes. The text that these return ends with the NUL.
 namespace copyplan {

@@ -9,11 +9,9 @@
 
 #include "base/text.hpp"
 #include "planner/model/caller_cpus.hpp"
-#include "service/device_users.hpp"
-#include "service/host_stamp.hpp"
 #include "service/inventory.hpp"
-#include "service/probe_conditions.hpp"
-#include "service/shared_links.hpp"
+#include "service/probe_runner.hpp"
+#include "store/host_identity.hpp"
 #include "transfer/host/topology.hpp"
 
 namespace copyplan {
@@ -23,8 +21,6 @@ using std::chrono::steady_clock;
 
 // Longer than a thorough probe of every device of a large host.
 constexpr Seconds longest_turn{2 * 3600};
-
-constexpr const char* force_hint = "; `copyplan probe --force` measures it all the same";
 
 enum class Curves { core, all };
 
@@ -66,20 +62,17 @@ class EmbeddedService final : public Service {
     refuse_if_a_daemon_has_it();
     discover(true);
     const Overview now = overview();
-    const std::size_t named = now.select(order.device);
     std::vector<ProbeOutcome> outcomes;
-    for (std::size_t i = 0; i < now.devices.size(); ++i) {
-      if (!order.device.empty() && i != named) continue;
+    for (const Device& device : now.select_all(order.device)) {
       LockFile turn{archive().path()};
-      await_turn(turn, now.devices[i], observer, {});
+      await_turn(turn, device, observer, {});
       const auto start = steady_clock::now();
-      const Attempt attempt{
-          .effort = order.effort.value_or(Effort::normal), .ordered = true, .force = order.force};
-      std::string error = measure(now.devices[i], attempt, observer, {});
+      std::string error = measure(device, {.effort = order.effort.value_or(Effort::normal)},
+                                  trigger_of(order), turn, observer, {});
       if (error.empty() && !archive().problem().empty()) error = unstored();
-      outcomes.push_back({now.devices[i], steady_clock::now() - start, std::move(error)});
+      outcomes.push_back({device, steady_clock::now() - start, std::move(error)});
     }
-    if (order.device.empty()) measure_at_once(order.force);
+    if (order.device.empty()) measure_at_once(trigger_of(order));
     return outcomes;
   }
 
@@ -114,14 +107,6 @@ class EmbeddedService final : public Service {
   struct ProbeFailure {
     DeviceState state;
     std::string reason;
-  };
-
-  struct Attempt {
-    Effort effort = Effort::normal;
-    Curves curves = Curves::all;
-    bool ordered = false;
-    bool force = false;
-    LockFile* turn = nullptr;  // To look out for probes of other devices. Whoever orders one knows of them.
   };
 
   Snapshot profile_with(Curves curves, std::string_view selector) {
@@ -182,10 +167,8 @@ class EmbeddedService final : public Service {
     const Device& device = now.devices[index];
     if (failures_.contains(device.id) || archive().belongs_to_a_daemon()) return false;
     const auto& served = now.snapshots[index].served;
-    if (!served || served->basis == Basis::stale) return true;
-    if (served->basis != Basis::measured) return false;
-    return (served->profile.core_only && curves == Curves::all) ||
-           !measured_with_too_few(served->profile, cpus_for(device), served->policy).empty();
+    const auto fitted = served ? fit_to_caller(served, cpus_for(device), /*may_be_stale=*/true) : nullptr;
+    return needs_probe(fitted.get(), curves == Curves::core);
   }
 
   static void await_turn(LockFile& turn, const Device& device, const ProbeObserver& observer,
@@ -209,14 +192,16 @@ class EmbeddedService final : public Service {
     archive().reload_profiles();  // Whoever had the turn may have done the work.
     const Overview now = overview();
     if (stop.stop_requested() || !wants_probe(now, now.find(device.id).value(), curves)) return;
-    measure(device, {.effort = options_.effort, .curves = curves, .turn = &turn}, options_.observer, stop);
+    measure(device, {.effort = options_.effort, .core_only = curves == Curves::core}, ProbeTrigger::automatic,
+            turn, options_.observer, stop);
     if (options_.observer && !archive().problem().empty())
       options_.observer({label_of(device), 1, unstored()});
   }
 
-  void measure_at_once(bool force) {
+  void measure_at_once(ProbeTrigger trigger) {
     try {
-      inventory_.add_shared_links(measure_shared_links(prober_, devices_that_pin(overview()), force));
+      inventory_.add_shared_links(
+          ProbeRunner{prober_, trigger}.measure_shared_links(devices_that_pin(overview())));
     } catch (const Exception& error) {
       if (options_.warn)
         options_.warn(std::string{"the GPUs were not measured all at once: "} + error.what());
@@ -224,50 +209,32 @@ class EmbeddedService final : public Service {
   }
 
   // Returns why there is no new profile, or nothing.
-  std::string measure(const Device& device, const Attempt& attempt, const ProbeObserver& observer,
-                      const std::stop_token& stop) {
+  std::string measure(const Device& device, ProbeSettings settings, ProbeTrigger trigger, LockFile& turn,
+                      const ProbeObserver& observer, const std::stop_token& stop) {
+    settings.policy = inventory_.policy_of(device);
+    bool shared_the_host = false;
+    const auto report = [&](const Progress& progress) {
+      // Whoever orders a probe knows of the others on the host.
+      if (trigger == ProbeTrigger::automatic && turn.another_probes_on_this_host()) shared_the_host = true;
+      if (observer) observer({label_of(device), progress.fraction, progress.activity});
+    };
     ProbeFailure failure{DeviceState::failed};
     try {
-      const DeviceUsers users =
-          sort_users(attempt.force ? Occupancy{} : occupancy_of(prober_, device, stop), device);
-      if (const std::string busy = why_busy(users.others); !busy.empty()) {
-        failure = {DeviceState::deferred, busy + force_hint};
-      } else if (users.others.exclusive && !attempt.ordered) {
-        failure = {DeviceState::deferred, exclusive_mode_reason};
-      } else {
-        failure.reason = run_probe(device, attempt, users.own, observer, stop);
-      }
+      Profile profile =
+          ProbeRunner{prober_, trigger, stop, /*for_command=*/true}.probe(device, settings, report);
+      profile.cpus = cpus_for(device);
+      if (shared_the_host && profile.disturbance.empty())
+        profile.disturbance = "another device of this host was probed at the same time";
+      archive().reload_profiles();
+      failure.reason = inventory_.accept(device, std::move(profile), settings.policy);
+    } catch (const ExclusiveMode& error) {
+      failure = {DeviceState::deferred, error.what()};
     } catch (const Exception& error) {
-      failure.reason = error.what();
-      if (has_yielded(error)) failure = {DeviceState::deferred, failure.reason + force_hint};
+      failure = {is_busy(error) ? DeviceState::deferred : DeviceState::failed, explain_probe_failure(error)};
     }
     failures_.erase(device.id);
     if (!failure.reason.empty() && !stop.stop_requested()) failures_[device.id] = failure;
     return failure.reason;
-  }
-
-  std::string run_probe(const Device& device, const Attempt& attempt, int own_processes,
-                        const ProbeObserver& observer, const std::stop_token& stop) {
-    const auto& devices = archive().host().devices;
-    const auto stored =
-        std::ranges::find(devices, device.id, [](const auto& each) { return each.device.id; });
-    const ProbeSettings settings{.effort = attempt.effort,
-                                 .policy = stored->policy,
-                                 .core_only = attempt.curves == Curves::core,
-                                 .own_processes = own_processes,
-                                 .yields = !attempt.force};
-    bool shared_the_host = false;
-    const auto report = [&](const Progress& progress) {
-      shared_the_host =
-          shared_the_host || (attempt.turn != nullptr && attempt.turn->another_probes_on_this_host());
-      if (observer) observer({label_of(device), progress.fraction, progress.activity});
-    };
-    Profile profile = prober_.probe(device, settings, report, stop);
-    profile.cpus = cpus_for(device);
-    if (shared_the_host && profile.disturbance.empty())
-      profile.disturbance = "another device of this host was probed at the same time";
-    archive().reload_profiles();
-    return inventory_.accept(device, std::move(profile), settings.policy);
   }
 
   EmbeddedOptions options_;

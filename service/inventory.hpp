@@ -24,6 +24,7 @@ class Inventory {
   // A device without a profile is `unprobed`, and the others are `ready`.
   Overview overview();
 
+  Policy policy_of(const Device& device) const;
   void configure(const Settings& settings);
   void adopt(const Discovery& discovery, std::string stamp);
 
@@ -43,14 +44,11 @@ class Inventory {
 
  private:
   Snapshot snapshot_of(const StoredDevice& device, const StoredProfile& record);
-  Policy policy_of(const Device& device) const;
 
   std::optional<Settings> settings_;
   Archive archive_;
   Timestamp started_at_;
   std::map<std::string, Snapshot> snapshots_;  // So that a profile which has not changed stays one object.
 };
-
-Timestamp timestamp_now();
 
 }  // namespace copyplan

@@ -41,6 +41,11 @@ std::size_t Overview::select(std::string_view selector) const {
   throw Exception{Failure::no_such_device, message};
 }
 
+std::span<const Device> Overview::select_all(std::string_view selector) const {
+  const std::size_t index = select(selector);
+  return selector.empty() ? std::span{devices} : std::span{devices}.subspan(index, 1);
+}
+
 const Snapshot& Overview::snapshot(std::string_view selector) const {
   const std::size_t index = select(selector);
   if (snapshots[index].served) return snapshots[index];

@@ -18,6 +18,9 @@ struct Overview {
   // As select_device, but it says what to install, or that the devices are still being looked for.
   std::size_t select(std::string_view selector) const;
 
+  // The devices that an order is for: all of them, if its selector is empty.
+  std::span<const Device> select_all(std::string_view selector) const;
+
   // Throws not_ready, with the reason, where there is no profile.
   const Snapshot& snapshot(std::string_view selector) const;
 

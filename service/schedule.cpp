@@ -9,8 +9,7 @@
 
 #include "base/text.hpp"
 #include "service/borrowing.hpp"
-#include "service/probe_conditions.hpp"
-#include "service/shared_links.hpp"
+#include "service/probe_runner.hpp"
 
 namespace copyplan {
 namespace {
@@ -30,50 +29,50 @@ const char* noun_for(Schedule::Task task) {
 
 void Schedule::review(const Overview& overview, const Settings& settings) {
   settings_ = settings.probe;
-  std::erase_if(entries_, [&](const auto& entry) {
-    return std::ranges::count(overview.devices, entry.first, &Device::id) == 0;
+  std::erase_if(devices_, [&](const auto& state) {
+    return std::ranges::count(overview.devices, state.first, &Device::id) == 0;
   });
   const std::vector<Device> together = choose_for_copying_at_once(devices_that_pin(overview));
   for (std::size_t i = 0; i < overview.devices.size(); ++i) {
     const Device& device = overview.devices[i];
-    const auto known = entries_.find(device.id);
-    if (known != entries_.end() &&
+    const auto known = devices_.find(device.id);
+    if (known != devices_.end() &&
         (known->second.fingerprint == device.fingerprint || known->second.running)) {
       known->second.fingerprint = device.fingerprint;
     } else {
-      entries_[device.id] = {.fingerprint = device.fingerprint,
+      devices_[device.id] = {.fingerprint = device.fingerprint,
                              .probe_owed = settings_.when == ProbeWhen::always};
     }
-    entries_[device.id].has_lender =
+    devices_[device.id].has_lender =
         settings_.borrow && !lenders_for(overview, device, settings_for(settings, device).policy).empty();
-    entries_[device.id].lacks_shared_link = std::ranges::count(together, device.id, &Device::id) > 0 &&
+    devices_[device.id].lacks_shared_link = std::ranges::count(together, device.id, &Device::id) > 0 &&
                                             !overview.snapshots[i].served->profile.readings.shared;
   }
 }
 
-void Schedule::forgive() {
-  for (auto& [id, entry] : entries_) {
-    entry.failures = 0;
-    entry.failure.clear();
-    entry.not_before = {};
-    entry.tried_at_once = false;
+void Schedule::reset_failures() {
+  for (auto& [id, state] : devices_) {
+    state.failures = 0;
+    state.failure.clear();
+    state.not_before = {};
+    state.tried_at_once = false;
   }
   no_refining_before_ = {};
 }
 
-std::optional<Schedule::Task> Schedule::wanted(const Entry& entry, const Snapshot& snapshot) const {
-  if (settings_.when == ProbeWhen::never || entry.failures > settings_.retries) return std::nullopt;
+std::optional<Schedule::Task> Schedule::wanted(const DeviceSchedule& state, const Snapshot& snapshot) const {
+  if (settings_.when == ProbeWhen::never || state.failures > settings_.retries) return std::nullopt;
   const ServedProfile* served = snapshot.served.get();
-  const bool may_borrow = entry.has_lender && !entry.tried_borrowing && entry.failures == 0;
+  const bool may_borrow = state.has_lender && !state.tried_borrowing && state.failures == 0;
   const Task first = may_borrow ? Task::borrow : Task::first_probe;
   if (served == nullptr || served->basis == Basis::stale) return first;
-  if (entry.probe_owed) return Task::probe;
+  if (state.probe_owed) return Task::probe;
   const Profile& profile = served->profile;
   if (served->basis == Basis::imported) return std::nullopt;
   if (!profile.disturbance.empty() || profile.core_only) return first;
-  if (entry.check_owed && settings_.spot_check) return Task::spot_check;
+  if (state.check_owed && settings_.spot_check) return Task::spot_check;
   if (profile.provisional) return Task::refine;
-  return entry.lacks_shared_link && !entry.tried_at_once ? std::optional{Task::at_once} : std::nullopt;
+  return state.lacks_shared_link && !state.tried_at_once ? std::optional{Task::at_once} : std::nullopt;
 }
 
 std::optional<Schedule::ScheduledTask> Schedule::next(const Overview& overview, Time now) const {
@@ -86,107 +85,107 @@ std::optional<Schedule::ScheduledTask> Schedule::next(const Overview& overview, 
   };
   std::optional<ScheduledTask> best;
   for (std::size_t i = 0; i < overview.devices.size(); ++i) {
-    const Entry& entry = entries_.at(overview.devices[i].id);
-    const auto task = wanted(entry, overview.snapshots[i]);
+    const DeviceSchedule& state = devices_.at(overview.devices[i].id);
+    const auto task = wanted(state, overview.snapshots[i]);
     if (!task) continue;
     const ScheduledTask scheduled{
         i, *task,
-        needs_idle_node(*task) ? std::max(entry.not_before, no_refining_before_) : entry.not_before};
+        needs_idle_node(*task) ? std::max(state.not_before, no_refining_before_) : state.not_before};
     if (!best || rank(scheduled) < rank(*best)) best = scheduled;
   }
   return best;
 }
 
 void Schedule::running(const Device& device, Task task, double progress) {
-  Entry& entry = entries_[device.id];
-  entry.running = task;
-  entry.progress = progress;
-  entry.busy.clear();
-  entry.exclusive = false;
+  DeviceSchedule& state = devices_[device.id];
+  state.running = task;
+  state.progress = progress;
+  state.busy.clear();
+  state.exclusive = false;
   if (needs_idle_node(task)) node_busy_.clear();
 }
 
 void Schedule::succeeded(const Device& device) {
-  Entry& entry = entries_[device.id];
-  entry = {.fingerprint = entry.fingerprint, .check_owed = false};
+  DeviceSchedule& state = devices_[device.id];
+  state = {.fingerprint = state.fingerprint, .check_owed = false};
 }
 
 void Schedule::could_not_borrow(const Device& device) {
-  Entry& entry = entries_[device.id];
-  entry.running.reset();
-  entry.tried_borrowing = true;
+  DeviceSchedule& state = devices_[device.id];
+  state.running.reset();
+  state.tried_borrowing = true;
 }
 
 void Schedule::tried_at_once() {
-  for (auto& [id, entry] : entries_) {
-    if (entry.running == Task::at_once) entry.running.reset();
-    entry.tried_at_once = true;
+  for (auto& [id, state] : devices_) {
+    if (state.running == Task::at_once) state.running.reset();
+    state.tried_at_once = true;
   }
 }
 
 bool Schedule::node_in_use(const Device& device, std::string reason, Time now) {
-  entries_[device.id].running.reset();
+  devices_[device.id].running.reset();
   no_refining_before_ = later_by(now, settings_.busy_interval);
   return std::exchange(node_busy_, std::move(reason)).empty();
 }
 
 bool Schedule::exclusive(const Device& device, Time now) {
-  Entry& entry = entries_[device.id];
-  entry.not_before = later_by(now, settings_.busy_interval);
-  return !std::exchange(entry.exclusive, true);
+  DeviceSchedule& state = devices_[device.id];
+  state.not_before = later_by(now, settings_.busy_interval);
+  return !std::exchange(state.exclusive, true);
 }
 
 bool Schedule::deferred(const Device& device, std::string reason, Time now) {
-  Entry& entry = entries_[device.id];
-  entry.running.reset();
-  entry.exclusive = false;
-  entry.not_before = later_by(now, settings_.busy_interval);
-  return std::exchange(entry.busy, std::move(reason)).empty();
+  DeviceSchedule& state = devices_[device.id];
+  state.running.reset();
+  state.exclusive = false;
+  state.not_before = later_by(now, settings_.busy_interval);
+  return std::exchange(state.busy, std::move(reason)).empty();
 }
 
 void Schedule::failed(const Device& device, std::string reason, Time now) {
-  Entry& entry = entries_[device.id];
-  entry.running.reset();
-  entry.busy.clear();
-  entry.check_owed = false;
-  entry.failure = std::move(reason);
-  ++entry.failures;
-  entry.not_before = later_by(now, backoff(entry));
+  DeviceSchedule& state = devices_[device.id];
+  state.running.reset();
+  state.busy.clear();
+  state.check_owed = false;
+  state.failure = std::move(reason);
+  ++state.failures;
+  state.not_before = later_by(now, backoff(state));
 }
 
-void Schedule::demand_probe(const Device& device) { entries_[device.id].probe_owed = true; }
+void Schedule::demand_probe(const Device& device) { devices_[device.id].probe_owed = true; }
 
 void Schedule::imported(const Device& device) {
-  if (!entries_[device.id].running) succeeded(device);
+  if (!devices_[device.id].running) succeeded(device);
 }
 
-Seconds Schedule::backoff(const Entry& entry) const {
-  return std::min(settings_.retry_interval * std::exp2(entry.failures - 1), Seconds{7 * 86400});
+Seconds Schedule::backoff(const DeviceSchedule& state) const {
+  return std::min(settings_.retry_interval * std::exp2(state.failures - 1), Seconds{7 * 86400});
 }
 
 void Schedule::describe(Overview& overview) const {
   for (std::size_t i = 0; i < overview.devices.size(); ++i) {
-    describe(entries_.at(overview.devices[i].id), overview.snapshots[i], overview.status.devices[i]);
+    describe(devices_.at(overview.devices[i].id), overview.snapshots[i], overview.status.devices[i]);
   }
 }
 
-void Schedule::describe(const Entry& entry, const Snapshot& snapshot, DeviceStatus& status) const {
-  auto task = wanted(entry, snapshot);
+void Schedule::describe(const DeviceSchedule& state, const Snapshot& snapshot, DeviceStatus& status) const {
+  auto task = wanted(state, snapshot);
   // A device whose profile is complete is ready, however long its node stays busy.
   if (task == Task::at_once && !node_busy_.empty()) task.reset();
-  const std::string& busy = task == Task::refine ? node_busy_ : entry.busy;
-  status.failures = entry.failures;
-  if (entry.running) {
-    status.state = is_spot_check(*entry.running) ? DeviceState::checking : DeviceState::probing;
-    status.progress = entry.progress;
-  } else if (task && entry.exclusive) {
+  const std::string& busy = task == Task::refine ? node_busy_ : state.busy;
+  status.failures = state.failures;
+  if (state.running) {
+    status.state = is_spot_check(*state.running) ? DeviceState::checking : DeviceState::probing;
+    status.progress = state.progress;
+  } else if (task && state.exclusive) {
     status.reason = exclusive_mode_reason;  // It stays ready or unprobed, so that nobody waits for it.
   } else if (task && !busy.empty()) {
     status.state = DeviceState::deferred;
     status.reason = fmt::format("the {} waits, because {}", noun_for(*task), busy);
-  } else if (!entry.failure.empty()) {
+  } else if (!state.failure.empty()) {
     status.state = DeviceState::failed;
-    status.reason = entry.failure + (task ? "; it is tried again after " + format_time(backoff(entry))
+    status.reason = state.failure + (task ? "; it is tried again after " + format_time(backoff(state))
                                           : "; `copyplan probe` tries again");
   } else if (task) {
     status.state = DeviceState::queued;

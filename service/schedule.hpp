@@ -34,7 +34,7 @@ class Schedule {
   void review(const Overview& overview, const Settings& settings);
 
   // Gives the devices that failed another chance.
-  void forgive();
+  void reset_failures();
 
   // The most pressing of those due by `now`, else the next to fall due.
   std::optional<ScheduledTask> next(const Overview& overview, Time now) const;
@@ -56,7 +56,7 @@ class Schedule {
   void describe(Overview& overview) const;
 
  private:
-  struct Entry {
+  struct DeviceSchedule {
     Fingerprint fingerprint;
     bool check_owed = true;
     bool probe_owed = false;
@@ -73,12 +73,12 @@ class Schedule {
     Time not_before{};
   };
 
-  std::optional<Task> wanted(const Entry& entry, const Snapshot& snapshot) const;
-  void describe(const Entry& entry, const Snapshot& snapshot, DeviceStatus& status) const;
-  Seconds backoff(const Entry& entry) const;
+  std::optional<Task> wanted(const DeviceSchedule& state, const Snapshot& snapshot) const;
+  void describe(const DeviceSchedule& state, const Snapshot& snapshot, DeviceStatus& status) const;
+  Seconds backoff(const DeviceSchedule& state) const;
 
   ProbingSettings settings_;
-  std::map<std::string, Entry> entries_;
+  std::map<std::string, DeviceSchedule> devices_;
   std::string node_busy_;  // Why refining waits.
   Time no_refining_before_{};
 };

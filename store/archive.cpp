@@ -46,16 +46,16 @@ StoreError taken_by_a_daemon(const std::string& path) {
 
 }  // namespace
 
-Archive::Archive(const std::string& path, User user) : path_{resolved(path)}, user_{user}, lock_{path_} {
+Archive::Archive(const std::string& path, Role role) : path_{resolved(path)}, role_{role}, lock_{path_} {
   refuse_if_foreign(path_);
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path{path_}.parent_path(), ignored);
   // A daemon that was killed a moment ago may still be on its way out.
-  if (user == User::daemon && !lock_within(lock_, LockFile::Purpose::daemon, 300ms)) {
+  if (role == Role::daemon && !lock_within(lock_, LockFile::Purpose::daemon, 300ms)) {
     throw taken_by_a_daemon(path_);
   }
-  // They hold no rule of the daemon's.
-  if (user == User::daemon) views_.remove_all();
+  // The views that commands wrote lack the daemon's policies.
+  if (role == Role::daemon) views_.remove_all();
   attempt([&](Store& store) {
     if (!host_unsaved_) host_ = store.host();
     load_profiles(store);
@@ -70,9 +70,9 @@ const StoredProfile* Archive::newest(const std::string& device_id) const {
 std::vector<StoredProfile> Archive::history(const std::string& device_id) {
   std::vector<StoredProfile> records;
   attempt([&](Store& store) { records = store.history(device_id); });
-  const auto held = profiles_.find(device_id);
-  if (held != profiles_.end() && (records.empty() || held->second.unsaved == Unsaved::all)) {
-    records.insert(records.begin(), held->second.record);
+  const auto cached = profiles_.find(device_id);
+  if (cached != profiles_.end() && (records.empty() || cached->second.unsaved == Unsaved::all)) {
+    records.insert(records.begin(), cached->second.record);
   }
   return records;
 }
@@ -99,8 +99,8 @@ void Archive::set_host(StoredHost host) {
 }
 
 void Archive::add(StoredProfile record) {
-  Held& held = profiles_[record.device_id];
-  held = {std::move(record), Unsaved::all};
+  CachedProfile& cached = profiles_[record.device_id];
+  cached = {std::move(record), Unsaved::all};
 }
 
 void Archive::set_drift(const std::string& device_id, const std::string& drift) {
@@ -167,11 +167,10 @@ void Archive::reopen_lost_files() {
   if (database) start_over();
   if (lock_.removed()) lock_.release();
   store_.reset();
-  // Among commands it is no news: one of them has rebuilt a damaged file.
-  if (user_ != User::daemon) return;
-  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  // A command gives no notice, since another command may just have rebuilt a damaged file.
+  if (role_ != Role::daemon) return;
   add_notice(fmt::format("{}{} was deleted or replaced by {}, and is made again{}", printable(path_),
-                         database ? "" : ".lock", format_timestamp(now),
+                         database ? "" : ".lock", format_timestamp(timestamp_now()),
                          database ? " from the profiles in memory" : ""));
 }
 
@@ -180,10 +179,10 @@ Store& Archive::store() {
   if (!store_) {
     std::error_code ignored;
     std::filesystem::create_directories(std::filesystem::path{path_}.parent_path(), ignored);
-    if (user_ == User::daemon && !lock_.try_lock(LockFile::Purpose::daemon)) throw taken_by_a_daemon(path_);
+    if (role_ == Role::daemon && !lock_.try_lock(LockFile::Purpose::daemon)) throw taken_by_a_daemon(path_);
     // A daemon must be able to stop at short notice, and can try again later.
     store_.emplace(path_, belongs_to_a_daemon() ? Store::Access::read : Store::Access::write,
-                   user_ == User::daemon ? 1s : 20s);
+                   role_ == Role::daemon ? 1s : 20s);
   }
   return *store_;
 }
@@ -219,18 +218,18 @@ void Archive::start_over() {
     return std::ranges::none_of(
         host_.devices, [&](const StoredDevice& present) { return present.device.id == entry.first; });
   });
-  for (auto& [id, held] : profiles_) held.unsaved = Unsaved::all;
+  for (auto& [id, cached] : profiles_) cached.unsaved = Unsaved::all;
 }
 
 // One device's damaged profile does not cost the others theirs.
 void Archive::load_profiles(Store& store) {
   std::optional<StoreError> damage;
   for (const StoredDevice& present : host_.devices) {
-    const auto held = profiles_.find(present.device.id);
-    if (held != profiles_.end() && (held->second.unsaved != Unsaved::nothing || user_ == User::daemon))
+    const auto cached = profiles_.find(present.device.id);
+    if (cached != profiles_.end() && (cached->second.unsaved != Unsaved::nothing || role_ == Role::daemon))
       continue;
     try {
-      const Fingerprint* preferred = user_ == User::command ? &present.device.fingerprint : nullptr;
+      const Fingerprint* preferred = role_ == Role::command ? &present.device.fingerprint : nullptr;
       if (auto record = store.newest_profile(present.device.id, preferred)) {
         profiles_[present.device.id] = {std::move(*record)};
       }
@@ -243,18 +242,19 @@ void Archive::load_profiles(Store& store) {
 }
 
 void Archive::write_view() {
-  if (user_ == User::daemon || belongs_to_a_daemon()) return;
+  if (role_ == Role::daemon || belongs_to_a_daemon()) return;
   const HostIdentity identity = HostIdentity::current();
   views_.write(identity, {host_, identity.drivers()});
 }
 
 void Archive::write_unsaved(Store& store) {
   StoreChanges changes{.host = host_unsaved_ ? &host_ : nullptr, .history = history_};
-  if (user_ == User::command) changes.absent_devices = absent_devices_of_a_user;
+  if (role_ == Role::command) changes.absent_devices = absent_devices_of_a_user;
   for (const StoredDevice& present : host_.devices) {
-    const auto held = profiles_.find(present.device.id);
-    if (held == profiles_.end() || held->second.unsaved == Unsaved::nothing) continue;
-    (held->second.unsaved == Unsaved::all ? changes.added : changes.drifted).push_back(held->second.record);
+    const auto cached = profiles_.find(present.device.id);
+    if (cached == profiles_.end() || cached->second.unsaved == Unsaved::nothing) continue;
+    (cached->second.unsaved == Unsaved::all ? changes.added : changes.drifted)
+        .push_back(cached->second.record);
     changes.host = &host_;
   }
   if (changes.host == nullptr) return;

@@ -17,13 +17,13 @@ namespace copyplan {
 // from what is known to be whole.
 class Archive {
  public:
-  enum class User {
+  enum class Role {
     daemon,   // Has the database to itself.
     command,  // Shares it with other commands and hosts, and only reads it while a daemon has it.
   };
 
   // Throws for a file that is another program's or a newer version's, or if a second daemon wants it.
-  Archive(const std::string& path, User user);
+  Archive(const std::string& path, Role role);
 
   const std::string& path() const { return path_; }
   const StoredHost& host() const { return host_; }
@@ -56,7 +56,7 @@ class Archive {
 
  private:
   enum class Unsaved { nothing, drift, all };
-  struct Held {
+  struct CachedProfile {
     StoredProfile record;
     Unsaved unsaved = Unsaved::nothing;
   };
@@ -72,13 +72,13 @@ class Archive {
   void write_view();
 
   std::string path_;
-  User user_;
+  Role role_;
   LockFile lock_;
   HostViews views_{path_};
   std::optional<Store> store_;
   StoredHost host_;
   bool host_unsaved_ = false;
-  std::map<std::string, Held> profiles_;
+  std::map<std::string, CachedProfile> profiles_;
   int history_ = StoreChanges{}.history;
   std::string problem_;
   std::vector<std::string> notices_;

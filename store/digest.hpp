@@ -2,7 +2,9 @@
 
 #include <bit>
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace copyplan {
 
@@ -22,5 +24,16 @@ class Digest {
  private:
   std::uint64_t state_ = 0xcbf29ce484222325;
 };
+
+// These are for noticing that files have changed. A file that is missing adds nothing.
+std::vector<std::string> paths_like(const std::string& pattern);
+
+// At most a page, which is all that a file of /sys holds.
+std::string start_of_file(const std::string& path);
+
+// Its name, size and time of change.
+void add_file_version(Digest& digest, const std::string& path);
+
+std::string as_hex(const Digest& digest);
 
 }  // namespace copyplan

@@ -3,19 +3,21 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <vector>
 
-#include "store/file_digests.hpp"
+#include "store/digest.hpp"
 
 namespace copyplan {
 namespace {
 
 // Only those that choose devices. Frameworks set others, such as CUDA_MODULE_LOADING, while they run.
-constexpr std::array choosing_variables{"CUDA_DEVICE_ORDER",  "NVIDIA_VISIBLE_DEVICES", "OCL_ICD_VENDORS",
-                                        "OCL_ICD_FILENAMES",  "OPENCL_VENDOR_PATH",     "POCL_DEVICES",
-                                        "RUSTICL_ENABLE",     "ROCR_VISIBLE_DEVICES",   "HIP_VISIBLE_DEVICES",
-                                        "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"};
+constexpr std::array device_selection_variables{
+    "CUDA_DEVICE_ORDER",   "NVIDIA_VISIBLE_DEVICES", "OCL_ICD_VENDORS", "OCL_ICD_FILENAMES",
+    "OPENCL_VENDOR_PATH",  "POCL_DEVICES",           "RUSTICL_ENABLE",  "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL",     "ZE_AFFINITY_MASK"};
 
 constexpr std::array device_nodes{"/dev/nvidia[0-9]*", "/dev/dri/render*", "/dev/kfd"};
 
@@ -41,13 +43,36 @@ void add_links(Digest& digest) {
   }
 }
 
+constexpr std::array stamped_files{"/proc/sys/kernel/random/boot_id", "/sys/devices/system/cpu/online",
+                                   "/proc/self/cgroup"};  // A scheduler's cgroup hides other jobs' devices.
+
+constexpr std::array stamped_names{"/dev/nvidia[0-9]*", "/dev/dri/render*", "/dev/kfd",
+                                   "/sys/bus/pci/devices/*",
+                                   "/proc/driver/nvidia/capabilities/gpu*/mig/gi*/ci*"};
+
+constexpr std::array<std::string_view, 12> driver_variables{"CUDA_", "NVIDIA_",  "OCL_",  "OPENCL_",
+                                                            "POCL_", "RUSTICL_", "ROCR_", "HIP_",
+                                                            "HSA_",  "GPU_",     "ZE_",   "LD_LIBRARY_PATH="};
+
+void add_driver_variables(Digest& digest) {
+  std::vector<std::string_view> entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (std::ranges::any_of(driver_variables, [&](auto start) { return text.starts_with(start); })) {
+      entries.push_back(text);
+    }
+  }
+  std::ranges::sort(entries);
+  for (const std::string_view entry : entries) digest.add(entry);
+}
+
 }  // namespace
 
 HostIdentity HostIdentity::current() {
   Digest host;
   host.add(system_names().nodename);
   Digest visibility;
-  for (const char* name : choosing_variables) {
+  for (const char* name : device_selection_variables) {
     const char* value = std::getenv(name);
     if (value != nullptr) visibility.add(std::string{name} + '=' + value);
   }
@@ -71,6 +96,20 @@ std::string HostIdentity::drivers() const {
   add_file_version(digest, opencl_vendors);
   for (const std::string& path : paths_like(opencl_vendors + "/*.icd")) add_file_version(digest, path);
   add_links(digest);
+  return as_hex(digest);
+}
+
+std::string host_stamp(const std::string& worker) {
+  Digest digest;
+  for (const char* path : stamped_files) digest.add(start_of_file(path));
+  for (const char* pattern : stamped_names) {
+    for (const std::string& path : paths_like(pattern)) digest.add(path);
+  }
+  add_driver_variables(digest);
+  add_file_version(digest, worker);
+  add_file_version(digest, "/etc/ld.so.cache");  // Rewritten whenever a library is installed.
+  const HostIdentity identity = HostIdentity::current();
+  for (const std::string& part : {identity.host, identity.visibility, identity.drivers()}) digest.add(part);
   return as_hex(digest);
 }
 

@@ -14,7 +14,7 @@
 
 #include "base/text.hpp"
 #include "formats/profile_json.hpp"
-#include "store/file_digests.hpp"
+#include "store/digest.hpp"
 
 namespace copyplan {
 namespace {

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "store/file_digests.hpp"
+#include "store/digest.hpp"
 
 namespace copyplan {
 namespace {
@@ -45,9 +45,7 @@ bool LockFile::removed() const {
 bool LockFile::try_lock(Purpose purpose) { return try_lock(static_cast<off_t>(purpose), F_WRLCK); }
 
 bool LockFile::try_lock_device(std::string_view uuid) {
-  // Version 1 holds the probe's byte alone, for whichever device.
-  return try_lock(static_cast<off_t>(Purpose::probe), F_RDLCK) &&
-         try_lock(byte_on_this_host(uuid), F_WRLCK) && try_lock(byte_on_this_host("any device"), F_RDLCK);
+  return try_lock(byte_on_this_host(uuid), F_WRLCK) && try_lock(byte_on_this_host("any device"), F_RDLCK);
 }
 
 bool LockFile::held_by_another(Purpose purpose) { return held_by_another(static_cast<off_t>(purpose)); }

@@ -11,7 +11,7 @@ namespace copyplan {
 // lock when its holder ends. Locks on the database itself would clash with SQLite's on NFS.
 class LockFile {
  public:
-  enum class Purpose { daemon, probe, repair };
+  enum class Purpose { daemon, repair };
 
   explicit LockFile(const std::string& database_path) : path_{database_path + ".lock"} {}
   ~LockFile();

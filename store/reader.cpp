@@ -7,7 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "store/file_digests.hpp"
+#include "store/digest.hpp"
 #include "store/host_views.hpp"
 #include "store/store.hpp"
 
@@ -20,12 +20,12 @@ struct KnownDevices {
   bool current = true;
 };
 
-Store open_for_reading(const std::string& path, Seconds lock_patience) {
+Store open_for_reading(const std::string& path, Seconds lock_timeout) {
   if (database_stamp(path) == 0) {
     throw Exception{Failure::not_ready,
                     "there is no database at " + printable(path) + " yet: run `copyplan probe`"};
   }
-  return {path, Store::Access::read, lock_patience};
+  return {path, Store::Access::read, lock_timeout};
 }
 
 std::optional<KnownDevices> own_devices(Store& store, const HostViews& views, const HostIdentity& identity) {

@@ -21,8 +21,7 @@ bool allows_more(const Policy& before, const Policy& now) {
 
 // Such a profile would never age. Hosts that share a database may differ by a few minutes.
 std::string future_date(const Profile& profile) {
-  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
-  if (profile.measured_at <= now + std::chrono::minutes{10}) return {};
+  if (profile.measured_at <= timestamp_now() + std::chrono::minutes{10}) return {};
   return "it is dated " + format_timestamp(profile.measured_at) + ", which is in the future";
 }
 
@@ -50,6 +49,11 @@ ServedProfile serve(const StoredDevice& device, const StoredProfile& record) {
     served.basis_reason = record.imported;
   }
   return served;
+}
+
+bool needs_probe(const ServedProfile* served, bool core_suffices) {
+  if (served == nullptr || served->basis == Basis::stale) return true;
+  return served->basis == Basis::measured && served->profile.core_only && !core_suffices;
 }
 
 }  // namespace copyplan

@@ -9,6 +9,10 @@
 
 namespace copyplan {
 
+inline Timestamp timestamp_now() {
+  return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+}
+
 struct StoredDevice {
   Device device;
   Policy policy;
@@ -34,6 +38,10 @@ struct StoredProfile {
 
 // The profile under the device's present name and number, labelled if it is stale or imported.
 ServedProfile serve(const StoredDevice& device, const StoredProfile& record);
+
+// Whether a question probes before it is answered, where no daemon does. `served` is null if there is no
+// profile. A profile from another device is never replaced unless it is stale.
+bool needs_probe(const ServedProfile* served, bool core_suffices);
 
 enum class StoreFault {
   corrupt,

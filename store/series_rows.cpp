@@ -1,4 +1,4 @@
-#include "store/series_rows.hpp"
+#include "store/schema.hpp"
 
 #include <sqlite3.h>
 

@@ -19,9 +19,9 @@ std::string as_file_name(const std::string& path) { return path.starts_with('/')
 
 void Database::Close::operator()(sqlite3* handle) const { sqlite3_close(handle); }
 
-Database::Database(std::string path, bool create, Seconds lock_patience) : path_{std::move(path)} {
+Database::Database(std::string path, bool create, Seconds lock_timeout) : path_{std::move(path)} {
   open(as_file_name(path_), SQLITE_OPEN_READWRITE | (create ? SQLITE_OPEN_CREATE : 0));
-  sqlite3_busy_timeout(handle(), static_cast<int>(lock_patience.count() * 1000));
+  sqlite3_busy_timeout(handle(), static_cast<int>(lock_timeout.count() * 1000));
 }
 
 Database Database::read_only(std::string path) {

@@ -19,7 +19,7 @@ namespace copyplan::sql {
 
 class Database {
  public:
-  Database(std::string path, bool create, Seconds lock_patience);
+  Database(std::string path, bool create, Seconds lock_timeout);
 
   static Database read_only(std::string path);
 

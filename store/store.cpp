@@ -13,7 +13,6 @@
 #include "base/text.hpp"
 #include "formats/profile_json.hpp"
 #include "store/schema.hpp"
-#include "store/series_rows.hpp"
 
 namespace copyplan {
 namespace {
@@ -36,10 +35,6 @@ enum ProfileColumn {
   details_column,
   drift_column
 };
-
-std::string now_as_text() {
-  return format_timestamp(std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()));
-}
 
 const std::string& only_if_regular(const std::string& path) {
   struct stat facts {};
@@ -118,8 +113,8 @@ StoredProfile read_profile_row(const sql::Database& database, const sql::Stateme
 
 }  // namespace
 
-Store::Store(const std::string& path, Access access, Seconds lock_patience)
-    : database_{only_if_regular(path), access == Access::write, lock_patience} {
+Store::Store(const std::string& path, Access access, Seconds lock_timeout)
+    : database_{only_if_regular(path), access == Access::write, lock_timeout} {
   check_identity(database_);
   database_.execute("PRAGMA cache_size = -512");  // KiB. Nothing is read twice.
   if (access == Access::write) {
@@ -200,7 +195,7 @@ void Store::write_host(const StoredHost& host, int absent_devices) {
                      "label = ?2, name = ?3, position = ?4, last_seen = ?5, details = ?6, policy = ?7"};
   int position = 0;
   for (const auto& [device, policy] : host.devices) {
-    add.with(device.id, label_of(device), device.name, position++, now_as_text(),
+    add.with(device.id, label_of(device), device.name, position++, format_timestamp(timestamp_now()),
              dump_json(device_to_json(device)), dump_json(policy_to_json(policy)))
         .step();
   }
@@ -253,7 +248,7 @@ void Store::check() {
 }
 
 std::string set_database_aside(const std::string& path) {
-  std::string date = now_as_text();
+  std::string date = format_timestamp(timestamp_now());
   std::erase(date, ':');
   std::string aside = fmt::format("{}.corrupt-{}", path, date);
   for (int copy = 2; access(aside.c_str(), F_OK) == 0; ++copy) {

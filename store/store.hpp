@@ -24,7 +24,7 @@ class Store {
   enum class Access { read, write };
 
   // With write access, it creates the file, and brings an older one up to date.
-  Store(const std::string& path, Access access, Seconds lock_patience = Seconds{5});
+  Store(const std::string& path, Access access, Seconds lock_timeout = Seconds{5});
 
   StoredHost host();
 

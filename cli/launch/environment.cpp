@@ -1,23 +1,15 @@
 #include "cli/launch/environment.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <vector>
 
 #include "cli/render/output.hpp"
+#include "client/source.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): a verb that starts a program has one thread.
 namespace copyplan::cli {
 namespace {
-
-struct SourceVariable {
-  const char* option;
-  const char* variable;
-};
-
-constexpr auto source_variables = std::to_array<SourceVariable>(
-    {{"--socket", "COPYPLAN_SOCKET"}, {"--db", "COPYPLAN_DB"}, {"--profile", "COPYPLAN_PROFILE"}});
 
 std::vector<std::string> preloaded_libraries() {
   std::vector<std::string> libraries;
@@ -47,12 +39,14 @@ void restore_callers_environment() {
 }
 
 void pass_source_on(const Arguments& arguments) {
-  for (const SourceVariable& given : source_variables) {
-    if (!arguments.has(given.option)) continue;
-    // An option wins over every variable, and holds wherever the program goes.
-    for (const SourceVariable& other : source_variables) unsetenv(other.variable);
-    set_variable(given.variable, std::filesystem::absolute(arguments.text(given.option)));
-  }
+  const client::SourceOptions given{arguments.text("--socket"), arguments.text("--db"),
+                                    arguments.text("--profile")};
+  if ((given.socket + given.database + given.profile).empty()) return;
+  // An option wins over every variable, and holds wherever the program goes.
+  const client::SourceLocation source = client::locate_source(given);
+  for (const char* variable : client::source_variables) unsetenv(variable);
+  set_variable(client::source_variables.at(static_cast<std::size_t>(source.kind)),
+               std::filesystem::absolute(source.path));
 }
 
 void add_to_preload(const std::filesystem::path& library) {

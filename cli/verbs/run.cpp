@@ -13,9 +13,9 @@
 #include "cli/render/output.hpp"
 #include "cli/render/run_report.hpp"
 #include "cli/verb.hpp"
+#include "client/source.hpp"
 #include "formats/profile_json.hpp"
 #include "intercept/environment.hpp"
-#include "ipc/paths.hpp"
 
 namespace copyplan::cli {
 namespace {
@@ -32,8 +32,8 @@ void pass_limits_on(const Arguments& arguments) {
 // Here a mistake is told once, and not by each process that the program starts.
 void check_settings() {
   intercept::limits_from_environment();
-  if (const auto path = named_profile_path(); path && !named_socket_path() && !named_database_path())
-    load_export(*path);
+  if (const auto source = client::locate_source(); source.kind == client::SourceKind::file)
+    load_export(source.path);
 }
 
 int run_and_report(const Command& command, bool as_json) {

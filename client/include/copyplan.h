@@ -144,6 +144,18 @@ COPYPLAN_API void copyplan_client_free(copyplan_client* client);
 /* Looks for newer profiles now. If that fails, answers keep coming from the last ones. */
 COPYPLAN_API copyplan_status copyplan_client_refresh(copyplan_client* client);
 
+/* A client never probes unless this is called. Afterwards, where a database answers, making a plan, a
+ * question or a diagnosis may take seconds: it runs `command`, the path of the copyplan program, to repair
+ * the database or to replace a missing or stale profile. If the database cannot be written, a temporary copy
+ * serves until the process exits. Copies never probe. `environment` is the command's, as for execve. Only the
+ * first call counts. */
+COPYPLAN_API copyplan_status copyplan_client_allow_probing(copyplan_client* client, const char* command,
+                                                           const char* const* environment);
+
+/* The next thing that the user should be told about such a database, or NULL. It is valid until this thread
+ * calls again. */
+COPYPLAN_API const char* copyplan_client_take_warning(copyplan_client* client);
+
 /* A selector such as "cuda:0" counts devices as the process that probed them did. These give the selector
  * of the caller's own CUDA ordinal or cl_device_id, whatever CUDA_VISIBLE_DEVICES says. They load the driver,
  * but open no context. */

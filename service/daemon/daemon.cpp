@@ -2,6 +2,7 @@
 
 #include <sys/signalfd.h>
 #include <sys/time.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -10,17 +11,14 @@
 
 #include <fmt/core.h>
 
-#include "ipc/limits_file.hpp"
-#include "ipc/listeners.hpp"
 #include "ipc/paths.hpp"
-#include "service/daemon/changes.hpp"
+#include "ipc/remote.hpp"
+#include "ipc/server.hpp"
 #include "service/daemon/deletion_watch.hpp"
-#include "service/daemon/feature_file.hpp"
 #include "service/daemon/log.hpp"
 #include "service/daemon/planner_socket.hpp"
 #include "service/daemon/protocol/metrics_protocol.hpp"
-#include "service/daemon/public_file.hpp"
-#include "service/daemon/systemd.hpp"
+#include "service/daemon/public_files.hpp"
 
 namespace copyplan {
 namespace {
@@ -39,7 +37,7 @@ Settings read_settings(const DaemonOptions& options) {
 }
 
 // Before any thread starts, so that all of them leave these signals to the descriptor.
-SocketFile catch_signals() {
+FileDescriptor catch_signals() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then just a full disk.
   std::signal(SIGCHLD, SIG_DFL);
@@ -47,7 +45,7 @@ SocketFile catch_signals() {
   sigemptyset(&signals);
   for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return SocketFile{signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
+  return FileDescriptor{signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
 }
 
 // Nothing is lost by leaving abruptly, so a stuck disk or driver need not hold up a stop.
@@ -56,6 +54,15 @@ void exit_soon_regardless() {
   const itimerval soon{.it_value = {1, 700'000}};
   setitimer(ITIMER_REAL, &soon, nullptr);
 }
+
+// These two do nothing where no service manager started the daemon.
+std::optional<Seconds> watchdog_period() {
+  std::uint64_t microseconds = 0;
+  if (sd_watchdog_enabled(1, &microseconds) <= 0) return std::nullopt;
+  return Seconds{static_cast<double>(microseconds) / 1e6};
+}
+
+void notify_systemd(const std::string& state) { sd_notify(0, state.c_str()); }
 
 class Daemon {
  public:
@@ -76,13 +83,13 @@ class Daemon {
     queue_.stop();
   }
 
-  void run(SocketFile signals) {
+  void run(FileDescriptor signals) {
     const auto signalled = server_.when_readable(std::move(signals), [this](int file) { on_signal(file); });
     Server::Registration watchdog;
     if (const auto period = watchdog_period()) {
       watchdog = server_.every(*period / 2, [] { notify_systemd("WATCHDOG=1"); });
     }
-    const auto file_check = server_.every(file_check_interval, [this] { look_after_files(); });
+    const auto file_check = server_.every(file_check_interval, [this] { maintain_files(); });
     supervisor_.start();
     notify_systemd("READY=1");
     server_.run();
@@ -93,11 +100,11 @@ class Daemon {
     planner_.overview_changed();
     const std::string line = status_line(supervisor_.overview()->status);
     if (std::exchange(status_line_, line) != line) notify_systemd("STATUS=" + line);
-    look_after_files();
+    maintain_files();
   }
 
   // A deleted socket turns clients away, and a deleted lock lets a second daemon in.
-  void look_after_files() {
+  void maintain_files() {
     if (socket_.rebind_if_lost()) planner_listener_ = socket_.serve(server_, planner_);
     deletions_.watch_folder_of(socket_.path());
     if (files_queued_.exchange(true)) return;
@@ -192,7 +199,7 @@ class Daemon {
   Supervisor supervisor_;
   FeatureFile feature_file_{supervisor_};  // The queue's alone.
   PublishedLimits published_limits_;       // Likewise.
-  DeletionWatch deletions_{server_, [this] { look_after_files(); }};
+  DeletionWatch deletions_{server_, [this] { maintain_files(); }};
   std::atomic<bool> files_queued_ = false;
   WorkQueue queue_;
   PlannerProtocol planner_;
@@ -205,7 +212,7 @@ class Daemon {
 }  // namespace
 
 void run_daemon(const DaemonOptions& options) {
-  SocketFile signals = catch_signals();
+  FileDescriptor signals = catch_signals();
   const Settings settings = read_settings(options);
   AccessRules rules = access_rules(settings);
   PlannerSocket socket{settings.socket};

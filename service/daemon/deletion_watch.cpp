@@ -18,7 +18,7 @@ DeletionWatch::DeletionWatch(Server& server, std::function<void()> noticed)
     : inotify_{inotify_init1(IN_NONBLOCK | IN_CLOEXEC)} {
   if (inotify_ < 0) return;
   events_ =
-      server.when_readable(SocketFile{inotify_}, [this, &server, noticed = std::move(noticed)](int file) {
+      server.when_readable(FileDescriptor{inotify_}, [this, &server, noticed = std::move(noticed)](int file) {
         std::array<char, 4096> events{};
         while (read(file, events.data(), events.size()) > 0) continue;
         if (delay_) return;

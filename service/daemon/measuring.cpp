@@ -6,17 +6,14 @@
 
 #include "base/text.hpp"
 #include "service/borrowing.hpp"
-#include "service/daemon/changes.hpp"
+#include "service/daemon/log.hpp"
 #include "service/daemon/supervisor.hpp"
-#include "service/probe_conditions.hpp"
-#include "service/shared_links.hpp"
+#include "service/health/record.hpp"
 
 namespace copyplan {
 namespace {
 
 using Task = Schedule::Task;
-
-constexpr const char* force_option_hint = "; --force measures it all the same";
 
 // With the drivers' start and the worker's end, the first answer then comes within 10 s of the daemon's
 // start.
@@ -28,28 +25,36 @@ ProbeSettings for_first_probe(ProbeSettings settings) {
   return settings;
 }
 
-void require_free(const Prober& prober, std::span<const Device> devices, const std::stop_token& stop) {
-  for (const Device& device : devices) {
-    const Occupancy occupancy = occupancy_of(prober, device, stop);
-    if (occupancy.exclusive)
-      throw Exception{Failure::failed, fmt::format("{}: {}", label_of(device), exclusive_mode_reason)};
-    if (const std::string busy = why_busy(occupancy); !busy.empty())
-      throw Exception{Failure::not_ready, fmt::format("{} is busy: {}", label_of(device), busy)};
+// One device for each of the host's other cards.
+std::vector<Device> neighbours_of(const Device& device, std::span<const Device> all) {
+  std::vector<Device> neighbours = gpu_cards(all);
+  std::erase_if(neighbours, [&](const Device& card) { return same_card(card, device); });
+  return neighbours;
+}
+
+// How a spot check differs from the profile by more than `tolerance`, or nothing.
+std::string describe_drift(const Profile& profile, const Readings& now, double tolerance) {
+  const Readings& before = profile.readings;
+  if (before.bytes == 0 || now.bytes == 0) return {};
+  if (before.strategy != now.strategy) {
+    return fmt::format("a spot check could use {}, and the probe {}", name_of(now.strategy),
+                       name_of(before.strategy));
   }
+  return rate_drift(profile, now, tolerance);
 }
 
 }  // namespace
 
-void Supervisor::carry_out(const ProbeJob& job, const std::stop_token& stop) {
+void Supervisor::run_order(const ProbeJob& job, const std::stop_token& stop) {
   const auto present = overview();
   const ProbeOrder& order = job.order;
-  std::span<const Device> devices = present->devices;
+  std::span<const Device> devices;
   try {
-    const std::size_t named = present->select(order.device);
-    if (!order.device.empty()) devices = devices.subspan(named, 1);
+    devices = present->select_all(order.device);
   } catch (const Exception& error) {
     return job.refused(error);
   }
+  const ProbeRunner runner{prober(), trigger_of(order), stop};
   std::vector<ProbeOutcome> outcomes;
   for (const Device& device : devices) {
     const auto start = steady_now();
@@ -57,58 +62,36 @@ void Supervisor::carry_out(const ProbeJob& job, const std::stop_token& stop) {
     try {
       ProbeSettings settings = probe_settings(device);
       settings.effort = order.effort.value_or(settings.effort);
-      settings.yields = !order.force;
-      const std::string busy = order.force ? "" : why_busy(prober(), device, stop);
-      error =
-          busy.empty() ? probe(device, Task::probe, settings, job.observer, stop) : busy + force_option_hint;
+      error = probe(runner, device, Task::probe, settings, job.observer);
     } catch (const Exception& failure) {
-      if (has_yielded(failure)) defer(device, Task::probe, failure.what());
-      error = has_yielded(failure) ? failure.what() + std::string{force_option_hint}
-                                   : fail(device, failure, stop);
+      record_failure(device, Task::probe, failure, stop);
+      error = explain_probe_failure(failure);
     }
     if (stop.stop_requested()) return;
     outcomes.push_back({device, steady_now() - start, std::move(error)});
   }
-  if (order.device.empty() && !devices.empty())
-    measure_at_once(devices.front(), order.force ? Asked::by_force : Asked::yes, stop);
+  if (order.device.empty() && !devices.empty()) measure_at_once(devices.front(), trigger_of(order), stop);
   job.done(std::move(outcomes));
 }
 
-void Supervisor::keep(const Device& device, Task task, const std::stop_token& stop) {
-  if (task == Task::at_once) return measure_at_once(device, Asked::no, stop);
+void Supervisor::run_task(const Device& device, Task task, const std::stop_token& stop) {
+  if (task == Task::at_once) return measure_at_once(device, ProbeTrigger::automatic, stop);
+  const ProbeRunner runner{prober(), ProbeTrigger::automatic, stop};
   try {
-    if (!may_measure(device, task, stop)) return;
-    if (task == Task::borrow) return borrow_profile(device, stop);
-    if (task == Task::spot_check) return spot_check(device, stop);
-    probe(device, task, probe_settings(device), {}, stop);
-  } catch (const Exception& error) {
-    if (has_yielded(error)) return defer(device, task, error.what());
-    if (task == Task::spot_check) with_schedule([&] { schedule_.demand_probe(device); });
-    fail(device, error, stop);
-  }
-}
-
-// If not, the schedule knows why.
-bool Supervisor::may_measure(const Device& device, Task task, const std::stop_token& stop) {
-  const Occupancy occupancy = occupancy_of(prober(), device, stop);
-  if (occupancy.exclusive) {
+    if (task != Task::borrow && task != Task::spot_check) {
+      probe(runner, device, task, probe_settings(device), {});
+      return;
+    }
+    runner.require_idle(device);
+    task == Task::borrow ? borrow_profile(device, stop) : spot_check(device, stop);
+  } catch (const ExclusiveMode& error) {
     bool news = false;
     with_schedule([&] { news = schedule_.exclusive(device, steady_now()); });
-    if (news)
-      log_device(Severity::warning, device, std::string{"not measuring, because "} + exclusive_mode_reason);
-    return false;
+    if (news) log_device(Severity::warning, device, std::string{"not measuring, because "} + error.what());
+  } catch (const Exception& error) {
+    if (task == Task::spot_check && !is_busy(error)) with_schedule([&] { schedule_.demand_probe(device); });
+    record_failure(device, task, error, stop);
   }
-  std::string busy = why_busy(occupancy);
-  if (task == Task::refine) {
-    if (!busy.empty()) busy = fmt::format("{} is busy: {}", label_of(device), busy);
-    for (const Device& neighbour : neighbours_of(device, overview()->devices)) {
-      if (!busy.empty()) break;
-      busy = why_busy(prober(), neighbour, stop);
-      if (!busy.empty()) busy = fmt::format("{} is busy: {}", label_of(neighbour), busy);
-    }
-  }
-  if (!busy.empty()) defer(device, task, busy);
-  return busy.empty();
 }
 
 void Supervisor::defer(const Device& device, Task task, const std::string& reason) {
@@ -142,20 +125,18 @@ void Supervisor::borrow_profile(const Device& device, const std::stop_token& sto
                                  format_rate(own.bytes, own.upload), format_rate(own.bytes, own.download)));
 }
 
-// Its failure is no device's, since each has been probed alone. `device` shows the state.
-void Supervisor::measure_at_once(const Device& device, Asked asked, const std::stop_token& stop) {
+// A failure here counts against no device, since each has been probed alone. `device` shows the state.
+void Supervisor::measure_at_once(const Device& device, ProbeTrigger trigger, const std::stop_token& stop) {
   const std::vector<Device> devices = devices_that_pin(*overview());
-  const std::vector<Device> chosen = choose_for_copying_at_once(devices);
-  if (chosen.empty() && asked != Asked::no) return;
+  if (choose_for_copying_at_once(devices).empty() && trigger != ProbeTrigger::automatic) return;
   std::map<std::string, SharedLink> links;
   try {
-    if (asked == Asked::no) require_free(prober(), chosen, stop);
-    with_schedule([&] { schedule_.running(device, Task::at_once, 0); });
-    links = measure_shared_links(prober(), devices, asked == Asked::by_force, stop);
+    links = ProbeRunner{prober(), trigger, stop}.measure_shared_links(
+        devices, [&] { with_schedule([&] { schedule_.running(device, Task::at_once, 0); }); });
     if (!links.empty()) log_line(Severity::info, "measured all GPUs at once");
   } catch (const Exception& error) {
     if (stop.stop_requested()) return;
-    if (has_yielded(error)) return defer(device, Task::at_once, error.what());
+    if (is_busy(error)) return defer(device, Task::at_once, error.what());
     log_line(Severity::warning, std::string{"the GPUs were not measured all at once: "} + error.what());
   }
   with_inventory([&] { inventory_.add_shared_links(links); }, [&] { schedule_.tried_at_once(); });
@@ -166,7 +147,8 @@ void Supervisor::spot_check(const Device& device, const std::stop_token& stop) {
   double tolerance = 0;
   with_schedule([&] {
     schedule_.running(device, Task::spot_check, 0);
-    if (const auto index = stock_.find(device.id)) served = stock_.snapshots[*index].served;
+    if (const auto index = inventory_overview_.find(device.id))
+      served = inventory_overview_.snapshots[*index].served;
     tolerance = settings_.probe.drift;
   });
   if (!served) return;  // A reload has disabled the device.
@@ -182,21 +164,26 @@ void Supervisor::spot_check(const Device& device, const std::stop_token& stop) {
 }
 
 // Returns why no new profile is served, or nothing.
-std::string Supervisor::probe(const Device& device, Task task, ProbeSettings settings,
-                              const ProbeObserver& observer, const std::stop_token& stop) {
+std::string Supervisor::probe(const ProbeRunner& runner, const Device& device, Task task,
+                              ProbeSettings settings, const ProbeObserver& observer) {
   const bool provisional = task == Task::first_probe && settings.effort != Effort::quick;
   if (provisional) settings = for_first_probe(std::move(settings));
-  // It can wait, and would take CPUs and memory bandwidth from a job on any GPU.
+  // Refining can wait, and would take CPUs and memory bandwidth from a job on any GPU.
   if (task == Task::refine) settings.neighbours = neighbours_of(device, overview()->devices);
-  log_device(Severity::info, device, fmt::format("probing, at {} effort", name_of(settings.effort)));
+  Schedule::Time start{};
   const auto report = [&](const Progress& progress) {
-    with_schedule([&] { schedule_.running(device, task, progress.fraction); });
+    const bool first = start == Schedule::Time{};
+    if (first) {
+      start = steady_now();
+      log_device(Severity::info, device, fmt::format("probing, at {} effort", name_of(settings.effort)));
+    }
+    with_schedule([&] {
+      if (first) ++counters_.probes;
+      schedule_.running(device, task, progress.fraction);
+    });
     if (observer) observer({label_of(device), progress.fraction, progress.activity});
   };
-  with_schedule([&] { ++counters_.probes; });
-  report({0, "starting"});
-  const auto start = steady_now();
-  Profile profile = prober().probe(device, settings, report, stop);
+  Profile profile = runner.probe(device, settings, report);
   profile.provisional = provisional;
 
   const std::string disturbance = profile.disturbance;
@@ -219,15 +206,16 @@ std::string Supervisor::probe(const Device& device, Task task, ProbeSettings set
   return refusal;
 }
 
-std::string Supervisor::fail(const Device& device, const Exception& error, const std::stop_token& stop) {
-  if (stop.stop_requested()) return error.what();
+void Supervisor::record_failure(const Device& device, Task task, const Exception& error,
+                                const std::stop_token& stop) {
+  if (stop.stop_requested()) return;
+  if (is_busy(error)) return defer(device, task, error.what());
   log_device(Severity::error, device, error.what());
   with_schedule([&] {
     ++counters_.failed_probes;
     schedule_.failed(device, error.what(), steady_now());
     if (error.failure() == Failure::no_such_device) discovering_ = discovery_owed_ = true;
   });
-  return error.what();
 }
 
 ProbeSettings Supervisor::probe_settings(const Device& device) const {

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
+#include <systemd/sd-daemon.h>
 
 #include <cstring>
 #include <utility>
@@ -10,7 +12,6 @@
 
 #include "base/error.hpp"
 #include "service/daemon/log.hpp"
-#include "service/daemon/systemd.hpp"
 
 namespace copyplan {
 namespace {
@@ -21,11 +22,22 @@ ino_t inode_at(const std::string& path) {
   return lstat(path.c_str(), &facts) == 0 ? facts.st_ino : 0;
 }
 
-std::string bound_path(const SocketFile& socket) {
+std::string bound_path(const FileDescriptor& socket) {
   sockaddr_un address{};
   socklen_t length = sizeof address;
   getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &length);
   return {address.sun_path, strnlen(address.sun_path, sizeof address.sun_path)};
+}
+
+// The listening socket of socket activation, or none.
+FileDescriptor activated_socket() {
+  const int count = sd_listen_fds(1);
+  if (count <= 0) return {};
+  // Peer credentials, on which permissions rest, exist only on a Unix socket.
+  if (count > 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, nullptr, 0) <= 0) {
+    throw Exception{Failure::bad_input, "socket activation must pass one listening Unix stream socket"};
+  }
+  return FileDescriptor{SD_LISTEN_FDS_START};
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <memory>
 #include <string>
 
-#include "ipc/listeners.hpp"
 #include "ipc/server.hpp"
 
 namespace copyplan {
@@ -28,7 +27,7 @@ class PlannerSocket {
  private:
   std::string path_;
   std::unique_ptr<UnixListener> own_;
-  SocketFile unserved_;
+  FileDescriptor unserved_;
   ino_t inode_ = 0;
   std::string failure_;
 };

@@ -7,14 +7,13 @@
 
 #include <fmt/core.h>
 
-#include "service/daemon/changes.hpp"
 #include "service/daemon/log.hpp"
-#include "service/host_stamp.hpp"
+#include "store/host_identity.hpp"
 
 namespace copyplan {
 namespace {
 
-constexpr std::size_t most_commissions = 32;
+constexpr std::size_t most_queued_orders = 32;
 
 // A driver that comes up is found within a quarter of the time that it took, and one that never does costs
 // little.
@@ -41,9 +40,9 @@ std::shared_ptr<const Overview> Supervisor::overview() const {
 
 void Supervisor::submit(ProbeJob job) {
   const std::scoped_lock lock{mutex_};
-  if (jobs_.size() == most_commissions) {
-    return job.refused({Failure::not_ready,
-                        fmt::format("{} probes are waiting already, which is the limit", most_commissions)});
+  if (jobs_.size() == most_queued_orders) {
+    return job.refused({Failure::not_ready, fmt::format("{} probes are waiting already, which is the limit",
+                                                        most_queued_orders)});
   }
   jobs_.push_back(std::move(job));
   woken_ = true;
@@ -54,7 +53,7 @@ void Supervisor::configure(const Settings& settings) {
   with_inventory([&] { inventory_.configure(settings); },
                  [&] {
                    settings_ = settings;
-                   schedule_.forgive();
+                   schedule_.reset_failures();
                    discovering_ = discovery_owed_ = true;
                    discovery_failures_ = 0;
                  });
@@ -91,10 +90,10 @@ void Supervisor::with_inventory(const std::function<void()>& change,
                                 const std::function<void()>& reschedule) {
   const std::scoped_lock lock{inventory_mutex_};
   change();
-  Overview stock = inventory_.overview();
-  log_changes(stock_, stock);
+  Overview latest = inventory_.overview();
+  log_changes(inventory_overview_, latest);
   with_schedule([&] {
-    stock_ = std::move(stock);
+    inventory_overview_ = std::move(latest);
     if (reschedule) reschedule();
     woken_ = true;
   });
@@ -105,8 +104,8 @@ void Supervisor::with_schedule(const std::function<void()>& change) {
   {
     const std::scoped_lock lock{mutex_};
     change();
-    schedule_.review(stock_, settings_);
-    Overview overview = stock_;
+    schedule_.review(inventory_overview_, settings_);
+    Overview overview = inventory_overview_;
     schedule_.describe(overview);
     overview.status.discovering = discovering_;
     overview.status.counters = counters_;
@@ -119,14 +118,14 @@ void Supervisor::with_schedule(const std::function<void()>& change) {
 void Supervisor::run(const std::stop_token& stop) {
   // Here rather than at startup, since a long history takes a while, and what is served has its checksum.
   with_inventory([&] { inventory_.archive().check(); });
-  while (!stop.stop_requested()) take_turn(stop);
+  while (!stop.stop_requested()) run_next(stop);
 }
 
-void Supervisor::take_turn(const std::stop_token& stop) {
+void Supervisor::run_next(const std::stop_token& stop) {
   std::unique_lock lock{mutex_};
   woken_ = false;
   const auto now = steady_now();
-  const auto scheduled = schedule_.next(stock_, now);
+  const auto scheduled = schedule_.next(inventory_overview_, now);
   if (discovering_ || next_rescan_ <= now) {
     lock.unlock();
     return rescan(stop);
@@ -137,12 +136,12 @@ void Supervisor::take_turn(const std::stop_token& stop) {
     discovery_owed_ = true;
     lock.unlock();
     rescan(stop);
-    return carry_out(job, stop);
+    return run_order(job, stop);
   }
   if (scheduled && scheduled->due <= now) {
-    const Device device = stock_.devices[scheduled->device];
+    const Device device = inventory_overview_.devices[scheduled->device];
     lock.unlock();
-    return keep(device, scheduled->task, stop);
+    return run_task(device, scheduled->task, stop);
   }
   const auto until = scheduled ? std::min(scheduled->due, next_rescan_) : next_rescan_;
   lock.unlock();

@@ -7,14 +7,14 @@
 #include <mutex>
 #include <thread>
 
-#include "probes/prober.hpp"
 #include "service/inventory.hpp"
+#include "service/probe_runner.hpp"
 #include "service/schedule.hpp"
 
 namespace copyplan {
 
-// Keeps the profiles true: on a thread of its own it discovers, checks and probes, one worker at a time. Any
-// thread may call it.
+// Keeps the profiles current: on a thread of its own it discovers, checks and probes, one worker at a time.
+// Any thread may call it.
 class Supervisor {
  public:
   // Its functions are called on any thread, and must not call back.
@@ -44,23 +44,22 @@ class Supervisor {
 
  private:
   void run(const std::stop_token& stop);
-  void take_turn(const std::stop_token& stop);
+  void run_next(const std::stop_token& stop);
   void rescan(const std::stop_token& stop);
   void plan_rescan(bool looked, const std::optional<Discovery>& found);
   static Schedule::Time steady_now() { return std::chrono::steady_clock::now(); }
 
   // In measuring.cpp.
-  enum class Asked { no, yes, by_force };
-  void carry_out(const ProbeJob& job, const std::stop_token& stop);
-  void keep(const Device& device, Schedule::Task task, const std::stop_token& stop);
-  bool may_measure(const Device& device, Schedule::Task task, const std::stop_token& stop);
+  void run_order(const ProbeJob& job, const std::stop_token& stop);
+  void run_task(const Device& device, Schedule::Task task, const std::stop_token& stop);
   void defer(const Device& device, Schedule::Task task, const std::string& reason);
   void borrow_profile(const Device& device, const std::stop_token& stop);
-  void measure_at_once(const Device& device, Asked asked, const std::stop_token& stop);
+  void measure_at_once(const Device& device, ProbeTrigger trigger, const std::stop_token& stop);
   void spot_check(const Device& device, const std::stop_token& stop);
-  std::string probe(const Device& device, Schedule::Task task, ProbeSettings settings,
-                    const ProbeObserver& observer, const std::stop_token& stop);
-  std::string fail(const Device& device, const Exception& error, const std::stop_token& stop);
+  std::string probe(const ProbeRunner& runner, const Device& device, Schedule::Task task,
+                    ProbeSettings settings, const ProbeObserver& observer);
+  void record_failure(const Device& device, Schedule::Task task, const Exception& error,
+                      const std::stop_token& stop);
   ProbeSettings probe_settings(const Device& device) const;
   Prober prober() const;
 
@@ -79,7 +78,7 @@ class Supervisor {
   Settings settings_;
   Schedule schedule_;
   std::deque<ProbeJob> jobs_;
-  Overview stock_;  // As the inventory last gave it.
+  Overview inventory_overview_;  // As the inventory last gave it.
   std::shared_ptr<const Overview> published_;
   bool discovering_ = true;
   bool discovery_owed_ = true;

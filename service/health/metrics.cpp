@@ -177,7 +177,7 @@ void write_devices(std::string& out, const Status& status, Timestamp now) {
     present.add(device, each.profile.has_value());
     if (!each.profile) continue;
     stale.add(device, each.profile->basis == Basis::stale);
-    imported.add(device, each.profile->basis == Basis::imported);
+    imported.add(device, each.profile->basis == Basis::imported || each.profile->basis == Basis::borrowed);
     age.add(device, epoch_seconds(now) - epoch_seconds(each.profile->measured_at));
   }
   for (const Family* family : {&info, &state, &failures, &present, &stale, &imported, &age})

@@ -13,13 +13,14 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
+#include "ipc/connection.hpp"
 #include "ipc/remote.hpp"
 
 namespace copyplan {
 
-SocketFile dial(const std::string& path) {
+FileDescriptor dial(const std::string& path) {
   const sockaddr_un address = unix_address(path);
-  SocketFile file{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  FileDescriptor file{socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
   if (connect(file.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return {};
   return file;
 }

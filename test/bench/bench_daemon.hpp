@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "../support/scratch.hpp"
-#include "ipc/socket_file.hpp"
+#include "ipc/file_descriptor.hpp"
 #include "planner/model/profile.hpp"
 
 namespace copyplan {
@@ -40,6 +40,6 @@ class BenchDaemon {
 };
 
 // Blocking, and empty if nothing listens there.
-SocketFile dial(const std::string& path);
+FileDescriptor dial(const std::string& path);
 
 }  // namespace copyplan

@@ -57,13 +57,13 @@ std::vector<std::string> varied_calls() {
   return calls;
 }
 
-void send_all(const SocketFile& file, std::string_view bytes) {
+void send_all(const FileDescriptor& file, std::string_view bytes) {
   if (send(file.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL) != std::ssize(bytes)) {
     throw Exception{Failure::failed, "a call could not be sent"};
   }
 }
 
-void await_reply(const SocketFile& file, std::string_view start) {
+void await_reply(const FileDescriptor& file, std::string_view start) {
   std::array<char, 16 * KiB> reply;
   std::size_t length = 0;
   do {
@@ -77,7 +77,7 @@ void await_reply(const SocketFile& file, std::string_view start) {
 
 constexpr std::string_view plan_start = R"({"parameters":)";
 
-void time_round_trips(const SocketFile& file, std::span<const std::string> calls, std::string_view start,
+void time_round_trips(const FileDescriptor& file, std::span<const std::string> calls, std::string_view start,
                       std::vector<double>& times) {
   for (const std::string& call : calls) {
     const auto begin = Stopwatch::now();
@@ -149,7 +149,7 @@ class SocketBench {
     daemon_.stop();
     const auto begin = Stopwatch::now();
     daemon_.start();
-    const SocketFile file = dial(daemon_.socket_path());
+    const FileDescriptor file = dial(daemon_.socket_path());
     send_all(file, calls_[0]);
     await_reply(file, plan_start);
     at_most("restart to first plan", seconds_since(begin) * 1e3, "ms", 1000);
@@ -164,15 +164,15 @@ class SocketBench {
                    std::initializer_list<int> server, bool judged) {
     std::array<int, 2> ends{};
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
-    const std::jthread echo{[far = SocketFile{ends[1]}, server] {
+    const std::jthread echo{[far = FileDescriptor{ends[1]}, server] {
       confine(0, server);
       std::array<char, 4096> bytes;
       for (ssize_t got = 0; (got = recv(far.get(), bytes.data(), bytes.size(), 0)) > 0;) {
         send(far.get(), bytes.data(), got, MSG_NOSIGNAL);
       }
     }};
-    const SocketFile near{ends[0]};
-    const SocketFile file = dial(daemon_.socket_path());
+    const FileDescriptor near{ends[0]};
+    const FileDescriptor file = dial(daemon_.socket_path());
     confine(0, client);
     confine(daemon_.pid(), server);
     std::vector<double> echoes;
@@ -189,7 +189,7 @@ class SocketBench {
   }
 
   void beside_a_flood() {
-    const SocketFile flood = dial(daemon_.socket_path());
+    const FileDescriptor flood = dial(daemon_.socket_path());
     std::string all_calls;
     for (const std::string& call : calls_) all_calls += call;
     const std::jthread writer{[&] {
@@ -220,18 +220,18 @@ class SocketBench {
   }
 
   // Every client has one call outstanding in each round. Returns plans a second.
-  double drive(const std::vector<SocketFile>& clients, int rounds) {
+  double drive(const std::vector<FileDescriptor>& clients, int rounds) {
     std::size_t sent = 0;
     const auto begin = Stopwatch::now();
     for (int round = 0; round < rounds; ++round) {
-      for (const SocketFile& client : clients) send_all(client, calls_[sent++ % calls_.size()]);
-      for (const SocketFile& client : clients) await_reply(client, plan_start);
+      for (const FileDescriptor& client : clients) send_all(client, calls_[sent++ % calls_.size()]);
+      for (const FileDescriptor& client : clients) await_reply(client, plan_start);
     }
     return static_cast<double>(sent) / seconds_since(begin);
   }
 
   void many_clients() {
-    std::vector<SocketFile> clients;
+    std::vector<FileDescriptor> clients;
     clients.push_back(dial(daemon_.socket_path()));
     at_least("plans a second, one client", drive(clients, 50'000), "", 20'000);
     while (clients.size() < 1000) clients.push_back(dial(daemon_.socket_path()));

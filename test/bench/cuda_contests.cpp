@@ -148,7 +148,7 @@ class CudaContests {
               race({nothing, vendor}, {nothing, planned}, 3), 5);
   }
 
-  // Prints the size at which the library does worst against its allowance of 5% or 0.3 µs.
+  // Prints the size at which the library does worst against its limits of 5% or 0.3 µs.
   void every_size(Direction direction) {
     const auto excess = [](const Result& result) {
       return (result.ours - result.baseline) / std::max(result.baseline * 0.05, Seconds{0.3e-6});

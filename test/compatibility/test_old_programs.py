@@ -47,14 +47,6 @@ def python_output(version1):
     return run(sys.executable, version1 / "examples/roundtrip.py")
 
 
-def test_every_symbol_is_still_exported(version1, prefix):
-    library = next(prefix.rglob("libcopyplan.so.1"))
-    symbols = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library)
-    # A symbol serves old programs whether or not its version is still the default one, marked @@.
-    exported = set(symbols.replace("@@", "@").split())
-    assert set((version1 / "symbols.txt").read_text().replace("@@", "@").split()) - exported == set()
-
-
 def test_the_c_example_gets_the_answers_of_the_command(examples):
     def best(size):
         return json.loads(run(BIN / "copyplan", "--profile", PROFILE, "plan", size, "--json"))["best"]

@@ -11,7 +11,6 @@
 #include "../support/ending.hpp"
 #include "../support/scratch.hpp"
 #include "ipc/frames.hpp"
-#include "ipc/listeners.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/server.hpp"
 
@@ -31,7 +30,7 @@ class Parrot final : public WireProtocol {
   int connections() const { return connections_; }
 
   std::string_view delimiter() const override { return varlink_delimiter; }
-  PeerLimits allowance(const Peer& /*peer*/) const override { return {KiB, 8, Seconds{60}}; }
+  PeerLimits limits_for(const Peer& /*peer*/) const override { return {KiB, 8, Seconds{60}}; }
   void connected() override { ++connections_; }
   std::string refusal(std::string_view /*why*/) override { return {}; }
   void handle(std::string_view /*message*/, const std::shared_ptr<ClientSession>& session) override {

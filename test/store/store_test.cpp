@@ -103,8 +103,8 @@ TEST_CASE("a reader creates and repairs nothing") {
 TEST_CASE("an export or a folder given as the database is refused, not set aside") {
   const Scratch folder;
   folder.write("export.json", write_export(std::array{sample()}));
-  CHECK_FAILS(Archive(folder / "export.json", Archive::User::command), Failure::bad_input, "--profile");
-  CHECK_FAILS(Archive(folder / ".", Archive::User::command), Failure::bad_input, "not a file");
+  CHECK_FAILS(Archive(folder / "export.json", Archive::Role::command), Failure::bad_input, "--profile");
+  CHECK_FAILS(Archive(folder / ".", Archive::Role::command), Failure::bad_input, "not a file");
 }
 
 TEST_CASE("a migration is applied whole or not at all") {

@@ -6,18 +6,13 @@ search path would also hand it to GPU drivers and other extensions, which may ne
 
 import ctypes
 import os
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-
-from ._errors import NotReadyError, error_for
 
 ROOT = Path(__file__).parent
 COMMAND = ROOT / "bin" / "copyplan"
 LIBRARY = ROOT / "lib" / "libcopyplan.so.1"
 FALLBACKS = ROOT / "fallback"
-
-PROBE_TIMEOUT_SECONDS = 300
 
 
 def load(path: Path) -> ctypes.CDLL:
@@ -52,24 +47,3 @@ def _host_has(library: str) -> bool:
         return False
     # It may have been found only because load() supplied it.
     return os.fsencode(FALLBACKS.resolve() / library / library) not in Path("/proc/self/maps").read_bytes()
-
-
-def run(arguments: Sequence[str], environment: Mapping[str, str]) -> str:
-    """What the command prints. Its failure is raised as the library's would be."""
-    try:
-        finished = subprocess.run(
-            [str(COMMAND), *arguments],
-            env=command_environment(environment),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            timeout=PROBE_TIMEOUT_SECONDS,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise NotReadyError(f"there is no profile, and probing failed: {error}") from error
-    if finished.returncode != 0:
-        raise error_for(
-            finished.returncode, finished.stderr.strip() or f"{COMMAND} ended with {finished.returncode}"
-        )
-    return finished.stdout

@@ -1,6 +1,5 @@
 """The public face: a source of profiles, and everything that can be asked or done with it."""
 
-import contextlib
 import ctypes
 import datetime
 import operator
@@ -11,14 +10,14 @@ from . import _allocation, _native, _plans
 from ._allocation import Shape
 from ._compiling import untraced
 from ._copies import Ticket
-from ._errors import BadInputError, NoSuchDeviceError, NotReadyError
+from ._errors import BadInputError
 from ._files import FileMethods
 from ._movers import Movers, selector_of
 from ._moving import MovingMethods
 from ._plans import Answer, Diagnosis, Plan, Size
 from ._registration import Registration
 from ._small import copy_small_tensor
-from ._source import Path, Source, needs_only_core
+from ._source import Path, Source
 from ._transfers import ArrayCopy, copy_pieces
 
 T = TypeVar("T")
@@ -29,6 +28,10 @@ _DIRECTIONS = {
     "roundtrip": _native.ROUNDTRIP,
     "duplex": _native.DUPLEX,
 }
+
+
+def _request_json(options: Mapping[str, object]) -> bytes:
+    return _plans.request_json({**options, "device": selector_of(options.get("device"))})
 
 
 class Question:
@@ -69,10 +72,9 @@ class Client(FileMethods, MovingMethods):
         refresh: float | None = 2,
         probe: bool = True,
     ) -> None:
-        paths = {"socket": socket, "database": database, "profile": profile}
-        self._source = Source(paths, timeout, -1 if refresh is None else refresh)
+        paths = (socket, database, profile)
+        self._source = Source(paths, timeout, -1 if refresh is None else refresh, probe=probe)
         self._movers = Movers(self._source)
-        self._may_probe = probe
 
     def close(self) -> None:
         """Lets go of the profiles, threads, staging rings and OpenCL contexts. Later calls start anew."""
@@ -133,7 +135,8 @@ class Client(FileMethods, MovingMethods):
             "exclude": exclude,
             "goal": goal,
         }
-        return self._plan(_plans.request_for(size, dtype, options))
+        request = _request_json(_plans.request_for(size, dtype, options))
+        return _plans.plan_from(self._source.ask(_native.plan_create, _native.plan_free, request))
 
     def diagnose(
         self,
@@ -153,48 +156,16 @@ class Client(FileMethods, MovingMethods):
         request = _plans.request_for(size, dtype, options)
         seconds = took.total_seconds() if isinstance(took, datetime.timedelta) else took
         observation = {"took": seconds, "first_call_only": bool(first_call_only), "synced": bool(synced)}
-        documents: list[Mapping[str, object]] = [
-            {**request, "device": selector_of(request.get("device"))},
-            observation,
-        ]
-        encoded = list(map(_plans.request_json, documents))
-        self._probe_if_needed(request.get("device"), core_only=False)
+        encoded = (_request_json(request), _plans.request_json(observation))
         return _plans.diagnosis_from(
-            _native.Handle(_native.diagnosis_create, _native.diagnosis_free, self._source(), *encoded)
+            self._source.ask(_native.diagnosis_create, _native.diagnosis_free, *encoded)
         )
 
     def question(self, **options: object) -> Question:
         """Prepares a request for every size. Takes the options of `plan`."""
-        self._probe_if_needed(options.get("device"), core_only=needs_only_core(options))
-        return Question(self._ask(_native.question_create, _native.question_free, options))
-
-    def _probe_if_needed(self, device: object, *, core_only: bool) -> None:
-        """Only a plan tells whether the profile is stale."""
-        if self._may_probe and self._source.connection().can_probe:
-            with contextlib.suppress(BadInputError):
-                self._plan({"bytes": 1, "device": device, "goal": "time" if core_only else "cpu"})
-
-    def _plan(self, options: Mapping[str, object]) -> Plan:
-        def ask() -> Plan:
-            return _plans.plan_from(self._ask(_native.plan_create, _native.plan_free, options))
-
-        plan, connection = ask(), self._source.connection()
-        if plan.basis != "stale" or not (self._may_probe and connection.can_probe):
-            return plan
-        tried = connection.replace_stale(plan.device.id, core_only=needs_only_core(options))
-        return ask() if tried else plan
-
-    def _ask(self, create: Callable[..., None], free: Any, options: Mapping[str, object]) -> _native.Handle:
-        selector = selector_of(options.get("device"))
-        request = _plans.request_json({**options, "device": selector})
-        connection = self._source.connection()
-        if not (self._may_probe and connection.can_probe):
-            return _native.Handle(create, free, connection.handle, request)
-        connection.look_for_devices()
-        with contextlib.suppress(NotReadyError, NoSuchDeviceError):
-            return _native.Handle(create, free, connection.handle, request)
-        connection.probe(selector, core_only=needs_only_core(options))
-        return _native.Handle(create, free, connection.handle, request)
+        return Question(
+            self._source.ask(_native.question_create, _native.question_free, _request_json(options))
+        )
 
     @overload
     def upload(

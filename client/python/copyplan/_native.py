@@ -93,12 +93,6 @@ def version() -> str:
     return text(_bind("version", c_char_p)())
 
 
-def process_cpus() -> list[int]:
-    cpus, count = (c_int * 1024)(), c_size_t()
-    _process_cpus(cpus, len(cpus), ctypes.byref(count))
-    return list(cpus[: count.value])
-
-
 def as_size(value: int, name: str) -> int:
     """ctypes would wrap a number that does not fit."""
     if not 0 <= value < 2**63:
@@ -114,10 +108,11 @@ fallback_name = _bind("fallback_name", c_char_p, c_int32)
 client_open = _checked("client_open", _P, _P)
 client_free = _bind("client_free", None, _P)
 client_refresh = _checked("client_refresh", _P)
+client_allow_probing = _checked("client_allow_probing", _P, c_char_p, _P)
+client_take_warning = _bind("client_take_warning", c_char_p, _P)
 cuda_device_id = _checked("cuda_device_id", c_int, _P)
 opencl_device_id = _checked("opencl_device_id", _P, _P)
 cuda_ordinal_of = _checked("cuda_ordinal_of", _P, _P)
-_process_cpus = _checked("process_cpus", _P, _N, _P)
 
 plan_create = _checked("plan_create_from_json", _P, c_char_p, _P)
 plan_free = _bind("plan_free", None, _P)

@@ -13,11 +13,11 @@ int cache_weight(const PlanRequest& request) { return request.rows || request.pi
 }  // namespace
 
 const Advisor* AdvisorCache::find(std::uint64_t generation, const PlanRequest& request) {
-  for (Entry& entry : entries_) {
-    entry.request.bytes = request.bytes;
-    if (entry.generation != generation || entry.request != request) continue;
-    entry.last_use = ++uses_;
-    return &entry.advisor;
+  for (CachedAdvisor& cached : cached_) {
+    cached.request.bytes = request.bytes;
+    if (cached.generation != generation || cached.request != request) continue;
+    cached.last_use = ++uses_;
+    return &cached.advisor;
   }
   return nullptr;
 }
@@ -25,18 +25,18 @@ const Advisor* AdvisorCache::find(std::uint64_t generation, const PlanRequest& r
 void AdvisorCache::insert(std::uint64_t generation, const PlanRequest& request, Advisor advisor) {
   if (find(generation, request) != nullptr) return;
   int weight = cache_weight(request);
-  for (const Entry& entry : entries_) weight += cache_weight(entry.request);
+  for (const CachedAdvisor& cached : cached_) weight += cache_weight(cached.request);
   while (weight > cache_capacity) {
-    const auto oldest = std::ranges::min_element(entries_, {}, &Entry::last_use);
+    const auto oldest = std::ranges::min_element(cached_, {}, &CachedAdvisor::last_use);
     weight -= cache_weight(oldest->request);
-    entries_.erase(oldest);
+    cached_.erase(oldest);
   }
-  entries_.push_back({generation, request, std::move(advisor), ++uses_});
+  cached_.push_back({generation, request, std::move(advisor), ++uses_});
 }
 
 void AdvisorCache::keep_only(std::span<const Snapshot> snapshots) {
-  std::erase_if(entries_, [&](const Entry& entry) {
-    return std::ranges::count(snapshots, entry.generation, &Snapshot::generation) == 0;
+  std::erase_if(cached_, [&](const CachedAdvisor& cached) {
+    return std::ranges::count(snapshots, cached.generation, &Snapshot::generation) == 0;
   });
 }
 

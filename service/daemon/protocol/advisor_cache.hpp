@@ -20,13 +20,13 @@ class AdvisorCache {
   void keep_only(std::span<const Snapshot> snapshots);
 
  private:
-  struct Entry {
+  struct CachedAdvisor {
     std::uint64_t generation;
     PlanRequest request;
     Advisor advisor;
     std::uint64_t last_use;
   };
-  std::vector<Entry> entries_;
+  std::vector<CachedAdvisor> cached_;
   std::uint64_t uses_ = 0;
 };
 

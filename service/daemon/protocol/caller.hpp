@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "ipc/server.hpp"
 #include "ipc/status.hpp"
+#include "ipc/varlink.hpp"
 #include "service/daemon/work_queue.hpp"
 
 namespace copyplan {
@@ -41,5 +42,8 @@ struct Caller {
 // caller is refused.
 using Continuation = std::function<void()>;
 void answer_later(Server& server, WorkQueue& queue, const Caller& caller, std::function<Continuation()> work);
+
+// Answers a call that org.copyplan.planner does not have: org.varlink.service's, or a standard error.
+void answer_standard_call(const VarlinkCall& call, const Caller& caller);
 
 }  // namespace copyplan

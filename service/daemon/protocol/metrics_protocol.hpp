@@ -12,7 +12,7 @@ class MetricsProtocol final : public WireProtocol {
       : server_{server}, supervisor_{supervisor}, queue_{queue}, planner_{planner} {}
 
   std::string_view delimiter() const override { return "\r\n\r\n"; }
-  PeerLimits allowance(const Peer& /*peer*/) const override { return {8 * KiB, 32, Seconds{10}}; }
+  PeerLimits limits_for(const Peer& /*peer*/) const override { return {8 * KiB, 32, Seconds{10}}; }
   std::string refusal(std::string_view why) override;
   void handle(std::string_view message, const std::shared_ptr<ClientSession>& session) override;
 

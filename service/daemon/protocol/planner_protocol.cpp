@@ -16,7 +16,7 @@
 #include "ipc/frames.hpp"
 #include "ipc/service_json.hpp"
 #include "service/daemon/log.hpp"
-#include "service/daemon/protocol/introspection.hpp"
+#include "service/daemon/protocol/caller.hpp"
 
 namespace copyplan {
 namespace {
@@ -67,7 +67,7 @@ Status PlannerProtocol::status(const Overview& overview) const {
 
 std::string_view PlannerProtocol::delimiter() const { return varlink_delimiter; }
 
-PeerLimits PlannerProtocol::allowance(const Peer& peer) const {
+PeerLimits PlannerProtocol::limits_for(const Peer& peer) const {
   const bool admin = is_admin(peer);
   return {admin ? max_message_bytes : max_call_bytes, rules_.limits.connections_per_user,
           rules_.limits.idle_timeout, admin};

@@ -41,7 +41,7 @@ class PlannerProtocol final : public WireProtocol {
   Status status(const Overview& overview) const;
 
   std::string_view delimiter() const override;
-  PeerLimits allowance(const Peer& peer) const override;
+  PeerLimits limits_for(const Peer& peer) const override;
   void connected() override { ++counters_.connections; }
   std::string refusal(std::string_view why) override;
   void handle(std::string_view message, const std::shared_ptr<ClientSession>& session) override;

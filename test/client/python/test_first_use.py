@@ -3,6 +3,7 @@
 import ctypes.util
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -73,13 +74,45 @@ def test_a_short_probe_answers_plain_questions_and_others_get_a_whole_one(databa
 
 @pytest.mark.parametrize(
     "options",
-    [{"memory": "any"}, {"memory": "file"}, {"goal": "cpu"}, {"rows": 8}, {"compute": "1ms"}],
+    [
+        {"memory": "any"},
+        {"memory": "file"},
+        {"goal": "cpu"},
+        {"rows": 8},
+        {"compute": "1ms"},
+        {"direction": "duplex"},
+    ],
     ids=str,
 )
 def test_a_first_question_that_needs_every_curve_takes_one_probe(host, options):
     assert copyplan.Client().question(**options).ask(1 << 20).seconds > 0
     plan()
     assert host.count("probe") == 1
+
+
+def test_a_diagnosis_probes_too(host):
+    copyplan.Client().diagnose("1MB", took="5ms")
+    assert host.count("probe") == 1
+
+
+def test_ctrl_c_ends_a_question_that_is_probing(host):
+    host.set({"serial": 1, "hold": True})
+    run = [sys.executable, "-c", "import copyplan; copyplan.plan(1)"]
+    with subprocess.Popen(run, stderr=subprocess.PIPE, text=True, start_new_session=True) as asking:
+        try:
+            eventually(lambda: host.count("probe", 1))
+            os.killpg(asking.pid, signal.SIGINT)
+            assert "KeyboardInterrupt" in asking.communicate(timeout=10)[1]
+        finally:
+            host.set({"serial": 1})
+
+
+def test_a_temporary_database_goes_with_its_process(host, tmp_path):
+    (tmp_path / "state").write_text("not even root can make a folder here")
+    (temporary := tmp_path / "temporary").mkdir()
+    program = "copyplan.plan(1); print(*os.listdir(os.environ['TMPDIR']))"
+    assert python(program, TMPDIR=str(temporary)).startswith("copyplan-")
+    assert not list(temporary.iterdir())
 
 
 def test_the_caller_is_not_someone_else(host):
@@ -233,7 +266,9 @@ def test_openmps_binding_takes_no_cpus_away_and_taskset_does(host):
 ctypes.CDLL("libgomp.so.1")
 copyplan.plan(1)
 assert len(os.sched_getaffinity(0)) == 1
-print(copyplan._native.process_cpus())
+cpus, count = (ctypes.c_int * 1024)(), ctypes.c_size_t()
+ctypes.CDLL("libcopyplan.so.1").copyplan_process_cpus(cpus, ctypes.c_size_t(len(cpus)), ctypes.byref(count))
+print(cpus[: count.value])
 """
     assert python(program, OMP_PROC_BIND="true") == str(CPUS)
     assert plan(probe=False).basis != "stale"

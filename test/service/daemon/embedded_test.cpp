@@ -110,7 +110,7 @@ TEST_CASE_FIXTURE(ScriptedHost, "a driver that could not start is tried again by
 
 TEST_CASE_FIXTURE(ScriptedHost, "a running daemon's database is only read") {
   const Profile profile = open()->profile("").served->profile;
-  const Archive daemons{folder / "state/db", Archive::User::daemon};
+  const Archive daemons{folder / "state/db", Archive::Role::daemon};
   const std::string before = folder.read("state/db");
   announce_change();
   CHECK(open()->profile("").served->profile == profile);

@@ -5,8 +5,7 @@
 #include <filesystem>
 
 #include "../../support/scratch.hpp"
-#include "service/device_users.hpp"
-#include "service/probe_conditions.hpp"
+#include "service/occupancy.hpp"
 
 namespace copyplan {
 namespace {
@@ -68,10 +67,10 @@ TEST_CASE_FIXTURE(SimulatedCard, "in a container, memory that no listed process 
 TEST_CASE_FIXTURE(SimulatedCard, "unlisted memory is the caller's only if it holds the device") {
   const Occupancy unlisted{.processes = 0, .unlisted_bytes = GiB};
   setenv("COPYPLAN_CALLER_DEVICES", device.id.c_str(), 1);
-  CHECK(why_busy(sort_users(unlisted, device).others).empty());
-  CHECK_FALSE(why_busy(sort_users({.sibling_in_use = true}, device).others).empty());
+  CHECK(why_busy(classify_users(unlisted, device).others).empty());
+  CHECK_FALSE(why_busy(classify_users({.sibling_in_use = true}, device).others).empty());
   setenv("COPYPLAN_CALLER_DEVICES", "", 1);
-  CHECK_FALSE(why_busy(sort_users(unlisted, device).others).empty());
+  CHECK_FALSE(why_busy(classify_users(unlisted, device).others).empty());
   unsetenv("COPYPLAN_CALLER_DEVICES");
 }
 

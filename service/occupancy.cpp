@@ -1,10 +1,11 @@
-#include "service/device_users.hpp"
+#include "service/occupancy.hpp"
 
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <thread>
 
 #include <fmt/core.h>
 
@@ -13,6 +14,11 @@
 
 namespace copyplan {
 namespace {
+
+// A desktop alone stays below this.
+constexpr int most_idle_load = 50;
+// The driver averages the load over up to a second, so it may still be that of our last worker.
+constexpr std::chrono::milliseconds load_period{1100};
 
 std::string field_of(int pid, const char* label) {
   return Topology{}.field_of(fmt::format("/proc/{}/status", pid), label);
@@ -77,7 +83,31 @@ std::string describe(const std::vector<int>& listed, std::size_t others) {
 
 }  // namespace
 
-DeviceUsers sort_users(const Occupancy& occupancy, const Device& device) {
+Occupancy occupancy_of(const Prober& prober, const Device& device, const std::stop_token& stop) {
+  if (device.kind == DeviceKind::cpu) return {};
+  Occupancy occupancy = prober.occupancy(device, stop);
+  if (occupancy.unlisted_load <= most_idle_load) return occupancy;
+  std::this_thread::sleep_for(load_period);
+  return prober.occupancy(device, stop);
+}
+
+std::string why_busy(const Occupancy& occupancy) {
+  if (const int processes = occupancy.processes.value_or(0); processes > 0) {
+    return fmt::format(
+        "{} using it{}",
+        processes == 1 ? "another process is" : fmt::format("{} other processes are", processes),
+        occupancy.detail.empty() ? "" : " (" + occupancy.detail + ")");
+  }
+  if (occupancy.sibling_in_use) return "another MIG instance of its card is in use";
+  constexpr const char* unlisted = "a process that the driver does not list here is using it";
+  if (occupancy.unlisted_bytes > most_idle_bytes)
+    return fmt::format("{} ({} of its memory)", unlisted, format_size(occupancy.unlisted_bytes));
+  if (occupancy.unlisted_load > most_idle_load)
+    return fmt::format("{} (a load of {}%)", unlisted, occupancy.unlisted_load);
+  return {};
+}
+
+DeviceUsers classify_users(const Occupancy& occupancy, const Device& device) {
   DeviceUsers users{0, occupancy};
   if (occupancy.pids.empty()) {
     if (occupancy.unlisted_bytes == 0 && occupancy.unlisted_load == 0) return users;

@@ -1,13 +1,16 @@
-#include "service/daemon/feature_file.hpp"
+#include "service/daemon/public_files.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstring>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "service/daemon/public_file.hpp"
+#include "ipc/file_descriptor.hpp"
 #include "service/health/doctor.hpp"
 #include "service/health/node_features.hpp"
 
@@ -68,6 +71,22 @@ std::string FeatureFile::features(const Overview& overview) {
                     .min_bytes_per_second = settings_.doctor.min_bytes_per_second};
   input.read_host = [&] { return host; };
   return node_features(records, examine(input));
+}
+
+int replace_public_file(const std::filesystem::path& path, std::string_view text) {
+  const auto draft = path.parent_path() / ("." + path.filename().string() + ".new");
+  unlink(draft.c_str());
+  const FileDescriptor file{open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644)};
+  if (!file) return errno;
+  errno = ENOSPC;  // A short write sets none.
+  // The reader is another user, and the unit's umask would shut it out.
+  if (write(file.get(), text.data(), text.size()) == std::ssize(text) && fchmod(file.get(), 0644) == 0 &&
+      std::rename(draft.c_str(), path.c_str()) == 0) {
+    return 0;
+  }
+  const int code = errno;
+  unlink(draft.c_str());
+  return code;
 }
 
 }  // namespace copyplan

@@ -1,4 +1,4 @@
-#include "store/file_digests.hpp"
+#include "store/digest.hpp"
 
 #include <glob.h>
 #include <sys/stat.h>

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -29,5 +31,8 @@ class FeatureFile {
   Inputs inputs_;
   std::chrono::steady_clock::time_point renewal_{};
 };
+
+// Replaces a file that other users read, by way of a hidden one. Returns the error number, or zero.
+int replace_public_file(const std::filesystem::path& path, std::string_view text);
 
 }  // namespace copyplan

@@ -1,11 +1,11 @@
-#include "cli/file_service.hpp"
+#include "client/source.hpp"
 
 #include <fmt/core.h>
 
 #include "base/error.hpp"
 #include "formats/export_file.hpp"
 
-namespace copyplan::cli {
+namespace copyplan::client {
 namespace {
 
 class FileService final : public Service {
@@ -17,11 +17,10 @@ class FileService final : public Service {
       devices_.push_back(profile.device);
       profiles_.push_back(std::make_shared<const ServedProfile>(labelled(std::move(profile))));
     }
-    if (profiles_.empty()) throw Exception{Failure::bad_input, path + ": the file holds no profile"};
   }
 
   Status status() override {
-    Status status{.version = COPYPLAN_CLI_VERSION, .host = origin_.host};
+    Status status{.version = COPYPLAN_LIBRARY_VERSION, .host = origin_.host};
     for (const auto& served : profiles_) {
       const Profile& profile = served->profile;
       status.devices.push_back(
@@ -77,4 +76,4 @@ std::unique_ptr<Service> open_file_service(const std::string& path) {
   return std::make_unique<FileService>(path);
 }
 
-}  // namespace copyplan::cli
+}  // namespace copyplan::client

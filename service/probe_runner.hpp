@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "probes/prober.hpp"
+#include "service/overview.hpp"
+
+namespace copyplan {
+
+enum class ProbeTrigger {
+  automatic,  // Nobody ordered it.
+  ordered,    // It also runs on a device in exclusive-process mode.
+  forced,     // It also runs beside other processes, and does not yield to them.
+};
+
+inline ProbeTrigger trigger_of(const ProbeOrder& order) {
+  return order.force ? ProbeTrigger::forced : ProbeTrigger::ordered;
+}
+
+// A job that started beside a probe would fail, and no yielding is quick enough to prevent that.
+inline constexpr const char* exclusive_mode_reason =
+    "it is in exclusive-process mode, where a probe could lock a job out; `copyplan probe` measures it";
+
+struct ExclusiveMode : Exception {
+  ExclusiveMode() : Exception{Failure::failed, exclusive_mode_reason} {}
+};
+
+// Whether a measurement did not start, or ended early, because another process uses the device.
+inline bool is_busy(const Exception& error) { return error.failure() == Failure::not_ready; }
+
+// The message, which for a busy device also says how to probe it regardless.
+std::string explain_probe_failure(const Exception& error);
+
+// Runs probes for the daemon and for the command, and keeps them out of the way of other processes' jobs.
+// Each function throws an error that is_busy, or ExclusiveMode, where the trigger does not allow measuring.
+class ProbeRunner {
+ public:
+  // With `for_command`, the processes that started this one do not make a device busy: they wait for it.
+  ProbeRunner(Prober prober, ProbeTrigger trigger, std::stop_token stop = {}, bool for_command = false)
+      : prober_{std::move(prober)}, trigger_{trigger}, stop_{std::move(stop)}, for_command_{for_command} {}
+
+  // Returns how many of the device's users started this process. `prefix` begins the message if it is busy.
+  int require_idle(const Device& device, const std::string& prefix = {}) const;
+
+  // The device and the settings' neighbours must be idle. Progress is first reported once they prove so.
+  Profile probe(const Device& device, ProbeSettings settings, const ProgressSink& progress) const;
+
+  // Has the devices copy all at once. The result is by device id, and includes the devices for which another
+  // of the same card was measured. It is empty if there are not two.
+  std::map<std::string, SharedLink> measure_shared_links(std::span<const Device> devices,
+                                                         const std::function<void()>& started = {}) const;
+
+ private:
+  void require_all_idle(std::span<const Device> devices, bool measures_them) const;
+
+  Prober prober_;
+  ProbeTrigger trigger_;
+  std::stop_token stop_;
+  bool for_command_;
+};
+
+// The devices that may copy all at once: those whose profile shows that they can pin, and whose policy lets
+// them.
+std::vector<Device> devices_that_pin(const Overview& overview);
+bool can_copy_at_once(const ServedProfile& served);
+
+// One device of each card. A lone card goes through each of its APIs, which share its link. Empty if there
+// are not two.
+std::vector<Device> choose_for_copying_at_once(std::span<const Device> devices);
+
+}  // namespace copyplan
