@@ -18,6 +18,8 @@ struct copyplan_client {
 namespace copyplan::client {
 namespace {
 
+thread_local std::string taken_warning;
+
 Seconds interval_from(double seconds, const char* name) {
   constexpr double by_default = 2;
   constexpr double shortest = 0.001;
@@ -89,12 +91,11 @@ copyplan_status copyplan_client_allow_probing(copyplan_client* client, const cha
 }
 
 const char* copyplan_client_take_warning(copyplan_client* client) {
-  thread_local std::string warning;
   const copyplan_status status = guarded([&] {
     AutoProbe* const prober = client_of(client)->auto_probe();
-    warning = prober != nullptr ? prober->take_warning() : "";
+    taken_warning = prober != nullptr ? prober->take_warning() : "";
   });
-  return status != COPYPLAN_OK || warning.empty() ? nullptr : warning.c_str();
+  return status != COPYPLAN_OK || taken_warning.empty() ? nullptr : taken_warning.c_str();
 }
 
 copyplan_status copyplan_parse_size(const char* text, const char* dtype, uint64_t* bytes) {
