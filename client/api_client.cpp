@@ -18,6 +18,8 @@ struct copyplan_client {
 namespace copyplan::client {
 namespace {
 
+thread_local std::string taken_warning;
+
 Seconds interval_from(double seconds, const char* name) {
   constexpr double by_default = 2;
   constexpr double shortest = 0.001;
@@ -76,6 +78,24 @@ void copyplan_client_free(copyplan_client* client) { delete client; }
 
 copyplan_status copyplan_client_refresh(copyplan_client* client) {
   return guarded([&] { client_of(client)->refresh(); });
+}
+
+copyplan_status copyplan_client_allow_probing(copyplan_client* client, const char* command,
+                                              const char* const* environment) {
+  return guarded([&] {
+    std::vector<std::string> variables;
+    for (const char* const* entry = required(environment, "environment"); *entry != nullptr; ++entry)
+      variables.emplace_back(*entry);
+    client_of(client)->allow_probing(required(command, "command"), std::move(variables));
+  });
+}
+
+const char* copyplan_client_take_warning(copyplan_client* client) {
+  const copyplan_status status = guarded([&] {
+    AutoProbe* const prober = client_of(client)->auto_probe();
+    taken_warning = prober != nullptr ? prober->take_warning() : "";
+  });
+  return status != COPYPLAN_OK || taken_warning.empty() ? nullptr : taken_warning.c_str();
 }
 
 copyplan_status copyplan_parse_size(const char* text, const char* dtype, uint64_t* bytes) {
