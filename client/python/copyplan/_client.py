@@ -8,18 +8,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar, overload
 
 from . import _allocation, _native, _plans
+from ._adapters.pytorch.fast_path import copy_small_tensor
 from ._allocation import Shape
-from ._compiling import untraced
 from ._copies import Ticket
 from ._errors import BadInputError, NoSuchDeviceError, NotReadyError
 from ._files import FileMethods
+from ._frameworks import untraced
 from ._movers import Movers, selector_of
 from ._moving import MovingMethods
 from ._plans import Answer, Diagnosis, Plan, Size
-from ._registration import Registration
-from ._small import copy_small_tensor
 from ._source import Path, Source, needs_only_core
-from ._transfers import ArrayCopy, copy_pieces
+from ._transfers import ArrayCopy, Registration, copy_pieces
 
 T = TypeVar("T")
 

@@ -8,14 +8,13 @@ import threading
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
-from types import SimpleNamespace, TracebackType
+from types import TracebackType
 from typing import Any, Generic, TypeVar
 
 from . import _forks, _native
-from ._compiling import untraced
-from ._frameworks import optional_module
+from ._frameworks import optional_module, untraced
 from ._layout import Axis, Layout
-from ._view import dense_strides
+from ._view import dense_strides, raw_array
 
 T = TypeVar("T")
 
@@ -194,15 +193,7 @@ class Channel:
         numpy = optional_module("numpy")
         if numpy is None:
             return False
-        typestr = f"=u{layout.width}" if layout.width in (1, 2, 4, 8) else f"|V{layout.width}"
-        interface = {
-            "version": 3,
-            "data": (layout.host, False),
-            "shape": tuple(lengths),
-            "strides": steps,
-            "typestr": typestr,
-        }
-        strided = numpy.asarray(SimpleNamespace(__array_interface__=interface))
+        strided = raw_array(layout.host, tuple(lengths), steps, layout.width)
         if self.uploads:
             self.settle(layout.device_offset)  # Earlier work in the stream may have yet to write the source.
         dense = strided.copy() if self.uploads else numpy.empty(lengths, strided.dtype)

@@ -3,50 +3,20 @@
 import collections
 import contextlib
 import ctypes
-import re
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from . import _forks, _frameworks, _native
+from . import _forks, _native
+from ._adapters import adapter_of, cuda_ordinal, ordinal_of
 from ._copies import Channel
 from ._errors import BadInputError, Error
-from ._frameworks import is_a, is_numba_device, is_queue
+from ._frameworks import is_a, is_queue
+from ._protocols import cuda_stream
 from ._view import View
 
 # PyTorch's own calls for this many small tensors take about as long as setting up the ring and the kernels.
 _BLOCKS_THAT_REPAY_SET_UP = 1500
-
-
-def cuda_ordinal(device: Any) -> int:
-    """Takes an ordinal, text such as "cuda:1", a framework's device, or None for the current one."""
-    if isinstance(device, str) and (named := re.fullmatch("cuda(?::([0-9]{1,9}))?", device)):
-        return cuda_ordinal(None) if named[1] is None else int(named[1])
-    if is_a(device, "cupy.cuda", "Device") or is_numba_device(device):
-        return int(device.id)
-    if is_a(device, "jax", "Device") and device.platform == "gpu":
-        return int(device.local_hardware_id)
-    if is_a(device, "torch", "device") and device.type == "cuda":
-        return int(sys.modules["torch"].cuda.current_device() if device.index is None else device.index)
-    if isinstance(device, int) and 0 <= device < 2**31:
-        return device
-    if device is not None:
-        raise BadInputError(
-            f"device is {device!r}, not a CUDA ordinal or name, a framework's CUDA device or a PyOpenCL queue"
-        )
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
-    if torch is not None and torch.cuda.is_initialized():
-        return int(torch.cuda.current_device())
-    return int(cupy.cuda.runtime.getDevice()) if cupy is not None and cupy.cuda.is_available() else 0
-
-
-def ordinal_of(view: View) -> int:
-    if view.ordinal is not None:
-        return view.ordinal
-    found = ctypes.c_int()
-    _native.cuda_ordinal_of(view.memory, ctypes.byref(found))
-    return found.value
 
 
 def selector_of(device: Any) -> str | None:
@@ -121,14 +91,18 @@ class Movers:
                 "an OpenCL buffer, or an array with no queue, needs a pyopencl.CommandQueue as `stream`"
             )
         channel = Channel(self.for_device(queue), device.memory, queue.int_ptr, uploads, queue)
-        _frameworks.follow_events(device, queue)
+        adapter_of(device.array).order_after(device.array, queue)
         return channel
 
     def _cuda_channel(self, device: View, stream: Any, uploads: bool) -> Channel:
-        handle = 0 if stream is None else _frameworks.cuda_stream(stream)
+        handle = 0 if stream is None else cuda_stream(stream)
         channel = Channel(self.cuda(ordinal_of(device)), device.memory, handle, uploads)
-        own = None if device.stream is None else _frameworks.cuda_stream(device.stream)
+        own = None if device.stream is None else cuda_stream(device.stream)
         channel.seen_by_array = own == handle
-        if own is not None and own != handle and not _frameworks.follow_own_stream(device, handle):
+        if (
+            own is not None
+            and own != handle
+            and not adapter_of(device.array).order_after(device.array, handle)
+        ):
             replace(channel, stream=own).settle(device.offset)
         return channel

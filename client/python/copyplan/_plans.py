@@ -4,14 +4,15 @@ import ctypes
 import json
 import math
 import operator
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, SupportsIndex, TypeVar
 
 from . import _native
+from ._adapters import adapter_of, numpy_dtype
 from ._errors import BadInputError
-from ._frameworks import dtype_name, is_a, view_of
-from ._movers import ordinal_of
+from ._frameworks import is_a
 
 T = TypeVar("T")
 
@@ -167,24 +168,18 @@ def _is_array(size: Any) -> bool:
 
 
 def _array_options(array: Any) -> dict[str, object]:
-    is_tensor = is_a(array, "torch", "Tensor")
-    options: dict[str, object] = {
-        "bytes": math.prod(array.shape) * (array.element_size() if is_tensor else array.dtype.itemsize)
-    }
-    if not options["bytes"]:
+    itemsize = array.element_size() if hasattr(array, "element_size") else array.dtype.itemsize
+    if not (size := math.prod(array.shape) * itemsize):
         raise BadInputError(f"the array of shape {tuple(array.shape)} is empty, and needs no copy")
-    if is_tensor and array.is_cuda:
-        options.update(direction="d2h", device=array.device)
-    elif is_tensor:
-        options["memory"] = "pinned" if array.is_pinned() else None
-    elif is_a(array, "pyopencl.array", "Array"):
-        options.update(direction="d2h", device=array.queue or array.context.devices[0])
-    elif is_a(array, "jax", "Array"):
-        if (device := min(array.devices(), key=lambda each: each.id)).platform == "gpu":
-            options.update(direction="d2h", device=device)
-    elif hasattr(type(array), "__cuda_array_interface__"):
-        options.update(direction="d2h", device=ordinal_of(view_of(array, "the array")))
-    return options
+    return {"bytes": size, **adapter_of(array).plan_options(array)}
+
+
+def _dtype_name(dtype: Any) -> str:
+    if is_a(dtype, "torch", "dtype") or not sys.modules.get("numpy"):
+        return str(dtype).removeprefix("torch.")
+    known = numpy_dtype(dtype, "the array")
+    # A record has no name, and only its size matters.
+    return f"|V{known.itemsize}" if known.names or known.subdtype else str(known)
 
 
 def _size_options(size: Size, dtype: object) -> dict[str, object]:
@@ -194,7 +189,7 @@ def _size_options(size: Size, dtype: object) -> dict[str, object]:
         size = "*".join(str(operator.index(length)) for length in size) or "1"
     if dtype is None:
         return {"bytes": size}
-    return {"bytes": str(size), "dtype": dtype if isinstance(dtype, str) else dtype_name(dtype)}
+    return {"bytes": str(size), "dtype": dtype if isinstance(dtype, str) else _dtype_name(dtype)}
 
 
 def request_json(options: Mapping[str, object]) -> bytes:

@@ -1,6 +1,7 @@
 """Views through the standard protocols: the array interfaces, buffers and DLPack."""
 
 import ctypes
+import operator
 from collections.abc import Mapping
 from ctypes import (
     POINTER,
@@ -20,10 +21,49 @@ from typing import Any, Literal
 
 from . import _forks, _records
 from ._errors import BadInputError
+from ._frameworks import is_queue
 from ._view import View, dense_strides
 
 READ_ONLY = "is read-only"
 _KINDS = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
+
+
+def cuda_stream(stream: Any) -> int:
+    """The handle of a stream of PyTorch's, CuPy's or cuda.core's, or the handle itself."""
+    if hasattr(stream, "cuda_stream"):
+        stream = stream.cuda_stream
+    elif hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    elif hasattr(stream, "ptr"):
+        stream = stream.ptr
+    if not hasattr(stream, "__index__") or operator.index(stream) < 0:
+        raise BadInputError(f"stream is {stream!r}, not a CUDA stream")
+    handle = operator.index(stream)
+    return 0 if handle == LEGACY_STREAM else handle
+
+
+def standard_view(array: Any, role: str, stream: object) -> View:
+    interface = getattr(array, "__cuda_array_interface__", None)
+    if interface is not None:
+        _forks.check_cuda()
+        # Without a stream in the interface, only DLPack can order the copy after the producer's work.
+        if interface.get("stream") is None and hasattr(array, "__dlpack__"):
+            view = from_dlpack(array, None if stream is None else cuda_stream(stream), role)
+            view.unwritable = READ_ONLY if interface["data"][1] else view.unwritable
+            return view
+        return from_interface(array, interface, "cuda", role)
+    interface = getattr(array, "__array_interface__", None)
+    if interface is not None and isinstance(interface.get("data"), tuple):
+        return from_interface(array, interface, "host", role)
+    try:
+        memory = memoryview(array)
+    except (TypeError, BufferError):
+        if not hasattr(array, "__dlpack__"):
+            raise BadInputError(
+                f"{role} is a {type(array).__name__}, which offers no buffer, array interface or DLPack"
+            ) from None
+        return from_dlpack(array, None if stream is None or is_queue(stream) else cuda_stream(stream), role)
+    return from_buffer(memory, role)
 
 
 def _number_name(kind: str, itemsize: int, big_endian: bool) -> str:

@@ -1,34 +1,31 @@
 """Copies between arrays, from checking them to telling their frameworks."""
 
+import contextlib
+import io
 import itertools
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from . import _allocation, _frameworks
+from . import _allocation, _native
+from ._adapters import cuda_ordinal, note_write, ordinal_of, view_of
 from ._copies import Channel, Ticket, copy_blocks, was_staged
 from ._errors import BadInputError
 from ._frameworks import is_queue
 from ._handle import Handle
 from ._layout import Layout, check_writable, layout_of, layout_of_span, matched
-from ._movers import Movers, cuda_ordinal, ordinal_of
+from ._movers import Movers
 from ._view import View
+
+T = TypeVar("T")
 
 
 def view_on(on_host: bool, array: object, role: str, stream: object = None) -> View:
-    view = _frameworks.view_of(array, role, stream)
+    view = view_of(array, role, stream)
     if (view.side == "host") != on_host:
         found, wanted = ("a device", "the host") if on_host else ("the host", "a device")
         raise BadInputError(f"{role} is on {found}, and must be on {wanted}")
-    if not view.memory and view.nbytes:
-        raise BadInputError(f"{role} has no memory: its address is null")
-    if view.side == "cuda":
-        # Offsets are unsigned, so count them from the lowest address that a negative stride reaches.
-        view.offset = sum(
-            -step * (n - 1) for n, step in zip(view.shape, view.strides, strict=True) if step < 0 < n
-        )
-        view.memory -= view.offset
-    return view
+    return view.from_lowest_address()
 
 
 def contiguous_view(on_host: bool, array: object, role: str, stream: object = None) -> View:
@@ -36,6 +33,29 @@ def contiguous_view(on_host: bool, array: object, role: str, stream: object = No
     if not view.is_contiguous():
         raise BadInputError(f"{role} is not C-contiguous (shape {view.shape}, strides {view.strides})")
     return view
+
+
+class Registration(io.IOBase, contextlib.ContextDecorator, Generic[T]):
+    """Keeps a caller's array pinned within a `with` block.
+
+    IOBase's __exit__ is written in C, and calls `close`. An interrupt could skip one written in Python.
+    """
+
+    def __init__(self, movers: Movers, array: T, device: object) -> None:
+        self._movers = movers
+        self._array = array
+        self._device = device
+
+    def __enter__(self) -> T:  # type: ignore[override]
+        view = contiguous_view(True, self._array, "array")
+        if view.nbytes:
+            mover = self._movers.for_device(self._device)
+            self._buffer = _native.Handle(
+                _native.buffer_register, _native.buffer_free, mover, view.memory, view.nbytes, uses=view.owner
+            )
+            # No call may follow, since Python looks for signals around each.
+            self.close = self._buffer.free  # type: ignore[method-assign]
+        return self._array
 
 
 class ArrayCopy:
@@ -71,7 +91,7 @@ class ArrayCopy:
             for span in self._out_view.spans or ():
                 channel.copy(layout_of_span(self._host, self._device, span))
             _finish(channel, self._device)
-            _frameworks.after_write(self._out_view, channel.queue)
+            note_write(self._out_view, channel.queue)
         return self.out
 
     def add_to(self, jobs: "_Jobs", movers: Movers) -> None:
@@ -98,7 +118,7 @@ class ArrayCopy:
         handle = channel.start(layout, uses=(self._host.owner, self._device.owner, self._stream))
         if self._stream is None:  # A caller who names a stream knows to wait for it, or for the ticket.
             _finish(channel, self._device)
-        _frameworks.after_write(self._out_view, channel.queue)
+        note_write(self._out_view, channel.queue)
         return Ticket((handle, channel.mover), self.out)
 
 
@@ -177,7 +197,7 @@ def copy_pieces(
     )
     _finish(channel, device)
     for view in written.values():
-        _frameworks.after_write(view, channel.queue)
+        note_write(view, channel.queue)
 
 
 def _refuse_overlap(starts: list[int], sizes: list[int], role: str) -> None:

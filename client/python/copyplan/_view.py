@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
+
+from ._frameworks import required_module
 
 
 class Span(NamedTuple):
@@ -43,6 +46,32 @@ class View:
             all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, wanted, strict=True))
             or not self.nbytes
         )
+
+    def is_fortran(self) -> bool:
+        """Whether it is contiguous in Fortran order, and not in C order too."""
+        return not self.is_contiguous() and self.is_dense(fortran_order=True)
+
+    def is_dense(self, fortran_order: bool) -> bool:
+        view = replace(self, shape=self.shape[::-1], strides=self.strides[::-1]) if fortran_order else self
+        return view.is_contiguous()
+
+    def from_lowest_address(self) -> "View":
+        """The library's offsets are unsigned, so they count from the lowest address that a stride reaches."""
+        if self.side != "cuda" or min(self.strides, default=0) >= 0:
+            return self
+        below = sum(-step * (n - 1) for n, step in zip(self.shape, self.strides, strict=True) if step < 0 < n)
+        return replace(self, memory=self.memory - below, offset=below)
+
+
+def raw_dtype(itemsize: int) -> str:
+    """NumPy's dtype for elements of which only the size matters."""
+    return f"=u{itemsize}" if itemsize in (1, 2, 4, 8) else f"|V{itemsize}"
+
+
+def raw_array(address: int, shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Any:
+    """A NumPy array over host memory that somebody else owns."""
+    interface = {"data": (address, False), "shape": shape, "strides": strides, "typestr": raw_dtype(itemsize)}
+    return required_module("numpy").asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
 
 
 def dense_strides(shape: Sequence[int], itemsize: int) -> tuple[int, ...]:

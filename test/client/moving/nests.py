@@ -10,7 +10,7 @@ DTYPES = [
     getattr(torch, name)
     for name in "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128".split()  # noqa: SIM905
 ]
-TORCH_ONLY_DTYPES = [getattr(torch, name) for name in ("bfloat16", "float8_e5m2") if hasattr(torch, name)]
+TORCH_ONLY_DTYPES = [torch.bfloat16, torch.float8_e5m2]
 
 Pair = collections.namedtuple("Pair", "first second")
 

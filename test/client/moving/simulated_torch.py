@@ -12,8 +12,8 @@ import weakref
 
 import simulated
 import torch
-from copyplan._moving import tensors
-from copyplan._tensors import _quick_allocator, storage_of
+from copyplan._adapters.pytorch import jobs
+from copyplan._adapters.pytorch.tensors import _quick_allocator
 
 _empty_strided, _to, _clone = torch.empty_strided, torch.Tensor.to, torch.Tensor.clone
 
@@ -81,12 +81,11 @@ class SimulatedTorch(contextlib.AbstractContextManager):
             patch.setattr(torch.cuda, name, value)
         patch.setattr(torch, "empty_strided", self._empty_strided)
         patch.delattr(torch._C, "_cuda_getCurrentRawStream", raising=False)
-        if hasattr(torch._C, "_dynamo"):
-            patch.delattr(torch._C._dynamo.guards, "_empty_strided_cuda", raising=False)
+        patch.delattr(torch._C._dynamo.guards, "_empty_strided_cuda", raising=False)
         _quick_allocator.cache_clear()
 
     def __exit__(self, *_):
-        tensors._side_stream.cache_clear()
+        jobs._side_stream.cache_clear()
         for address, block in self._allocations.items():
             block.other_streams.clear()
             simulated.call("cuMemFree_v2", ctypes.c_void_p(address))
@@ -95,10 +94,10 @@ class SimulatedTorch(contextlib.AbstractContextManager):
         return getattr(self._thread, "stream", self._default)
 
     def _holds(self, tensor):
-        return tensor.layout == torch.strided and storage_of(tensor).data_ptr() in self._allocations
+        return tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() in self._allocations
 
     def _block_of(self, tensor):
-        return self._allocations[storage_of(tensor).data_ptr()]
+        return self._allocations[tensor.untyped_storage().data_ptr()]
 
     def _allocate(self, size):
         stream = self.current_stream()
@@ -115,9 +114,9 @@ class SimulatedTorch(contextlib.AbstractContextManager):
         model = _empty_strided(shape, strides, dtype=dtype)
         if device.type == "cpu":
             return model
-        size = max(storage_of(model).nbytes(), 16)
+        size = max(model.untyped_storage().nbytes(), 16)
         memory = torch.frombuffer(self._allocate(size), dtype=torch.uint8)
-        return model.set_(storage_of(memory), 0, shape, strides)
+        return model.set_(memory.untyped_storage(), 0, shape, strides)
 
     def _copy(self, tensor, to_gpu):
         model = _to(tensor.detach(), "cpu", copy=True)

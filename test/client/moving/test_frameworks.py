@@ -96,7 +96,6 @@ def test_dtypes_that_numpy_lacks(name):
     assert copyplan.pinned_empty(3, name).dtype == array.dtype
 
 
-@pytest.mark.skipif(not hasattr(torch, "compile"), reason="needs torch.compile")
 def test_a_compiled_function_may_move_a_nest_within_its_graph():
     device = "cuda" if torch.cuda.is_available() else "cpu"
 

@@ -5,13 +5,10 @@ from pathlib import Path
 
 import copyplan
 import pytest
-from copyplan._moving import shared_memory
+from copyplan._adapters.pytorch import shared_memory
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 COUNT = 1 << 20
-needs_use_count = pytest.mark.skipif(
-    not hasattr(torch._C, "_storage_Use_Count"), reason="needs a PyTorch that counts a storage's users"
-)
 
 
 @pytest.fixture
@@ -37,7 +34,6 @@ def hold_and_release(tensors):
     batch.release()
 
 
-@needs_use_count
 def test_only_what_nobody_uses_is_unmapped_and_nothing_is_left(unmapped):
     kept, viewed = shared(1), shared(2)[5:]
     before = in_use()
@@ -48,7 +44,6 @@ def test_only_what_nobody_uses_is_unmapped_and_nothing_is_left(unmapped):
     assert viewed.eq(2).all()
 
 
-@needs_use_count
 def test_the_last_descriptor_is_closed_by_a_call_that_releases_the_gil(monkeypatch):
     descriptors, mappings = in_use()
     seen, close = [], os.close
@@ -57,7 +52,6 @@ def test_the_last_descriptor_is_closed_by_a_call_that_releases_the_gil(monkeypat
     assert seen == [(descriptors + 1, mappings)]
 
 
-@needs_use_count
 def test_a_storage_that_outlives_its_tensors_keeps_its_bytes(tmp_path):
     (tmp_path / "file").write_bytes(bytes(4 * COUNT))
     private = torch.from_file(str(tmp_path / "file"), shared=False, size=COUNT, dtype=torch.int32)
@@ -69,7 +63,6 @@ def test_a_storage_that_outlives_its_tensors_keeps_its_bytes(tmp_path):
         assert torch.empty(0, dtype=torch.int32).set_(storage).eq(7).all()
 
 
-@needs_use_count
 @pytest.mark.usefixtures("cuda")
 def test_a_loaders_batches_are_freed_as_it_goes(unmapped):
     samples = torch.arange(12, dtype=torch.int32)[:, None].expand(12, COUNT)

@@ -9,8 +9,8 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
-from copyplan._moving.surveys import survey  # noqa: E402
-from copyplan._tensors import is_plain, storage_of  # noqa: E402
+from copyplan._adapters.pytorch.batches import plain_tensors  # noqa: E402
+from copyplan._adapters.pytorch.tensors import is_plain  # noqa: E402
 from nests import (  # noqa: E402
     DTYPES,
     TORCH_ONLY_DTYPES,
@@ -62,13 +62,13 @@ def test_many_small_tensors_are_packed_and_each_gets_its_own_memory():
             outcomes.append(copyplan.last_outcome())
         assert "pageable/packed" in {outcome.strategy for outcome in outcomes}, outcomes
         assert_alike(client.to(there, "cpu"), batch, assert_same_tensor)
-    assert len({storage_of(tensor).data_ptr() for tensor in there.values()}) == 50
+    assert len({tensor.untyped_storage().data_ptr() for tensor in there.values()}) == 50
 
 
 @pytest.mark.filterwarnings("ignore:.*prototype")
-def test_a_survey_keeps_just_the_plain_tensors():
+def test_a_batch_keeps_just_the_plain_tensors():
     freed = torch.ones(8)[4:]
-    storage_of(freed).resize_(0)
+    freed.untyped_storage().resize_(0)
     complex_ones = torch.ones(1, dtype=torch.complex64)
     quantized = torch.quantize_per_tensor(torch.ones(2), 1, 0, torch.qint8)
     others = [freed, complex_ones.conj(), complex_ones.conj().imag, quantized, torch.eye(2).to_sparse()]
@@ -76,7 +76,7 @@ def test_a_survey_keeps_just_the_plain_tensors():
     others.append(torch.nested.nested_tensor([torch.ones(2), torch.ones(3)]))
     plain = [torch.ones(2, 3)[1], torch.nn.Parameter(torch.ones(()))]
     for other in others:
-        found = survey(torch, [plain[0], other, plain[1]])
+        found = plain_tensors(torch, [plain[0], other, plain[1]])
         kept = [each for each in (plain[0], other, plain[1]) if is_plain(torch, each)]
         assert list(map(id, found.tensors)) == list(map(id, kept))
         assert (found.layouts.sizes[0], found.layouts.shapes[0]) == (12, (3,))

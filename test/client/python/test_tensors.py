@@ -3,7 +3,6 @@
 import copyplan
 import numpy as np
 import pytest
-from copyplan._tensors import storage_of
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
@@ -22,7 +21,7 @@ class Wrapper(torch.Tensor):
 
 def shrunk(device, nbytes):
     view = torch.ones(8, device=device)[4:]
-    storage_of(view).resize_(nbytes)
+    view.untyped_storage().resize_(nbytes)
     return view
 
 
@@ -50,7 +49,7 @@ UNUSABLE = {
 def storage_watch(tensor):
     from torch.multiprocessing.reductions import StorageWeakRef
 
-    return StorageWeakRef(storage_of(tensor))
+    return StorageWeakRef(tensor.untyped_storage())
 
 
 @pytest.mark.parametrize("kind", UNUSABLE)
@@ -67,9 +66,8 @@ def test_a_tensor_without_plain_memory_is_refused_by_name(gpu, kind):
 
 def test_a_tensor_inside_a_transform_is_refused(gpu):
     device = gpu.array(np.ones(4, "float32"))
-    vmap = getattr(torch, "vmap", None) or pytest.importorskip("functorch").vmap
     with pytest.raises(copyplan.BadInputError, match="no memory"):
-        vmap(lambda row: copyplan.upload(row, device))(torch.ones(3, 4))
+        torch.vmap(lambda row: copyplan.upload(row, device))(torch.ones(3, 4))
 
 
 def test_views_and_plain_subclasses_are_copied(gpu):

@@ -6,17 +6,16 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .. import _frameworks
+from .._adapters import Adapter, adapter_for, note_write, numpy_dtype, view_of
+from .._allocation import dtype_of
 from .._errors import BadInputError
 from .._layout import check_writable
 from .._movers import Movers
 from .._view import View
 from . import npy_format, rearranging, safetensors_format, shards
-from .pieces import Piece, copy_pieces, host_steps
+from .pieces import Jobs, Piece, host_steps
 from .progress import Progress
 from .stored import Entry, Path, StoredFile, brief, counted, path_text
-from .targets import NumPyTarget, numpy_dtype, target_for
-from .views import Batches, dtype_of, is_dense, view_of
 
 Sources = dict[StoredFile, list[Entry]]
 
@@ -65,7 +64,11 @@ def load(
             if out is not None:
                 _fill_given(movers, sources, {"": out} if is_npy else out, progress)
                 return out
-            arrays = _fill_new(movers, sources, target_for(device, framework), progress)
+            if device is None:
+                device = "cpu" if framework == "numpy" else "cuda"
+            target = adapter_for(device, framework=framework)
+            with target.current():
+                arrays = _fill_new(movers, sources, target, progress)
     return arrays[""] if is_npy else {name: arrays[name] for name in order}
 
 
@@ -123,22 +126,24 @@ def _tensors_in(
     return order, sources
 
 
-def _fill_new(movers: Movers, sources: Sources, target: NumPyTarget, progress: Progress) -> dict[str, Any]:
-    for entry in {entry.dtype: entry for entries in sources.values() for entry in entries}.values():
-        target.dtype(entry)
+def _fill_new(movers: Movers, sources: Sources, target: Adapter, progress: Progress) -> dict[str, Any]:
+    examples = {entry.dtype: entry for entries in sources.values() for entry in entries}
+    dtypes = {dtype: target.dtype(entry.native_dtype, entry.role) for dtype, entry in examples.items()}
     arrays = {}
     for file, entries in sources.items():
         entries.sort(key=lambda entry: entry.offset)
-        batches = Batches(movers, uploads=True)
+        jobs = Jobs(movers, uploads=True)
         pieces: list[Piece] = []
-        for entry, array in zip(entries, target.arrays(entries), strict=True):
+        specs = [(entry.shape, dtypes[entry.dtype], entry.fortran_order, entry.nbytes) for entry in entries]
+        for entry, array in zip(entries, target.empty_each(specs), strict=True):
             memory = target.device_memory(array)
             if memory and pieces:  # All share the first one's stream, so they need no closer look.
                 pieces.append(Piece(entry.offset, memory, 0, entry.nbytes))
             elif entry.nbytes:
-                pieces = _place(movers, file, entry, view_of(array, "the new array"), batches, progress)
-            arrays[entry.name] = target.finished(array) if memory is None else array
-        _run(file, batches, progress)
+                pieces = _place(movers, file, entry, view_of(array, "the new array"), jobs, progress)
+            arrays[entry.name] = target.own_upload([array])[0] if memory is None else array
+        jobs.run(file.fileno(), file.path, progress)
+        file.require_unchanged()
     return arrays
 
 
@@ -147,12 +152,13 @@ def _fill_given(movers: Movers, sources: Sources, out: Mapping[str, Any], progre
         entry.name: _checked_view(entry, out[entry.name]) for entries in sources.values() for entry in entries
     }
     for file, entries in sources.items():
-        batches = Batches(movers, uploads=True)
+        jobs = Jobs(movers, uploads=True)
         for entry in entries:
             if entry.nbytes:
-                _place(movers, file, entry, views[entry.name], batches, progress)
-                _frameworks.after_write(views[entry.name], views[entry.name].stream)
-        _run(file, batches, progress)
+                _place(movers, file, entry, views[entry.name], jobs, progress)
+                note_write(views[entry.name], views[entry.name].stream)
+        jobs.run(file.fileno(), file.path, progress)
+        file.require_unchanged()
 
 
 def _checked_view(entry: Entry, array: object) -> View:
@@ -160,7 +166,8 @@ def _checked_view(entry: Entry, array: object) -> View:
     view = view_of(array, role)
     check_writable(view, role)
     dtype = dtype_of(array, view)
-    wanted = entry.dtype if isinstance(dtype, str) and isinstance(entry.dtype, str) else numpy_dtype(entry)
+    both_are_names = isinstance(dtype, str) and isinstance(entry.dtype, str)
+    wanted = entry.dtype if both_are_names else numpy_dtype(entry.native_dtype, entry.role)
     if str(dtype) != str(wanted) or view.shape != entry.shape:
         raise BadInputError(
             f"{role} is {dtype} of shape {view.shape}, and the file has {wanted} of {entry.shape}"
@@ -171,21 +178,14 @@ def _checked_view(entry: Entry, array: object) -> View:
 
 
 def _place(
-    movers: Movers, file: StoredFile, entry: Entry, view: View, batches: Batches, progress: Progress
+    movers: Movers, file: StoredFile, entry: Entry, view: View, jobs: Jobs, progress: Progress
 ) -> list[Piece]:
     """Fills the array now, or adds it to a job, whose pieces it then returns."""
-    swapped = not getattr(entry.dtype, "isnative", True)
-    if swapped or not is_dense(view, entry.fortran_order):
+    if entry.is_swapped or not view.is_dense(entry.fortran_order):
         rearranging.read(movers, file, entry, view, progress)
     elif view.side != "host":
-        return batches.add(view, entry.offset)
+        return jobs.add(view, entry.offset)
     else:
         for memory, offset in host_steps(view, entry.offset, progress):
             file.fill(memory, offset)
     return []
-
-
-def _run(file: StoredFile, batches: Batches, progress: Progress) -> None:
-    for channel, pieces in batches.jobs.values():
-        copy_pieces(channel, file.fileno(), file.path, pieces, progress)
-    file.require_unchanged()

@@ -2,22 +2,14 @@
 
 import io
 import math
-from typing import Any
 
 from .._errors import BadInputError
-from .._frameworks import optional_module
+from .._frameworks import required_module
 from .headers import is_shape
 from .stored import Entry, StoredFile, brief
 
 MAGIC = b"\x93NUMPY"
 MOST_HEADER_BYTES = 10_000  # As in numpy.load.
-
-
-def _numpy_format() -> Any:
-    module = optional_module("numpy.lib.format")
-    if module is None:
-        raise BadInputError("a .npy file needs NumPy")
-    return module
 
 
 def read_header(file: StoredFile) -> Entry:
@@ -28,7 +20,10 @@ def read_header(file: StoredFile) -> Entry:
     length = int.from_bytes(file.bytes_at(8, start - 8), "little")
     if length > MOST_HEADER_BYTES:
         raise file.error(f"its header has {length:,} bytes, and the limit is {MOST_HEADER_BYTES:,}")
-    text, read = bytes(file.bytes_at(start, length)), _numpy_format().read_array_header_2_0
+    text, read = (
+        bytes(file.bytes_at(start, length)),
+        required_module("numpy.lib.format").read_array_header_2_0,
+    )
     try:
         if version == 3:  # It differs from 2 only in being UTF-8, and NumPy offers no reader for it.
             text = text.decode().encode("latin1", "backslashreplace")
@@ -45,9 +40,9 @@ def read_header(file: StoredFile) -> Entry:
 
 
 def make_header(entry: Entry) -> bytes:
-    numpy_format = _numpy_format()
+    numpy_format = required_module("numpy.lib.format")
     try:
-        dtype = optional_module("numpy").dtype(entry.dtype)
+        dtype = required_module("numpy").dtype(entry.dtype)
         description = numpy_format.dtype_to_descr(dtype)
         kept = numpy_format.descr_to_dtype(description) == dtype
     except (TypeError, ValueError):

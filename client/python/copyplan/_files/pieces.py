@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .. import _native
 from .._copies import Channel, note_outcome
 from .._errors import error_for
+from .._movers import Movers
 from .._view import View
 from .progress import Progress
 from .stored import printable
@@ -35,6 +36,25 @@ class Piece(NamedTuple):
     size: int
 
 
+class Jobs:
+    """Device arrays, sorted into one job for each device and stream."""
+
+    def __init__(self, movers: Movers, *, uploads: bool) -> None:
+        self._movers, self._uploads = movers, uploads
+        self._jobs: dict[tuple[object, int], tuple[Channel, list[Piece]]] = {}
+
+    def add(self, view: View, file_offset: int) -> list[Piece]:
+        """Returns its job's pieces."""
+        channel = self._movers.channel(view, None, uploads=self._uploads)
+        _, pieces = self._jobs.setdefault((channel.mover, channel.stream), (channel, []))
+        pieces.append(Piece(file_offset, view.memory, view.offset, view.nbytes))
+        return pieces
+
+    def run(self, descriptor: int, path: str, progress: Progress) -> None:
+        for channel, pieces in self._jobs.values():
+            _copy_pieces(channel, descriptor, path, pieces, progress)
+
+
 def _listener(progress: Progress, raised: list[BaseException]) -> Generator[int, int, None]:
     """Signal handlers run while the library reports, and ctypes would swallow what one raises.
 
@@ -51,7 +71,7 @@ def _listener(progress: Progress, raised: list[BaseException]) -> Generator[int,
     yield 1
 
 
-def copy_pieces(
+def _copy_pieces(
     channel: Channel, descriptor: int, path: str, pieces: Iterable[Piece], progress: Progress
 ) -> None:
     table = array.array("Q", itertools.chain.from_iterable(pieces))

@@ -7,16 +7,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .. import _native
+from .._adapters import adapter_of, view_of
+from .._allocation import dtype_of
 from .._errors import BadInputError
-from .._frameworks import is_a, optional_module
 from .._movers import Movers
 from .._view import View
 from . import npy_format, rearranging, safetensors_format, shards
-from .aside import FilesAside, write_at
-from .pieces import copy_pieces, host_steps
+from .atomic import AtomicWriter, write_at
+from .pieces import Jobs, host_steps
 from .progress import Progress
 from .stored import Entry, Path, brief, path_text, printable
-from .views import Batches, dtype_of, is_dense, view_of
 
 _OTHER_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".ckpt", ".pkl", ".json")
 
@@ -60,21 +60,17 @@ def save(
         files = {text: _safetensors_content(_tensors(state), metadata)}
 
     total = sum(item.entry.nbytes for content in files.values() for item in content.items)
-    with Progress("Saving", text, total, show_progress) as progress, FilesAside(durable) as aside:
+    with Progress("Saving", text, total, show_progress) as progress, AtomicWriter(durable) as writer:
         for name, content in files.items():
-            with aside.create(name) as descriptor:
+            with writer.create(name) as descriptor:
                 _write(movers, descriptor, name, content, progress)
     for name in outdated:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(name)
 
 
-def _viewed(array: Any, role: str) -> tuple[View, Any]:
-    """With its dtype."""
-    if is_a(array, "torch", "Tensor") and (array.is_conj() or array.is_neg()):
-        array = array.resolve_conj().resolve_neg()
-    elif is_a(array, "jax", "Array") and [device.platform for device in array.devices()] != ["gpu"]:
-        array = optional_module("numpy").asarray(array)
+def _view_and_dtype(array: Any, role: str) -> tuple[View, Any]:
+    array = adapter_of(array).materialized(array)
     view = view_of(array, role)
     return view, dtype_of(array, view)
 
@@ -82,14 +78,13 @@ def _viewed(array: Any, role: str) -> tuple[View, Any]:
 def _npy_content(array: Any, path: str, has_options: bool) -> _Content:
     if hasattr(array, "state_dict"):
         raise BadInputError(f"state is a {type(array).__name__}: save its state_dict()")
-    view, dtype = _viewed(array, "state")
+    view, dtype = _view_and_dtype(array, "state")
     if not path.lower().endswith(".npy") or has_options:
         raise BadInputError(
             f"{printable(path)}: one array is saved as .npy, with no metadata or shards; "
             "safetensors needs a dict"
         )
-    fortran_order = not view.is_contiguous() and is_dense(view, fortran_order=True)
-    entry = Entry("", dtype, view.shape, 0, view.nbytes, fortran_order)
+    entry = Entry("", dtype, view.shape, 0, view.nbytes, view.is_fortran())
     return _Content(npy_format.make_header(entry), [_Item(entry, view)])
 
 
@@ -100,7 +95,7 @@ def _tensors(state: Mapping[Any, Any]) -> list[_Item]:
             raise BadInputError(f"state has the key {brief(name)}, and safetensors has only text as names")
         if isinstance(array, Mapping):
             raise BadInputError(f"state[{brief(name)}] is a dict, and safetensors holds no nested ones")
-        view, dtype = _viewed(array, f"state[{brief(name)}]")
+        view, dtype = _view_and_dtype(array, f"state[{brief(name)}]")
         entry = Entry(name, getattr(dtype, "name", dtype), view.shape, 0, view.nbytes)
         items.append(_Item(entry, view, None if getattr(dtype, "isnative", True) else dtype))
     return items
@@ -151,18 +146,17 @@ def _sharded_contents(
 
 def _write(movers: Movers, descriptor: int, path: str, content: _Content, progress: Progress) -> None:
     write_at(descriptor, memoryview(content.header), 0)
-    batches = Batches(movers, uploads=False)
+    jobs = Jobs(movers, uploads=False)
     offset = len(content.header)
     for entry, view, swap in content.items:
         if not entry.nbytes:
             continue
-        if swap is not None or not is_dense(view, entry.fortran_order):
+        if swap is not None or not view.is_dense(entry.fortran_order):
             view = rearranging.dense_copy(movers, view, swap)
         if view.side == "host":
             for memory, place in host_steps(view, offset, progress):
                 write_at(descriptor, memory, place)
         else:
-            batches.add(view, offset)
+            jobs.add(view, offset)
         offset += entry.nbytes
-    for channel, pieces in batches.jobs.values():
-        copy_pieces(channel, descriptor, path, pieces, progress)
+    jobs.run(descriptor, path, progress)

@@ -20,6 +20,19 @@ class Entry(NamedTuple):
     nbytes: int
     fortran_order: bool = False
 
+    @property
+    def role(self) -> str:
+        """Names it in errors."""
+        return brief(self.name) if self.name else "the array"
+
+    @property
+    def is_swapped(self) -> bool:
+        return not getattr(self.dtype, "isnative", True)
+
+    @property
+    def native_dtype(self) -> Any:
+        return self.dtype.newbyteorder("=") if self.is_swapped else self.dtype
+
 
 def path_text(path: Path) -> str:
     if not isinstance(path, str | bytes | os.PathLike):
@@ -52,7 +65,6 @@ _OTHER_FILES = {
     (b"\x80\2", b"\x80\3", b"\x80\4", b"\x80\5"): "a pickle, and nothing is ever unpickled",
     (b"<!DOCTYPE", b"<!doctype", b"<html", b"<?xml"): "a web page: the download has probably failed",
     (b"GGUF",): "a GGUF file, not safetensors or .npy",
-    (b"\x89HDF",): "an HDF5 file, not safetensors or .npy",
     (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ"): "compressed: unpack it first",
     (bytes(16),): "full of zeros at its start: the download has probably not finished",
 }

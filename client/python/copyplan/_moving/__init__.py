@@ -1,5 +1,57 @@
-"""`to` and `prefetch`: whole nests of arrays, moved as their frameworks would move them."""
+"""`to` and `prefetch`: nested containers of arrays, moved as their frameworks would move them."""
 
-from .methods import MovingMethods
+import sys
+from collections.abc import Iterable
+from typing import Any
 
-__all__ = ["MovingMethods"]
+from .._adapters import Timing
+from .._adapters.pytorch.jobs import LEAST_JOB_BYTES, MOST_BYTES_WITHOUT_WAIT
+from .._frameworks import untraced
+from .._movers import Movers
+from .moving import move_tree, target_for
+from .prefetching import Prefetcher
+
+
+class MovingMethods:
+    _movers: Movers
+
+    def to(self, thing: Any, device: object, non_blocking: bool = False) -> Any:
+        """Returns `thing` on `device`: an array, a module, or nested dicts, lists, tuples and dataclasses.
+
+        `device` is whatever the framework calls one, or a PyOpenCL queue. As with PyTorch's `.to()`, a module
+        is moved in place, and what is there already is not copied. Other objects are left alone. With
+        `non_blocking` the call does not wait for the work in the current stream.
+        """
+        torch = sys.modules.get("torch")
+        if torch is not None and type(device) in (str, torch.device, int):
+            # A small copy takes some ten microseconds, so nothing else may come before it.
+            if type(thing) is torch.Tensor:
+                size = thing.numel() * thing.element_size()
+                if not non_blocking and size < LEAST_JOB_BYTES:
+                    return thing.to(device)
+                if size <= MOST_BYTES_WITHOUT_WAIT:
+                    return thing.to(device, non_blocking=True)
+            if getattr(getattr(torch, "compiler", None), "is_compiling", bool)():
+                return self._traced_to(torch, thing, device, non_blocking)
+        return self._to(thing, device, non_blocking)
+
+    def _traced_to(self, torch: Any, thing: Any, device: object, non_blocking: bool) -> Any:
+        """In calls that torch.compile can put in its graph."""
+        if isinstance(thing, torch.Tensor):
+            return thing.to(device, non_blocking=non_blocking)
+        if type(thing) is dict:
+            return {key: self._traced_to(torch, each, device, non_blocking) for key, each in thing.items()}
+        if type(thing) in (list, tuple):
+            return type(thing)([self._traced_to(torch, each, device, non_blocking) for each in thing])
+        if thing is None or isinstance(thing, str | int | float):
+            return thing
+        return self._to(thing, device, non_blocking)
+
+    @untraced
+    def _to(self, thing: Any, device: object, non_blocking: bool) -> Any:
+        timing = Timing.NON_BLOCKING if non_blocking else Timing.BLOCKING
+        return move_tree(self._movers, thing, target_for(device, timing))[0]
+
+    def prefetch(self, batches: Iterable[Any], device: object, *, depth: int = 2) -> Prefetcher:
+        """Gives each of `batches` as `to` would. A thread fetches and uploads up to `depth` of them ahead."""
+        return Prefetcher(self._movers, batches, device, depth)

@@ -1,40 +1,52 @@
-"""Moves all that a nest holds to one target."""
+"""Moves all that a tree of containers holds to one device."""
 
 import operator
 import sys
 from typing import Any
 
+from .._adapters import Adapter, Timing, TorchAdapter, adapter_for, adapter_of, in_native_order
+from .._adapters.pytorch import modules
 from .._errors import BadInputError
-from . import arrays, modules
-from .nests import Nest
-from .target import Target, Timing
+from .._movers import Movers
+from .._transfers import ArrayCopy, copy_together
+from .trees import Tree
 
 
-def move_nest(thing: object, target: Target) -> tuple[Any, list[Any]]:
-    """Returns the new nest, and the arrays that the target gave for it."""
-    if target.torch_device is not None and type(thing) in (dict, list, tuple):
-        flat = _move_flat(thing, target)
+def target_for(device: object, timing: Timing) -> Adapter:
+    # A program that has no tensors should not import PyTorch just to download.
+    if not sys.modules.get("torch") and isinstance(device, str) and device == "cpu":
+        return Adapter(device, timing)
+    return adapter_for(device, timing)
+
+
+def move_tree(movers: Movers, thing: object, target: Adapter) -> tuple[Any, list[Any]]:
+    """Returns the new tree, and the arrays that were moved for it."""
+    if isinstance(target, TorchAdapter) and type(thing) in (dict, list, tuple):
+        flat = _move_flat(movers, thing, target)
         if flat is not None:
             return flat
-    nest = Nest(thing)
-    sources, host_arrays, device_arrays, all_modules, packed_sequences = nest.leaves
-    device, non_blocking = target.torch_device, target.timing is Timing.NON_BLOCKING
-    if device is None and (all_modules or packed_sequences):
+    tree = Tree(thing)
+    sources, host_arrays, device_arrays, all_modules, packed_sequences = tree.leaves
+    device, non_blocking = target.device, target.timing is Timing.NON_BLOCKING
+    if not isinstance(target, TorchAdapter) and (all_modules or packed_sequences):
         name = type(next(iter((all_modules or packed_sequences).values()))).__name__
         raise BadInputError(f"a {name} can only go to a device of PyTorch's")
 
     moved: dict[int, Any] = {}
     if host_arrays:
-        sources.update((key, array) for key, array in host_arrays.items() if arrays.holds_numbers(array))
+        sources.update((key, array) for key, array in host_arrays.items() if _holds_numbers(array))
     if device_arrays:
-        moved = {key: target.adopt(array) for key, array in device_arrays.items()}
+        moved = {key: target.adopt(array, adapter_of(array)) for key, array in device_arrays.items()}
         elsewhere = {key: array for key, array in device_arrays.items() if moved[key] is None}
-        sources.update(zip(elsewhere, arrays.download(target.movers, list(elsewhere.values())), strict=True))
+        sources.update(zip(elsewhere, _download(movers, list(elsewhere.values())), strict=True))
     owned = modules.tensors_of(all_modules.values()) if all_modules else {}
     also_loose = [sources[key] for key in owned if key in sources]
     sources.update((key, source) for key, (_, source) in owned.items())
 
-    outs = target.move(list(sources.values()))
+    if isinstance(target, TorchAdapter):
+        outs = target.move(movers, list(sources.values()))
+    else:
+        outs = _upload(movers, list(sources.values()), target)
     moved.update(zip(sources, outs, strict=True))
 
     if all_modules:
@@ -44,16 +56,54 @@ def move_nest(thing: object, target: Target) -> tuple[Any, list[Any]]:
             modules.move_module(module, device, non_blocking, copies)
     for loose in (*also_loose, *packed_sequences.values()):
         moved[id(loose)] = loose.to(device, non_blocking=non_blocking)
-    return nest.rebuilt(moved), outs
+    return tree.rebuilt(moved), outs
 
 
-def _move_flat(container: Any, target: Target) -> tuple[Any, list[Any]] | None:
-    """A short way for the usual batch. None unless it holds nothing but tensors, each of them once."""
+def _move_flat(movers: Movers, container: Any, target: TorchAdapter) -> tuple[Any, list[Any]] | None:
+    """The fast path for the usual batch. None unless it holds nothing but tensors, each of them once."""
     kind = type(container)
     members = list(container.values() if kind is dict else container)
     if set(map(type, members)) != {sys.modules["torch"].Tensor} or len(set(map(id, members))) < len(members):
         return None
-    outs = target.move(members)
+    outs = target.move(movers, members)
     if all(map(operator.is_, outs, members)):
         return container, outs
     return kind(zip(container, outs, strict=True) if kind is dict else outs), outs
+
+
+def _holds_numbers(array: Any) -> bool:
+    """NumPy's text, times and objects have no use on a device."""
+    return array.dtype.kind in "biufcV" and not array.dtype.hasobject
+
+
+def _download(movers: Movers, arrays: list[Any]) -> list[Any]:
+    """From device arrays that are no tensors, to NumPy's."""
+    outs, copies = [], []
+    for array in arrays:
+        if (out := adapter_of(array).own_download(array)) is None:
+            copies.append(ArrayCopy(array, None, None, uploads=False))
+            out = copies[-1].out
+        outs.append(out)
+    copy_together(movers, copies)
+    return outs
+
+
+def _upload(movers: Movers, sources: list[Any], target: Adapter) -> list[Any]:
+    """From tensors and NumPy's arrays, to those of a framework other than PyTorch."""
+    if type(target) is Adapter:
+        return sources  # NumPy's arrays are on the host already.
+    hosts = [in_native_order(adapter_of(source).as_numpy(source)) for source in sources]
+    with target.current():
+        for dtype in {host.dtype for host in hosts}:
+            target.dtype(dtype, "an array")
+        ours = [host for host in hosts if not target.prefers_own_upload(host)]
+        if not ours:
+            return target.own_upload(hosts)
+        # All are made before the first copy is ordered after the work that may still use their memory.
+        made = {id(host): target.empty(host.shape, host.dtype, host.flags.fnc) for host in ours}
+        copy_together(
+            movers, [ArrayCopy(host, made[id(host)], target.upload_stream, uploads=True) for host in ours]
+        )
+        target.finish_uploads()
+        others = iter(target.own_upload([host for host in hosts if id(host) not in made]))
+        return [made[id(host)] if id(host) in made else next(others) for host in hosts]

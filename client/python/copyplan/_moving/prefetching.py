@@ -8,11 +8,10 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from .._adapters import Adapter, Timing
 from .._errors import BadInputError
 from .._movers import Movers
-from .devices import target_for
-from .moving import move_nest
-from .target import Target, Timing
+from .moving import move_tree, target_for
 
 # A source may block for ever, and leaving a loop must not. Its thread then ends when the source returns.
 _PATIENCE_SECONDS = 2
@@ -46,24 +45,27 @@ class Prefetcher:
                 earlier.join()
         # Here, not in the thread: a DataLoader forks, draws its seed and sets a signal handler.
         batches = iter(self._source)
-        target = target_for(self._movers, self._device, Timing.AHEAD)
-        fetcher = _Fetcher(self._source, batches, target, self._depth)
+        target = target_for(self._device, Timing.PREFETCH)
+        fetcher = _Fetcher(self._movers, self._source, batches, target, self._depth)
         del batches
         try:
             fetcher.start()
             while (fetched := fetcher.take()) is not None:
-                target.hand_over(fetched.pop())
+                target.begin_use(fetched.pop())
                 try:
                     yield fetched.pop()  # So that this frame does not hold it.
                 finally:
-                    target.take_back()
+                    target.end_use()
         finally:
             fetcher.stop()
 
 
 class _Fetcher(threading.Thread):
-    def __init__(self, source: object, batches: Iterator[Any], target: Target, depth: int) -> None:
+    def __init__(
+        self, movers: Movers, source: object, batches: Iterator[Any], target: Adapter, depth: int
+    ) -> None:
         super().__init__(name="copyplan-prefetch", daemon=True)
+        self._movers = movers
         self.source = source
         self.stopped = False
         self._batches: Iterator[Any] = batches
@@ -92,7 +94,7 @@ class _Fetcher(threading.Thread):
         for count, batch in enumerate(self._batches, 1):
             if self.stopped:
                 return
-            self._ready.put(list(move_nest(batch, self._destination)))
+            self._ready.put(list(move_tree(self._movers, batch, self._destination)))
             del batch
             if count >= self._depth and (early := self._room.get() - time.monotonic()) > 0:
                 time.sleep(early)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import _tensors
+from .tensors import is_plain
 
 
 def tensors_of(modules: Iterable[Any]) -> dict[int, tuple[Any, Any]]:
@@ -15,10 +15,10 @@ def tensors_of(modules: Iterable[Any]) -> dict[int, tuple[Any, Any]]:
         for part in module.modules():
             for parameter in part._parameters.values():
                 for tensor in () if parameter is None else (parameter, parameter.grad):
-                    if _tensors.is_plain(torch, tensor):
+                    if is_plain(torch, tensor):
                         found[id(tensor)] = (tensor, tensor.detach())
             for buffer in part._buffers.values():
-                if _tensors.is_plain(torch, buffer):
+                if is_plain(torch, buffer):
                     found[id(buffer)] = (buffer, buffer)
     return found
 

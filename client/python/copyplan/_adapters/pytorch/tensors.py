@@ -4,9 +4,9 @@ import functools
 import sys
 from typing import Any
 
-from . import _forks
-from ._errors import BadInputError
-from ._view import View
+from ... import _forks
+from ..._errors import BadInputError
+from ..._view import View
 
 
 def tensor_view(tensor: Any, role: str) -> View:
@@ -64,7 +64,7 @@ def is_plain(torch: Any, tensor: Any) -> bool:
     )
 
 
-def is_observed(torch: Any) -> bool:
+def is_traced(torch: Any) -> bool:
     """Whether a tracer, a dispatch mode or forward differentiation must see each operation."""
     modes = getattr(torch._C, "_len_torch_dispatch_stack", int)
     return bool(modes() or torch._C._get_tracing_state() or torch.autograd.forward_ad._current_level >= 0)
@@ -107,15 +107,10 @@ def _quick_allocator(torch: Any, place: str) -> Any:
     )
 
 
-def storage_of(tensor: Any) -> Any:
-    """PyTorch 1.13, which Debian 12 has, knows it by another name."""
-    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage().untyped()
-
-
 def _memory_of(tensor: Any, view: View, role: str) -> tuple[object, int]:
     """The storage, and the address of the first element."""
     try:
-        storage = storage_of(tensor)
+        storage = tensor.untyped_storage()
         # A fake tensor names a real device, and warns when it is asked for its address.
         start = 0 if storage.device.type == "meta" else storage.data_ptr()
     except RuntimeError as error:
@@ -142,20 +137,8 @@ def _no_memory(tensor: Any, role: str) -> BadInputError:
     )
 
 
-def follow_current_stream(tensor: Any, stream: int) -> bool:
-    """Makes `stream` wait for the current one. False if that would draw it into a graph's capture."""
-    cuda = sys.modules["torch"].cuda
-    with cuda.device(tensor.device):
-        if cuda.is_current_stream_capturing():
-            return False
-        # Given a null handle, ExternalStream may take some stream from the pool.
-        follower = cuda.ExternalStream(stream) if stream else cuda.default_stream()
-        follower.wait_stream(cuda.current_stream())
-    return True
-
-
 def note_write(tensor: Any) -> None:
-    """Autograd can then refuse to use values that it saved before."""
+    """Autograd can then refuse to use values that it saved before. PyTorch 2.0 cannot be told."""
     increment = getattr(sys.modules["torch"].autograd.graph, "increment_version", None)
     if increment is not None and not tensor.is_inference():
         increment(tensor)

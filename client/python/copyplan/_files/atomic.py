@@ -1,4 +1,4 @@
-"""Files that are written under other names, and take their own only once all are whole."""
+"""Files that are written under temporary names, and renamed only once all are complete."""
 
 import collections
 import contextlib
@@ -12,7 +12,7 @@ from .._errors import BadInputError
 from .stored import printable
 
 
-class FilesAside:
+class AtomicWriter:
     """Leaving the `with` block renames them or, after an exception, removes them."""
 
     def __init__(self, durable: bool) -> None:
@@ -24,11 +24,11 @@ class FilesAside:
         """Gives a descriptor. As with open(), a link is followed and a file keeps its permissions."""
         target = os.path.realpath(path)
         folder, name = os.path.split(target)
-        aside = os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}.tmp")
+        temporary = os.path.join(folder, f".{name[:50]}.{os.urandom(6).hex()}.tmp")
         try:
             mode = _mode_to_keep(target)
-            self._targets[aside] = target
-            with io.FileIO(aside, "x+") as file:  # The library maps only what it may read too.
+            self._targets[temporary] = target
+            with io.FileIO(temporary, "x+") as file:  # The library maps only what it may read too.
                 if mode is not None:
                     with contextlib.suppress(OSError):  # Some file systems have no permissions.
                         os.fchmod(file.fileno(), mode)
@@ -40,7 +40,7 @@ class FilesAside:
                 raise
             raise OSError(error.errno, error.strerror, path) from None
 
-    def __enter__(self) -> "FilesAside":
+    def __enter__(self) -> "AtomicWriter":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
@@ -48,9 +48,9 @@ class FilesAside:
             if kind is None:
                 self._rename()
         finally:
-            for aside in self._targets:
+            for temporary in self._targets:
                 with contextlib.suppress(OSError):
-                    os.unlink(aside)
+                    os.unlink(temporary)
 
     def _rename(self) -> None:
         # In one call, so that no KeyboardInterrupt leaves new shards among old ones.

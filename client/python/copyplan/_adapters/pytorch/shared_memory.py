@@ -10,8 +10,6 @@ import mmap
 import os
 from typing import Any
 
-from .._tensors import storage_of
-
 _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
@@ -25,7 +23,7 @@ class SharedBatch:
 
     def hold(self, tensors: list[Any]) -> None:
         if self._users_of is not None:
-            storages = (storage_of(tensor) for tensor in tensors if tensor.is_shared())
+            storages = (tensor.untyped_storage() for tensor in tensors if tensor.is_shared())
             self._storages = list({storage.data_ptr(): storage for storage in storages}.values())
 
     def release(self) -> None:

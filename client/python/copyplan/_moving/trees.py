@@ -1,4 +1,4 @@
-"""Finds the arrays in a nest of containers, and builds the same nest around others."""
+"""Finds the arrays in nested containers (a pytree), and builds the same containers around other arrays."""
 
 import collections
 import copy
@@ -55,8 +55,8 @@ def _kind_of(cls: type) -> Kind:
 _FIRST_CONTAINER, _MAPPING, _SEQUENCE, _OTHER = Kind.MAPPING, Kind.MAPPING, Kind.SEQUENCE, Kind.OTHER
 
 
-class Nest:
-    """An object that occurs twice is found once, and is one object in the rebuilt nest too."""
+class Tree:
+    """An object that occurs twice is found once, and is one object in the rebuilt tree too."""
 
     def __init__(self, root: object) -> None:
         self._root = root
@@ -72,7 +72,7 @@ class Nest:
             self.leaves[kind][id(value)] = value
         elif kind is not _OTHER and id(value) not in self._containers:
             if level == MOST_LEVELS:
-                raise BadInputError(f"the nest is more than {MOST_LEVELS} levels deep, or contains itself")
+                raise BadInputError(f"it is nested more than {MOST_LEVELS} levels deep, or contains itself")
             members = _members(value, kind)
             kinds = set(map(_kind_of, set(map(type, members))))
             if len(kinds) == 1 and (only := min(kinds)) < _FIRST_CONTAINER:

@@ -1,4 +1,4 @@
-"""A short way through `upload` and `download` for a small tensor, whose checks would outlast its copy.
+"""The fast path of `upload` and `download` for a small tensor, whose checks would outlast its copy.
 
 Each call of a Python function here adds about a fiftieth to the copy's time, so there are few.
 """
@@ -6,27 +6,28 @@ Each call of a Python function here adds about a fiftieth to the copy's time, so
 import sys
 from typing import Any
 
-from . import _native, _tensors
-from ._copies import Channel, note_outcome
-from ._movers import Movers
+from ... import _native
+from ..._copies import Channel, note_outcome
+from ..._movers import Movers
+from . import tensors
 
 _MOST_BYTES = 1024 * 1024
 
 
 def copy_small_tensor(movers: Movers, source: Any, out: Any, uploads: bool) -> Any:
-    """Returns `out`, or None if anything is unusual. The general way then copies, or says what is wrong."""
+    """Returns `out`, or None if anything is unusual. The general path then copies, or says what is wrong."""
     torch = sys.modules.get("torch")
     if torch is None or not (size := _usual_size(torch, source)):
         return None
-    if not (source.is_cpu if uploads else source.is_cuda) or not _tensors.has_started_cuda(torch):
+    if not (source.is_cpu if uploads else source.is_cuda) or not tensors.has_started_cuda(torch):
         return None
-    if _tensors.is_observed(torch):
+    if tensors.is_traced(torch):
         return None
     is_new = out is None
     if is_new and uploads:
-        out = _tensors.cuda_allocator(torch, None)(tuple(source.shape), source.stride(), source.dtype)
+        out = tensors.cuda_allocator(torch, None)(tuple(source.shape), source.stride(), source.dtype)
     elif is_new:
-        out = _tensors.host_allocator(torch)(tuple(source.shape), source.stride(), source.dtype)
+        out = tensors.host_allocator(torch)(tuple(source.shape), source.stride(), source.dtype)
     elif not (
         _usual_size(torch, out)
         and (out.is_cuda if uploads else out.is_cpu)
@@ -36,7 +37,7 @@ def copy_small_tensor(movers: Movers, source: Any, out: Any, uploads: bool) -> A
     ):
         return None
     index = (out if uploads else source).get_device()
-    mover, stream, outcome = movers.cuda(index), _tensors.current_stream(torch, index), _native.new_outcome()
+    mover, stream, outcome = movers.cuda(index), tensors.current_stream(torch, index), _native.new_outcome()
     if uploads:
         _native.upload(mover, out.data_ptr(), 0, source.data_ptr(), size, stream, outcome)
         if outcome.strategy == b"pageable/staged":
@@ -45,15 +46,15 @@ def copy_small_tensor(movers: Movers, source: Any, out: Any, uploads: bool) -> A
         _native.download(mover, out.data_ptr(), source.data_ptr(), 0, size, stream, outcome)
     note_outcome(outcome, mover)
     if not is_new:
-        _tensors.note_write(out)
+        tensors.note_write(out)
     return out
 
 
 def _usual_size(torch: Any, tensor: Any) -> int:
     """In bytes. Zero unless it is small, plain and contiguous."""
-    if type(tensor) is not torch.Tensor or not _tensors.is_plain(torch, tensor) or not tensor.is_contiguous():
+    if type(tensor) is not torch.Tensor or not tensors.is_plain(torch, tensor) or not tensor.is_contiguous():
         return 0
     itemsize = tensor.element_size()
     size: int = tensor.numel() * itemsize
     end = tensor.storage_offset() * itemsize + size
-    return size if size <= _MOST_BYTES and end <= _tensors.storage_of(tensor).nbytes() else 0
+    return size if size <= _MOST_BYTES and end <= tensor.untyped_storage().nbytes() else 0

@@ -1,0 +1,98 @@
+"""CuPy's arrays and devices."""
+
+import sys
+import threading
+from typing import Any
+
+from .. import _forks, _protocols
+from .._errors import BadInputError
+from .._frameworks import required_module
+from .._view import View
+from .base import Adapter, Shape, Timing, numpy_dtype
+
+# Below this size CuPy's own call is over before ours has looked at the arrays.
+_SMALL_BYTES = 512 * 1024
+
+
+class CuPyAdapter(Adapter):
+    module = "cupy"
+    array_types = (("cupy", "ndarray"),)
+    device_types = (("cupy.cuda", "Device"),)
+
+    def __init__(self, device: Any, timing: Timing) -> None:
+        _forks.check_cuda()
+        self._cupy = cupy = required_module("cupy")
+        super().__init__(cupy.cuda.Device(getattr(device, "id", device)), timing)
+        self.gpu = self.device.id
+        if timing is Timing.BLOCKING:
+            return
+        with self.device:
+            self._stream = cupy.cuda.get_current_stream()
+            if timing is Timing.PREFETCH:
+                # It waits for what the current stream holds when the arrays are made, since that may still
+                # use their memory, and overlaps with what is queued later.
+                self.upload_stream = cupy.cuda.Stream(non_blocking=True)
+
+    @staticmethod
+    def cuda_ordinal(device: Any) -> int:
+        return int(device.id)
+
+    @staticmethod
+    def view(array: Any, role: str, stream: object) -> View:
+        _forks.check_cuda()
+        with array.device:  # CuPy reports the current stream of the current device, not of the array's.
+            view = _protocols.from_interface(array, array.__cuda_array_interface__, "cuda", role)
+            current = sys.modules["cupy"].cuda.get_current_stream()
+        view.owner = (array.data, current)  # CuPy destroys a stream with its last reference.
+        view.array, view.stream, view.ordinal = array, current.ptr, array.device.id
+        return view
+
+    @staticmethod
+    def own_download(array: Any) -> Any:
+        # We download a strided array in several operations, between which another thread's kernel could run.
+        could_tear = threading.active_count() > 1 and not array.flags.forc
+        return (
+            array.get() if could_tear or (array.nbytes < _SMALL_BYTES and array.flags.c_contiguous) else None
+        )
+
+    @staticmethod
+    def order_after(array: Any, stream: Any) -> bool:
+        cuda = sys.modules["cupy"].cuda
+        with array.device:
+            current = cuda.get_current_stream()
+            if current.ptr and current.is_capturing():
+                return False
+            event = current.record()
+            cuda.runtime.streamWaitEvent(stream, event.ptr)
+        return True
+
+    def current(self) -> Any:
+        return self.device
+
+    def dtype(self, dtype: Any, role: str) -> Any:
+        dtype = numpy_dtype(dtype, role)
+        if dtype.isbuiltin != 1 or dtype.char not in "?bBhHiIlLqQefdFD":
+            try:
+                self._cupy.empty(0, dtype)  # Which of the other dtypes it takes depends on its version.
+            except (TypeError, ValueError):
+                raise BadInputError(f"{role} has dtype {dtype}, which this CuPy lacks") from None
+        return dtype
+
+    def empty(self, shape: Shape, dtype: Any, fortran_order: bool = False) -> Any:
+        return self._cupy.empty(shape, dtype, "F" if fortran_order else "C")
+
+    def device_memory(self, array: Any) -> int:
+        return int(array.data.ptr)
+
+    def prefers_own_upload(self, host: Any) -> bool:
+        if self.timing is Timing.PREFETCH:
+            return False
+        # CuPy's own call goes by way of its pinned pool, and waits for nothing.
+        return host.nbytes < _SMALL_BYTES or (self.timing is Timing.NON_BLOCKING and not self._stream.done)
+
+    def own_upload(self, hosts: list[Any]) -> list[Any]:
+        return list(map(self._cupy.asarray, hosts))
+
+    def enter_thread(self) -> None:
+        self.device.use()
+        self._stream.use()
