@@ -22,6 +22,7 @@ class TorchAdapter(Adapter):
     module = "torch"
     array_types = (("torch", "Tensor"),)
     device_types = (("torch", "device"),)
+    _is_reachable = False  # Whether the library can write to the device's memory.
 
     def __init__(self, device: Any, timing: Timing) -> None:
         self.device, self.timing = device, timing
@@ -90,7 +91,7 @@ class TorchAdapter(Adapter):
     def empty(self, shape: Shape, dtype: Any, fortran_order: bool = False) -> Any:
         if fortran_order:
             return self.empty(shape[::-1], dtype).permute(tuple(reversed(range(len(shape)))))
-        return self._torch.empty(shape, dtype=dtype, device="cpu" if self.gpu is None else self.device)
+        return self._torch.empty(shape, dtype=dtype, device=self.device if self._is_reachable else "cpu")
 
     def own_upload(self, hosts: list[Any]) -> list[Any]:
         return list(map(self._own_call, hosts))

@@ -54,6 +54,10 @@ def torch_adapter(name: Any, timing: Timing) -> TorchAdapter:
 
 
 class _JobAdapter(TorchAdapter):
+    """A device that the library can copy to and from."""
+
+    _is_reachable = True
+
     def _plain(self, tensors: list[Any]) -> PlainTensors:
         """Those that the library may copy."""
         torch = self._torch
@@ -102,6 +106,9 @@ class _JobAdapter(TorchAdapter):
 
 
 class _HostAdapter(_JobAdapter):
+    def own_upload(self, hosts: list[Any]) -> list[Any]:
+        return hosts
+
     def move(self, movers: "Movers", sources: list[Any]) -> list[Any]:
         """NumPy's arrays are here already."""
         torch = self._torch
