@@ -170,7 +170,7 @@ class Channel:
         while table := array.array("Q", itertools.islice(members, 3 * _MOST_PIECES_PER_CALL)):
             self._call(function, self.memory, table.buffer_info()[0], len(table) // 3)
 
-    def settle(self, offset: int) -> None:
+    def synchronize(self, offset: int) -> None:
         """Returns once all that is in the stream has run."""
         if self.queue is not None:
             self.queue.finish()
@@ -195,7 +195,9 @@ class Channel:
             return False
         strided = raw_array(layout.host, tuple(lengths), steps, layout.width)
         if self.uploads:
-            self.settle(layout.device_offset)  # Earlier work in the stream may have yet to write the source.
+            self.synchronize(
+                layout.device_offset
+            )  # Earlier work in the stream may have yet to write the source.
         dense = strided.copy() if self.uploads else numpy.empty(lengths, strided.dtype)
         axes = [axis._replace(host_step=step) for axis, step in zip(layout.axes, dense_steps, strict=True)]
         self.copy(Layout(dense.ctypes.data, layout.device_offset, layout.width, axes).merged())

@@ -104,5 +104,5 @@ class Movers:
             and own != handle
             and not adapter_of(device.array).order_after(device.array, handle)
         ):
-            replace(channel, stream=own).settle(device.offset)
+            replace(channel, stream=own).synchronize(device.offset)
         return channel

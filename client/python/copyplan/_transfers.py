@@ -147,7 +147,7 @@ def _finish(channel: Channel, device: View) -> None:
     So must a staged one, whose end the library may leave in the stream: PyTorch's own copy leaves none.
     """
     if channel.uploads and (not channel.seen_by_array or was_staged()):
-        channel.settle(device.offset)
+        channel.synchronize(device.offset)
 
 
 def _refuse_gaps(view: View, role: str) -> None:

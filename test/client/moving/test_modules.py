@@ -4,7 +4,7 @@ import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
-from nests import assert_alike, assert_same_tensor  # noqa: E402
+from trees import assert_alike, assert_same_tensor  # noqa: E402
 
 pytestmark = pytest.mark.usefixtures("cuda")
 nn = torch.nn

@@ -15,9 +15,9 @@ pytest.importorskip("pyopencl.array")
 
 
 @pytest.mark.parametrize("non_blocking", [False, True])
-def test_random_nests_of_tensors_arrive_as_by_their_own_call(queue, non_blocking):
+def test_random_trees_of_tensors_arrive_as_by_their_own_call(queue, non_blocking):
     torch = pytest.importorskip("torch", reason="needs PyTorch")
-    from nests import DTYPES, assert_alike, random_nest, random_tensor, random_view
+    from trees import DTYPES, assert_alike, random_tensor, random_tree, random_view
 
     def check(array, tensor):
         expected = tensor.numpy()
@@ -32,7 +32,7 @@ def test_random_nests_of_tensors_arrive_as_by_their_own_call(queue, non_blocking
             expected = tensor.to("cpu", copy=True).resolve_conj().resolve_neg()
             return random.choice([tensor, expected.numpy()]), expected
 
-        source, expected = random_nest(random, leaf)
+        source, expected = random_tree(random, leaf)
         there = copyplan.to(source, queue, non_blocking)
         assert_alike(there, expected, lambda array, tensor: (array.queue, check(array, tensor)))
         assert_alike(copyplan.to(there, "cpu"), expected, check)

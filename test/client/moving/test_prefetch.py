@@ -70,7 +70,7 @@ def test_it_keeps_its_depth_ahead_and_a_break_ends_it(queue, depth):
 
 
 def test_a_source_that_blocks_does_not_hold_up_a_break(queue, monkeypatch):
-    monkeypatch.setattr("copyplan._moving.prefetching._PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("copyplan._moving.prefetching._JOIN_TIMEOUT_SECONDS", 0.01)
     arrivals, asked = queues.SimpleQueue(), threading.Semaphore(0)
     arrivals.put(1)
     for _ in copyplan.prefetch(iter(lambda: asked.release() or arrivals.get(), None), queue):

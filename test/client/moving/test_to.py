@@ -11,13 +11,13 @@ torch = pytest.importorskip("torch", reason="needs PyTorch")
 
 from copyplan._adapters.pytorch.batches import plain_tensors  # noqa: E402
 from copyplan._adapters.pytorch.tensors import is_plain  # noqa: E402
-from nests import (  # noqa: E402
+from trees import (  # noqa: E402
     DTYPES,
     TORCH_ONLY_DTYPES,
     assert_alike,
     assert_same_tensor,
-    random_nest,
     random_tensor,
+    random_tree,
     random_view,
 )
 
@@ -28,7 +28,7 @@ LARGE = 1 << 20  # Elements.
 
 @pytest.mark.parametrize("non_blocking", [False, True])
 @pytest.mark.parametrize("device", ["cuda", "cpu"])
-def test_random_nests_move_as_each_tensor_would(client, cuda, device, non_blocking):
+def test_random_trees_move_as_each_tensor_would(client, cuda, device, non_blocking):
     strategies = set()
     for seed in range(25):
         random = seeded.Random(f"{device} {non_blocking} {seed}")
@@ -42,7 +42,7 @@ def test_random_nests_move_as_each_tensor_would(client, cuda, device, non_blocki
             return tensor, tensor.to(device)
 
         with torch.set_grad_enabled(seed % 2 == 0):
-            source, expected = random_nest(random, leaf)
+            source, expected = random_tree(random, leaf)
             if seed % 3 == 0:
                 cuda(0.005)
             moved = client.to(source, random.choice([device, torch.device(device)]), non_blocking)

@@ -15,7 +15,7 @@ from .._view import View
 from . import npy_format, rearranging, safetensors_format, shards
 from .pieces import Jobs, Piece, host_steps
 from .progress import Progress
-from .stored import Entry, Path, StoredFile, brief, counted, path_text
+from .stored import Entry, Path, StoredFile, brief, path_text, short_list
 
 Sources = dict[StoredFile, list[Entry]]
 
@@ -96,7 +96,7 @@ def _chosen(
     if missing := [name for name in chosen if name not in present]:
         near = difflib.get_close_matches(str(missing[0]), present, 1) if len(present) < 10_000 else []
         raise file.error(
-            f"it has no tensor {counted(missing)}" + (f"; did you mean {brief(near[0])}?" if near else "")
+            f"it has no tensor {short_list(missing)}" + (f"; did you mean {brief(near[0])}?" if near else "")
         )
     return chosen
 
@@ -115,13 +115,13 @@ def _tensors_in(
     for name in order:
         wanted.setdefault(paths[name], []).append(name)
     if missing := [os.path.basename(path) for path in wanted if not os.path.exists(path)]:
-        raise file.error(f"the folder lacks {counted(missing)}, as after an unfinished download")
+        raise file.error(f"the folder lacks {short_list(missing)}, as after an unfinished download")
     sources = {}
     for path, its_names in wanted.items():
         shard = stack.enter_context(StoredFile(path))
         entries = safetensors_format.read_header(shard)[0]
         if missing := [name for name in its_names if name not in entries]:
-            raise shard.error(f"it lacks {counted(missing)}, which the index says that it has")
+            raise shard.error(f"it lacks {short_list(missing)}, which the index says that it has")
         sources[shard] = [entries[name] for name in its_names]
     return order, sources
 

@@ -5,8 +5,7 @@ import math
 
 from .._errors import BadInputError
 from .._frameworks import required_module
-from .headers import is_shape
-from .stored import Entry, StoredFile, brief
+from .stored import Entry, StoredFile, brief, is_shape
 
 MAGIC = b"\x93NUMPY"
 MOST_HEADER_BYTES = 10_000  # As in numpy.load.

@@ -21,7 +21,7 @@ def _exchange(movers: Movers, dense: Any, view: View, *, uploads: bool) -> None:
     view = view.from_lowest_address()
     channel = movers.channel(view, None, uploads=uploads)
     channel.copy(layout_of(view_of(dense, "a buffer"), view))
-    channel.settle(view.offset)
+    channel.synchronize(view.offset)
 
 
 def read(movers: Movers, file: StoredFile, entry: Entry, view: View, progress: Progress) -> None:

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._errors import BadInputError
-from .headers import MOST_JSON_BYTES, are_counts, is_shape, json_at
-from .stored import Entry, StoredFile, brief
+from .stored import MOST_JSON_BYTES, Entry, StoredFile, are_counts, brief, is_shape, json_at
 
 _METADATA = "__metadata__"
 
@@ -35,7 +34,7 @@ def read_header(file: StoredFile) -> tuple[dict[str, Entry], dict[str, str]]:
     """The tensors in the file's order, and the metadata."""
     length = int.from_bytes(file.start[:8], "little")
     if not file.start[8:].lstrip().startswith(b"{"):
-        raise file.mistaken("it is neither safetensors nor .npy")
+        raise file.wrong_format("it is neither safetensors nor .npy")
     header = json_at(file, 8, length, "header")
     if not isinstance(header, dict):
         raise file.error("its header is not a JSON object")

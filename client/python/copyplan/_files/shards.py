@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import BadInputError
-from .headers import json_at
-from .stored import StoredFile, brief, counted, printable
+from .stored import StoredFile, brief, json_at, printable, short_list
 
 INDEX_SUFFIX = ".safetensors.index.json"
 _SHARD = re.compile(r"(.*)-\d{5,}-of-\d{5,}\.safetensors")
@@ -26,7 +25,7 @@ def model_in(folder: str) -> str:
     if not indexes and all(map(_SHARD.fullmatch, files)):
         raise BadInputError(f"{printable(folder)}: it has shards, but not their index, *{INDEX_SUFFIX}")
     if len(found) > 1:
-        raise BadInputError(f"{printable(folder)}: it has {counted(found)}; name the one to load")
+        raise BadInputError(f"{printable(folder)}: it has {short_list(found)}; name the one to load")
     return os.path.join(folder, found[0])
 
 

@@ -1,6 +1,8 @@
-"""An open file, and the arrays that its header lists."""
+"""An open file, the arrays that its header lists, and the checks that all formats share."""
 
 import io
+import json
+import math
 import os
 import stat
 from typing import Any, NamedTuple
@@ -8,6 +10,9 @@ from typing import Any, NamedTuple
 from .._errors import BadInputError
 
 Path = str | bytes | os.PathLike[str]
+
+MOST_JSON_BYTES = 100_000_000  # As in the safetensors library.
+_MOST_DIMENSIONS = 64
 
 
 class Entry(NamedTuple):
@@ -53,7 +58,7 @@ def brief(value: object) -> str:
     return text if len(text) <= 120 else f"{text[:120]}..."
 
 
-def counted(names: list[str], most: int = 3) -> str:
+def short_list(names: list[str], most: int = 3) -> str:
     listed = ", ".join(map(brief, names[:most]))
     return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
 
@@ -86,7 +91,7 @@ class StoredFile(io.FileIO):
     def error(self, fault: str) -> BadInputError:
         return BadInputError(f"{printable(self.path)}: {fault}")
 
-    def mistaken(self, otherwise: str) -> BadInputError:
+    def wrong_format(self, otherwise: str) -> BadInputError:
         """For a file that is not of its format at all."""
         if not self.start:
             return self.error("it is empty")
@@ -119,3 +124,40 @@ class StoredFile(io.FileIO):
         now = os.fstat(self.fileno())
         if (now.st_size, now.st_mtime_ns) != (self.size, self._opened.st_mtime_ns):
             raise self.error("it was changed while it was read")
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        seen = set()
+        for key, _ in pairs:
+            if key in seen:
+                raise ValueError(f"{brief(key)} is there twice")
+            seen.add(key)
+    return members
+
+
+def json_at(file: StoredFile, offset: int, size: int, what: str) -> Any:
+    if size > MOST_JSON_BYTES:
+        raise file.error(f"its {what} has {size:,} bytes, and the limit is {MOST_JSON_BYTES:,}")
+    text = file.bytes_at(offset, size)
+    try:
+        return json.loads(text, object_pairs_hook=_unique)
+    except RecursionError:
+        raise file.error(f"its {what} is nested too deeply") from None
+    except ValueError as error:
+        fault = f"its {what} is not valid JSON: {error}"
+        raise (file.error(fault) if offset else file.wrong_format(fault)) from None
+
+
+def are_counts(values: object) -> bool:
+    return (
+        isinstance(values, list | tuple)
+        and len(values) <= _MOST_DIMENSIONS
+        and all(type(value) is int and 0 <= value < 2**63 for value in values)
+    )
+
+
+def is_shape(values: Any) -> bool:
+    """Even an empty array has strides, which must not overflow."""
+    return are_counts(values) and math.prod(filter(None, values)) < 2**59

@@ -14,7 +14,7 @@ from .._movers import Movers
 from .moving import move_tree, target_for
 
 # A source may block for ever, and leaving a loop must not. Its thread then ends when the source returns.
-_PATIENCE_SECONDS = 2
+_JOIN_TIMEOUT_SECONDS = 2
 
 # A short training step is bound by Python until its backward pass, which runs without the GIL. Fetching takes
 # the GIL dozens of times, so with a batch in hand it starts this far into such a step.
@@ -73,7 +73,7 @@ class _Fetcher(threading.Thread):
         self._variables = contextvars.copy_context()
         self._ready: queue.SimpleQueue[list[Any] | BaseException | None] = queue.SimpleQueue()
         # For each batch that has been taken, the time at which to fetch another.
-        self._room: queue.SimpleQueue[float] = queue.SimpleQueue()
+        self._fetch_times: queue.SimpleQueue[float] = queue.SimpleQueue()
         self._last_taken = 0.0
         self._depth = depth
         _running.add(self)
@@ -96,7 +96,7 @@ class _Fetcher(threading.Thread):
                 return
             self._ready.put(list(move_tree(self._movers, batch, self._destination)))
             del batch
-            if count >= self._depth and (early := self._room.get() - time.monotonic()) > 0:
+            if count >= self._depth and (early := self._fetch_times.get() - time.monotonic()) > 0:
                 time.sleep(early)
             if self.stopped:
                 return
@@ -112,15 +112,15 @@ class _Fetcher(threading.Thread):
         now = time.monotonic()
         step, self._last_taken = now - self._last_taken, now
         can_wait = step < _SHORT_STEP_SECONDS and not self._ready.empty()
-        self._room.put(now + _SHARE_BEFORE_BACKWARD * step if can_wait else now)
+        self._fetch_times.put(now + _SHARE_BEFORE_BACKWARD * step if can_wait else now)
         return fetched
 
     def stop(self) -> None:
         self.stopped = True
-        self._room.put(0)
+        self._fetch_times.put(0)
         # The garbage collector may close a loop's iterator from any thread.
         if self.is_alive() and self is not threading.current_thread():
-            self.join(_PATIENCE_SECONDS)
+            self.join(_JOIN_TIMEOUT_SECONDS)
         if not self.is_alive():
             _running.discard(self)
         while not self._ready.empty():

@@ -41,7 +41,7 @@ def copy_small_tensor(movers: Movers, source: Any, out: Any, uploads: bool) -> A
     if uploads:
         _native.upload(mover, out.data_ptr(), 0, source.data_ptr(), size, stream, outcome)
         if outcome.strategy == b"pageable/staged":
-            Channel(mover, out.data_ptr(), stream, uploads).settle(0)
+            Channel(mover, out.data_ptr(), stream, uploads).synchronize(0)
     else:
         _native.download(mover, out.data_ptr(), source.data_ptr(), 0, size, stream, outcome)
     note_outcome(outcome, mover)

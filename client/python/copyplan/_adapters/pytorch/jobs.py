@@ -121,7 +121,7 @@ class _HostAdapter(_JobAdapter):
                 by_gpu.setdefault(tensor.get_device(), []).append(tensor)
         made: dict[int, Any] = {}
         for index, group in by_gpu.items():
-            if _repays_a_job(plain := self._plain(group)):
+            if _is_worth_a_job(plain := self._plain(group)):
                 stream = current_stream(torch, index)
                 outs = self._job(movers, plain, host_allocator(torch), index, stream, False)
                 made.update(zip(map(id, group), self._completed(movers, group, plain, outs), strict=True))
@@ -185,7 +185,7 @@ class _CudaAdapter(_JobAdapter):
             plain = plain if len(pageable) == len(plain.tensors) else plain_tensors(self._torch, pageable)
         if plain.tensors and self._needs_side_stream(plain):
             return self._completed(movers, tensors, plain, self._upload_in_side_stream(movers, plain))
-        if _repays_a_job(plain):
+        if _is_worth_a_job(plain):
             return self._completed(movers, tensors, plain, self._upload(movers, plain))
         if self.timing is Timing.BLOCKING and len(plain.tensors) == len(tensors) > 1:
             # The wait for the last serves them all.
@@ -196,7 +196,7 @@ class _CudaAdapter(_JobAdapter):
     def _needs_side_stream(self, plain: PlainTensors) -> bool:
         if self.timing is not Timing.NON_BLOCKING:
             return self.timing is Timing.PREFETCH
-        would_wait = _repays_a_job(plain) or max(plain.layouts.sizes) > MOST_BYTES_WITHOUT_WAIT
+        would_wait = _is_worth_a_job(plain) or max(plain.layouts.sizes) > MOST_BYTES_WITHOUT_WAIT
         return would_wait and not self._torch.cuda.current_stream(self.gpu).query()
 
     def _upload(self, movers: "Movers", plain: PlainTensors) -> list[Any]:
@@ -265,7 +265,7 @@ def _blocks(specs: Sequence[ArraySpec]) -> Iterator[tuple[list[ArraySpec], int]]
     yield group, size
 
 
-def _repays_a_job(plain: PlainTensors) -> bool:
+def _is_worth_a_job(plain: PlainTensors) -> bool:
     return len(plain.tensors) >= _FEWEST_IN_A_JOB or plain.layouts.total_size >= LEAST_JOB_BYTES
 
 

@@ -1,4 +1,4 @@
-"""Seeded random nests of tensors, each beside what is expected of it."""
+"""Seeded random trees of tensors, each beside what is expected of it."""
 
 import collections
 import dataclasses
@@ -70,7 +70,7 @@ def random_view(random, tensor):
     return tensor
 
 
-def random_nest(random, leaf, depth=3):
+def random_tree(random, leaf, depth=3):
     """`leaf()` gives a source and what is expected for it. This returns a nest of each."""
     if depth == 0 or random.random() < 0.25:
         if random.random() < 0.8:
@@ -90,7 +90,7 @@ def random_nest(random, leaf, depth=3):
             lambda members: record(members[:1], members[1:]),
         ]
     )
-    pairs = [random_nest(random, leaf, depth - 1) for _ in range(random.randrange(6))]
+    pairs = [random_tree(random, leaf, depth - 1) for _ in range(random.randrange(6))]
     return build([source for source, _ in pairs]), build([expected for _, expected in pairs])
 
 
