@@ -8,14 +8,13 @@ import threading
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
-from types import SimpleNamespace, TracebackType
+from types import TracebackType
 from typing import Any, Generic, TypeVar
 
 from . import _forks, _native
-from ._compiling import untraced
-from ._frameworks import optional_module
+from ._frameworks import optional_module, untraced
 from ._layout import Axis, Layout
-from ._view import dense_strides
+from ._view import dense_strides, raw_array
 
 T = TypeVar("T")
 
@@ -171,7 +170,7 @@ class Channel:
         while table := array.array("Q", itertools.islice(members, 3 * _MOST_PIECES_PER_CALL)):
             self._call(function, self.memory, table.buffer_info()[0], len(table) // 3)
 
-    def settle(self, offset: int) -> None:
+    def synchronize(self, offset: int) -> None:
         """Returns once all that is in the stream has run."""
         if self.queue is not None:
             self.queue.finish()
@@ -194,17 +193,11 @@ class Channel:
         numpy = optional_module("numpy")
         if numpy is None:
             return False
-        typestr = f"=u{layout.width}" if layout.width in (1, 2, 4, 8) else f"|V{layout.width}"
-        interface = {
-            "version": 3,
-            "data": (layout.host, False),
-            "shape": tuple(lengths),
-            "strides": steps,
-            "typestr": typestr,
-        }
-        strided = numpy.asarray(SimpleNamespace(__array_interface__=interface))
+        strided = raw_array(layout.host, tuple(lengths), steps, layout.width)
         if self.uploads:
-            self.settle(layout.device_offset)  # Earlier work in the stream may have yet to write the source.
+            self.synchronize(
+                layout.device_offset
+            )  # Earlier work in the stream may have yet to write the source.
         dense = strided.copy() if self.uploads else numpy.empty(lengths, strided.dtype)
         axes = [axis._replace(host_step=step) for axis, step in zip(layout.axes, dense_steps, strict=True)]
         self.copy(Layout(dense.ctypes.data, layout.device_offset, layout.width, axes).merged())
