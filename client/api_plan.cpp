@@ -6,7 +6,6 @@
 
 #include "base/error.hpp"
 #include "cli/render/answer_text.hpp"
-#include "cli/render/captured_output.hpp"
 #include "cli/render/output.hpp"
 #include "client/boundary.hpp"
 #include "client/client.hpp"

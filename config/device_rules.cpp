@@ -1,4 +1,3 @@
-#include "config/device_rules.hpp"
 
 #include <algorithm>
 

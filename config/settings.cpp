@@ -1,12 +1,17 @@
 #include "config/settings.hpp"
 
+#include <grp.h>
+
 #include <arpa/inet.h>
 #include <sys/un.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <cstring>
 #include <memory>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -14,7 +19,6 @@
 #include "base/parse.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "config/device_rules.hpp"
 #include "config/yaml_values.hpp"
 
 namespace copyplan {
@@ -69,7 +73,7 @@ std::vector<Strategy> read_strategies(Node list) {
     try {
       strategies.push_back(parse_strategy(yaml::text(item)));
     } catch (const Exception& error) {
-      throw YamlFault{item.place, fmt::format("forbid: {}", error.what())};
+      throw YamlError{item.place, fmt::format("forbid: {}", error.what())};
     }
   }
   return strategies;
@@ -92,7 +96,7 @@ std::vector<DeviceRule> read_rules(Node list) {
     DeviceRule& rule = rules.emplace_back();
     yaml::read_section(item, rule_keys(rule));
     if (rule.match.empty()) {
-      throw YamlFault{item.place, "devices: this rule needs \"match\": all, cuda, opencl or a device"};
+      throw YamlError{item.place, "devices: this rule needs \"match\": all, cuda, opencl or a device"};
     }
   }
   return rules;
@@ -206,7 +210,7 @@ Settings parse_settings(std::string_view yaml, std::string_view origin) {
     Settings settings;
     yaml::read_section(read_yaml(yaml), top_keys(settings), home_of_key);
     return settings;
-  } catch (const YamlFault& fault) {
+  } catch (const YamlError& fault) {
     throw Exception{Failure::bad_input, fmt::format("{}:{}:{}: {}", printable(origin), fault.place.line,
                                                     fault.place.column, fault.message)};
   }
@@ -223,6 +227,24 @@ Settings load_settings(const std::string& path) {
                     fmt::format("{}: cannot read it: {}", printable(path), std::strerror(code))};
   }
   return parse_settings(text, path);
+}
+
+gid_t admin_group_id(const std::string& name) {
+  gid_t number = 0;
+  const char* end = name.data() + name.size();
+  if (const auto read = std::from_chars(name.data(), end, number);
+      read.ptr == end && read.ec == std::errc{}) {
+    return number;
+  }
+  group entry{};
+  group* found = nullptr;
+  std::vector<char> members(4 * KiB);
+  while (getgrnam_r(name.c_str(), &entry, members.data(), members.size(), &found) == ERANGE) {
+    members.resize(2 * members.size());
+  }
+  if (found == nullptr)
+    throw Exception{Failure::bad_input, "admin_group: there is no group " + in_quotes(name)};
+  return entry.gr_gid;
 }
 
 }  // namespace copyplan

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -7,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "planner/model/device.hpp"
 #include "planner/model/expectations.hpp"
 #include "planner/model/profile.hpp"
 
@@ -82,5 +85,11 @@ inline constexpr std::size_t max_config_bytes = 64 * KiB;
 // Both throw bad_input, as "ORIGIN:LINE:COLUMN: what is wrong".
 Settings parse_settings(std::string_view yaml, std::string_view origin);
 Settings load_settings(const std::string& path);
+
+// Takes a name or a number. Throws bad_input if this host has no group of that name.
+gid_t admin_group_id(const std::string& name);
+
+// For DeviceRule::match. Throws bad_input if it could never name a device.
+bool rule_matches(std::string_view match, const Device& device);
 
 }  // namespace copyplan

@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t max_yaml_depth = 8;
 constexpr std::size_t max_yaml_weight = 4 << 20;  // Bytes of tree. Aliases can multiply a small file.
 
-YamlPlace place_of(const YAML::Mark& mark) {
+YamlPosition place_of(const YAML::Mark& mark) {
   return {std::max(mark.line, 0) + 1, std::max(mark.column, 0) + 1};
 }
 
@@ -45,7 +45,7 @@ class TreeBuilder final : public YAML::EventHandler {
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchored_.find(anchor);
-    if (found == anchored_.end()) throw YamlFault{place_of(mark), "this alias is inside its own anchor"};
+    if (found == anchored_.end()) throw YamlError{place_of(mark), "this alias is inside its own anchor"};
     YamlNode copy = found->second;
     copy.place = place_of(mark);
     attach(std::move(copy), YAML::NullAnchor);
@@ -70,7 +70,7 @@ class TreeBuilder final : public YAML::EventHandler {
 
   void open(YamlNode::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
     if (open_.size() == max_yaml_depth) {
-      throw YamlFault{place_of(mark),
+      throw YamlError{place_of(mark),
                       fmt::format("nested deeper than the limit of {} levels", max_yaml_depth)};
     }
     open_.push_back({{.kind = kind, .place = place_of(mark)}, anchor});
@@ -84,7 +84,7 @@ class TreeBuilder final : public YAML::EventHandler {
 
   void attach(YamlNode node, YAML::anchor_t anchor) {
     weight_ += weight_of(node);
-    if (weight_ > max_yaml_weight) throw YamlFault{node.place, "too many values for a configuration"};
+    if (weight_ > max_yaml_weight) throw YamlError{node.place, "too many values for a configuration"};
     if (anchor != YAML::NullAnchor) anchored_[anchor] = node;
     if (open_.empty()) {
       root_ = std::move(node);
@@ -107,10 +107,10 @@ class TreeBuilder final : public YAML::EventHandler {
   }
 
   static void check_key(const YamlNode& map, const YamlNode& key) {
-    if (key.kind != YamlNode::Kind::scalar) throw YamlFault{key.place, "expected the name of a key"};
+    if (key.kind != YamlNode::Kind::scalar) throw YamlError{key.place, "expected the name of a key"};
     const auto earlier = std::ranges::find(map.children, key.text, &YamlNode::key);
     if (earlier == map.children.end()) return;
-    throw YamlFault{key.place, fmt::format("duplicate key {}, first set on line {}", in_quotes(key.text),
+    throw YamlError{key.place, fmt::format("duplicate key {}, first set on line {}", in_quotes(key.text),
                                            earlier->key_place.line)};
   }
 
@@ -131,7 +131,7 @@ std::string prepared_text(std::string_view text, int& last_line) {
     return unit;
   };
   std::string prepared;
-  YamlPlace place;
+  YamlPosition place;
   for (std::size_t at = 0; at < text.size(); at += width) {
     std::string unit{text.substr(at, width)};
     if (unit == unit_of('\r') && text.substr(at + width).starts_with(unit_of('\n'))) continue;
@@ -139,24 +139,25 @@ std::string prepared_text(std::string_view text, int& last_line) {
     const char letter = text.starts_with("\xfe\xff") ? unit.back() : unit.front();
     if (unit == unit_of(letter) && static_cast<unsigned char>(letter) < ' ' && letter != '\n' &&
         letter != '\t')
-      throw YamlFault{place, "the control character " + in_quotes({&letter, 1}) + " has no place in YAML"};
+      throw YamlError{place, "the control character " + in_quotes({&letter, 1}) + " has no place in YAML"};
     prepared += unit;
     last_line = place.line;
-    place = unit == unit_of('\n') ? YamlPlace{place.line + 1, 1} : YamlPlace{place.line, place.column + 1};
+    place =
+        unit == unit_of('\n') ? YamlPosition{place.line + 1, 1} : YamlPosition{place.line, place.column + 1};
   }
-  if (text.size() % width != 0) throw YamlFault{place, "the file ends in the middle of a character"};
+  if (text.size() % width != 0) throw YamlError{place, "the file ends in the middle of a character"};
   for (const char letter : std::string_view{"\n...\n"}) prepared += unit_of(letter);
   return prepared;
 }
 
 // yaml-cpp's own words for these are "unknown token" and "illegal map value".
-std::optional<YamlFault> whitespace_fault(std::string_view text, int last_line) {
+std::optional<YamlError> whitespace_fault(std::string_view text, int last_line) {
   for (int number = 1; !text.empty() && number <= last_line; ++number) {
     const std::string_view whole = text.substr(0, text.find('\n'));
     text.remove_prefix(std::min(whole.size() + 1, text.size()));
     const std::string_view line = whole.substr(0, whole.find('#'));
     const auto fault = [&](std::size_t at, const char* what) {
-      return YamlFault{{number, static_cast<int>(at) + 1}, what};
+      return YamlError{{number, static_cast<int>(at) + 1}, what};
     };
     const std::size_t start = line.find_first_not_of(" \t");
     if (start == std::string_view::npos) continue;
@@ -183,16 +184,16 @@ YamlNode read_yaml(std::string_view text) {
       TreeBuilder next;
       if (!parser.HandleNextDocument(next)) return first.take();
       if (const YamlNode extra = next.take(); extra.kind != YamlNode::Kind::null || more == 3) {
-        throw YamlFault{extra.place, "unexpected text after the settings, such as a second document"};
+        throw YamlError{extra.place, "unexpected text after the settings, such as a second document"};
       }
     }
     return first.take();
   } catch (const YAML::Exception& error) {
-    YamlPlace place = place_of(error.mark);
+    YamlPosition place = place_of(error.mark);
     if (place.line > lines) place = {lines, 1};
-    if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR) throw YamlFault{place, "a quote is never closed"};
+    if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR) throw YamlError{place, "a quote is never closed"};
     throw whitespace_fault(plain, place.line)
-        .value_or(YamlFault{place, "not valid YAML: " + printable(error.msg)});
+        .value_or(YamlError{place, "not valid YAML: " + printable(error.msg)});
   }
 }
 

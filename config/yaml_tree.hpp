@@ -6,7 +6,7 @@
 
 namespace copyplan {
 
-struct YamlPlace {
+struct YamlPosition {
   int line = 1;
   int column = 1;
 };
@@ -15,19 +15,19 @@ struct YamlPlace {
 struct YamlNode {
   enum class Kind { null, scalar, list, map };
   Kind kind = Kind::null;
-  YamlPlace place;
+  YamlPosition place;
   std::string text;
   std::vector<YamlNode> children;
   std::string key;  // In a map.
-  YamlPlace key_place;
+  YamlPosition key_place;
 };
 
-struct YamlFault {
-  YamlPlace place;
+struct YamlError {
+  YamlPosition place;
   std::string message;
 };
 
-// One document of bounded depth and size, in which no key is repeated. Throws YamlFault.
+// One document of bounded depth and size, in which no key is repeated. Throws YamlError.
 YamlNode read_yaml(std::string_view text);
 
 }  // namespace copyplan

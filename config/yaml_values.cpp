@@ -33,7 +33,7 @@ void read_section(const YamlNode& node, const std::vector<Key>& keys,
   names.reserve(keys.size());
   for (const Key& key : keys) names.push_back(key.name);
   if (node.kind != YamlNode::Kind::map) {
-    throw YamlFault{node.place,
+    throw YamlError{node.place,
                     fmt::format("{}{}expected keys with values, such as \"{}: ...\"", printable(node.key),
                                 node.key.empty() ? "" : ": ", names.front())};
   }
@@ -41,12 +41,12 @@ void read_section(const YamlNode& node, const std::vector<Key>& keys,
     const auto key = std::ranges::find(keys, child.key, &Key::name);
     if (key == keys.end()) {
       const std::string elsewhere = hint ? hint(child.key) : "";
-      throw YamlFault{child.key_place, elsewhere.empty() ? unknown_word("key", child.key, names) : elsewhere};
+      throw YamlError{child.key_place, elsewhere.empty() ? unknown_word("key", child.key, names) : elsewhere};
     }
     try {
       key->read(child);
     } catch (const Exception& error) {
-      throw YamlFault{child.place, fmt::format("{}: {}", key->name, error.what())};
+      throw YamlError{child.place, fmt::format("{}: {}", key->name, error.what())};
     }
   }
 }

@@ -18,7 +18,7 @@ struct Key {
   std::function<void(const YamlNode&)> read;
 };
 
-// A map of these keys alone; an empty value is an empty map. Throws YamlFault. `hint` may say where an
+// A map of these keys alone; an empty value is an empty map. Throws YamlError. `hint` may say where an
 // unknown key belongs.
 void read_section(const YamlNode& node, const std::vector<Key>& keys,
                   const std::function<std::string(std::string_view)>& hint = {});

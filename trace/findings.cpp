@@ -9,7 +9,6 @@
 
 #include "base/text.hpp"
 #include "trace/findings/processes.hpp"
-#include "trace/findings/remarks.hpp"
 #include "trace/findings/wording.hpp"
 
 namespace copyplan::trace {
@@ -66,7 +65,7 @@ std::vector<GroupLosses> losses_by_group(const Trace& trace, const Profiles& pro
     if (is_host_copy(group)) {
       found[i] = losses_of_copies(
           trace, group, prices,
-          prices ? likeness_of(trace.devices[group.device], prices->profile().device) : Likeness::same_model);
+          prices ? match_of(trace.devices[group.device], prices->profile().device) : DeviceMatch::same_model);
     } else if (group.operation == Operation::pin) {
       found[i] = losses_of_pins(group, group.time * unpinning[group.device], prices);
     }
@@ -176,7 +175,7 @@ Analysis analyze(const Trace& trace, const Profiles& profiles) {
   add_totals(analysis, trace);
 
   std::vector<GroupLosses> found = losses_by_group(trace, profiles);
-  const double on_the_clock = share_on_the_clock(trace);
+  const double on_the_clock = wall_clock_share(trace);
   const Seconds recoverable = charge_run_setup(trace, found) * on_the_clock;
   if (!analysis.provenance.empty() || analysis.uploads.calls + analysis.downloads.calls == 0)
     analysis.recoverable = recoverable;

@@ -4,9 +4,7 @@
 
 #include "base/text.hpp"
 #include "cli/render/output.hpp"
-#include "cli/render/plan_text.hpp"
 #include "cli/render/readings_text.hpp"
-#include "cli/render/request_text.hpp"
 #include "planner/explain/calls.hpp"
 
 namespace copyplan::cli {

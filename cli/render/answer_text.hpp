@@ -1,9 +1,14 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "planner/cost/usual_cost.hpp"
 #include "planner/explain/diagnosis.hpp"
 #include "planner/model/plan.hpp"
 
-// Whole answers, which the library gives in the command's words.
+// Plans and diagnoses as text, and their parts. The library prints the same text as the command.
 namespace copyplan::cli {
 
 void print_plan(const TransferPlan& plan, const ServedProfile& served);
@@ -11,5 +16,25 @@ void print_diagnosis(const Diagnosis& diagnosis);
 
 // "Measured by a quick probe of 2026-01-31 12:00." The answer's own basis adds to the profile's.
 std::string describe_basis(const ServedProfile& served, Basis basis);
+
+// What to do, what it costs and saves, and what would change the answer.
+void print_advice(const TransferPlan& plan, const Profile& profile, const std::optional<Batching>& batching);
+
+// Every candidate with its cost terms, why others were ruled out, and the calls to write.
+void print_explanation(const TransferPlan& plan);
+
+// Repeats all that was assumed: the exact size if there is one, the way, the memory, the shape and the
+// limits.
+void print_request(const PlanRequest& request, const Device& device);
+
+// The size at which a rectangle's rows fill both pitches. Unset if it has none, or no payload is that large.
+std::optional<Bytes> size_without_gaps(const PlanRequest& request);
+
+// "from 700 KB up", "below 64 KiB", "from 1 MiB to 4 MiB", "at every size" or "until the rows fill their
+// pitch".
+std::string describe_range(const Range& range, const PlanRequest& request);
+
+// Prints nothing if there are none.
+void print_notes(const std::vector<std::string>& notes);
 
 }  // namespace copyplan::cli

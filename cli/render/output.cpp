@@ -12,7 +12,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "cli/render/captured_output.hpp"
 
 namespace copyplan::cli {
 namespace {

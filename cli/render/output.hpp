@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -58,5 +59,8 @@ class Table {
   std::vector<bool> right_aligned_;
   std::vector<std::vector<std::string>> rows_;  // The headings first.
 };
+
+// What `print` would have written to stdout from this thread, as wide as it would be for a file.
+std::string captured_output(const std::function<void()>& print);
 
 }  // namespace copyplan::cli

@@ -1,4 +1,4 @@
-#include "cli/render/plan_text.hpp"
+#include "cli/render/answer_text.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -7,7 +7,6 @@
 
 #include "base/text.hpp"
 #include "cli/render/output.hpp"
-#include "cli/render/request_text.hpp"
 #include "planner/cost/ranking.hpp"
 #include "planner/cost/usual_cost.hpp"
 #include "planner/explain/calls.hpp"

@@ -1,4 +1,4 @@
-#include "cli/render/request_text.hpp"
+#include "cli/render/answer_text.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,6 @@
 
 #include "cli/render/output.hpp"
 #include "cli/verb.hpp"
-#include "config/admin_group.hpp"
 #include "config/settings.hpp"
 
 namespace copyplan::cli {

@@ -5,9 +5,9 @@
 
 #include "base/parse.hpp"
 #include "base/text.hpp"
+#include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
 #include "cli/render/range_chart.hpp"
-#include "cli/render/request_text.hpp"
 #include "cli/request_options.hpp"
 #include "cli/source.hpp"
 #include "formats/plan_json.hpp"

@@ -2,7 +2,6 @@
 
 #include "base/parse.hpp"
 #include "cli/render/answer_text.hpp"
-#include "cli/render/explanation.hpp"
 #include "cli/render/output.hpp"
 #include "cli/request_options.hpp"
 #include "cli/source.hpp"

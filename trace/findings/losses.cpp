@@ -38,8 +38,8 @@ bool matches_slower(Seconds time, std::optional<Seconds> faster, std::optional<S
 
 class CopyLosses {
  public:
-  CopyLosses(const Trace& trace, const Group& group, const Prices* prices, Likeness likeness)
-      : trace_{trace}, group_{group}, prices_{prices}, likeness_{likeness}, copy_{typical_copy(group)} {
+  CopyLosses(const Trace& trace, const Group& group, const Prices* prices, DeviceMatch match)
+      : trace_{trace}, group_{group}, prices_{prices}, likeness_{match}, copy_{typical_copy(group)} {
     if (group.memory == HostMemory::pinned) copy_.memory = Memory::pinned;
     all_.time += unmeasured_time();
     left_ = all_;
@@ -189,7 +189,7 @@ class CopyLosses {
         !overhead || prices_->profile().device.kind != DeviceKind::gpu)
       return;
     // A slower link hardly shows in a copy that is mostly overhead.
-    const double margin = likeness_ == Likeness::same_model ? clearly_slower : slower_than_any_link;
+    const double margin = likeness_ == DeviceMatch::same_model ? clearly_slower : slower_than_any_link;
     const Seconds steady = std::min(left_.time_each(), time_each_without_stalls());
     if (*each > 4 * *overhead && steady > *each * margin)
       add(Cause::degraded_link, left_, left_.time - (steady - *each) * left_.calls);
@@ -217,7 +217,7 @@ class CopyLosses {
   const Trace& trace_;
   const Group& group_;
   const Prices* prices_;
-  Likeness likeness_;
+  DeviceMatch likeness_;
   PlanRequest copy_;
   Portion all_ = Portion::of(group_);
   Portion left_;  // The calls that are not needless.
@@ -228,9 +228,9 @@ class CopyLosses {
 }  // namespace
 
 GroupLosses losses_of_copies(const Trace& trace, const Group& group, const Prices* prices,
-                             Likeness likeness) {
+                             DeviceMatch match) {
   if (group.calls == 0) return {};
-  return CopyLosses{trace, group, prices, likeness}.take();
+  return CopyLosses{trace, group, prices, match}.take();
 }
 
 GroupLosses losses_of_pins(const Group& group, Seconds unpinning, const Prices* prices) {

@@ -16,7 +16,7 @@ struct Loss {
   bool inferred = false;          // From the rate, since the trace does not tell the cause.
   bool estimated = false;         // Most of the calls' time comes from the profile.
 
-  // How much it matters, for want of a saving too.
+  // For ranking. Where no saving is known, it is the time of the calls.
   Seconds weight() const { return cause == Cause::queued_work ? calls.time : saving.value_or(calls.time); }
 };
 
@@ -25,12 +25,12 @@ struct GroupLosses {
   RunGain run;  // For all the group's calls, needless ones too.
 };
 
-// How much a profile says of the device that was traced.
-enum class Likeness { same_model, other_model };
+// Whether the profile measured the same model of device as the one that was traced.
+enum class DeviceMatch { same_model, other_model };
 
 // Each cause is priced on what the causes before it have left: copies that need not happen, then their
 // number, their memory or their link, and last what is not hidden behind kernels. `prices` may be null.
-GroupLosses losses_of_copies(const Trace& trace, const Group& group, const Prices* prices, Likeness likeness);
+GroupLosses losses_of_copies(const Trace& trace, const Group& group, const Prices* prices, DeviceMatch match);
 
 // `unpinning` is what undoing all of the group's pins took.
 GroupLosses losses_of_pins(const Group& group, Seconds unpinning, const Prices* prices);

@@ -15,7 +15,7 @@ Seconds active_time(const Trace& trace) {
 }
 
 // Ranks wait for each other, so among processes that live at the same time, the one that copies most counts.
-double share_on_the_clock(const Trace& trace) {
+double wall_clock_share(const Trace& trace) {
   struct Life {
     Seconds start = Seconds::max();
     Seconds end{};

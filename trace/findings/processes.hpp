@@ -13,7 +13,7 @@ Seconds active_time(const Trace& trace);
 
 // What a second saved in one process saves the job: 1/8 where eight ranks copy at the same time, and 1 where
 // processes follow each other.
-double share_on_the_clock(const Trace& trace);
+double wall_clock_share(const Trace& trace);
 
 // For each device, how many processes made calls of the groups that are flagged. It is at least 1.
 std::vector<std::size_t> processes_by_device(const Trace& trace, const std::vector<bool>& groups);

@@ -1,4 +1,4 @@
-#include "trace/findings/remarks.hpp"
+#include "trace/findings/wording.hpp"
 
 #include <algorithm>
 
@@ -42,9 +42,9 @@ const ServedProfile* profile_of(const Profiles& profiles, std::size_t device) {
   return device < profiles.size() ? profiles[device].get() : nullptr;
 }
 
-Likeness likeness_of(const TracedDevice& traced, const Device& profiled) {
+DeviceMatch match_of(const TracedDevice& traced, const Device& profiled) {
   const bool same = traced.name.empty() || traced.name == profiled.name || traced.uuid == profiled.uuid;
-  return same ? Likeness::same_model : Likeness::other_model;
+  return same ? DeviceMatch::same_model : DeviceMatch::other_model;
 }
 
 std::string summary_of(const Trace& trace, const Analysis& analysis) {

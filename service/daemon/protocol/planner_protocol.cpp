@@ -8,7 +8,7 @@
 
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "config/admin_group.hpp"
+#include "config/settings.hpp"
 #include "formats/field.hpp"
 #include "formats/plan_json.hpp"
 #include "formats/profile_json.hpp"
