@@ -57,7 +57,9 @@ void check_references(const Field& root, const Trace& trace) {
 template <class Io>
 void members(Io& io, Subject<Io, Process> process) {
   io.member("name", process.name);
-  io.member("id", process.id, recorded_index);
+  auto id = static_cast<std::uint64_t>(process.id);
+  io.member("id", id);
+  if constexpr (std::same_as<Io, MemberReader>) process.id = static_cast<std::int64_t>(id);
 }
 
 template <class Io>

@@ -86,7 +86,7 @@ TEST_CASE("a driver's text stays text") {
   const std::string text = dump_json(device_to_json(device));
   CHECK(printable(text) == text);
   device.name = "bad \xff byte";
-  CHECK(device_from_json(device_to_json(device)).name == "bad \ufffd byte");
+  CHECK(device_from_json(parse_json(dump_json(device_to_json(device)))).name == "bad \ufffd byte");
 }
 
 TEST_CASE("a wrong profile is refused at its path") {
