@@ -33,7 +33,7 @@ FILES = {
     "Pass it with --profile": RECORDED.read_bytes(),
     "ProfilerActivity.CUDA": b'{"traceEvents": [{"ph": "X", "cat": "cpu_op", "ts": 1, "dur": 1}]}',
     "a Chrome trace, but": b'[{"ph": "X", "cat": "v8", "name": "GC", "ts": 1, "dur": 1}]',
-    r'It starts with "\xfd7zXZ' : lzma.compress(PROFILE),
+    r'It starts with "\xfd7zXZ': lzma.compress(PROFILE),
     r'It starts with "\xff\xfe{': PROFILE.decode().encode("utf-16"),
     "git lfs pull": b"version https://git-lfs.github.com/spec/v1\n",
     "nsys export --type sqlite": b"NVIDIA Tegra Profiler Report 2025@1",
