@@ -1,4 +1,4 @@
-# Alerts on copyplan's metrics. docs/monitoring.md explains each.
+# Alerts on copyplan's metrics. docs/monitoring.md lists the metrics.
 groups:
   - name: copyplan
     rules:

@@ -6,7 +6,7 @@
 
 namespace copyplan {
 
-// Looks up the series that one setting of one strategy is costed from. docs/measuring.md lists the series.
+// Looks up the series that one setting of one strategy is costed from. docs/profiles.md lists the terms.
 class SettingBuilder {
  public:
   SettingBuilder(const Profile& profile, const PlanRequest& request, const Choice& choice)

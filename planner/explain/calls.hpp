@@ -7,7 +7,7 @@
 
 namespace copyplan {
 
-// The lines of C that carry out a choice. docs/planning.md lists the names that they take for granted.
+// The lines of C that carry out a choice. docs/advise.md lists the names that they take for granted.
 struct Calls {
   std::vector<std::string> once;     // Per buffer, before its first transfer.
   std::vector<std::string> each;     // Per transfer.

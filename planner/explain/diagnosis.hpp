@@ -16,7 +16,7 @@ constexpr auto names_of(Verdict /*tag*/) {
 
 // A candidate: timing alone proves none of them.
 struct Cause {
-  std::string id;  // Stable, such as "page_faults". docs/planning.md lists them.
+  std::string id;  // Stable, such as "page_faults". docs/advise.md lists them.
   std::string summary;
   std::string evidence;
   std::string remedy;

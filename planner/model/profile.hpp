@@ -13,7 +13,7 @@ namespace copyplan {
 enum class Effort { quick, normal, thorough };
 constexpr auto names_of(Effort /*tag*/) { return spelled("quick", "normal", "thorough"); }
 
-// What a series times. docs/measuring.md lists the series of a profile.
+// What a series times. docs/profiles.md describes each term.
 enum class Term { transfer, allocate, release, warmup, cpu_read, copy_and_read };
 constexpr auto names_of(Term /*tag*/) {
   return spelled("transfer", "allocate", "release", "warmup", "cpu_read", "copy_and_read");

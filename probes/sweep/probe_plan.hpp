@@ -5,7 +5,7 @@
 
 namespace copyplan {
 
-// Which series a probe measures, and how. docs/measuring.md lists them.
+// Which series a probe measures, and how. docs/profiles.md has the method.
 class ProbePlan {
  public:
   ProbePlan(Harness& harness, const EffortSettings& effort, const Policy& policy)

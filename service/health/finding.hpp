@@ -9,7 +9,7 @@
 
 namespace copyplan {
 
-// docs/doctor.md describes each.
+// docs/monitoring.md describes each.
 enum class Check {
   device,
   link,

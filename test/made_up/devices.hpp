@@ -47,7 +47,7 @@ struct Traits {
   std::uint64_t seed = 1;
 };
 
-// With every series of docs/measuring.md that an answer needs.
+// With every series that an answer needs.
 Profile profile_of(const Traits& traits = {});
 
 inline constexpr auto device_names =

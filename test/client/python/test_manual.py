@@ -15,7 +15,7 @@ def spelled_calls(page):
     return re.findall(r"^(?:\| )?`(?:with )?(\w+)\(([^`()]*)\)", text, re.MULTILINE)
 
 
-@pytest.mark.parametrize(("name", "spelled"), spelled_calls("python.md") + spelled_calls("files.md"))
+@pytest.mark.parametrize(("name", "spelled"), spelled_calls("python.md"))
 def test_a_call_has_the_parameters_that_the_manual_gives(name, spelled):
     documented = ast.parse(f"def call({spelled}): pass").body[0].args
     actual = inspect.signature(getattr(copyplan, name)).parameters.values()
