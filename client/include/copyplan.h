@@ -94,7 +94,8 @@ enum {
   COPYPLAN_BASIS_MEASURED = 0,
   COPYPLAN_BASIS_EXTRAPOLATED = 1,
   COPYPLAN_BASIS_STALE = 2,
-  COPYPLAN_BASIS_IMPORTED = 3
+  COPYPLAN_BASIS_IMPORTED = 3, /* Forced onto this device from other hardware. */
+  COPYPLAN_BASIS_BORROWED = 4  /* From an identical GPU of this host, until this one is probed. */
 };
 
 /* Why a copy was made by the vendor's plain call although a plan might have done better. */
@@ -142,6 +143,18 @@ COPYPLAN_API void copyplan_client_free(copyplan_client* client);
 
 /* Looks for newer profiles now. If that fails, answers keep coming from the last ones. */
 COPYPLAN_API copyplan_status copyplan_client_refresh(copyplan_client* client);
+
+/* A client never probes unless this is called. Afterwards, where a database answers, making a plan, a
+ * question or a diagnosis may take seconds: it runs `command`, the path of the copyplan program, to repair
+ * the database or to replace a missing or stale profile. If the database cannot be written, a temporary copy
+ * serves until the process exits. Copies never probe. `environment` is the command's, as for execve. Only the
+ * first call counts. */
+COPYPLAN_API copyplan_status copyplan_client_allow_probing(copyplan_client* client, const char* command,
+                                                           const char* const* environment);
+
+/* The next thing that the user should be told about such a database, or NULL. It is valid until this thread
+ * calls again. */
+COPYPLAN_API const char* copyplan_client_take_warning(copyplan_client* client);
 
 /* A selector such as "cuda:0" counts devices as the process that probed them did. These give the selector
  * of the caller's own CUDA ordinal or cl_device_id, whatever CUDA_VISIBLE_DEVICES says. They load the driver,
@@ -340,8 +353,9 @@ COPYPLAN_API copyplan_status copyplan_download(copyplan_mover* mover, void* host
                                                copyplan_outcome* outcome);
 
 /* Separate allocations on both sides, such as the tensors of a model, as one job. Their destinations must not
- * overlap. On return all have arrived, and the outcome is that of most of the bytes. With CUDA, the download of each
- * block is one operation of the stream, whatever other threads enqueue there. This struct will never grow. */
+ * overlap. On return all have arrived, and the outcome is that of most of the bytes. With CUDA, the download
+ * of each block is one operation of the stream, whatever other threads enqueue there. This struct will never
+ * grow. */
 typedef struct copyplan_block {
   void* host;   /* An upload only reads through it. */
   void* device; /* A download only reads through it. */
