@@ -11,8 +11,8 @@ namespace {
 constexpr double agreement = 0.1;
 
 bool same_model_and_setup(const Device& a, const Device& b) {
-  return a.id != b.id && a.api == b.api && a.kind == DeviceKind::gpu && b.kind == DeviceKind::gpu &&
-         a.name == b.name && a.memory_bytes == b.memory_bytes && a.fingerprint == b.fingerprint;
+  return a.id != b.id && same_model(a, b) && a.kind == DeviceKind::gpu && b.kind == DeviceKind::gpu &&
+         a.memory_bytes == b.memory_bytes && a.fingerprint == b.fingerprint;
 }
 
 bool agrees(const Profile& profile, const Readings& own) {

@@ -37,7 +37,7 @@ void add_tiles(Markup& html, const Profile& profile, const BothWays& curves) {
     add_tile(html, "Smallest upload", format_time(plain->fixed_overhead), name_of(pageable_copy));
   }
   add_staging_tile(html, curves[0]);
-  if (const std::string link = loaded_link(readings.link); !link.empty()) {
+  if (const std::string link = link_text(readings.link.generation, readings.link.width); !link.empty()) {
     add_tile(html, "Link under load", link,
              profile.device.fingerprint.link.empty() ? "" : "of " + profile.device.fingerprint.link);
   }

@@ -23,7 +23,4 @@ Markup strategy_table(const Profile& profile);
 Markup overlap_table(const Readings& readings);
 Markup history_table(std::span<const HistoryEntry> history);
 
-// Such as "Gen5 x16". Empty if it is not known.
-std::string loaded_link(const LinkState& link);
-
 }  // namespace copyplan::report

@@ -108,15 +108,12 @@ Markup history_table(std::span<const HistoryEntry> history) {
   for (const HistoryEntry& entry : history) {
     rows.push_back({format_timestamp(entry.measured_at), std::string{name_of(entry.effort)},
                     format_rate(rate_of(entry.readings, Direction::h2d)),
-                    format_rate(rate_of(entry.readings, Direction::d2h)), loaded_link(entry.readings.link),
+                    format_rate(rate_of(entry.readings, Direction::d2h)),
+                    link_text(entry.readings.link.generation, entry.readings.link.width),
                     entry.fingerprint.driver, entry.fingerprint.kernel,
                     entry.imported ? "from other hardware" : ""});
   }
   return table_of(rows);
-}
-
-std::string loaded_link(const LinkState& link) {
-  return link.generation > 0 && link.width > 0 ? fmt::format("Gen{} x{}", link.generation, link.width) : "";
 }
 
 }  // namespace copyplan::report

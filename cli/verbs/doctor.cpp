@@ -3,7 +3,7 @@
 
 #include "cli/host_checks.hpp"
 #include "cli/render/output.hpp"
-#include "service/health/acceptance.hpp"
+#include "service/health/checks.hpp"
 
 namespace copyplan::cli {
 namespace {

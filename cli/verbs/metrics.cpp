@@ -1,4 +1,4 @@
-#include "service/health/metrics.hpp"
+#include "service/health/monitoring.hpp"
 
 #include <algorithm>
 

@@ -12,7 +12,7 @@
 #include "base/text.hpp"
 #include "ipc/file_descriptor.hpp"
 #include "service/health/doctor.hpp"
-#include "service/health/node_features.hpp"
+#include "service/health/monitoring.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,4 +1,4 @@
-#include "service/health/acceptance.hpp"
+#include "service/health/checks.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "service/health/peers.hpp"
+#include "service/health/record.hpp"
 
 namespace copyplan {
 namespace {

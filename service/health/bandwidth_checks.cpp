@@ -25,7 +25,7 @@ Finding grade_rates(Check check, const Device& device, const std::vector<Compari
                                            each.direction == Direction::h2d ? "Up" : "Down",
                                            format_rate(each.rate), format_rate(each.reference)));
   }
-  if (worst.share() >= warn_below_share) return finding;
+  if (worst.share() >= sound_share) return finding;
 
   // Without a link of its own, a device's rate follows whatever else the host is doing.
   if (device.kind != DeviceKind::gpu) {
@@ -42,7 +42,7 @@ Finding grade_rates(Check check, const Device& device, const std::vector<Compari
 
 bool are_siblings(const Device& a, const Device& b, const HostFacts& host) {
   // A card in a narrower slot is slower by design, and the link check says so.
-  return a.id != b.id && a.api == b.api && a.name == b.name && a.fingerprint.link == b.fingerprint.link &&
+  return a.id != b.id && same_model(a, b) && a.fingerprint.link == b.fingerprint.link &&
          host.pci_of(a).port == host.pci_of(b).port;
 }
 
@@ -118,7 +118,7 @@ Finding check_shared_link(const CheckedDevice& subject) {
                                            format_rate(shared.bytes, shared.alone(way))));
   }
   // Many sound boards put two GPUs behind one switch, so only a reference can tell that this is a fault.
-  if (kept >= warn_below_share || shared.one_card) return finding;
+  if (kept >= sound_share || shared.one_card) return finding;
   finding.grade = Grade::warn;
   finding.fix =
       "Where pairs of GPUs lose half, each pair has one switch (lspci -tv): spread a job's GPUs over the "

@@ -39,9 +39,7 @@ struct CheckedDevice {
   }
 };
 
-// A link that loses one generation or half of its lanes runs at half the rate, while repeats on a sound one
-// differ by about 5%. The limits lie between the two.
-inline constexpr double warn_below_share = sound_share;
+// A rate below sound_share of the expected one is a warning, and below this share a failure.
 inline constexpr double fail_below_share = 0.7;
 
 Finding check_device(const CheckedDevice& subject, const HostFacts& host);
@@ -59,5 +57,25 @@ Finding check_strategies(const CheckedDevice& subject);
 Finding check_memlock(const HostFacts& host, std::span<const CheckedDevice> all);
 Finding check_huge_pages(const HostFacts& host);
 Finding check_opencl_registration(const HostFacts& host);
+
+// The rest check what an admin says that a node must have.
+
+// The devices that stand for a node: one for each GPU, or all of them on a node that has no GPU.
+std::vector<Device> judged_devices(std::span<const Device> devices);
+
+Finding check_gpu_count(std::span<const Device> devices, int expected);
+Finding check_min_bandwidth(const CheckedDevice& subject, double least_bytes_per_second);
+
+// Whether the node has as many of each model as the reference.
+Finding check_reference_models(std::span<const Device> devices, std::span<const Profile> reference);
+
+// Unset if the reference has no device of its model.
+std::optional<Finding> check_reference(const CheckedDevice& subject, std::span<const Profile> reference);
+
+// Whether it says that an expectation could not be judged.
+inline bool leaves_expectation_open(const Finding& finding) {
+  return finding.grade == Grade::unknown &&
+         (finding.check == Check::min_bandwidth || finding.check == Check::reference);
+}
 
 }  // namespace copyplan

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "service/health/acceptance.hpp"
+#include "service/health/checks.hpp"
 
 namespace copyplan {
 namespace {
@@ -32,9 +32,9 @@ void confirm_by_stored_probe(Finding& finding, const CheckedDevice& subject) {
 }
 
 // One pass of measurements. All devices copy at once when the first of them has been measured alone.
-class Round {
+class MeasurementPass {
  public:
-  explicit Round(const DoctorInput& input) : input_{input} {}
+  explicit MeasurementPass(const DoctorInput& input) : input_{input} {}
 
   CheckedDevice measure(const DeviceRecord& record) {
     CheckedDevice subject{&record, input_.measure(record)};
@@ -53,14 +53,12 @@ class Round {
 class Examination {
  public:
   explicit Examination(const DoctorInput& input) : input_{input}, host_{input.read_host()}, second_{input} {
-    Round first{input};
+    MeasurementPass first{input};
     for (const DeviceRecord& record : input.records) {
-      devices_.push_back(record.status.device);
       subjects_.push_back(input.measure && wanted(record.status.device)
                               ? first.measure(record)
                               : CheckedDevice{&record, {.reason = "measuring was turned off"}});
     }
-    judged_ = judged_devices(devices_);
   }
 
   std::vector<Finding> findings() {
@@ -172,9 +170,9 @@ class Examination {
 
   const DoctorInput& input_;
   HostFacts host_;  // From before any load, so that it shows the links as they idle.
-  Round second_;
-  std::vector<Device> devices_;
-  std::vector<Device> judged_;
+  MeasurementPass second_;
+  std::vector<Device> devices_ = devices_of(input_.records);
+  std::vector<Device> judged_ = judged_devices(devices_);
   std::vector<CheckedDevice> subjects_;
 };
 

@@ -27,7 +27,7 @@ struct DoctorInput {
 };
 
 // Measures each device, runs every check, and measures again those that fail one. A failure that repeats is
-// confirmed; one that does not becomes a warning. An expectation is held against the last probe of a
+// confirmed; one that does not becomes a warning. An expectation is compared with the last probe of a
 // device that cannot be measured, and a failure there counts as confirmed unless that probe was disturbed.
 // The findings come device by device, and then the host's.
 std::vector<Finding> examine(const DoctorInput& input);

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <fmt/core.h>
+
 #include "base/names.hpp"
 
 namespace copyplan {
@@ -55,12 +57,28 @@ struct Finding {
   std::vector<std::string> evidence;
   EvidenceTable table;
   std::string device_id;   // Empty for the host.
-  bool confirmed = false;  // It failed on two fresh measurements in a row, or see examine.
+  bool confirmed = false;  // The failure is reliable enough to act on. examine() says when.
 };
 
-bool has_confirmed_failure(std::span<const Finding> findings);
+inline bool has_confirmed_failure(std::span<const Finding> findings) {
+  return std::ranges::any_of(findings, &Finding::confirmed);
+}
 
 // Such as "1 confirmed failure, 2 warnings, 1 unknown, 8 passed".
-std::string tally(std::span<const Finding> findings);
+inline std::string tally(std::span<const Finding> findings) {
+  std::string text;
+  const auto add = [&](Grade grade, bool confirmed, std::string_view one, std::string_view many) {
+    const auto count = std::ranges::count_if(findings, [&](const Finding& finding) {
+      return finding.grade == grade && finding.confirmed == confirmed;
+    });
+    if (count > 0) text += fmt::format("{}{} {}", text.empty() ? "" : ", ", count, count == 1 ? one : many);
+  };
+  add(Grade::fail, true, "confirmed failure", "confirmed failures");
+  add(Grade::fail, false, "unconfirmed failure", "unconfirmed failures");
+  add(Grade::warn, false, "warning", "warnings");
+  add(Grade::unknown, false, "unknown", "unknown");
+  add(Grade::pass, false, "passed", "passed");
+  return text;
+}
 
 }  // namespace copyplan

@@ -25,8 +25,7 @@ std::string copy_of(const Profile& profile) {
   return fmt::format("{} of {}", name_of(profile.readings.strategy), format_size(profile.readings.bytes));
 }
 std::string loaded_link_of(const Profile& profile) {
-  const LinkState& link = profile.readings.link;
-  return link.generation > 0 && link.width > 0 ? fmt::format("Gen{} x{}", link.generation, link.width) : "";
+  return link_text(profile.readings.link.generation, profile.readings.link.width);
 }
 
 // Which GPUs share a switch is the board's design, so their peers are those in the same place on other hosts.
@@ -36,7 +35,7 @@ std::string place_of(const Profile& profile) {
 }
 
 // What may explain a slow device.
-constexpr std::array<std::pair<std::string_view, Attribute>, 6> telling_attributes{{
+constexpr std::array<std::pair<std::string_view, Attribute>, 6> explanatory_attributes{{
     {"link under load", loaded_link_of},
     {"fastest link", slot_of},
     {"CPU", cpu_of},
@@ -66,8 +65,8 @@ std::size_t count_hosts(const Members& members) {
   return hosts.size();
 }
 
-// A value that so many hosts have is a design, and gets its own group. A rarer one may be the very fault, so
-// it stays with the commonest.
+// A value that at least `least_hosts` hosts share is taken to be intended, and gets its own group. A rarer
+// value may be the fault that we are looking for, so its devices stay in the largest group.
 std::vector<Members> split_by_design(const Members& members, Attribute attribute, std::size_t least_hosts) {
   std::vector<Members> designs;
   for (Members& part : split_by(members, attribute)) {
@@ -105,7 +104,7 @@ std::map<const FleetDevice*, std::vector<Shortfall>> find_shortfalls(const Membe
 }
 
 void add_differences(std::span<TrailingDevice> trailing, const Members& sound) {
-  for (const auto& [what, attribute] : telling_attributes) {
+  for (const auto& [what, attribute] : explanatory_attributes) {
     const std::string usual = sound.empty() ? "" : commonest(sound, attribute);
     for (TrailingDevice& each : trailing) {
       const std::string own = attribute(each.device->profile);

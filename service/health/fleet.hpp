@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "planner/model/profile.hpp"
-#include "service/health/peers.hpp"
+#include "service/health/record.hpp"
 
 // Many hosts' devices, each against those like it.
 namespace copyplan {

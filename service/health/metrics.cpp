@@ -1,4 +1,4 @@
-#include "service/health/metrics.hpp"
+#include "service/health/monitoring.hpp"
 
 #include <fmt/core.h>
 
@@ -109,7 +109,7 @@ void write_strategies(std::string& out, std::span<const DeviceRecord> records) {
 
 void write_crossovers(std::string& out, std::span<const DeviceRecord> records) {
   Family crossover{"crossover_bytes",
-                   "The size from which a strategy first wins, for ordinary memory used once."};
+                   "The size from which a strategy first wins, for pageable memory used once."};
   for (const DeviceRecord& record : records) {
     if (!record.served) continue;
     for (const Direction direction : both_directions) {
@@ -141,12 +141,11 @@ void write_checks(std::string& out, std::span<const DeviceRecord> records, const
   checks.write(out);
 }
 
-// Without what holds only for this moment or this process, since the text is kept and speaks for every job.
+// Leaves out the facts that hold only for this moment or this process, since the metrics are cached and
+// describe the host for every job.
 HostFacts lasting_facts(const std::string& root, std::span<const DeviceRecord> records) {
   if (root.empty()) return {};
-  std::vector<Device> devices;
-  for (const DeviceRecord& record : records) devices.push_back(record.status.device);
-  HostFacts host = read_host(root, devices);
+  HostFacts host = read_host(root, devices_of(records));
   host.allowed_nodes.clear();
   for (PciFacts& pci : host.pci) pci.now = {};
   return host;

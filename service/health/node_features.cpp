@@ -1,4 +1,4 @@
-#include "service/health/node_features.hpp"
+#include "service/health/monitoring.hpp"
 
 #include <algorithm>
 #include <array>
@@ -19,8 +19,7 @@ std::string feature_line(std::string_view name, const auto& value) {
 
 // Those that `doctor --expect-gpus` counts, in the order of nvidia-smi.
 std::vector<const DeviceRecord*> distinct_gpus(std::span<const DeviceRecord> records) {
-  std::vector<Device> devices;
-  for (const DeviceRecord& record : records) devices.push_back(record.status.device);
+  const std::vector<Device> devices = devices_of(records);
   std::vector<const DeviceRecord*> gpus;
   for (const Device& card : gpu_cards(devices))
     gpus.push_back(&records[std::ranges::find(devices, card) - devices.begin()]);
@@ -28,8 +27,8 @@ std::vector<const DeviceRecord*> distinct_gpus(std::span<const DeviceRecord> rec
   return gpus;
 }
 
-// The others tell how to use a sound device, or how to set up the host.
-bool tells_of_health(Check check) {
+// The checks listed here are about using a sound device or setting up the host, and not about health.
+bool affects_health(Check check) {
   constexpr std::array others{Check::numa,    Check::overlap,    Check::implicit_transfers, Check::profile,
                               Check::memlock, Check::huge_pages, Check::opencl_registration};
   return std::ranges::count(others, check) == 0;
@@ -41,23 +40,21 @@ Grade worse_of(Grade a, Grade b) { return severity_of(a) < severity_of(b) ? b : 
 Grade worst_finding(std::span<const Finding> findings, std::string_view device_id) {
   Grade worst = Grade::pass;
   for (const Finding& finding : findings) {
-    if (finding.device_id == device_id && finding.grade != Grade::unknown && tells_of_health(finding.check))
+    if (finding.device_id == device_id && finding.grade != Grade::unknown && affects_health(finding.check))
       worst = worse_of(worst, finding.grade);
   }
   return worst;
 }
 
-std::string_view origin_of_figures(const DeviceRecord& record) {
-  return record.served ? name_of(record.served->basis) : "none";
-}
-
-}  // namespace
-
+// The nearest step, in GB/s. Sixteen lanes of each PCIe generation reach one of them, so a sound card lies
+// far from a border and its class does not change with noise.
 int bandwidth_class(double bytes_per_second) {
   constexpr std::array steps{1, 3, 6, 12, 25, 50, 100, 200, 400, 800};
   return *std::ranges::min_element(
       steps, {}, [&](int step) { return std::abs(std::log(bytes_per_second / 1e9 / step)); });
 }
+
+}  // namespace
 
 std::string node_features(std::span<const DeviceRecord> records, std::span<const Finding> findings) {
   const std::vector<const DeviceRecord*> gpus = distinct_gpus(records);
@@ -76,7 +73,8 @@ std::string node_features(std::span<const DeviceRecord> records, std::span<const
     if (rate > 0)
       lines += feature_line(fmt::format("gpu{}.class", i), classes.emplace_back(bandwidth_class(rate)));
     lines += feature_line(fmt::format("gpu{}.health", i), name_of(health));
-    lines += feature_line(fmt::format("gpu{}.profile", i), origin_of_figures(record));
+    lines +=
+        feature_line(fmt::format("gpu{}.profile", i), record.served ? name_of(record.served->basis) : "none");
   }
   std::string node = feature_line("gpus", gpus.size()) + feature_line("health", name_of(node_health));
   // A pod may get any of the GPUs, so the node has a class only once each of them has.

@@ -10,7 +10,7 @@
 namespace copyplan {
 namespace {
 
-std::string spell_link(LinkSpeed link) { return fmt::format("Gen{} x{}", link.generation, link.width); }
+std::string spell_link(LinkSpeed link) { return link_text(link.generation, link.width); }
 
 // Bytes per second on the wire, by the PCIe specifications. No payload rate can exceed it.
 double wire_rate(LinkSpeed link) {

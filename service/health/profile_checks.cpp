@@ -1,6 +1,8 @@
 // Whether the advice that is being served can be trusted.
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "service/health/checks.hpp"
 
@@ -55,9 +57,8 @@ Finding check_strategies(const CheckedDevice& subject) {
   if (!profile) return {Check::strategies, Grade::unknown, "it has no profile"};
 
   Finding finding{Check::strategies, Grade::pass, "every strategy that the device offers ran"};
-  int failed = 0;
+  const auto failed = std::ranges::count(profile->unavailable, true, &Unavailable::failed);
   for (const Unavailable& each : profile->unavailable) {
-    failed += each.failed ? 1 : 0;
     finding.evidence.push_back(fmt::format("{} {}: {}", name_of(each.strategy),
                                            each.failed ? "failed" : "is not offered", each.reason));
   }

@@ -1,8 +1,8 @@
 #include "service/health/record.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+
+#include <fmt/core.h>
 
 #include "base/text.hpp"
 
@@ -11,6 +11,16 @@ namespace copyplan {
 DeviceRecord read_record(Service& service, const DeviceStatus& status) {
   if (!status.profile) return {.status = status};
   return {status, service.profile(status.device.id).served, service.history(status.device.id)};
+}
+
+std::vector<Device> devices_of(std::span<const DeviceRecord> records) {
+  std::vector<Device> devices;
+  for (const DeviceRecord& record : records) devices.push_back(record.status.device);
+  return devices;
+}
+
+std::string link_text(int generation, int width) {
+  return generation > 0 && width > 0 ? fmt::format("Gen{} x{}", generation, width) : "";
 }
 
 double rate_of(const Readings& readings, Direction direction) {
@@ -78,6 +88,20 @@ std::optional<CurveSummary> summarise_strategy(const Profile& profile, Strategy 
   // A curve that starts at a large size says little about the overhead, and noise can take that to zero.
   const Seconds overhead = summarise(*lowest).fixed_overhead;
   return CurveSummary{overhead > Seconds{} ? overhead : start_of(*lowest).second, peak};
+}
+
+double rate_of(const Readings& readings, const RateKind& kind) {
+  if (!kind.at_once) return rate_of(readings, kind.direction);
+  // How one card divides its link between two APIs says nothing of the host.
+  if (!readings.shared || readings.shared->one_card) return 0;
+  const Seconds time = readings.shared->together(kind.direction);
+  return time >= std::chrono::nanoseconds{1} ? static_cast<double>(readings.shared->bytes) / time.count() : 0;
+}
+
+double typical_sound_rate(std::vector<double> rates) {
+  const auto quartile = rates.begin() + static_cast<std::ptrdiff_t>(rates.size() * 3 / 4);
+  std::nth_element(rates.begin(), quartile, rates.end());
+  return *quartile;
 }
 
 }  // namespace copyplan

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "service/daemon/protocol/planner_protocol.hpp"
-#include "service/health/metrics.hpp"
+#include "service/health/monitoring.hpp"
 
 namespace copyplan {
 

@@ -2,12 +2,15 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "service/health/finding.hpp"
 #include "service/health/record.hpp"
 
+// What monitoring systems read: Prometheus metrics, and labels for Kubernetes.
 namespace copyplan {
 
 inline constexpr const char* metrics_content_type = "text/plain; version=0.0.4; charset=utf-8";
@@ -30,5 +33,9 @@ class MetricsWriter {
   std::vector<std::pair<Device, std::uint64_t>> generations_;
   std::string profile_text_;
 };
+
+// The lines of a feature file for Kubernetes' node-feature-discovery: each GPU's class and health, and the
+// worst of them. No text of a driver's is in it, so every label is valid.
+std::string node_features(std::span<const DeviceRecord> records, std::span<const Finding> findings);
 
 }  // namespace copyplan
