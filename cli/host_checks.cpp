@@ -11,7 +11,6 @@
 #include "cli/render/output.hpp"
 #include "formats/export_file.hpp"
 #include "service/health/doctor.hpp"
-#include "service/occupancy.hpp"
 #include "service/probe_runner.hpp"
 #include "store/reader.hpp"
 

@@ -1,4 +1,4 @@
-#include "service/occupancy.hpp"
+#include "service/probe_runner.hpp"
 
 #include <unistd.h>
 

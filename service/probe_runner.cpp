@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "probes/at_once.hpp"
-#include "service/occupancy.hpp"
 
 namespace copyplan {
 

@@ -1,8 +1,8 @@
 find_library(COPYPLAN_LIBSYSTEMD systemd REQUIRED)
 add_executable(copypland
-  daemon.cpp deletion_watch.cpp log.cpp main.cpp measuring.cpp planner_socket.cpp public_files.cpp
-  supervisor.cpp work_queue.cpp protocol/advisor_cache.cpp
-  protocol/caller.cpp protocol/long_calls.cpp protocol/metrics_protocol.cpp
+  log.cpp main.cpp measuring.cpp planner_socket.cpp public_files.cpp
+  supervisor.cpp
+  protocol/caller.cpp protocol/long_calls.cpp
   protocol/planner_protocol.cpp)
 copyplan_expose_folder(copypland)
 target_link_libraries(copypland PRIVATE copyplan_service copyplan_health copyplan_ipc_server ${COPYPLAN_LIBSYSTEMD})

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "../../support/scratch.hpp"
-#include "service/occupancy.hpp"
+#include "service/probe_runner.hpp"
 
 namespace copyplan {
 namespace {
