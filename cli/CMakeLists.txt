@@ -12,9 +12,9 @@ copyplan_library(cli
     render/verification_text.cpp verbs/check_config.cpp verbs/crossovers.cpp verbs/curves.cpp verbs/devices.cpp
     verbs/compare.cpp verbs/diagnose.cpp verbs/doctor.cpp verbs/export.cpp verbs/import.cpp verbs/metrics.cpp verbs/plan.cpp
     verbs/probe.cpp verbs/report.cpp verbs/status.cpp verbs/verify.cpp verbs/wait.cpp
-    launch/shared_file.cpp launch/environment.cpp launch/obstacle.cpp launch/preload_library.cpp
+    launch/shared_file.cpp launch/environment.cpp launch/obstacle.cpp
     launch/program.cpp render/run_report.cpp verbs/run.cpp
-    recording/merge_tables.cpp recording/native_lines.cpp recording/read_tables.cpp recording/sites.cpp verbs/trace.cpp
+    recording/merge_tables.cpp recording/read_tables.cpp recording/sites.cpp verbs/trace.cpp
     output_file.cpp trace_profiles.cpp trace_report.cpp render/findings_text.cpp verbs/analyze.cpp
   PUBLIC copyplan_answers copyplan_profile_source copyplan_service copyplan_formats copyplan_health copyplan_intercept copyplan_ipc copyplan_html
          copyplan_importers copyplan_trace)

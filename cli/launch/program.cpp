@@ -1,4 +1,4 @@
-#include "cli/launch/program.hpp"
+#include "cli/launch/launch.hpp"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

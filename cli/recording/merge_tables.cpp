@@ -1,4 +1,4 @@
-#include "cli/recording/merge_tables.hpp"
+#include "cli/recording/recording.hpp"
 
 #include <bit>
 #include <span>

@@ -1,4 +1,4 @@
-#include "cli/recording/read_tables.hpp"
+#include "cli/recording/recording.hpp"
 
 #include <bit>
 #include <map>
@@ -9,7 +9,6 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "cli/recording/sites.hpp"
 
 namespace copyplan::cli {
 namespace {

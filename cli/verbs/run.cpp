@@ -6,9 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/parse.hpp"
-#include "cli/launch/environment.hpp"
-#include "cli/launch/preload_library.hpp"
-#include "cli/launch/program.hpp"
+#include "cli/launch/launch.hpp"
 #include "cli/launch/shared_file.hpp"
 #include "cli/render/output.hpp"
 #include "cli/render/run_report.hpp"

@@ -6,12 +6,9 @@
 
 #include <fmt/core.h>
 
-#include "cli/launch/environment.hpp"
-#include "cli/launch/preload_library.hpp"
-#include "cli/launch/program.hpp"
+#include "cli/launch/launch.hpp"
 #include "cli/launch/shared_file.hpp"
-#include "cli/recording/merge_tables.hpp"
-#include "cli/recording/read_tables.hpp"
+#include "cli/recording/recording.hpp"
 #include "cli/render/output.hpp"
 #include "cli/trace_report.hpp"
 #include "cli/verb.hpp"

@@ -4,8 +4,22 @@
 #include <string>
 #include <vector>
 
-// Starting someone's program as `env` does.
+#include "cli/arguments.hpp"
+
+// Starting the user's program, as `env` does.
 namespace copyplan::cli {
+
+// The program inherits this process's own environment, so the next four functions change that in place.
+void set_variable(const char* name, const std::string& value);
+
+// Takes back what the wheel's launcher changed in order to start this command.
+void restore_callers_environment();
+
+// Turns --socket, --db or --profile into its variable.
+void pass_source_on(const Arguments& arguments);
+
+// Adds this installation's library of that name to LD_PRELOAD, or says why not. The program runs either way.
+void preload_into(const std::string& program, const char* library);
 
 using Command = std::vector<std::string>;
 
