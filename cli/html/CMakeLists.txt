@@ -12,7 +12,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS assets/chart.css 
                                                                assets/trace.css)
 
 copyplan_library(html
-  SOURCES canvas.cpp curve_chart.cpp device_section.cpp document.cpp history_chart.cpp markup.cpp page.cpp plot.cpp
+  SOURCES canvas.cpp curve_chart.cpp document.cpp history_chart.cpp page.cpp plot.cpp
           size_curves.cpp tables.cpp trace_page.cpp trace_points.cpp trace_timeline.cpp winner_map.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp
   PUBLIC copyplan_health copyplan_trace)

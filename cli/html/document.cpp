@@ -1,7 +1,5 @@
 #include "cli/html/document.hpp"
 
-#include "cli/html/assets.hpp"
-
 namespace copyplan::report {
 namespace {
 

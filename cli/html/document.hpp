@@ -8,6 +8,13 @@
 // What the pages share.
 namespace copyplan::report {
 
+// The files of assets/, compiled in, and the SHA-256 of what the page embeds, in hexadecimal.
+extern const std::string_view chart_style;
+extern const std::string_view page_style;  // With chart_style, and that of a trace.
+extern const std::string_view page_style_hash;
+extern const std::string_view page_script;
+extern const std::string_view page_script_hash;
+
 // With the style, the script, and a policy that admits no others.
 std::string html_document(std::string_view title, const Markup& body);
 

@@ -1,12 +1,14 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <string>
 #include <string_view>
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
 
 namespace copyplan::report {
 
@@ -31,7 +33,20 @@ class Markup {
   const std::string& text() const { return text_; }
 
  private:
-  static std::string prepared(std::string_view text);
+  static std::string prepared(std::string_view text) {
+    std::string escaped;
+    for (const char c : printable(text)) {
+      if (c == '<' || c == '>' || c == '&' || c == '"' || c == '\'') {
+        escaped += fmt::format("&#{};", static_cast<int>(c));
+      } else {
+        escaped += c;
+      }
+      // U+FFFE and U+FFFF are UTF-8, but an XML file that holds one does not open.
+      if (escaped.ends_with("\xef\xbf\xbe") || escaped.ends_with("\xef\xbf\xbf")) escaped.back() = '\xbd';
+    }
+    return escaped;
+  }
+
   static const std::string& prepared(const Markup& markup) { return markup.text_; }
   static double prepared(double coordinate) { return std::round(coordinate * 10) / 10; }
   static auto prepared(std::integral auto number) { return number; }

@@ -1,11 +1,162 @@
+#include <algorithm>
+#include <array>
+
 #include "base/text.hpp"
 #include "cli/html/canvas.hpp"
+#include "cli/html/charts.hpp"
 #include "cli/html/document.hpp"
 #include "cli/html/report.hpp"
-#include "cli/html/sections.hpp"
 
 namespace copyplan::report {
 namespace {
+
+using BothWays = std::array<SizeCurves, 2>;
+
+// At the largest size where both were measured.
+void add_staging_tile(Markup& html, const SizeCurves& curves) {
+  const auto plain = std::ranges::find(curves.lines, pageable_copy, &Line::strategy);
+  const auto staged = std::ranges::find(curves.lines, pageable_staged, &Line::strategy);
+  if (plain == curves.lines.end() || staged == curves.lines.end()) return;
+  for (std::size_t i = curves.sizes.size(); i-- > 0;) {
+    if (!plain->samples[i] || !staged->samples[i]) continue;
+    add_tile(html, "Staged upload",
+             format_ratio(plain->samples[i]->timing.seconds / staged->samples[i]->timing.seconds),
+             "the plain copy's rate, at " + format_size(curves.sizes[i]));
+    return;
+  }
+}
+
+void add_tiles(Markup& html, const Profile& profile, const BothWays& curves) {
+  const Readings& readings = profile.readings;
+  html.add(R"(<dl class="tiles">)");
+  for (const Direction direction : both_directions) {
+    if (rate_of(readings, direction) == 0) continue;
+    add_tile(html, heading_of(direction), format_rate(rate_of(readings, direction)),
+             fmt::format("{}, {}", name_of(readings.strategy), format_size(readings.bytes)));
+  }
+  if (const auto plain = summarise_strategy(profile, pageable_copy, Direction::h2d)) {
+    add_tile(html, "Smallest upload", format_time(plain->fixed_overhead), name_of(pageable_copy));
+  }
+  add_staging_tile(html, curves[0]);
+  if (const std::string link = link_text(readings.link.generation, readings.link.width); !link.empty()) {
+    add_tile(html, "Link under load", link,
+             profile.device.fingerprint.link.empty() ? "" : "of " + profile.device.fingerprint.link);
+  }
+  html.add("</dl>\n");
+}
+
+void add_legend(Markup& html, const BothWays& curves) {
+  html.add(R"(<ul class="legend">)");
+  for (const CatalogueEntry& entry : catalogue()) {
+    const auto drawn = [&](const SizeCurves& each) {
+      return std::ranges::count(each.lines, entry.strategy, &Line::strategy) > 0;
+    };
+    if (std::ranges::none_of(curves, drawn)) continue;
+    html.add(R"(<li data-strategy="{0}">{1}{0} <span class="muted">{2}</span></li>)", entry.name,
+             swatch(style_of(entry.strategy)), line_note(entry.strategy));
+  }
+  html.add("</ul>\n");
+}
+
+void add_curves(Markup& html, const BothWays& curves) {
+  html.add(
+      "<h3>Bandwidth and time against size</h3><p class=\"muted\">For a buffer that is used once. Shading "
+      "shows the spread, and markers stand on measured sizes. Upright lines mark the crossovers for "
+      "ordinary memory.</p>");
+  add_legend(html, curves);
+  html.add(R"(<div class="pair">)");
+  const Frame frame;
+  for (const Quantity quantity : {Quantity::bandwidth, Quantity::time}) {
+    const std::string_view name = quantity == Quantity::time ? "time" : "bandwidth";
+    for (const SizeCurves& each : curves) {
+      if (each.lines.empty()) continue;
+      add_figure(html, fmt::format("{}, {}", heading_of(each.direction), name), "each strategy against size",
+                 frame, curve_chart(each, curves, quantity, frame));
+    }
+  }
+  html.add("</div>\n");
+}
+
+void add_maps(Markup& html, const std::shared_ptr<const ServedProfile>& served, const BothWays& curves) {
+  html.add(
+      "<h3>The winner over size and reuse</h3><p class=\"muted\">Allocating and registering are paid once "
+      "for a buffer, so the more often it is used, the sooner pinning pays.</p><div class=\"pair\">");
+  const Frame frame{.height = 238, .top = 6, .bottom = 204};
+  for (const Memory memory : {Memory::pageable, Memory::any}) {
+    for (const SizeCurves& each : curves) {
+      if (each.lines.empty()) continue;
+      add_figure(
+          html,
+          fmt::format("{}, {}", heading_of(each.direction),
+                      memory == Memory::any ? "allocating as advised" : "in ordinary memory"),
+          "the best strategy by size and reuse", frame,
+          winner_map(served, {.direction = each.direction, .memory = memory}, each.sizes.back(), frame));
+    }
+  }
+  html.add("</div>\n");
+}
+
+void add_history(Markup& html, std::span<const HistoryEntry> history) {
+  if (history.empty()) return;
+  html.add("<h3>History</h3>");
+  if (history.size() > 1) {
+    const Frame frame{.width = 1200, .height = 214, .right = 1130, .top = 10, .bottom = 180};
+    add_figure(html, "Bandwidth in each stored probe", "upload and download", frame,
+               history_chart(history, frame));
+  }
+  html.add("{}", history_table(history));
+}
+
+void add_header(Markup& html, const DeviceRecord& record) {
+  const Device& device = record.status.device;
+  html.add(R"(<h2><code>{}</code> {}</h2><ul class="facts">)", label_of(device), device.name);
+  const auto add = [&](std::string_view name, std::string_view value) {
+    if (!value.empty()) html.add(R"(<li><span class="muted">{}</span> {}</li>)", name, value);
+  };
+  if (device.kind != DeviceKind::gpu)
+    add("Kind", device.kind == DeviceKind::cpu ? "a CPU, not a GPU" : "an integrated GPU");
+  add("Memory", format_size(device.memory_bytes));
+  add("PCI", device.pci_address);
+  add("Driver", device.fingerprint.driver);
+  add("Host CPU", device.fingerprint.cpu);
+  if (record.served) {
+    const Profile& profile = record.served->profile;
+    add("Probed",
+        fmt::format("{}, {} effort", format_timestamp(profile.measured_at), name_of(profile.effort)));
+  }
+  html.add("</ul>\n");
+  if (!record.served) {
+    html.add(R"(<p class="notice">It has no profile. {}</p>)", record.status.reason);
+  } else if (record.served->basis != Basis::measured) {
+    html.add(R"(<p class="notice">This profile is {}: {}</p>)", name_of(record.served->basis),
+             record.served->basis_reason);
+  }
+}
+
+Markup device_section(const DeviceRecord& record, std::span<const Finding> findings, std::size_t number) {
+  Markup html{R"(<section id="device-{}">)", number};
+  add_header(html, record);
+  if (record.served) {
+    const BothWays curves{size_curves(record.served, Direction::h2d),
+                          size_curves(record.served, Direction::d2h)};
+    add_tiles(html, record.served->profile, curves);
+    if (!curves[0].lines.empty() || !curves[1].lines.empty()) {
+      add_curves(html, curves);
+      add_maps(html, record.served, curves);
+    }
+  }
+  html.add("<h3>Checks</h3>{}", findings_list(findings));
+  if (record.served) {
+    html.add(R"(<h3>Strategies</h3><p class="muted">The transfer alone, its buffer being ready.</p>{})",
+             strategy_table(record.served->profile));
+    html.add(
+        R"(<h3>Overlap</h3><p class="muted">How much of the shorter of two jobs is hidden when both run at once.</p>{})",
+        overlap_table(record.served->profile.readings));
+  }
+  add_history(html, record.history);
+  html.add("</section>\n");
+  return html;
+}
 
 void add_overview(Markup& html, const Contents& contents) {
   html.add(

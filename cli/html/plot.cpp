@@ -1,7 +1,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "cli/html/assets.hpp"
 #include "cli/html/charts.hpp"
+#include "cli/html/document.hpp"
 #include "cli/html/report.hpp"
 
 namespace copyplan::report {

@@ -1,4 +1,4 @@
-#include "cli/html/size_curves.hpp"
+#include "cli/html/charts.hpp"
 
 #include <algorithm>
 #include <set>

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "cli/html/sections.hpp"
+#include "cli/html/report.hpp"
 
 namespace copyplan::report {
 namespace {
