@@ -6,7 +6,6 @@
 #include "base/error.hpp"
 #include "client/boundary.hpp"
 #include "client/client.hpp"
-#include "client/requests.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;

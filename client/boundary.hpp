@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "copyplan.h"
+#include "formats/request_json.hpp"
 #include "planner/model/strategy.hpp"
 
 // What every function of the C interface does at its edge.
@@ -83,5 +84,9 @@ void describe(const Choice& choice, Struct& out) {
   out.threads = choice.threads;
   out.chunk_bytes = choice.chunk_bytes;
 }
+
+// The two forms of a request that the C interface takes. Both come out validated.
+DeviceRequest read_request(const copyplan_request* given, SizeIs size);
+DeviceRequest read_request(const char* json, SizeIs size);
 
 }  // namespace copyplan::client

@@ -1,4 +1,3 @@
-#include "client/requests.hpp"
 
 #include <nlohmann/json.hpp>
 
