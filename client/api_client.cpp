@@ -6,7 +6,7 @@
 #include "base/error.hpp"
 #include "base/parse.hpp"
 #include "client/boundary.hpp"
-#include "client/client.hpp"
+#include "client/profile_cache.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/host/process_cpus.hpp"
 #include "transfer/opencl/api.hpp"

@@ -10,7 +10,7 @@
 #include "cli/render/captured_output.hpp"
 #include "cli/render/output.hpp"
 #include "client/boundary.hpp"
-#include "client/client.hpp"
+#include "client/profile_cache.hpp"
 #include "formats/field.hpp"
 #include "formats/plan_json.hpp"
 #include "formats/request_json.hpp"

@@ -5,14 +5,14 @@
 
 #include "base/error.hpp"
 #include "client/boundary.hpp"
-#include "client/client.hpp"
+#include "client/profile_cache.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;
 
-// The watcher prepares the question anew for each profile, and swaps one pointer. Readers announce themselves
-// nowhere, so that threads share no written cache line; the price is that old tables stay until the question
-// goes.
+// The watcher prepares the question anew for each profile, and swaps one pointer. Readers take no lock and
+// count no references, so that threads write no shared cache line. Old tables therefore stay until the
+// question is freed.
 struct copyplan_question final : ProfileListener {
  public:
   copyplan_question(copyplan_client* client, const DeviceRequest& question)

@@ -72,7 +72,7 @@ Enum enum_from(std::int32_t value, const char* name) {
 
 inline std::string_view text_of(const char* text) { return text == nullptr ? "" : text; }
 
-// name_of, without its search.
+// The same text as name_of gives, as a C string and in constant time.
 const char* strategy_name(Strategy strategy);
 
 // Fills the members that candidates, answers and outcomes share.

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "client/client.hpp"
+#include "client/profile_cache.hpp"
 #include "transfer/mover/context_movers.hpp"
 
 namespace copyplan::client {

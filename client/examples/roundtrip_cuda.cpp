@@ -1,4 +1,4 @@
-// Moves ordinary memory to a GPU and back, in a stream of the CUDA runtime's.
+// Moves pageable memory to a GPU and back, in a stream of the CUDA runtime's.
 #if __has_include(<cuda_runtime_api.h>)
 #include <cuda_runtime_api.h>
 

@@ -1,4 +1,4 @@
-// Moves ordinary memory to an OpenCL buffer and back.
+// Moves pageable memory to an OpenCL buffer and back.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 

@@ -17,7 +17,7 @@
 
 namespace copyplan::client {
 
-// Is handed a device's profile, and each newer one, with the state mutex held.
+// Receives a device's profile, and then each newer one. It is called with the state mutex held.
 class ProfileListener {
  public:
   virtual void follow(const std::shared_ptr<const ServedProfile>& served) = 0;
@@ -70,7 +70,7 @@ class ProfileCache {
     std::string problem;
     std::vector<ProfileListener*> listeners;
   };
-  struct Prepared {
+  struct CachedAdvisor {
     std::shared_ptr<const ServedProfile> served;
     PlanRequest request;
     Advisor advisor;
@@ -86,7 +86,7 @@ class ProfileCache {
   std::unique_ptr<Source> source_;
   std::optional<Seconds> period_;
   std::map<DeviceKey, Subscription> subscriptions_;
-  std::deque<Prepared> prepared_;  // Newest first.
+  std::deque<CachedAdvisor> advisors_;  // Newest first.
   std::atomic<std::uint32_t> watched_in_{0};
   std::atomic<bool> lacks_watcher_{false};  // No thread could be started. Each plan tries again.
   std::unique_ptr<AutoProbe> auto_probe_;   // Set at most once.

@@ -1,4 +1,4 @@
-#include "client/client.hpp"
+#include "client/profile_cache.hpp"
 
 #include <pthread.h>
 
@@ -60,14 +60,14 @@ Advisor ProfileCache::advisor(const DeviceKey& key, PlanRequest request) {
   const auto served = profile_for_question(key, needs_only_core(request));
   {
     const std::scoped_lock lock{state_mutex()};
-    for (const Prepared& prepared : prepared_) {
-      if (prepared.served == served && prepared.request == request) return prepared.advisor;
+    for (const CachedAdvisor& cached : advisors_) {
+      if (cached.served == served && cached.request == request) return cached.advisor;
     }
   }
   Advisor advisor{served, request};
   const std::scoped_lock lock{state_mutex()};
-  prepared_.push_front({served, std::move(request), advisor});
-  if (prepared_.size() > kept) prepared_.pop_back();
+  advisors_.push_front({served, std::move(request), advisor});
+  if (advisors_.size() > kept) advisors_.pop_back();
   return advisor;
 }
 
