@@ -60,11 +60,14 @@ void draw_size_axis(Markup& svg, const Frame& frame, const LogScale& x) {
   for (int power = 0; std::ldexp(1, power) <= x.high; power += step) {
     const Bytes size = Bytes{1} << power;
     if (static_cast<double>(size) < x.low) continue;
-    svg.add(
-        R"(<path class="grid" d="M{0} {1}V{2}"/><text class="tick" x="{0}" y="{3}" text-anchor="middle">{4}</text>)",
-        x(size), frame.top, frame.bottom + 4, frame.bottom + 18, format_size(size));
+    draw_column_tick(svg, frame, x(size), format_size(size));
   }
   svg.add(R"(<path class="axis" d="M{} {}H{}"/>)", frame.left, frame.bottom, frame.right);
+}
+
+void draw_column_tick(Markup& svg, const Frame& frame, double x, std::string_view label) {
+  svg.add(R"(<path class="grid" d="M{} {}V{}"/>)", x, frame.top, frame.bottom + 4);
+  svg.add(R"(<text class="tick" x="{}" y="{}" text-anchor="middle">{}</text>)", x, frame.bottom + 18, label);
 }
 
 void draw_value_tick(Markup& svg, const Frame& frame, double y, std::string_view label) {
@@ -81,8 +84,8 @@ void draw_margin_name(Markup& svg, const Frame& frame, double x, double y, std::
 
 double label_width(std::string_view text) { return 6.4 * static_cast<double>(text.size()); }
 
-void draw_spot(Markup& svg, const Markup& tip, double left, double top, double right, double bottom,
-               const Markup& highlight) {
+void draw_tooltip(Markup& svg, const Markup& tip, double left, double top, double right, double bottom,
+                  const Markup& highlight) {
   svg.add(R"(<g class="spot"><title>{}</title><rect x="{}" y="{}" width="{}" height="{}"/>{}</g>)", tip, left,
           top, right - left, bottom - top, highlight);
 }

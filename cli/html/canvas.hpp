@@ -47,6 +47,7 @@ Markup hatch_patterns();
 
 // With a grid line at each tick.
 void draw_size_axis(Markup& svg, const Frame& frame, const LogScale& x);
+void draw_column_tick(Markup& svg, const Frame& frame, double x, std::string_view label);
 void draw_value_tick(Markup& svg, const Frame& frame, double y, std::string_view label);
 
 // In the right margin. A long name is narrowed to fit, whatever the reader's font.
@@ -60,7 +61,7 @@ inline std::string_view heading_of(Direction direction) {
 }
 
 // An area with values to show on hover and focus. In `tip`, lines are rows and tabs part their cells.
-void draw_spot(Markup& svg, const Markup& tip, double left, double top, double right, double bottom,
-               const Markup& highlight = {});
+void draw_tooltip(Markup& svg, const Markup& tip, double left, double top, double right, double bottom,
+                  const Markup& highlight = {});
 
 }  // namespace copyplan::report

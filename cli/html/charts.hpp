@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -32,6 +33,8 @@ struct SizeCurves {
   std::vector<Bytes> sizes;  // Rising. Two or more, unless there are no lines.
   std::vector<Line> lines;
   std::vector<Range> ranges;
+
+  bool has(Strategy strategy) const { return std::ranges::count(lines, strategy, &Line::strategy) > 0; }
 };
 
 SizeCurves size_curves(const std::shared_ptr<const ServedProfile>& served, Direction direction);
@@ -51,7 +54,7 @@ struct Overlay {
 };
 
 // The curves of `shown`, which needs a line or an overlay. The axes span all of `peers`, so that neighbours
-// can be compared. With an overlay, the spots to hover over are its own.
+// can be compared. With an overlay, only the overlay has tooltips.
 Markup curve_chart(const SizeCurves& shown, std::span<const SizeCurves> peers, Quantity quantity,
                    const Frame& frame, const Overlay* overlay = nullptr);
 

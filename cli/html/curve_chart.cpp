@@ -77,7 +77,7 @@ class CurveChart {
     if (overlay_) {
       svg_.add("{}", overlay_->draw(x_, y_));
     } else {
-      draw_spots();
+      draw_tooltips();
     }
     return svg_;
   }
@@ -250,7 +250,7 @@ class CurveChart {
     return tip;
   }
 
-  void draw_spots() {
+  void draw_tooltips() {
     // Every power of two, and between them whatever a pointer can still hit.
     constexpr double narrowest = 4;
     std::vector<std::size_t> chosen;
@@ -265,9 +265,9 @@ class CurveChart {
     const auto x_of = [&](std::size_t n) { return x_(curves_.sizes[chosen[n]]); };
     for (std::size_t n = 0; n < chosen.size(); ++n) {
       const Markup cursor{R"(<path class="cursor" d="M{} {}V{}"/>)", x_of(n), frame_.top, frame_.bottom};
-      draw_spot(svg_, tip_at(chosen[n]), n == 0 ? frame_.left - 5 : (x_of(n - 1) + x_of(n)) / 2,
-                frame_.top - 24, n + 1 == chosen.size() ? frame_.right + 5 : (x_of(n) + x_of(n + 1)) / 2,
-                frame_.bottom, cursor);
+      draw_tooltip(svg_, tip_at(chosen[n]), n == 0 ? frame_.left - 5 : (x_of(n - 1) + x_of(n)) / 2,
+                   frame_.top - 24, n + 1 == chosen.size() ? frame_.right + 5 : (x_of(n) + x_of(n + 1)) / 2,
+                   frame_.bottom, cursor);
     }
   }
 

@@ -76,7 +76,7 @@ Markup history_chart(std::span<const HistoryEntry> history, const Frame& frame) 
                      format_rate(rate_of(entry.readings, Direction::h2d)),
                      format_rate(rate_of(entry.readings, Direction::d2h)));
     const Markup cursor(R"(<path class="cursor" d="M{} {}V{}"/>)", x, frame.top, frame.bottom);
-    draw_spot(svg, tip, x - scale.slot() / 2, frame.top, x + scale.slot() / 2, frame.bottom, cursor);
+    draw_tooltip(svg, tip, x - scale.slot() / 2, frame.top, x + scale.slot() / 2, frame.bottom, cursor);
   }
   return svg;
 }

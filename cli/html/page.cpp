@@ -48,10 +48,7 @@ void add_tiles(Markup& html, const Profile& profile, const BothWays& curves) {
 void add_legend(Markup& html, const BothWays& curves) {
   html.add(R"(<ul class="legend">)");
   for (const CatalogueEntry& entry : catalogue()) {
-    const auto drawn = [&](const SizeCurves& each) {
-      return std::ranges::count(each.lines, entry.strategy, &Line::strategy) > 0;
-    };
-    if (std::ranges::none_of(curves, drawn)) continue;
+    if (!curves[0].has(entry.strategy) && !curves[1].has(entry.strategy)) continue;
     html.add(R"(<li data-strategy="{0}">{1}{0} <span class="muted">{2}</span></li>)", entry.name,
              swatch(style_of(entry.strategy)), line_note(entry.strategy));
   }
@@ -62,7 +59,7 @@ void add_curves(Markup& html, const BothWays& curves) {
   html.add(
       "<h3>Bandwidth and time against size</h3><p class=\"muted\">For a buffer that is used once. Shading "
       "shows the spread, and markers stand on measured sizes. Upright lines mark the crossovers for "
-      "ordinary memory.</p>");
+      "pageable memory.</p>");
   add_legend(html, curves);
   html.add(R"(<div class="pair">)");
   const Frame frame;
@@ -88,7 +85,7 @@ void add_maps(Markup& html, const std::shared_ptr<const ServedProfile>& served, 
       add_figure(
           html,
           fmt::format("{}, {}", heading_of(each.direction),
-                      memory == Memory::any ? "allocating as advised" : "in ordinary memory"),
+                      memory == Memory::any ? "allocating as advised" : "in pageable memory"),
           "the best strategy by size and reuse", frame,
           winner_map(served, {.direction = each.direction, .memory = memory}, each.sizes.back(), frame));
     }

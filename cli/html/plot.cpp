@@ -34,7 +34,7 @@ std::string svg_plot(const std::shared_ptr<const ServedProfile>& served) {
           width - 1, height - 1);
   svg.add(R"(<text class="title" x="24" y="32">{}</text><text class="note" x="24" y="52">)"
           "Bandwidth against size, for a buffer that is used once. The strip names the best way from "
-          "ordinary memory.</text>\n",
+          "pageable memory.</text>\n",
           title);
   for (std::size_t i = 0; i < curves.size(); ++i) {
     svg.add(R"svg(<g transform="translate({} {})"><text class="caption" x="{}" y="12">{}</text>{}</g>)svg"

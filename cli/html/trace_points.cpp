@@ -45,7 +45,7 @@ std::vector<CopyPoint> points_of(const TraceContents& contents, std::uint32_t de
   return points;
 }
 
-// That of the curve which such copies should be on.
+// A point has the style of the curve on which copies from that memory should lie.
 int style_of_memory(trace::HostMemory memory) {
   if (memory == trace::HostMemory::pageable) return style_of(pageable_copy);
   return memory == trace::HostMemory::pinned ? style_of(pinned_copy) : style_count - 1;
@@ -112,7 +112,7 @@ SizeCurves reference_curves(const std::shared_ptr<const ServedProfile>& served, 
 }
 
 void add_points_legend(Markup& html, const std::vector<CopyPoint>& points,
-                       std::span<const SizeCurves> curves) {
+                       const std::array<SizeCurves, 2>& curves) {
   using trace::HostMemory;
   html.add(R"(<ul class="legend">)");
   for (const auto& [memory, words] :
@@ -129,11 +129,8 @@ void add_points_legend(Markup& html, const std::vector<CopyPoint>& points,
   for (const auto& [strategy, words] : {std::pair{pageable_copy, "The plain call, with ordinary memory"},
                                         std::pair{pageable_staged, "Staged, as copyplan run does it"},
                                         std::pair{pinned_copy, "With pinned memory"}}) {
-    const Strategy wanted = strategy;
-    const auto drawn = [&](const SizeCurves& each) {
-      return std::ranges::count(each.lines, wanted, &Line::strategy) > 0;
-    };
-    if (std::ranges::any_of(curves, drawn)) html.add("<li>{}{}</li>", swatch(style_of(strategy)), words);
+    if (curves[0].has(strategy) || curves[1].has(strategy))
+      html.add("<li>{}{}</li>", swatch(style_of(strategy)), words);
   }
   html.add("</ul>\n");
 }

@@ -44,7 +44,7 @@ struct Window {
   double column() const { return (end - start) / column_count; }
 };
 
-// A program may take longer to start than all else that it does.
+// Zooms in on the copies if they fill only a part of the run, as when the program is slow to start.
 Window window_of(const trace::Trace& trace) {
   Window used{trace.timeline.front().start.count(), 0};
   for (const trace::Span& span : trace.timeline)
@@ -84,7 +84,7 @@ class ProcessTimeline {
     for (std::size_t row = 0; row < shown_.size(); ++row)
       draw_lane(svg, shown_[row], frame_.top + lane_height * static_cast<double>(row + 1));
     draw_finding_marks(svg, findings);
-    for (std::size_t column = 0; column < column_count; ++column) draw_column_spot(svg, column);
+    for (std::size_t column = 0; column < column_count; ++column) draw_column_tooltip(svg, column);
     return svg;
   }
 
@@ -140,7 +140,7 @@ class ProcessTimeline {
     return moment;
   }
 
-  // Where two would touch, the larger finding's stays.
+  // Where two marks would touch, only that of the more costly finding is drawn.
   void draw_finding_marks(Markup& svg, std::span<const trace::Finding> findings) const {
     std::vector<double> taken;
     for (std::size_t i = 0; i < std::min(findings.size(), most_findings_on_page); ++i) {
@@ -172,10 +172,7 @@ class ProcessTimeline {
     const double first = std::ceil(window_.start / step) * step;
     for (int i = 0; i <= 12 && first + i * step <= window_.end; ++i) {
       const double time = first + i * step;
-      const double x = x_at(time);
-      svg.add(
-          R"(<path class="grid" d="M{0} {1}V{2}"/><text class="tick" x="{0}" y="{3}" text-anchor="middle">{4}</text>)",
-          x, frame_.top, frame_.bottom + 4, frame_.bottom + 18, clock_text(time, step));
+      draw_column_tick(svg, frame_, x_at(time), clock_text(time, step));
     }
   }
 
@@ -194,7 +191,7 @@ class ProcessTimeline {
             frame_.left - 10, base - full / 2 + 4, lanes[lane].name);
   }
 
-  void draw_column_spot(Markup& svg, std::size_t column) const {
+  void draw_column_tooltip(Markup& svg, std::size_t column) const {
     Markup rows;
     for (const std::size_t lane : shown_) {
       const Slice& slice = slices_[lane][column];
@@ -211,7 +208,7 @@ class ProcessTimeline {
                      clock_text(start + window_.column(), window_.column()), rows};
     const Markup cursor{R"(<path class="cursor" d="M{} {}V{}"/>)", (x_of(column) + x_of(column + 1)) / 2,
                         frame_.top, frame_.bottom};
-    draw_spot(svg, tip, x_of(column), frame_.top, x_of(column + 1), frame_.bottom, cursor);
+    draw_tooltip(svg, tip, x_of(column), frame_.top, x_of(column + 1), frame_.bottom, cursor);
   }
 
   const trace::Trace& trace_;

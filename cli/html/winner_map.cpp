@@ -118,7 +118,7 @@ Markup winner_map(const std::shared_ptr<const ServedProfile>& served, PlanReques
         "{}\n{}\t{}",
         cell.row == 0 ? "Used once" : "Used " + format_count(std::uint64_t{1} << cell.row) + " times",
         name_of(cell.range.strategy), span_of(cell.range));
-    draw_spot(spots, tip, cell.left, top, cell.right, bottom);
+    draw_tooltip(spots, tip, cell.left, top, cell.right, bottom);
   }
   draw_borders(svg, cells, frame);
   name_regions(svg, cells, frame);
