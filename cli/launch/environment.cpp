@@ -77,7 +77,7 @@ std::vector<fs::path> folders_for_links() {
   return folders;
 }
 
-// Whoever can write there chooses what the program loads.
+// Only this user may be able to write to the folder, since its contents are loaded into the program.
 bool make_own_folder(const fs::path& folder) {
   std::error_code ignored;
   fs::create_directories(folder.parent_path(), ignored);
@@ -87,7 +87,7 @@ bool make_own_folder(const fs::path& folder) {
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-// To the whole folder, since the library looks for another beside itself.
+// Links to the whole folder, since the preloaded library loads another one from beside itself.
 fs::path link_to(const fs::path& target) {
   for (const fs::path& folder : folders_for_links()) {
     if (!fits_in_preload(folder) || !make_own_folder(folder)) continue;

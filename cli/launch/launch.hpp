@@ -1,6 +1,10 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <cstddef>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -24,9 +28,9 @@ void preload_into(const std::string& program, const char* library);
 using Command = std::vector<std::string>;
 
 // Replaces this process. If that fails, it says why and returns 126, or 127 if there is no such program.
-int become(const Command& command);
+int exec_program(const Command& command);
 
-struct Ending {
+struct ProgramExit {
   int status = 0;  // As from waitpid.
   bool started = false;
 };
@@ -35,7 +39,7 @@ struct Ending {
 // blocked afterwards, so that a second Ctrl-C does not cut a report short. If it stops, so does this process.
 // `prepare` runs in the child, just before the program. `outputs` are paths that we write later, which may
 // name an inherited file, as the shell's >(…) does.
-Ending supervise(
+ProgramExit supervise(
     const Command& command, const std::function<void()>& prepare = [] {},
     const std::vector<std::string>& outputs = {});
 
@@ -43,6 +47,32 @@ Ending supervise(
 void allow_interrupts();
 
 // Dies of the signal that killed the program, or returns its exit code.
-int end_likewise(Ending ending);
+int propagate_exit(ProgramExit ending);
+
+// A file of zeroes, for a job's processes to count their copies in. Only this user can open it, and it is
+// removed even if this process is killed.
+class SharedFile {
+ public:
+  SharedFile(const char* name, std::size_t size);  // Throws failed.
+  SharedFile(const SharedFile&) = delete;
+  SharedFile& operator=(const SharedFile&) = delete;
+  ~SharedFile();
+
+  const std::string& path() const { return path_; }
+  void* data() const { return mapping_; }
+
+ private:
+  bool create_in(const char* folder, const std::string& name);
+  void start_remover();
+
+  std::size_t size_;
+  std::string path_;
+  void* mapping_ = nullptr;
+  pid_t remover_ = -1;
+  int lifeline_ = -1;  // The remover acts when this pipe closes.
+};
+
+// The SharedFile of the `run` or `trace` that this process is inside, if the variable names one.
+std::shared_ptr<void> enclosing_file(const char* variable, std::size_t size);
 
 }  // namespace copyplan::cli

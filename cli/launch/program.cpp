@@ -108,7 +108,7 @@ void give_up_inherited_files(const std::vector<std::string>& outputs) {
 
 }  // namespace
 
-int become(const Command& command) {
+int exec_program(const Command& command) {
   Command words = command;
   std::vector<char*> argv;
   for (std::string& word : words) argv.push_back(word.data());
@@ -120,8 +120,8 @@ int become(const Command& command) {
   return error == ENOENT ? not_found : cannot_execute;
 }
 
-Ending supervise(const Command& command, const std::function<void()>& prepare,
-                 const std::vector<std::string>& outputs) {
+ProgramExit supervise(const Command& command, const std::function<void()>& prepare,
+                      const std::vector<std::string>& outputs) {
   sigset_t all{};
   sigset_t callers_mask{};
   sigfillset(&all);
@@ -139,7 +139,7 @@ Ending supervise(const Command& command, const std::function<void()>& prepare,
     static_cast<void>(std::signal(SIGCHLD, callers_action));
     pthread_sigmask(SIG_SETMASK, &callers_mask, nullptr);
     prepare();
-    const int code = become(command);
+    const int code = exec_program(command);
     [[maybe_unused]] const ssize_t written = write(failure[1], "", 1);
     _exit(code);
   }
@@ -159,7 +159,7 @@ void allow_interrupts() {
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
 }
 
-int end_likewise(Ending ending) {
+int propagate_exit(ProgramExit ending) {
   if (!WIFSIGNALED(ending.status)) return WEXITSTATUS(ending.status);
   const int number = WTERMSIG(ending.status);
   prctl(PR_SET_DUMPABLE, 0);  // A core of ours would overwrite the program's.

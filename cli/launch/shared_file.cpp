@@ -1,4 +1,4 @@
-#include "cli/launch/shared_file.hpp"
+#include "cli/launch/launch.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -32,7 +32,7 @@ bool SharedFile::create_in(const char* folder, const std::string& name) {
   path_ = std::filesystem::absolute(folder) / (name + "-XXXXXX");
   const int file = mkostemp(path_.data(), O_CLOEXEC);
   if (file < 0) return false;
-  // With a hole in its place, a full disk would kill the program at its first count.
+  // If the file were sparse, a full disk would kill the program with SIGBUS when it first counts a copy.
   const bool allocated = posix_fallocate(file, 0, static_cast<off_t>(size_)) == 0;
   mapping_ = allocated ? mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
   close(file);
@@ -48,7 +48,7 @@ void SharedFile::start_remover() {
   close(ends[1]);
   if (lifeline_ >= 0) remover_ = fork();
   if (remover_ == 0) {
-    setsid();  // Whatever kills the whole job must miss it.
+    setsid();  // The remover must survive a signal to the job's process group.
     dup2(ends[0], STDIN_FILENO);
     closefrom(STDOUT_FILENO);
     if (char byte = 0; read(STDIN_FILENO, &byte, 1) == 0) unlink(path_.c_str());

@@ -7,7 +7,6 @@
 
 #include "base/parse.hpp"
 #include "cli/launch/launch.hpp"
-#include "cli/launch/shared_file.hpp"
 #include "cli/render/output.hpp"
 #include "cli/render/run_report.hpp"
 #include "cli/verb.hpp"
@@ -42,17 +41,17 @@ int run_and_report(const Command& command, bool as_json) {
                  file.emplace("copyplan-run", sizeof(intercept::Counters)).path());
   } catch (const std::exception& error) {
     print_notice(fmt::format("there will be no report: {}", error.what()));
-    return become(command);
+    return exec_program(command);
   }
   const auto start = std::chrono::steady_clock::now();
-  const Ending ending = supervise(command);
+  const ProgramExit ending = supervise(command);
   const Seconds wall = std::chrono::steady_clock::now() - start;
   const auto& counters = *static_cast<const intercept::Counters*>(file->data());
   if (outer) static_cast<intercept::Counters*>(outer.get())->add(counters);
   const std::string report = (as_json ? run_report_json : run_report_text)(counters, wall);
   file.reset();
   if (ending.started) static_cast<void>(std::fputs(report.c_str(), stderr));
-  return end_likewise(ending);
+  return propagate_exit(ending);
 }
 
 int run_program(const Arguments& arguments) {
@@ -62,7 +61,7 @@ int run_program(const Arguments& arguments) {
   pass_source_on(arguments);
   check_settings();
   preload_into(command.front(), "libcopyplan-run.so");
-  return arguments.has("--report") ? run_and_report(command, arguments.json()) : become(command);
+  return arguments.has("--report") ? run_and_report(command, arguments.json()) : exec_program(command);
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 
 #include "cli/launch/launch.hpp"
-#include "cli/launch/shared_file.hpp"
 #include "cli/recording/recording.hpp"
 #include "cli/render/output.hpp"
 #include "cli/trace_report.hpp"
@@ -27,7 +26,7 @@ std::string command_title(const Command& command) {
   return title;
 }
 
-std::optional<std::string> note_on(Ending ending) {
+std::optional<std::string> note_on(ProgramExit ending) {
   if (WIFSIGNALED(ending.status)) {
     const char* const name = sigabbrev_np(WTERMSIG(ending.status));
     return fmt::format("The program was ended by {}. This is what it did until then.",
@@ -53,7 +52,7 @@ int trace_program(const Arguments& arguments) {
 
   const intercept::record::Nanoseconds start = intercept::record::now();
   // Our own environment stays as it is, for the programs that the report needs.
-  const Ending ending = supervise(
+  const ProgramExit ending = supervise(
       command,
       [&] {
         restore_callers_environment();
@@ -62,7 +61,7 @@ int trace_program(const Arguments& arguments) {
       },
       outputs);
   const intercept::record::Nanoseconds end = intercept::record::now();
-  if (!ending.started) return end_likewise(ending);
+  if (!ending.started) return propagate_exit(ending);
   if (outer) merge_tables(tables, *outer);
 
   bool failed = false;
@@ -76,7 +75,7 @@ int trace_program(const Arguments& arguments) {
     print_notice(error.what());
     failed = true;
   }
-  const int code = end_likewise(ending);
+  const int code = propagate_exit(ending);
   return failed && code == 0 ? static_cast<int>(Failure::failed) : code;
 }
 
