@@ -5,7 +5,7 @@
 
 #include "service/overview.hpp"
 
-// A device may start from the profile of a like one.
+// Until it is probed, a device may use the profile of another of the same model.
 namespace copyplan {
 
 // The sound profiles that were measured on devices like this one, under the same rules. Those of its own

@@ -22,7 +22,7 @@ std::string host_name() {
   return system.nodename;
 }
 
-// From the content, so that it holds across restarts.
+// A profile's generation is a hash of its content, so that it stays the same across restarts.
 std::uint64_t generation_of(ServedProfile& served) {
   Digest digest;
   auto all_series = std::exchange(served.profile.series, {});
@@ -43,7 +43,7 @@ std::uint64_t generation_of(ServedProfile& served) {
   return digest.value() % (max_bytes - 1) + 1;  // Exact in every JSON reader.
 }
 
-// Disturbed figures are better than none.
+// A disturbed probe may replace a clean one if it measured more, since its figures are better than none.
 bool covers_more(const Profile& profile, const Profile& earlier, const Policy& policy) {
   return (earlier.core_only && !profile.core_only) ||
          !measured_with_too_few(earlier, profile.cpus, policy).empty();

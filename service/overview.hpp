@@ -7,7 +7,7 @@
 
 namespace copyplan {
 
-// All that the service has to tell, at one moment. The three lists run in parallel.
+// The service's whole state at one moment. The three lists run in parallel.
 struct Overview {
   Status status;
   std::vector<Device> devices;

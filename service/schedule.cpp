@@ -41,7 +41,7 @@ void Schedule::review(const Overview& overview, const Settings& settings) {
       known->second.fingerprint = device.fingerprint;
     } else {
       devices_[device.id] = {.fingerprint = device.fingerprint,
-                             .probe_owed = settings_.when == ProbeWhen::always};
+                             .probe_due = settings_.when == ProbeWhen::always};
     }
     devices_[device.id].has_lender =
         settings_.borrow && !lenders_for(overview, device, settings_for(settings, device).policy).empty();
@@ -66,11 +66,11 @@ std::optional<Schedule::Task> Schedule::wanted(const DeviceSchedule& state, cons
   const bool may_borrow = state.has_lender && !state.tried_borrowing && state.failures == 0;
   const Task first = may_borrow ? Task::borrow : Task::first_probe;
   if (served == nullptr || served->basis == Basis::stale) return first;
-  if (state.probe_owed) return Task::probe;
+  if (state.probe_due) return Task::probe;
   const Profile& profile = served->profile;
   if (served->basis == Basis::imported) return std::nullopt;
   if (!profile.disturbance.empty() || profile.core_only) return first;
-  if (state.check_owed && settings_.spot_check) return Task::spot_check;
+  if (state.check_due && settings_.spot_check) return Task::spot_check;
   if (profile.provisional) return Task::refine;
   return state.lacks_shared_link && !state.tried_at_once ? std::optional{Task::at_once} : std::nullopt;
 }
@@ -107,7 +107,7 @@ void Schedule::running(const Device& device, Task task, double progress) {
 
 void Schedule::succeeded(const Device& device) {
   DeviceSchedule& state = devices_[device.id];
-  state = {.fingerprint = state.fingerprint, .check_owed = false};
+  state = {.fingerprint = state.fingerprint, .check_due = false};
 }
 
 void Schedule::could_not_borrow(const Device& device) {
@@ -147,13 +147,13 @@ void Schedule::failed(const Device& device, std::string reason, Time now) {
   DeviceSchedule& state = devices_[device.id];
   state.running.reset();
   state.busy.clear();
-  state.check_owed = false;
+  state.check_due = false;
   state.failure = std::move(reason);
   ++state.failures;
   state.not_before = later_by(now, backoff(state));
 }
 
-void Schedule::demand_probe(const Device& device) { devices_[device.id].probe_owed = true; }
+void Schedule::demand_probe(const Device& device) { devices_[device.id].probe_due = true; }
 
 void Schedule::imported(const Device& device) {
   if (!devices_[device.id].running) succeeded(device);

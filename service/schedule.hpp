@@ -43,7 +43,7 @@ class Schedule {
   void succeeded(const Device& device);
   void could_not_borrow(const Device& device);
   void tried_at_once();
-  // These three return whether that is news. The device is looked at again later.
+  // These three put the work off, and return true the first time, so that the caller logs it once.
   bool deferred(const Device& device, std::string reason, Time now);
   bool node_in_use(const Device& device, std::string reason,
                    Time now);  // Defers all that needs an idle node.
@@ -58,8 +58,8 @@ class Schedule {
  private:
   struct DeviceSchedule {
     Fingerprint fingerprint;
-    bool check_owed = true;
-    bool probe_owed = false;
+    bool check_due = true;
+    bool probe_due = false;
     bool has_lender = false;
     bool tried_borrowing = false;
     bool lacks_shared_link = false;

@@ -1,6 +1,6 @@
 find_library(COPYPLAN_LIBSYSTEMD systemd REQUIRED)
 add_executable(copypland
-  log.cpp main.cpp measuring.cpp planner_socket.cpp public_files.cpp
+  log.cpp main.cpp measuring.cpp public_files.cpp
   supervisor.cpp
   protocol/caller.cpp protocol/long_calls.cpp
   protocol/planner_protocol.cpp)

@@ -109,7 +109,7 @@ class Daemon {
       : options_{options},
         socket_{socket},
         settings_{std::move(settings)},
-        supervisor_{settings_, Prober{}, [this] { server_.post([this] { overview_changed(); }); }},
+        supervisor_{settings_, [this] { server_.post([this] { overview_changed(); }); }},
         planner_{server_, supervisor_, queue_, std::move(rules)},
         metrics_{server_, supervisor_, queue_, planner_},
         planner_listener_{socket_.serve(server_, planner_)} {

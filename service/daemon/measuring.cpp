@@ -214,7 +214,7 @@ void Supervisor::record_failure(const Device& device, Task task, const Exception
   with_schedule([&] {
     ++counters_.failed_probes;
     schedule_.failed(device, error.what(), steady_now());
-    if (error.failure() == Failure::no_such_device) discovering_ = discovery_owed_ = true;
+    if (error.failure() == Failure::no_such_device) discovering_ = discovery_due_ = true;
   });
 }
 

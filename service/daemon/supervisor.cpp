@@ -21,11 +21,8 @@ Seconds rediscovery_delay(Seconds down_for) { return std::clamp(down_for / 4, Se
 
 }  // namespace
 
-Supervisor::Supervisor(const Settings& settings, Prober prober, std::function<void()> changed)
-    : prober_{std::move(prober)},
-      changed_{std::move(changed)},
-      inventory_{settings.database, settings},
-      settings_{settings} {
+Supervisor::Supervisor(const Settings& settings, std::function<void()> changed)
+    : changed_{std::move(changed)}, inventory_{settings.database, settings}, settings_{settings} {
   with_inventory([] {});
 }
 
@@ -54,7 +51,7 @@ void Supervisor::configure(const Settings& settings) {
                  [&] {
                    settings_ = settings;
                    schedule_.reset_failures();
-                   discovering_ = discovery_owed_ = true;
+                   discovering_ = discovery_due_ = true;
                    discovery_failures_ = 0;
                  });
 }
@@ -133,7 +130,7 @@ void Supervisor::run_next(const std::stop_token& stop) {
   if (!jobs_.empty()) {
     const ProbeJob job = std::move(jobs_.front());
     jobs_.pop_front();
-    discovery_owed_ = true;
+    discovery_due_ = true;
     lock.unlock();
     rescan(stop);
     return run_order(job, stop);
@@ -158,9 +155,9 @@ void Supervisor::rescan(const std::stop_token& stop) {
     const std::scoped_lock lock{mutex_};
     if (std::exchange(stamp_, stamp) != stamp) {
       discovery_failures_ = 0;
-      discovery_owed_ = true;
+      discovery_due_ = true;
     }
-    wanted = std::exchange(discovery_owed_, false) ||
+    wanted = std::exchange(discovery_due_, false) ||
              (discovery_failures_ != 0 && discovery_failures_ <= settings_.probe.retries) ||
              (driver_down_since_ && next_rediscovery_ <= steady_now());
   }
@@ -178,7 +175,7 @@ void Supervisor::rescan(const std::stop_token& stop) {
                  [&] {
                    if (wanted) discovery_failures_ = found ? 0 : discovery_failures_ + 1;
                    if (wanted) discovery_failure_ = failure;
-                   discovering_ = discovery_owed_;  // By a reload meanwhile.
+                   discovering_ = discovery_due_;  // By a reload meanwhile.
                    plan_rescan(wanted, found);
                  });
 }

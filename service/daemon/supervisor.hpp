@@ -26,7 +26,7 @@ class Supervisor {
   };
 
   // Stored profiles are on offer when this returns. `changed` announces each new overview, on any thread.
-  Supervisor(const Settings& settings, Prober prober, std::function<void()> changed);
+  Supervisor(const Settings& settings, std::function<void()> changed);
 
   void start();
   void stop() { thread_ = {}; }
@@ -66,7 +66,7 @@ class Supervisor {
   void with_inventory(const std::function<void()>& change, const std::function<void()>& reschedule = {});
   void with_schedule(const std::function<void()>& change);
 
-  const Prober prober_;
+  const Prober prober_{};
   const std::function<void()> changed_;
 
   std::mutex inventory_mutex_;  // Taken before mutex_.
@@ -81,7 +81,7 @@ class Supervisor {
   Overview inventory_overview_;  // As the inventory last gave it.
   std::shared_ptr<const Overview> published_;
   bool discovering_ = true;
-  bool discovery_owed_ = true;
+  bool discovery_due_ = true;
   int discovery_failures_ = 0;
   std::string discovery_failure_;
   std::optional<Schedule::Time> driver_down_since_;  // While an installed driver cannot start.
