@@ -17,12 +17,6 @@
 namespace copyplan::cli {
 namespace {
 
-std::vector<Device> devices_of(std::span<const DeviceRecord> records) {
-  std::vector<Device> devices;
-  for (const DeviceRecord& record : records) devices.push_back(record.status.device);
-  return devices;
-}
-
 void probe_unprobed(Source& source, std::string_view selector) {
   const std::vector<DeviceStatus> all = source.service().status().devices;
   if (all.empty()) return;
