@@ -11,18 +11,11 @@
 #include "cli/render/output.hpp"
 #include "formats/profile_json.hpp"
 #include "service/health/doctor.hpp"
-#include "service/occupancy.hpp"
 #include "service/probe_runner.hpp"
 #include "store/reader.hpp"
 
 namespace copyplan::cli {
 namespace {
-
-std::vector<Device> devices_of(std::span<const DeviceRecord> records) {
-  std::vector<Device> devices;
-  for (const DeviceRecord& record : records) devices.push_back(record.status.device);
-  return devices;
-}
 
 void probe_unprobed(Source& source, std::string_view selector) {
   const std::vector<DeviceStatus> all = source.service().status().devices;

@@ -1,16 +1,18 @@
-#include <fmt/core.h>
-
+#include <array>
 #include <mutex>
 
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/parse.hpp"
 #include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
 #include "client/boundary.hpp"
-#include "client/client.hpp"
-#include "client/requests.hpp"
+#include "client/profile_cache.hpp"
+#include "formats/field.hpp"
 #include "formats/plan_json.hpp"
+#include "formats/request_json.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;
@@ -20,14 +22,13 @@ struct copyplan_plan {
       : plan{client_of(client)->advisor({question.device}, question.request).plan(question.request.bytes)},
         served{client_of(client)->profile({question.device})} {
     plan.notes.insert(plan.notes.begin(), question.notes.begin(), question.notes.end());
-    json = dump_json(plan_to_json(plan));
   }
 
   TransferPlan plan;
   std::shared_ptr<const ServedProfile> served;
-  std::string json;
-  // Made when first asked for, since it takes longer than all the rest.
+  // Each is made when first asked for, since it takes longer than all the rest.
   mutable std::mutex text_mutex;
+  mutable std::string json;
   mutable std::string text;
 };
 
@@ -84,7 +85,12 @@ const char* copyplan_plan_note(const copyplan_plan* plan, size_t index) {
 }
 
 const char* copyplan_plan_json(const copyplan_plan* plan) {
-  return plan == nullptr ? nullptr : plan->json.c_str();
+  if (plan == nullptr) return nullptr;
+  const copyplan_status status = guarded([&] {
+    const std::scoped_lock lock{plan->text_mutex};
+    if (plan->json.empty()) plan->json = dump_json(plan_to_json(plan->plan));
+  });
+  return status == COPYPLAN_OK ? plan->json.c_str() : nullptr;
 }
 
 copyplan_status copyplan_plan_text(const copyplan_plan* plan, const char** text) {
@@ -99,4 +105,50 @@ copyplan_status copyplan_plan_text(const copyplan_plan* plan, const char** text)
     }
     *required(text, "text") = plan->text.c_str();
   });
+}
+
+struct copyplan_diagnosis {
+  copyplan_diagnosis(copyplan_client* client, const Json& request, const Json& observation) {
+    const DeviceRequest question = question_from_json(request, SizeIs::required);
+    const Field seen{observation};
+    seen.allow_only(std::to_array<std::string_view>({"took", "first_call_only", "synced"}), "key");
+    const Field given = seen["took"];
+    const auto parse = [&](std::string_view words) {
+      return parse_observed_time(words, bytes_moved(question.request));
+    };
+    const Seconds took = given.is_text() ? given.parsed(parse) : given.seconds();
+
+    const auto served = client_of(client)->profile_for_question({question.device}, /*core_suffices=*/false);
+    Diagnosis diagnosis =
+        diagnose(served, question.request, took,
+                 {.first_call_only = seen.flag("first_call_only"), .synced = seen.flag("synced")});
+    diagnosis.notes.insert(diagnosis.notes.begin(), question.notes.begin(), question.notes.end());
+    json = dump_json(diagnosis_to_json(diagnosis));
+    text = cli::captured_output([&] {
+      cli::print_diagnosis(diagnosis);
+      cli::print_line();
+      cli::print_line(cli::describe_basis(*served, diagnosis.plan.basis));
+    });
+  }
+
+  std::string json;
+  std::string text;
+};
+
+copyplan_status copyplan_diagnosis_create_from_json(copyplan_client* client, const char* request,
+                                                    const char* observation, copyplan_diagnosis** diagnosis) {
+  return create(diagnosis, [&] {
+    return new copyplan_diagnosis{client, parse_json(required(request, "request")),
+                                  parse_json(required(observation, "observation"))};
+  });
+}
+
+void copyplan_diagnosis_free(copyplan_diagnosis* diagnosis) { delete diagnosis; }
+
+const char* copyplan_diagnosis_json(const copyplan_diagnosis* diagnosis) {
+  return diagnosis == nullptr ? nullptr : diagnosis->json.c_str();
+}
+
+const char* copyplan_diagnosis_text(const copyplan_diagnosis* diagnosis) {
+  return diagnosis == nullptr ? nullptr : diagnosis->text.c_str();
 }

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "copyplan.h"
+#include "formats/request_json.hpp"
 #include "planner/model/strategy.hpp"
 
 // What every function of the C interface does at its edge.
@@ -71,7 +72,7 @@ Enum enum_from(std::int32_t value, const char* name) {
 
 inline std::string_view text_of(const char* text) { return text == nullptr ? "" : text; }
 
-// name_of, without its search.
+// The same text as name_of gives, as a C string and in constant time.
 const char* strategy_name(Strategy strategy);
 
 // Fills the members that candidates, answers and outcomes share.
@@ -83,5 +84,9 @@ void describe(const Choice& choice, Struct& out) {
   out.threads = choice.threads;
   out.chunk_bytes = choice.chunk_bytes;
 }
+
+// The two forms of a request that the C interface takes. Both come out validated.
+DeviceRequest read_request(const copyplan_request* given, SizeIs size);
+DeviceRequest read_request(const char* json, SizeIs size);
 
 }  // namespace copyplan::client
