@@ -12,7 +12,7 @@
 #include "cli/render/output.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
-#include "planner/model/caller_cpus.hpp"
+#include "planner/model/profile.hpp"
 #include "service/embedded.hpp"
 #include "transfer/host/topology.hpp"
 

@@ -21,7 +21,7 @@
 #include "client/forks.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"
-#include "planner/model/caller_cpus.hpp"
+#include "planner/model/profile.hpp"
 #include "store/reader.hpp"
 #include "store/records.hpp"
 #include "transfer/host/topology.hpp"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "formats/parts.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "formats/json.hpp"
-#include "planner/verify/agreement.hpp"
-#include "planner/verify/verification_summary.hpp"
+#include "planner/verify/verification.hpp"
 
 namespace copyplan {
 

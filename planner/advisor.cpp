@@ -9,11 +9,10 @@
 #include "base/text.hpp"
 #include "planner/cautious_profile.hpp"
 #include "planner/cost/choice_table.hpp"
-#include "planner/cost/interval.hpp"
-#include "planner/cost/range_search.hpp"
+#include "planner/cost/cost_model.hpp"
 #include "planner/cost/ranking.hpp"
 #include "planner/cost/usual_cost.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "planner/model/profile.hpp"
 #include "planner/overlap_advice.hpp"
 #include "planner/plan_notes.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "planner/cautious_profile.hpp"
-#include "planner/model/extent.hpp"
+#include "planner/model/request.hpp"
 
 namespace copyplan {
 namespace {

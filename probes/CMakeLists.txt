@@ -6,14 +6,13 @@ copyplan_library(probes
 target_compile_definitions(copyplan_probes PRIVATE COPYPLAN_LIBEXECDIR="${CMAKE_INSTALL_LIBEXECDIR}")
 
 # A worker is this and an implementation of jobs.hpp.
-add_library(copyplan_worker_main OBJECT worker/job_watch.cpp worker/main.cpp worker/setup.cpp)
+add_library(copyplan_worker_main OBJECT worker/main.cpp worker/setup.cpp)
 target_link_libraries(copyplan_worker_main PUBLIC copyplan_probes copyplan_formats Threads::Threads)
 
 add_library(copyplan_measure STATIC
-  discovery/discovery.cpp discovery/link.cpp discovery/nvml.cpp timing/byte_check.cpp timing/harness.cpp
-  timing/pools.cpp timing/samples.cpp timing/timed_transfer.cpp sweep/all_at_once.cpp sweep/curve_shape.cpp
-  sweep/overlaps.cpp sweep/probe.cpp sweep/probe_plan.cpp sweep/readings.cpp sweep/refinement.cpp sweep/sweep.cpp
-  sweep/tuning.cpp verify/verify.cpp)
+  discovery/discovery.cpp discovery/nvml.cpp timing/harness.cpp timing/pools.cpp timing/samples.cpp
+  timing/timed_transfer.cpp sweep/all_at_once.cpp sweep/probe.cpp sweep/probe_plan.cpp sweep/readings.cpp
+  sweep/refinement.cpp sweep/sweep.cpp sweep/tuning.cpp verify/verify.cpp)
 copyplan_expose_folder(copyplan_measure)
 target_link_libraries(copyplan_measure PUBLIC copyplan_transfer)
 

@@ -76,4 +76,11 @@ Readings spot_check(const Device& device, const ProbeSettings& settings);
 Verification verify_advice(const ServedProfile& served, const VerifySettings& settings,
                            const ProgressSink& progress);
 
+// By each device. It is more than a cache keeps for I/O, so that a socket's memory is part of the test.
+inline constexpr Bytes bytes_pinned_at_once = 64 * MiB;
+
+// A job of the worker: all devices at once, and then each alone. The result is in their order. Takes a second
+// or two.
+std::vector<SharedLink> copy_at_once(const std::vector<Device>& devices);
+
 }  // namespace copyplan

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "planner/model/caller_cpus.hpp"
+#include "planner/model/profile.hpp"
 #include "service/inventory.hpp"
 #include "service/probe_runner.hpp"
 #include "store/host_identity.hpp"

@@ -10,7 +10,7 @@
 
 #include "base/text.hpp"
 #include "formats/profile_json.hpp"
-#include "planner/model/caller_cpus.hpp"
+#include "planner/model/profile.hpp"
 #include "store/digest.hpp"
 
 namespace copyplan {

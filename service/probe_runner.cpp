@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probes/at_once.hpp"
+#include "probes/jobs.hpp"
 #include "service/occupancy.hpp"
 
 namespace copyplan {

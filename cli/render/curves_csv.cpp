@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "formats/parts.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan::cli {
 

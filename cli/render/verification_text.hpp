@@ -1,7 +1,6 @@
 #pragma once
 
-#include "planner/verify/agreement.hpp"
-#include "planner/verify/verification_summary.hpp"
+#include "planner/verify/verification.hpp"
 
 namespace copyplan::cli {
 

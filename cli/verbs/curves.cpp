@@ -11,7 +11,7 @@
 #include "cli/series_filter.hpp"
 #include "cli/source.hpp"
 #include "formats/profile_json.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan::cli {
 namespace {

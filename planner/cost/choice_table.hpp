@@ -10,6 +10,9 @@
 
 namespace copyplan {
 
+// Sizes close enough that no winner hides between two: the model's knots, and a few in each octave.
+std::vector<Bytes> size_grid(const CostModel& model);
+
 // The advice for every size, with its time as straight lines. It points into the model.
 class ChoiceTable {
  public:

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "planner/model/curve_doubt.hpp"
-#include "planner/model/extent.hpp"
+#include "planner/model/curve.hpp"
+#include "planner/model/request.hpp"
 
 // The terms that costs are added up from. Their curves belong to a profile.
 namespace copyplan {

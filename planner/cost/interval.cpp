@@ -1,10 +1,10 @@
-#include "planner/cost/interval.hpp"
+#include "planner/cost/cost_model.hpp"
 
 #include <algorithm>
 #include <vector>
 
 #include "planner/cost/ranking.hpp"
-#include "planner/model/curve_doubt.hpp"
+#include "planner/model/curve.hpp"
 
 namespace copyplan {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "planner/cost/setting_builder.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,6 +1,6 @@
 #include "planner/cost/usual_cost.hpp"
 
-#include "planner/cost/interval.hpp"
+#include "planner/cost/cost_model.hpp"
 
 namespace copyplan {
 

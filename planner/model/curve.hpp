@@ -65,4 +65,26 @@ std::uint64_t first_where(std::uint64_t below, std::uint64_t above, Test holds) 
   return above;
 }
 
+// A doubt says how far a time may be off: 0.25 means a factor of 1.25 either way.
+
+// The farther end of the interval. It counts both ways, since a point that was measured while the host was
+// quick has only slower samples, and the other way round.
+double spread_of(const Timing& timing);
+
+// From the spread of the points around this size, and from how far they lie off a straight line.
+double doubt_at(const Curve& curve, Bytes size);
+
+// With an interval of at least that doubt.
+Timing widened(Timing timing, double doubt);
+
+struct CurveSummary {
+  Seconds fixed_overhead{};  // What the smallest sizes cost.
+  double peak_bytes_per_second = 0;
+  Bytes peak_at_bytes = 0;
+  Bytes half_peak_bytes = 0;  // The size from which half of the peak rate is reached.
+};
+
+// The curve needs at least one point.
+CurveSummary summarise(const Curve& curve);
+
 }  // namespace copyplan

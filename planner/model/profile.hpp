@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -53,6 +54,9 @@ struct SeriesKey {
   Wait wait = Wait::spin;
   bool operator==(const SeriesKey&) const = default;
 };
+
+// Such as "pageable/staged h2d, 8 threads, fresh memory" or "allocate pinned, huge_pages".
+std::string describe(const SeriesKey& key);
 
 struct Series {
   SeriesKey key;
@@ -127,5 +131,16 @@ struct ServedProfile {
 
 // With the basis that the profile itself records: measured, or borrowed.
 ServedProfile labelled(Profile profile);
+
+// A profile describes the whole host, but a process may be confined to some of its CPUs. In the next two
+// functions, `cpus` is how many threads the caller can run at once near the device.
+
+// Why a probe with this caller's CPUs would tell more, or nothing.
+std::string measured_with_too_few(const Profile& profile, int cpus, const Policy& policy);
+
+// Advises no more threads than the caller can have. With `may_be_stale`, which is for profiles that the
+// caller could replace, one measured with too few is labelled so. Returns `served` itself if neither applies.
+std::shared_ptr<const ServedProfile> fit_to_caller(std::shared_ptr<const ServedProfile> served, int cpus,
+                                                   bool may_be_stale);
 
 }  // namespace copyplan

@@ -1,4 +1,4 @@
-#include "planner/verify/random_requests.hpp"
+#include "planner/verify/verification.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 #include "planner/advisor.hpp"
-#include "planner/model/extent.hpp"
+#include "planner/model/request.hpp"
 
 namespace copyplan {
 namespace {

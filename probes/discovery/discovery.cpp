@@ -1,11 +1,16 @@
 #include "probes/discovery/discovery.hpp"
 
-#include <fmt/core.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
+#include <cstdlib>
+
+#include <fmt/core.h>
+
 #include "base/error.hpp"
-#include "probes/discovery/link.hpp"
+#include "base/pci_slot.hpp"
 #include "transfer/driver_not_ready.hpp"
+#include "transfer/host/topology.hpp"
 #include "transfer/probe_backend.hpp"
 
 namespace copyplan {
@@ -54,5 +59,20 @@ Device find_again(const Device& device) {
 }
 
 Occupancy read_occupancy(const Device& device) { return Nvml{device}.occupancy(); }
+
+LinkState link_in_sysfs(const std::string& pci_address, const std::string& root) {
+  if (pci_address.empty()) return {};
+  const std::string card = card_end_of_slot(root + "/sys/bus/pci/devices/" + pci_address);
+  const auto number = [&](const std::string& name) {
+    return std::atoi(Topology{}.line_of(card + name).c_str());
+  };
+  const auto most = [&](int (*meaning)(int), const std::string& name) {
+    const int own = meaning(number("/" + name));
+    const int port = meaning(number("/../" + name));
+    return port > 0 ? std::min(own, port) : own;
+  };
+  return {pcie_generation(number("/current_link_speed")), pcie_lanes(number("/current_link_width")),
+          most(pcie_generation, "max_link_speed"), most(pcie_lanes, "max_link_width")};
+}
 
 }  // namespace copyplan

@@ -1,4 +1,4 @@
-#include "probes/discovery/nvml.hpp"
+#include "probes/discovery/discovery.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>

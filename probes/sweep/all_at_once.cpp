@@ -5,8 +5,8 @@
 #include <future>
 #include <thread>
 
-#include "probes/at_once.hpp"
 #include "probes/discovery/discovery.hpp"
+#include "probes/jobs.hpp"
 #include "probes/timing/pools.hpp"
 #include "probes/timing/samples.hpp"
 #include "transfer/host/topology.hpp"

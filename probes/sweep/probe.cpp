@@ -4,9 +4,7 @@
 
 #include "base/text.hpp"
 #include "probes/discovery/discovery.hpp"
-#include "probes/discovery/nvml.hpp"
 #include "probes/sweep/probe.hpp"
-#include "probes/sweep/readings.hpp"
 #include "probes/sweep/refinement.hpp"
 
 namespace copyplan {

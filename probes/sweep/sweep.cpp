@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "probes/sweep/curve_shape.hpp"
-#include "probes/sweep/tuning.hpp"
-#include "transfer/staging/routines.hpp"
+#include "probes/sweep/refinement.hpp"
+#include "transfer/staging/engine.hpp"
 
 namespace copyplan {
 namespace {

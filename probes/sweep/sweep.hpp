@@ -1,12 +1,38 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
+#include <vector>
 
-#include "probes/sweep/experiment.hpp"
+#include "planner/model/profile.hpp"
+#include "probes/timing/samples.hpp"
 
 namespace copyplan {
+
+struct Observation {
+  Sample sample;
+  Sample release;  // Of an `allocate` experiment, which yields that series too.
+};
+
+// Takes one observation, with or without checking the bytes at the far end.
+using Runner = std::function<Observation(bool check)>;
+
+struct TimeLimits {
+  Seconds longest{};    // The series ends before a size that would take longer than this.
+  Seconds allowance{};  // For all samples of one point.
+};
+
+// How to measure one series.
+struct Experiment {
+  SeriesKey key;
+  std::vector<Bytes> sizes;  // Ascending.
+  TimeLimits limits;
+  bool core = false;  // Every answer rests on it, so it is measured first and tuned in full.
+  // Prepares to run at a point's size and setting.
+  std::function<Runner(const Point&)> open;
+};
 
 // Measures many series together. It visits every point in turn, size by size, and comes back round after
 // round until each is settled: drift then hits all alike, and shows in the spread.
@@ -95,5 +121,9 @@ class Sweep {
   std::vector<Failed> failures_;
   Seconds next_resampling_{};
 };
+
+// Climbs from `start` to the chunk size and copy routine that are fastest at its size; outside the core
+// series only the routine varies. The samples are thrown away: the winner's are likely to be lucky ones.
+Point tune(const Experiment& experiment, Point start, int samples_each);
 
 }  // namespace copyplan

@@ -1,4 +1,4 @@
-#include "probes/sweep/tuning.hpp"
+#include "probes/sweep/sweep.hpp"
 
 #include <algorithm>
 #include <bit>

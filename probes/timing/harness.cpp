@@ -6,8 +6,6 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "probes/sweep/experiment.hpp"
-#include "probes/timing/byte_check.hpp"
 #include "transfer/host/allocation.hpp"
 #include "transfer/mover/payload_checks.hpp"
 

@@ -3,9 +3,16 @@
 #include <chrono>
 #include <span>
 
+#include "base/error.hpp"
 #include "planner/model/curve.hpp"
 
 namespace copyplan {
+
+// A transfer ran and left the wrong bytes. Nothing measured of that strategy can be trusted.
+class WrongBytes : public Exception {
+ public:
+  explicit WrongBytes(const std::string& message) : Exception{Failure::failed, message} {}
+};
 
 struct Sample {
   Seconds wall{};

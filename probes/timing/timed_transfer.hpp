@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "planner/model/profile.hpp"
-#include "transfer/payload.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan {
 
@@ -34,6 +34,20 @@ struct TimedTransfer {
   double gpu_passes = 0;  // Of a kernel that reads an upload, or writes a download.
   double cpu_passes = 0;  // Of the calling thread, which reads the host's buffer afterwards.
   bool warm = false;      // The calling thread writes the host's buffer beforehand, untimed.
+};
+
+// Proves that a transfer moved its bytes, by stretches at its start, its end and between. It writes random
+// bytes to those on the device beforehand, so that the two sides agree afterwards only if the data crossed.
+class ByteCheck {
+ public:
+  ByteCheck(ProbeBackend& backend, Stream stream, const Payload& payload);
+  // Throws WrongBytes.
+  void confirm() const;
+
+ private:
+  ProbeBackend& backend_;
+  Stream stream_;
+  std::vector<CopyBlock> stretches_;
 };
 
 }  // namespace copyplan

@@ -6,11 +6,8 @@
 #include "base/text.hpp"
 #include "planner/advisor.hpp"
 #include "planner/cost/ranking.hpp"
-#include "planner/verify/random_requests.hpp"
-#include "planner/verify/verification_summary.hpp"
+#include "planner/verify/verification.hpp"
 #include "probes/discovery/discovery.hpp"
-#include "probes/sweep/experiment.hpp"
-#include "probes/timing/busy_kernel.hpp"
 #include "probes/timing/harness.hpp"
 
 namespace copyplan {

@@ -15,9 +15,8 @@
 #include "formats/profile_json.hpp"
 #include "formats/shared_link_json.hpp"
 #include "formats/verification_json.hpp"
-#include "probes/at_once.hpp"
 #include "probes/job_json.hpp"
-#include "probes/worker/job_watch.hpp"
+#include "probes/jobs.hpp"
 #include "probes/worker/setup.hpp"
 
 namespace copyplan {

@@ -1,5 +1,10 @@
 #pragma once
 
+#include <functional>
+#include <string>
+
+#include "probes/jobs.hpp"
+
 // What a worker does to its own process before it loads a driver.
 namespace copyplan {
 
@@ -11,5 +16,9 @@ void volunteer_for_oom_killer();
 
 // PoCL reports no device unless it can write to a cache folder, and a service's user has no home.
 void provide_cache_folder();
+
+// Looks out for someone's job until the process ends, and calls `yield` once, with what it saw. It has a
+// thread of its own, since one step of a probe can take seconds.
+void watch_for_jobs(Device device, ProbeSettings settings, std::function<void(const std::string&)> yield);
 
 }  // namespace copyplan

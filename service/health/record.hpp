@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ipc/service.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 

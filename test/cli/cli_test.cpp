@@ -9,7 +9,7 @@
 #include "cli/render/range_chart.hpp"
 #include "cli/request_options.hpp"
 #include "made_up/devices.hpp"
-#include "planner/verify/random_requests.hpp"
+#include "planner/verify/verification.hpp"
 
 namespace copyplan::cli {
 namespace {

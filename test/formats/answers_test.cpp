@@ -8,7 +8,7 @@
 #include "formats/verification_json.hpp"
 #include "formats/writer.hpp"
 #include "made_up/checks.hpp"
-#include "planner/verify/random_requests.hpp"
+#include "planner/verify/verification.hpp"
 
 namespace copyplan {
 

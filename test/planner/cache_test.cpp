@@ -5,7 +5,7 @@
 
 #include "formats/profile_json.hpp"
 #include "made_up/checks.hpp"
-#include "planner/verify/random_requests.hpp"
+#include "planner/verify/verification.hpp"
 
 namespace copyplan {
 namespace {

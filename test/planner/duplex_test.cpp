@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "made_up/checks.hpp"
-#include "planner/verify/random_requests.hpp"
+#include "planner/verify/verification.hpp"
 
 namespace copyplan {
 namespace {

@@ -6,7 +6,7 @@
 #include "made_up/checks.hpp"
 #include "planner/cost/usual_cost.hpp"
 #include "planner/explain/diagnosis.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 namespace {

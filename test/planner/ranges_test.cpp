@@ -3,8 +3,8 @@
 
 #include "made_up/checks.hpp"
 #include "planner/cost/ranking.hpp"
-#include "planner/model/extent.hpp"
-#include "planner/verify/random_requests.hpp"
+#include "planner/model/request.hpp"
+#include "planner/verify/verification.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,9 +1,7 @@
 #include <set>
 
 #include "made_up/checks.hpp"
-#include "planner/verify/agreement.hpp"
-#include "planner/verify/random_requests.hpp"
-#include "planner/verify/verification_summary.hpp"
+#include "planner/verify/verification.hpp"
 
 namespace copyplan {
 namespace {

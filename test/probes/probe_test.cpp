@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "probes/at_once.hpp"
+#include "probes/jobs.hpp"
 #include "probes/timing/samples.hpp"
 #include "test/transfer/backends.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "probes/discovery/link.hpp"
+#include "probes/discovery/discovery.hpp"
 #include "test/transfer/fake_root.hpp"
 
 namespace copyplan::test {

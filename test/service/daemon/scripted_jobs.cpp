@@ -15,7 +15,6 @@
 
 #include "base/error.hpp"
 #include "made_up/devices.hpp"
-#include "probes/at_once.hpp"
 #include "probes/jobs.hpp"
 #include "probes/sweep/effort.hpp"
 
