@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "planner/model/expectations.hpp"
 #include "planner/model/profile.hpp"
 
 namespace copyplan {

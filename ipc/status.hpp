@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "planner/model/expectations.hpp"
 #include "planner/model/profile.hpp"
 
 namespace copyplan {

@@ -5,7 +5,6 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "planner/cost/setting_builder.hpp"
 #include "planner/model/profile.hpp"
 
 namespace copyplan {
@@ -103,13 +102,16 @@ std::string try_adding(const CatalogueEntry& entry, const Profile& profile, cons
     if (most_threads && choice.threads > *most_threads) {
       // It is the limit that rules it out, not the profile, if more threads have all their series.
       StrategySet unused;
-      over_limit =
-          over_limit || (option.settings.empty() && SettingBuilder{profile, request, choice}.build(unused));
+      over_limit = over_limit || (option.settings.empty() && std::holds_alternative<Setting>(build_setting(
+                                                                 profile, request, choice, unused)));
       continue;
     }
-    SettingBuilder builder{profile, request, choice};
-    if (auto setting = builder.build(strategies)) option.settings.push_back(std::move(*setting));
-    if (!missing) missing = builder.missing();
+    auto built = build_setting(profile, request, choice, strategies);
+    if (auto* setting = std::get_if<Setting>(&built)) {
+      option.settings.push_back(std::move(*setting));
+    } else if (!missing) {
+      missing = std::get<SeriesKey>(built);
+    }
   }
 
   if (!option.settings.empty()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <variant>
 #include <vector>
 
 #include "planner/cost/cost_terms.hpp"
@@ -58,6 +59,11 @@ struct StrategySet {
   std::vector<const Curve*> curves;  // All that the eligible strategies read.
   std::vector<Bytes> widths;         // Of their rows or pieces.
 };
+
+// Looks up the curves that a choice is costed from, and adds them and their widths to the set's. If the
+// profile lacks one, returns the key of the first that is missing and adds nothing.
+std::variant<Setting, SeriesKey> build_setting(const Profile& profile, const PlanRequest& request,
+                                               const Choice& choice, StrategySet& strategies);
 
 enum class Form { contiguous, shaped };
 

@@ -93,9 +93,7 @@ Timing Curve::at(Bytes size) const {
   const auto above = first_not_below(points_, size);
   if (above == points_.end()) return beyond(size);
   if (above == points_.begin()) return above->timing;
-  const Point& below = *(above - 1);
-  const double share = ratio(size - below.bytes, above->bytes - below.bytes);
-  return below.timing * (1 - share) + above->timing * share;
+  return interpolate(*(above - 1), *above, size);
 }
 
 const Point& Curve::nearest(Bytes size) const {
@@ -143,13 +141,8 @@ Timing widened(Timing timing, double doubt) {
 
 CurveSummary summarise(const Curve& curve) {
   CurveSummary summary{.fixed_overhead = intercept_of(curve.points())};
-  for (const Point& point : curve.points()) {
-    const double rate = rate_at(curve, point.bytes);
-    if (rate > summary.peak_bytes_per_second) {
-      summary.peak_bytes_per_second = rate;
-      summary.peak_at_bytes = point.bytes;
-    }
-  }
+  for (const Point& point : curve.points())
+    summary.peak_bytes_per_second = std::max(summary.peak_bytes_per_second, rate_at(curve, point.bytes));
   const auto reaches_half = [&](Bytes size) {
     return 2 * rate_at(curve, size) >= summary.peak_bytes_per_second;
   };

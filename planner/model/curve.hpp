@@ -32,6 +32,12 @@ struct Point {
   bool operator==(const Point&) const = default;
 };
 
+inline Timing interpolate(const Point& below, const Point& above, Bytes size) {
+  const double share =
+      static_cast<double>(size - below.bytes) / static_cast<double>(above.bytes - below.bytes);
+  return below.timing * (1 - share) + above.timing * share;
+}
+
 // Time against size: straight between measured points, level below the first, and beyond the last at the
 // rate of the curve's tail.
 class Curve {
@@ -80,7 +86,6 @@ Timing widened(Timing timing, double doubt);
 struct CurveSummary {
   Seconds fixed_overhead{};  // What the smallest sizes cost.
   double peak_bytes_per_second = 0;
-  Bytes peak_at_bytes = 0;
   Bytes half_peak_bytes = 0;  // The size from which half of the peak rate is reached.
 };
 

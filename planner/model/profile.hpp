@@ -119,6 +119,14 @@ struct Policy {
   bool operator==(const Policy&) const = default;
 };
 
+// What an admin says that a node must have.
+struct Expectations {
+  std::optional<int> gpus;
+  std::optional<double> min_bytes_per_second;  // Of large pinned copies, each way.
+  std::string reference;                       // The path of a sound node's export. Empty if there is none.
+  bool operator==(const Expectations&) const = default;
+};
+
 // A profile as it is handed to those who plan from it.
 struct ServedProfile {
   Profile profile;

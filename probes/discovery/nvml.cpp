@@ -40,7 +40,6 @@ struct Nvml::Library {
     unsigned kernels;
     unsigned memory;
   };
-  using Number = int(void*, unsigned*);
   using Lookup = int(const char*, void**);
   using Processes = int(void*, unsigned*, Process*);
 
@@ -50,10 +49,6 @@ struct Nvml::Library {
   int (*driver_version)(char*,
                         unsigned) = library.required<int(char*, unsigned)>("nvmlSystemGetDriverVersion");
   Lookup* by_uuid = library.required<Lookup>("nvmlDeviceGetHandleByUUID");
-  Number* generation = library.required<Number>("nvmlDeviceGetCurrPcieLinkGeneration");
-  Number* width = library.required<Number>("nvmlDeviceGetCurrPcieLinkWidth");
-  Number* max_generation = library.required<Number>("nvmlDeviceGetMaxPcieLinkGeneration");
-  Number* max_width = library.required<Number>("nvmlDeviceGetMaxPcieLinkWidth");
   Processes* processes = library.required<Processes>("nvmlDeviceGetComputeRunningProcesses_v3");
   int status = init();
 
@@ -140,12 +135,9 @@ std::optional<std::string> Nvml::driver_version() const {
 
 std::optional<LinkState> Nvml::link() const {
   if (!handle_) return std::nullopt;
-  const auto read = [&](Library::Number* call) {
-    unsigned value = 0;
-    return call(handle_, &value) == 0 ? static_cast<int>(value) : 0;
-  };
-  const LinkState state{read(library_->generation), read(library_->width), read(library_->max_generation),
-                        read(library_->max_width)};
+  const auto read = [&](const char* name) { return static_cast<int>(library_->number(name, handle_)); };
+  const LinkState state{read("nvmlDeviceGetCurrPcieLinkGeneration"), read("nvmlDeviceGetCurrPcieLinkWidth"),
+                        read("nvmlDeviceGetMaxPcieLinkGeneration"), read("nvmlDeviceGetMaxPcieLinkWidth")};
   return state.max_generation > 0 ? std::optional{state} : std::nullopt;
 }
 

@@ -165,8 +165,7 @@ Experiment ProbePlan::shaped(const SeriesKey& key) const {
 void ProbePlan::add_copies(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
-    if (entry.role != Role::contiguous || !runs(strategy)) continue;
-    if (!entry.goes(direction)) continue;
+    if (entry.role != Role::contiguous || !entry.goes(direction) || !runs(strategy)) continue;
     const Bytes largest = std::min(harness_.largest(strategy.allocation), entry.largest_bytes);
     for (const int threads : thread_counts(strategy, effort_.threads)) {
       list.push_back(transfers({.strategy = strategy, .direction = direction, .threads = threads},
@@ -182,9 +181,8 @@ void ProbePlan::add_copies(List& list, Direction direction) const {
 void ProbePlan::add_first_touches(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
-    if (entry.role != Role::contiguous || strategy.allocation != Allocation::pageable || !runs(strategy))
-      continue;
-    if (!entry.goes(direction)) continue;
+    if (strategy.allocation != Allocation::pageable) continue;
+    if (entry.role != Role::contiguous || !entry.goes(direction) || !runs(strategy)) continue;
     const Bytes largest = std::min(harness_.largest_special(), entry.largest_bytes);
     for (const Memory memory : {Memory::fresh, Memory::file}) {
       for (const int threads : thread_counts(strategy, {1, 4, 12})) {

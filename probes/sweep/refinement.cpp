@@ -51,20 +51,14 @@ bool is_step(const Series& low, const Series& middle, const Series& high, double
   const auto point_of = [&](const Series& one) {
     return Point{one.key.piece_bytes, one.curve.at(count * one.key.piece_bytes)};
   };
-  Curve without;
-  without.insert(point_of(low));
-  without.insert(point_of(high));
-  return std::abs(without.at(middle.key.piece_bytes).seconds / point_of(middle).timing.seconds - 1) >
-         tolerance;
+  const Timing predicted = interpolate(point_of(low), point_of(high), middle.key.piece_bytes);
+  return std::abs(predicted.seconds / point_of(middle).timing.seconds - 1) > tolerance;
 }
 
 }  // namespace
 
 bool is_bend(const Point& below, const Point& middle, const Point& above, double tolerance) {
-  Curve without;
-  without.insert(below);
-  without.insert(above);
-  const Timing predicted = without.at(middle.bytes);
+  const Timing predicted = interpolate(below, above, middle.bytes);
   const Timing& found = middle.timing;
   const double miss = std::max(predicted.seconds / found.seconds, found.seconds / predicted.seconds) - 1;
   const bool beyond_noise = predicted.high < found.low || predicted.low > found.high;

@@ -1,6 +1,5 @@
 #include "probes/worker/setup.hpp"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <string>
 #include <thread>
 
@@ -56,49 +56,37 @@ constexpr std::chrono::milliseconds look_interval{100};
 constexpr Bytes most_managed_bytes = 192 * MiB;
 constexpr Bytes most_context_bytes = GiB;
 
-// `own_unlisted_bytes` is the most of the probe's memory that the driver may charge to no process, and
-// `own_bytes` the most that the probe takes in all.
-std::string sign_of_a_job(const Device& device, int own_processes, Bytes own_unlisted_bytes,
-                          Bytes own_bytes) {
+// The most of a device that the probe itself accounts for. Anything beyond it is someone's job.
+struct ProbeFootprint {
+  int processes = 0;
+  Bytes unlisted_bytes = 0;  // The part of `bytes` that the driver may charge to no process.
+  Bytes bytes = 0;
+};
+
+ProbeFootprint footprint_of(const ProbeSettings& settings) {
+  // A caller that waits for the probe may hold any amount of memory.
+  if (settings.own_processes != 0) return {1 + settings.own_processes, max_bytes, max_bytes};
+  return {1, most_managed_bytes, settings.device_memory_cap + most_context_bytes};
+}
+
+std::string sign_of_a_job(const Device& device, const ProbeFootprint& own) {
   if (device.kind == DeviceKind::cpu) return {};
   const Occupancy users = read_occupancy(device);
-  if (users.processes.value_or(0) > own_processes) return "the driver lists " + users.detail;
+  if (users.processes.value_or(0) > own.processes) return "the driver lists " + users.detail;
   if (users.sibling_in_use) return "another MIG instance of its card is in use";
   // Where the list leaves out even this process, all that it has taken is in the unlisted memory.
-  const Bytes explained = users.pids.empty() ? own_bytes : own_unlisted_bytes;
+  const Bytes explained = users.pids.empty() ? own.bytes : own.unlisted_bytes;
   if (users.unlisted_bytes <= most_idle_bytes + explained) return {};
   return format_size(users.unlisted_bytes) + " of its memory belong to no listed process";
 }
 
-class JobWatch {
- public:
-  JobWatch(Device device, ProbeSettings settings)
-      : device_{std::move(device)}, settings_{std::move(settings)} {}
-
-  // Says on which device a job has started, or nothing. The neighbours take turns.
-  std::string look() {
-    // A caller that waits for the probe may hold any amount of memory.
-    const bool alone = settings_.own_processes == 0;
-    std::string job = job_on(device_, 1 + settings_.own_processes, alone ? most_managed_bytes : max_bytes,
-                             alone ? settings_.device_memory_cap + most_context_bytes : max_bytes);
-    if (!job.empty() || settings_.neighbours.empty()) return job;
-    return job_on(settings_.neighbours[looks_++ % settings_.neighbours.size()], 0, 0, 0);
-  }
-
- private:
-  // It looks twice, since the driver's figures disagree for a moment while the probe takes or frees memory.
-  static std::string job_on(const Device& device, int own_processes, Bytes own_unlisted_bytes,
-                            Bytes own_bytes) {
-    if (sign_of_a_job(device, own_processes, own_unlisted_bytes, own_bytes).empty()) return {};
-    std::this_thread::sleep_for(look_interval / 2);
-    const std::string sign = sign_of_a_job(device, own_processes, own_unlisted_bytes, own_bytes);
-    return sign.empty() ? "" : fmt::format("a job has started on {} ({})", label_of(device), sign);
-  }
-
-  Device device_;
-  ProbeSettings settings_;
-  std::size_t looks_ = 0;
-};
+// It looks twice, since the driver's figures disagree for a moment while the probe takes or frees memory.
+std::string job_on(const Device& device, const ProbeFootprint& own) {
+  if (sign_of_a_job(device, own).empty()) return {};
+  std::this_thread::sleep_for(look_interval / 2);
+  const std::string sign = sign_of_a_job(device, own);
+  return sign.empty() ? "" : fmt::format("a job has started on {} ({})", label_of(device), sign);
+}
 
 }  // namespace
 
@@ -112,12 +100,7 @@ void die_with_parent(int socket) {
   }}.detach();
 }
 
-void volunteer_for_oom_killer() {
-  const int file = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-  if (file < 0) return;
-  [[maybe_unused]] const ssize_t written = write(file, "1000", 4);
-  close(file);
-}
+void volunteer_for_oom_killer() { std::ofstream{"/proc/self/oom_score_adj"} << 1000; }
 
 void provide_cache_folder() {
   const std::string folder = cache_folder();
@@ -129,11 +112,14 @@ void provide_cache_folder() {
 }
 
 void watch_for_jobs(Device device, ProbeSettings settings, std::function<void(const std::string&)> yield) {
-  std::thread{[watch = JobWatch{std::move(device), std::move(settings)}, yield = std::move(yield)]() mutable {
-    while (true) {
+  std::thread{[device = std::move(device), settings = std::move(settings), yield = std::move(yield)] {
+    for (std::size_t turn = 0;; ++turn) {
       std::this_thread::sleep_for(look_interval);
       try {
-        if (const std::string job = watch.look(); !job.empty()) return yield(job);
+        std::string job = job_on(device, footprint_of(settings));
+        if (job.empty() && !settings.neighbours.empty())
+          job = job_on(settings.neighbours[turn % settings.neighbours.size()], {});
+        if (!job.empty()) return yield(job);
       } catch (const Exception&) {
         // A device that has gone has no job, and the probe finds out for itself.
       }

@@ -5,7 +5,7 @@
 
 #include "probes/jobs.hpp"
 
-// What a worker does to its own process before it loads a driver.
+// What a worker sets up in its own process before it starts its job.
 namespace copyplan {
 
 // Kills its process group, a driver's compiler included, once the other end of the socket is closed.
