@@ -25,7 +25,7 @@ struct ProbeSettings {
   Bytes device_memory_cap = 2 * GiB;
   Policy policy;                   // Forbidden strategies are not run, and the caps hold for the probe too.
   bool core_only = false;          // Only the curves of needs_only_core, and as soon as they are known.
-  int own_processes = 0;           // That hold the device and wait for this probe, so are no disturbance.
+  int own_processes = 0;           // Processes on the device that only wait for this probe.
   bool yields = false;             // It ends at once, as not_ready, when another process comes to the device.
   std::vector<Device> neighbours;  // It yields to a process on any of these too.
 };
@@ -47,7 +47,7 @@ struct Progress {
 using ProgressSink = std::function<void(const Progress&)>;
 
 struct Occupancy {
-  std::optional<int> processes;  // That hold the device. Unset if there is no way to tell.
+  std::optional<int> processes;  // How many hold the device. Unset if there is no way to tell.
   std::string detail;            // Which they are, or why that is unknown.
   std::vector<int> pids;         // As the driver numbers them, which need not be as this container does.
   // The signs of a job that the list leaves out, as it does in a container or on MIG.
@@ -76,7 +76,8 @@ Readings spot_check(const Device& device, const ProbeSettings& settings);
 Verification verify_advice(const ServedProfile& served, const VerifySettings& settings,
                            const ProgressSink& progress);
 
-// By each device. It is more than a cache keeps for I/O, so that a socket's memory is part of the test.
+// Each device pins this much for copy_at_once. It is more than a cache keeps for I/O, so that a socket's
+// memory is part of the test.
 inline constexpr Bytes bytes_pinned_at_once = 64 * MiB;
 
 // A job of the worker: all devices at once, and then each alone. The result is in their order. Takes a second

@@ -11,14 +11,14 @@ namespace {
 // More threads must gain this much, since they take cores from the caller.
 constexpr double worth_more_threads = 0.02;
 
-// Threads that only just keep the link busy fall behind whenever the host stirs. A probe sees that in the
+// Threads that only just keep the link busy fall behind whenever the host is busy. A probe sees that in the
 // slow samples, long before it moves the median.
-double unsteadiness_of(const Timing& timing) { return timing.high / timing.seconds; }
+double jitter_of(const Timing& timing) { return timing.high / timing.seconds; }
 
 bool does_as_well(const CostedChoice& fewer, const CostedChoice& chosen, double best_score, Goal goal) {
   const double loss = (score_of(fewer, goal) - best_score) / goal_time(fewer.timing, goal);
   if (std::abs(loss) > worth_more_threads) return loss < 0;
-  return unsteadiness_of(fewer.timing) <= unsteadiness_of(chosen.timing) + worth_more_threads;
+  return jitter_of(fewer.timing) <= jitter_of(chosen.timing) + worth_more_threads;
 }
 
 Timing warm_transfer_of(const Leg& leg, Bytes size, CurveReader& reader) {

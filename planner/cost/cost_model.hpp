@@ -37,7 +37,7 @@ class CostModel {
     return extent.bytes <= option.largest_bytes && within_budget(option, extent);
   }
 
-  // All but the pinned bytes.
+  // As cost_of, but it leaves the pinned bytes at zero.
   Cost terms_of(const Setting& setting, const Extent& extent, CurveReader reader) const;
   Cost cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const;
   Cost best_cost_of(const EligibleStrategy& option, const Extent& extent) const;
@@ -55,8 +55,8 @@ class CostModel {
   StrategySet shaped_;
 };
 
-// The interval that a plan states. A point's own spread tells whether two strategies differ, for they were
-// measured side by side. It is too narrow for a promise about another size at another time.
+// The prediction interval that a plan states. The spread of a point's samples is enough to compare two
+// strategies, which were measured side by side, but is too narrow for another size at another time.
 class IntervalModel {
  public:
   explicit IntervalModel(const Profile& profile);

@@ -19,12 +19,12 @@ double width_of(const Extent& extent) {
   return static_cast<double>(extent.bytes) / static_cast<double>(extent.count);
 }
 
-auto first_as_wide(const std::vector<WidthCurves::Entry>& entries, double width) {
+auto first_as_wide(const std::vector<WidthCurves::AtWidth>& entries, double width) {
   return std::ranges::lower_bound(entries, width, {},
                                   [](auto entry) { return static_cast<double>(entry.width); });
 }
 
-Timing at_same_count(CurveReader& reader, const WidthCurves::Entry& entry, std::uint64_t count) {
+Timing at_same_count(CurveReader& reader, const WidthCurves::AtWidth& entry, std::uint64_t count) {
   return reader.at(*entry.curve, std::min(count, max_bytes / entry.width) * entry.width);
 }
 
@@ -55,7 +55,7 @@ Timing WidthCurves::at(CurveReader& reader, const Extent& extent) const {
   const auto wider = static_cast<double>(above->width);
   if (above == entries.begin() || wider == width) return at_same_count(reader, *above, extent.count);
 
-  const Entry& below = *(above - 1);
+  const AtWidth& below = *(above - 1);
   const auto narrower = static_cast<double>(below.width);
   if (extent.bytes < 2 * above->width) {
     return blend(at_same_count(reader, below, extent.count), at_same_count(reader, *above, extent.count),
@@ -70,7 +70,7 @@ const Curve& WidthCurves::nearest(const Extent& extent) const {
   const auto above = first_as_wide(entries, width);
   if (above == entries.end()) return *entries.back().curve;
   if (above == entries.begin()) return *above->curve;
-  const Entry& below = *(above - 1);
+  const AtWidth& below = *(above - 1);
   const bool nearer_below =
       width * width < static_cast<double>(below.width) * static_cast<double>(above->width);
   return nearer_below ? *below.curve : *above->curve;

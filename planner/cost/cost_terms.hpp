@@ -10,12 +10,12 @@ namespace copyplan {
 
 // Reads curves, and remembers whether it ever had to go beyond what was measured.
 struct CurveReader {
-  bool widens = false;  // Each interval, by the curve's doubt at that size.
+  bool widens = false;  // Each interval, by the curve's uncertainty at that size.
   bool extrapolated = false;
 
   Timing at(const Curve& curve, Bytes size) {
     extrapolated = extrapolated || !curve.covers(size);
-    return widens ? widened(curve.at(size), doubt_at(curve, size)) : curve.at(size);
+    return widens ? widened(curve.at(size), uncertainty_at(curve, size)) : curve.at(size);
   }
 };
 
@@ -45,11 +45,11 @@ struct CacheCurves {
 
 // One layout of one strategy, measured at several widths.
 struct WidthCurves {
-  struct Entry {
+  struct AtWidth {
     Bytes width;
     const Curve* curve;
   };
-  std::vector<Entry> entries;  // By rising width.
+  std::vector<AtWidth> entries;  // By rising width.
 
   bool reaches(const Extent& extent) const {
     return !entries.empty() && extent.bytes / extent.count <= entries.back().width;

@@ -10,7 +10,7 @@ namespace copyplan {
 namespace {
 
 // A link's rate is so steady within one probe that its samples hide how it differs from run to run.
-constexpr double least_doubt = 0.02;
+constexpr double least_uncertainty = 0.02;
 
 // A probe sees one minute of the host. Later runs on a shared host were up to this many of its spreads away.
 constexpr double host_drift = 3.5;
@@ -67,7 +67,7 @@ void IntervalModel::widen(CostedChoice& candidate, const CostModel& model, const
   const double drift = host_drift * host_spread_ * host_share + link_drift * link_spread_ * (1 - host_share);
   timing.low = std::clamp(terms.low, Seconds{}, timing.low);
   timing.high = std::max(terms.high, timing.high);
-  timing = widened(timing, std::clamp(drift, least_doubt, most_drift));
+  timing = widened(timing, std::clamp(drift, least_uncertainty, most_drift));
 }
 
 }  // namespace copyplan

@@ -6,8 +6,8 @@
 namespace copyplan {
 namespace {
 
-// A steady run says little about the next, hence the floor. The ceiling bounds what a tie can cost the
-// caller.
+// Noise is taken to be at least the first share, since steady samples in one probe say little about the
+// next. The second share bounds what a tie can cost the caller.
 constexpr double least_noise = 0.015;
 constexpr double most_noise = 0.04;
 

@@ -8,7 +8,7 @@
 
 namespace copyplan {
 
-// A point of very few samples has hardly any spread, which promises more than a repeat can keep.
+// A point of very few samples shows hardly any spread, so every interval is at least this wide on each side.
 inline constexpr double least_half_width = 0.01;
 
 inline Timing amortised(const Timing& running, const Timing& setup, std::uint64_t reuse) {

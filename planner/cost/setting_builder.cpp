@@ -80,7 +80,7 @@ class SettingBuilder {
       curves_.push_back(&series.curve);
       widths_.push_back(key.piece_bytes);
     }
-    std::ranges::sort(found.entries, {}, &WidthCurves::Entry::width);
+    std::ranges::sort(found.entries, {}, &WidthCurves::AtWidth::width);
     return found;
   }
 

@@ -71,7 +71,7 @@ enum class Form { contiguous, shaped };
 StrategySet strategies_for(const Profile& profile, const Policy& policy, const PlanRequest& request,
                            Form form);
 
-// Of the admin's limit and the request's.
+// The lower of the admin's limit and the request's, where either may be unset.
 template <class Limit>
 std::optional<Limit> tighter(std::optional<Limit> a, std::optional<Limit> b) {
   return a && b ? std::min(a, b) : a ? a : b;

@@ -16,7 +16,7 @@ PlanRequest without_limits(PlanRequest request);
 // Unset if the profile lacks its curves, or the strategy cannot serve the request.
 std::optional<CostedChoice> cost_as(const Profile& profile, const PlanRequest& request, Strategy strategy);
 
-// Of usual_strategy.
+// The cost of usual_strategy, or unset as for cost_as.
 std::optional<CostedChoice> usual_cost(const Profile& profile, const PlanRequest& request);
 
 // What laying a request's pieces side by side, and moving them in one transfer, would save.

@@ -30,7 +30,7 @@ TransferRecipe library_recipe(Strategy strategy, const PlanRequest& request) {
           .upload_blocks = true};
 }
 
-constexpr ResourceRecipe ordinary_buffer{"{host} = malloc({span});", "free({host});"};
+constexpr ResourceRecipe pageable_buffer{"{host} = malloc({span});", "free({host});"};
 constexpr ResourceRecipe library_buffer{
     "copyplan_buffer* buffer{suffix};\ncopyplan_buffer_allocate_pinned(mover, {span}, &buffer{suffix});\n"
     "{host} = copyplan_buffer_data(buffer{suffix});",
@@ -40,8 +40,8 @@ constexpr ResourceRecipe huge_page_buffer{
     "memset(host, 0, bytes);  // The plan's time has several threads share this.",
     "free(host);"};
 
-// What a line is about.
-struct Place {
+// The direction, stream and buffer that a line of a recipe refers to.
+struct LineContext {
   Direction leg = Direction::h2d;
   std::string stream;
   bool second = false;  // Of the two buffers of duplex.
@@ -77,14 +77,14 @@ class RecipeWriter {
   bool in_pieces() const { return entry_.shaped() && (entry_.pieces_only || !request_.rows); }
   std::string_view items() const { return in_pieces() ? "count" : entry_.shaped() ? "height" : "items"; }
 
-  std::string host_at(const Place& place) const {
-    if (!place.chunk) return place.second ? "host2" : "host";
+  std::string host_at(const LineContext& context) const {
+    if (!context.chunk) return context.second ? "host2" : "host";
     return fmt::format("(char*)host + first * {}", entry_.shaped() ? "pitch" : "item_bytes");
   }
 
-  std::string device_at(const Place& place) const {
-    if (place.chunk && recipes_.overlap.buffer_per_chunk) return "parts[i]";
-    if (!place.chunk || in_pieces()) return place.second ? "device2" : "device";
+  std::string device_at(const LineContext& context) const {
+    if (context.chunk && recipes_.overlap.buffer_per_chunk) return "parts[i]";
+    if (!context.chunk || in_pieces()) return context.second ? "device2" : "device";
     return fmt::format("(char*)device + first * {}", entry_.shaped() ? "device_pitch" : "item_bytes");
   }
 
@@ -93,50 +93,51 @@ class RecipeWriter {
     return request_.direction == Direction::d2h ? "CL_MAP_READ" : "CL_MAP_READ | CL_MAP_WRITE";
   }
 
-  void add(std::vector<std::string>& lines, std::string_view text, const Place& place) const {
+  void add(std::vector<std::string>& lines, std::string_view text, const LineContext& context) const {
     using fmt::arg;
-    const bool up = place.leg == Direction::h2d;
-    const std::string host = host_at(place);
-    const std::string device = device_at(place);
+    const bool up = context.leg == Direction::h2d;
+    const std::string host = host_at(context);
+    const std::string device = device_at(context);
     std::istringstream filled{fmt::format(
-        fmt::runtime(text), arg("stream", place.stream), arg("data", place.data), arg("host", host),
-        arg("device", device), arg("suffix", place.second ? "2" : ""), arg("items", items()),
+        fmt::runtime(text), arg("stream", context.stream), arg("data", context.data), arg("host", host),
+        arg("device", device), arg("suffix", context.second ? "2" : ""), arg("items", items()),
         arg("span", request_.rows && request_.pitch ? "(height - 1) * pitch + width" : "bytes"),
-        arg("bytes", place.chunk ? "n * item_bytes" : "bytes"), arg("count", place.chunk ? "n" : items()),
-        arg("first", place.chunk ? "first" : "0"), arg("end", place.chunk ? "first + n" : items()),
-        arg("skip", place.chunk ? " + first" : ""), arg("Verb", up ? "Write" : "Read"),
+        arg("bytes", context.chunk ? "n * item_bytes" : "bytes"), arg("count", context.chunk ? "n" : items()),
+        arg("first", context.chunk ? "first" : "0"), arg("end", context.chunk ? "first + n" : items()),
+        arg("skip", context.chunk ? " + first" : ""), arg("Verb", up ? "Write" : "Read"),
         arg("from", up ? host : device), arg("to", up ? device : host),
         arg("from_side", up ? "host" : "device"), arg("to_side", up ? "device" : "host"),
         arg("From", up ? "Host" : "Device"), arg("To", up ? "Device" : "Host"), arg("access", map_access()),
         arg("refill", request_.direction == Direction::h2d
                           ? "// Write all of host first: this map does not keep what it held.\n"
                           : ""))};
-    for (std::string line; std::getline(filled, line);) lines.push_back((place.chunk ? "  " : "") + line);
+    for (std::string line; std::getline(filled, line);) lines.push_back((context.chunk ? "  " : "") + line);
   }
 
-  // What is got last is given back first.
-  void acquire(const ResourceRecipe& resource, const Place& place) {
-    add(calls_.once, resource.once, place);
+  // Resources are released in the reverse order of their acquisition.
+  void acquire(const ResourceRecipe& resource, const LineContext& context) {
+    add(calls_.once, resource.once, context);
     std::vector<std::string> release;
-    add(release, resource.finally, place);
+    add(release, resource.finally, context);
     calls_.finally.insert(calls_.finally.begin(), release.begin(), release.end());
   }
 
-  Place new_stream(std::string_view purpose) {
-    Place place{.stream = fmt::format("{}_{}", purpose, main_.stream)};
-    acquire(recipes_.overlap.stream, place);
-    return place;
+  LineContext new_stream(std::string_view purpose) {
+    LineContext context{.stream = fmt::format("{}_{}", purpose, main_.stream)};
+    acquire(recipes_.overlap.stream, context);
+    return context;
   }
 
-  void add_buffer(const Place& place) {
+  void add_buffer(const LineContext& context) {
     const bool own_huge_pages = maps_own_huge_pages(api_, choice_);
-    if (choice_.allocator == Allocator::huge_pages && !own_huge_pages) return acquire(library_buffer, place);
-    if (own_huge_pages) acquire(huge_page_buffer, place);
-    if (request_.memory == Memory::any && !entry_.own_buffer) acquire(ordinary_buffer, place);
+    if (choice_.allocator == Allocator::huge_pages && !own_huge_pages)
+      return acquire(library_buffer, context);
+    if (own_huge_pages) acquire(huge_page_buffer, context);
+    if (request_.memory == Memory::any && !entry_.own_buffer) acquire(pageable_buffer, context);
     const BufferRecipe* buffer =
         row_for(recipes_.buffers, own_huge_pages ? registered_copy : entry_.strategy);
     if (buffer != nullptr && request_.memory != Memory::pinned)
-      acquire({entry_.needs_kernel ? buffer->once_for_kernel : buffer->once, buffer->finally}, place);
+      acquire({entry_.needs_kernel ? buffer->once_for_kernel : buffer->once, buffer->finally}, context);
   }
 
   void add_buffers() {
@@ -152,34 +153,34 @@ class RecipeWriter {
     if (entry_.pieces_only && request_.rows) add(calls_.once, "// Each row is a piece.", main_);
   }
 
-  void add_leg(const Place& place) {
-    add(calls_.each, place.leg == Direction::h2d ? transfer_.upload : transfer_.download, place);
+  void add_leg(const LineContext& context) {
+    add(calls_.each, context.leg == Direction::h2d ? transfer_.upload : transfer_.download, context);
   }
 
-  void add_wait(const Place& place) {
-    add(calls_.each, choice_.wait == Wait::spin ? recipes_.spin : recipes_.block, place);
+  void add_wait(const LineContext& context) {
+    add(calls_.each, choice_.wait == Wait::spin ? recipes_.spin : recipes_.block, context);
   }
 
-  static Place going(Direction leg, Place place) {
-    place.leg = leg;
-    return place;
+  static LineContext going(Direction leg, LineContext context) {
+    context.leg = leg;
+    return context;
   }
 
-  void add_in_turn(const Place& place) {
+  void add_in_turn(const LineContext& context) {
     const bool kernel = request_.gpu_passes || request_.direction == Direction::roundtrip;
     const bool downloads = request_.direction != Direction::h2d;
-    if (request_.direction != Direction::d2h) add_leg(place);
-    if (kernel) add(calls_.each, recipes_.launch, place);
-    if (downloads) add_leg(going(Direction::d2h, place));
+    if (request_.direction != Direction::d2h) add_leg(context);
+    if (kernel) add(calls_.each, recipes_.launch, context);
+    if (downloads) add_leg(going(Direction::d2h, context));
     // The library's upload may end after its call, which only another stream would notice.
     const bool arrived = downloads ? transfer_.download_blocks
-                                   : transfer_.upload_blocks && !kernel && place.stream == main_.stream;
-    if (!arrived) add_wait(place);
+                                   : transfer_.upload_blocks && !kernel && context.stream == main_.stream;
+    if (!arrived) add_wait(context);
   }
 
   void add_duplex() {
     const bool at_once = entry_.goes_both_ways_at_once();
-    Place down = going(Direction::d2h, at_once ? new_stream("down") : main_);
+    LineContext down = going(Direction::d2h, at_once ? new_stream("down") : main_);
     down.second = true;
     add_leg(main_);
     if (at_once) add(calls_.each, recipes_.overlap.submit, main_);
@@ -188,9 +189,9 @@ class RecipeWriter {
     if (at_once) add_wait(main_);
   }
 
-  // The kernel goes first, since a copy of ordinary memory keeps its thread.
+  // The kernel goes first, since a copy of pageable memory keeps its thread.
   void add_beside_kernel() {
-    const Place copying = new_stream("copy");
+    const LineContext copying = new_stream("copy");
     add(calls_.each, recipes_.launch, {.stream = main_.stream, .data = "other_data"});
     add(calls_.each, recipes_.overlap.submit, main_);
     add_in_turn(copying);
@@ -204,22 +205,22 @@ class RecipeWriter {
         main_);
   }
 
-  static Place in_chunks(Place place) {
-    place.chunk = true;
-    return place;
+  static LineContext in_chunks(LineContext context) {
+    context.chunk = true;
+    return context;
   }
 
   // All kernels are launched before the first download, which may block.
   void add_pipeline(int chunks) {
     const OverlapRecipes& overlap = recipes_.overlap;
     const bool downloads = request_.direction != Direction::h2d;
-    const Place computing = in_chunks(main_);
+    const LineContext computing = in_chunks(main_);
     calls_.once.push_back(fmt::format("enum {{ chunks = {} }};", chunks));
     add(calls_.once, overlap.chunk_remark, main_);
     acquire(overlap.events, main_);
     open_chunk_loop();
     if (request_.direction != Direction::d2h) {
-      const Place up = in_chunks(new_stream("up"));
+      const LineContext up = in_chunks(new_stream("up"));
       add_leg(up);
       add(calls_.each, overlap.signal, up);
       add(calls_.each, overlap.await, computing);
@@ -229,7 +230,7 @@ class RecipeWriter {
     calls_.each.emplace_back("}");
     if (!downloads) return add_wait(main_);
 
-    const Place down = going(Direction::d2h, new_stream("down"));
+    const LineContext down = going(Direction::d2h, new_stream("down"));
     open_chunk_loop();
     add(calls_.each, overlap.await, in_chunks(down));
     add_leg(in_chunks(down));
@@ -245,7 +246,7 @@ class RecipeWriter {
   const TransferRecipe* vendors_ =
       entry_.runs_in_library ? nullptr : row_for(recipes_.transfers, entry_.strategy);
   TransferRecipe transfer_ = vendors_ != nullptr ? *vendors_ : library_recipe(entry_.strategy, request_);
-  Place main_{.stream = std::string{traits(api_).stream_word}};
+  LineContext main_{.stream = std::string{traits(api_).stream_word}};
   Calls calls_;
 };
 

@@ -20,7 +20,7 @@ constexpr double slowest_source = 1e6;
 // What opening a file on such storage, or one interpreted call, may take whatever the size.
 constexpr Seconds longest_latency{0.01};
 
-// A copy of less is seldom one of a model's weights or of a data set.
+// Mapped files hold a model's weights or a data set, whose copies are seldom smaller than this.
 constexpr Bytes smallest_mapped = 16 * MiB;
 
 std::string time_and_rate(const PlanRequest& request, Seconds time) {
@@ -33,7 +33,7 @@ std::uint64_t to_two_digits(double count) {
   return static_cast<std::uint64_t>(std::round(count / step) * step);
 }
 
-// Of one use of a buffer in that memory.
+// The predicted time of one use of a buffer in that memory.
 std::optional<Seconds> time_from(const Profile& profile, PlanRequest request, Memory memory,
                                  Allocation allocation) {
   const Transfer transfer = usual_strategy(request).transfer;
@@ -43,7 +43,7 @@ std::optional<Seconds> time_from(const Profile& profile, PlanRequest request, Me
   return candidate ? std::optional{candidate->timing.seconds} : std::nullopt;
 }
 
-// Of the smallest transfer.
+// The time of a one-byte transfer, which is the overhead of a call.
 std::optional<Seconds> call_time(const Profile& profile, const PlanRequest& request) {
   const auto call =
       usual_cost(profile, {.bytes = 1,
@@ -238,7 +238,7 @@ std::vector<Cause> measured_causes(const Profile& profile, const Diagnosis& diag
         "With pinned memory allocated and freed each time",
         {.id = "pinned_each_time",
          .summary = "Pinned memory is allocated for every copy",
-         .remedy = "Allocate it once and reuse it, or use ordinary memory."});
+         .remedy = "Allocate it once and reuse it, or use pageable memory."});
   }
   if (std::string remedy = numa_note(profile); every_call && !remedy.empty()) {
     add(diagnosis.expected.timing.seconds * (profile.readings.far_upload / profile.readings.upload),

@@ -16,7 +16,7 @@ namespace copyplan {
 namespace {
 
 // One timing inside a real program scatters far more than the probe's medians do.
-constexpr double ordinary_scatter = 1.5;
+constexpr double normal_scatter = 1.5;
 
 // Nothing outruns a link. Memory that the device shares with the host is several times faster from the CPU's
 // cache.
@@ -44,7 +44,7 @@ CostedChoice expected_for(const Profile& profile, PlanRequest request) {
                               unavailable != nullptr ? printable(unavailable->reason) : "not measured")};
 }
 
-// By any strategy, from any memory that is ready.
+// The shortest transfer of any strategy, from any memory whose pages are present.
 Seconds fastest_transfer(const Profile& profile, const Diagnosis& diagnosis) {
   const ServedProfile unlimited{.profile = profile};
   PlanRequest request = without_limits(diagnosis.plan.request);
@@ -71,7 +71,8 @@ std::vector<Cause> fitting_causes(const Profile& profile, const Diagnosis& diagn
   return causes;
 }
 
-// Pinned memory that is also new would take two mistakes.
+// Whether a cause may be listed first. Page faults may not if the user says that the memory is pinned, since
+// the buffer would have to be both pageable and new.
 bool may_lead(const Cause& cause, const Diagnosis& diagnosis) {
   if (cause.id == "page_faults" && diagnosis.plan.request.memory == Memory::pinned) return false;
   return !cause.predicted || misfit_of(cause, diagnosis.observed) <= fair_fit;
@@ -106,7 +107,7 @@ void judge_too_fast(Diagnosis& diagnosis, Seconds fastest) {
 void judge_as_expected(Diagnosis& diagnosis) {
   const TransferPlan& plan = diagnosis.plan;
   diagnosis.verdict = Verdict::as_expected;
-  const bool fast = diagnosis.observed * ordinary_scatter < diagnosis.expected.timing.seconds;
+  const bool fast = diagnosis.observed * normal_scatter < diagnosis.expected.timing.seconds;
   diagnosis.summary = fmt::format("{}: {}, and yours took {}.", fast ? "Fast, yet possible" : "As expected",
                                   expectation(diagnosis), format_time(diagnosis.observed));
   if (fast) diagnosis.notes.emplace_back("The data may be in the CPU's cache, or pinned or staged already.");
@@ -169,7 +170,7 @@ Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const Pla
   if (took <
       fastest * (profile.device.kind == DeviceKind::gpu ? too_fast_over_link : too_fast_in_shared_memory)) {
     judge_too_fast(diagnosis, fastest);
-  } else if (took <= std::max(expected.high, expected.seconds * ordinary_scatter)) {
+  } else if (took <= std::max(expected.high, expected.seconds * normal_scatter)) {
     judge_as_expected(diagnosis);
   } else if (auto fitting = fitting_causes(profile, diagnosis);
              is_slow_transfer(profile, diagnosis, fitting)) {

@@ -124,7 +124,7 @@ double spread_of(const Timing& timing) {
   return std::max(mismatch(timing.low, timing.seconds), mismatch(timing.high, timing.seconds));
 }
 
-double doubt_at(const Curve& curve, Bytes size) {
+double uncertainty_at(const Curve& curve, Bytes size) {
   const Points points = curve.points();
   const auto above =
       static_cast<std::size_t>(std::ranges::lower_bound(points, size, {}, &Point::bytes) - points.begin());
@@ -133,9 +133,9 @@ double doubt_at(const Curve& curve, Bytes size) {
   return std::sqrt(spread * spread + miss * miss);
 }
 
-Timing widened(Timing timing, double doubt) {
-  timing.low = std::min(timing.low, timing.seconds / (1 + doubt));
-  timing.high = std::max(timing.high, timing.seconds * (1 + doubt));
+Timing widened(Timing timing, double uncertainty) {
+  timing.low = std::min(timing.low, timing.seconds / (1 + uncertainty));
+  timing.high = std::max(timing.high, timing.seconds * (1 + uncertainty));
   return timing;
 }
 

@@ -71,17 +71,17 @@ std::uint64_t first_where(std::uint64_t below, std::uint64_t above, Test holds) 
   return above;
 }
 
-// A doubt says how far a time may be off: 0.25 means a factor of 1.25 either way.
+// An uncertainty says how far a time may be off: 0.25 means a factor of 1.25 either way.
 
 // The farther end of the interval. It counts both ways, since a point that was measured while the host was
 // quick has only slower samples, and the other way round.
 double spread_of(const Timing& timing);
 
 // From the spread of the points around this size, and from how far they lie off a straight line.
-double doubt_at(const Curve& curve, Bytes size);
+double uncertainty_at(const Curve& curve, Bytes size);
 
-// With an interval of at least that doubt.
-Timing widened(Timing timing, double doubt);
+// With an interval of at least that uncertainty.
+Timing widened(Timing timing, double uncertainty);
 
 struct CurveSummary {
   Seconds fixed_overhead{};  // What the smallest sizes cost.

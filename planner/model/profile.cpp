@@ -9,7 +9,7 @@
 namespace copyplan {
 namespace {
 
-// A quick probe tries no more, so it could not use more CPUs either.
+// A quick probe tries at most this many threads, so more CPUs would not improve it.
 constexpr int most_threads_tried = 12;
 
 int most_threads_in(const Profile& profile) {
@@ -82,7 +82,7 @@ std::string describe(const SeriesKey& key) {
 }
 
 std::string measured_with_too_few(const Profile& profile, int cpus, const Policy& policy) {
-  // A profile that does not say is suspected only if it has nothing but single threads.
+  // If the profile does not record its CPUs, assume one only when no series has more than one thread.
   const int had = profile.cpus == 0 && most_threads_in(profile) == 1 ? 1 : profile.cpus;
   const int useful = std::min({cpus, most_threads_tried, policy.max_threads.value_or(cpus)});
   if (had == 0 || useful <= had) return {};

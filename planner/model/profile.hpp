@@ -84,8 +84,8 @@ struct Profile {
   Readings readings;
   std::vector<BufferLife> buffer_lives;
   bool core_only = false;    // From a short first probe: see needs_only_core.
-  int cpus = 0;              // That a command's probe could use. Zero if unknown.
-  bool provisional = false;  // A daemon's first, which it replaces once the node is idle.
+  int cpus = 0;              // How many CPUs a command's probe could use. Zero if unknown.
+  bool provisional = false;  // A daemon's first profile, which it replaces once the node is idle.
   // The label of the like device whose curves these are. The readings are still this device's own.
   std::string borrowed_from;
 
@@ -95,13 +95,14 @@ struct Profile {
   bool operator==(const Profile&) const = default;
 };
 
-// Whether it is about the time of one contiguous copy of memory that the caller has, and has used.
+// Whether a short first probe can answer the request: it asks for the time of one contiguous copy of pageable
+// or pinned memory.
 bool needs_only_core(const PlanRequest& request);
 
 // Where the plain upload's curve ends, if that is at sizes that show the overhead and nothing of the rate.
 std::optional<Bytes> cut_short_at(const Profile& profile);
 
-// Profiles of version 1 do not.
+// False for a stored profile that was measured before warm data had curves of its own.
 bool has_warm_curves(const Profile& profile);
 
 enum class Basis { measured, extrapolated, stale, imported, borrowed };
@@ -143,7 +144,7 @@ ServedProfile labelled(Profile profile);
 // A profile describes the whole host, but a process may be confined to some of its CPUs. In the next two
 // functions, `cpus` is how many threads the caller can run at once near the device.
 
-// Why a probe with this caller's CPUs would tell more, or nothing.
+// Says why the profile should be measured again with the caller's CPUs. Empty if it had enough.
 std::string measured_with_too_few(const Profile& profile, int cpus, const Policy& policy);
 
 // Advises no more threads than the caller can have. With `may_be_stale`, which is for profiles that the

@@ -80,7 +80,7 @@ struct SharedLink {
   Seconds together(Direction way) const {
     return way == Direction::h2d ? upload_together : download_together;
   }
-  // Of its own rate.
+  // The share of its rate that the device keeps while the others copy.
   double kept_share(Direction way) const {
     return together(way) > Seconds{} ? alone(way) / together(way) : 1;
   }
@@ -91,7 +91,8 @@ struct SharedLink {
 // shared by two, runs at half the rate. This limit lies between.
 inline constexpr double sound_share = 0.85;
 
-// A device's vital signs. Every profile has them, and a spot check takes them anew in the same way.
+// The measurements that a device's health is judged by. Every profile has them, and a spot check repeats
+// them.
 struct Readings {
   Strategy strategy;  // pinned/copy, unless the device cannot pin.
   Bytes bytes = 0;

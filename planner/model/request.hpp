@@ -8,7 +8,7 @@
 
 namespace copyplan {
 
-// What the caller has. With `any`, the caller will allocate as told. Warm memory is ordinary memory that the
+// What the caller has. With `any`, the caller will allocate as told. Warm memory is pageable memory that the
 // calling thread has just written or used, so that it is in the CPU's cache.
 enum class Memory { pageable, fresh, file, pinned, any, warm };
 constexpr auto names_of(Memory /*tag*/) {
@@ -35,7 +35,7 @@ struct PlanRequest {
   std::optional<Bytes> pin_budget;
   std::vector<Strategy> exclude;
   Goal goal = Goal::time;
-  bool may_mean_duplex = false;  // By the word that was used for its round trip. It only adds a note.
+  bool may_mean_duplex = false;  // The user wrote "both" or "bidirectional". It only adds a note.
   // Only the library sets these, from what it knows of the copy and its caller.
   bool may_register = true;
   bool kernel_may_copy = true;

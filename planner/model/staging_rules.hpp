@@ -35,8 +35,8 @@ inline constexpr Bytes least_size_to_inspect = MiB;
 // Without a profile, smaller copies have too little to gain for the risk.
 inline constexpr Bytes least_staged_on_trial = MiB;
 
-// A plan takes cores, and moves the caller's data out of its cache, and neither shows in the copy's time. So
-// it has lost unless it wins by this factor.
+// Staging takes cores and evicts the caller's data from the cache, and neither shows in the copy's time. So
+// a plan must beat the plain call by this factor to be kept.
 inline constexpr double least_gain_over_plain = 1.12;
 
 // Warm data makes the vendor's call about twice as fast, so a plan that takes more than this share of its

@@ -43,7 +43,7 @@ constexpr auto fixed_rules = std::to_array<FixedRule>({
 });
 
 // A trial's kernel gets its length from one calibration, while the GPU's clock may change.
-constexpr double busy_kernel_doubt = 0.03;
+constexpr double busy_kernel_uncertainty = 0.03;
 
 // What a kernel that does next to nothing adds to a copy.
 Timing launch_time_in(const Profile& profile) {
@@ -122,7 +122,7 @@ std::string misjudged_strategy(const std::vector<const VerifiedCase*>& cases) {
 }
 
 // Empty if the profile holds.
-std::string fault_of_profile(const std::vector<const VerifiedCase*>& cases, const Scores& scores) {
+std::string why_profile_fails(const std::vector<const VerifiedCase*>& cases, const Scores& scores) {
   if (scores.error.median > failing_median_error) {
     return fmt::format("its predictions are off by {} in the median", format_percent(scores.error.median));
   }
@@ -172,7 +172,7 @@ Timing predicted_for(const Profile& profile, const CostedChoice& candidate, cons
   if (!request.compute) return candidate.timing;
   const Seconds more = *request.compute - candidate.hidden;
   const Timing total = candidate.timing + Timing{more, more, more} + launch_time_in(profile);
-  return widened(total, busy_kernel_doubt);
+  return widened(total, busy_kernel_uncertainty);
 }
 
 const Trial& best_trial(const VerifiedCase& verified) {
@@ -204,15 +204,15 @@ VerificationSummary summarise(const Verification& verification) {
                            [&](std::size_t i) { return regret_of(verification.cases[i]); });
   summary.worst.resize(std::min(summary.worst.size(), worst_shown));
 
-  const std::string objection =
-      all.empty() ? "none of its advice could be run" : fault_of_profile(all, summary.all);
-  summary.profile_holds = objection.empty();
+  const std::string failure =
+      all.empty() ? "none of its advice could be run" : why_profile_fails(all, summary.all);
+  summary.profile_holds = failure.empty();
   summary.verdict =
       summary.profile_holds
           ? fmt::format("The profile still describes the device: mean regret {}, median prediction error {}.",
                         format_percent(summary.all.regret.mean), format_percent(summary.all.error.median))
           : fmt::format("The profile no longer describes the device: {}. Re-probe with `copyplan probe`.",
-                        objection);
+                        failure);
   return summary;
 }
 

@@ -29,7 +29,7 @@ struct Verification {
   std::vector<std::string> failures;  // Candidates that could not be run, each with its reason.
 };
 
-// Of fractions: 0.02 is 2%. All are zero where there is no value.
+// Statistics of fractions, where 0.02 is 2%. All are zero where there is no value.
 struct Distribution {
   std::size_t count = 0;
   double mean = 0;

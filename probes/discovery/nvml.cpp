@@ -54,14 +54,14 @@ struct Nvml::Library {
 
   // For what some editions of the library lack.
   template <class... Arguments>
-  bool ask(const char* name, Arguments... arguments) const {
+  bool try_call(const char* name, Arguments... arguments) const {
     auto* const call = library.optional<int(Arguments...)>(name);
     return call != nullptr && call(arguments...) == 0;
   }
 
   unsigned number(const char* name, void* handle) const {
     unsigned value = 0;
-    return ask(name, handle, &value) ? value : 0;
+    return try_call(name, handle, &value) ? value : 0;
   }
 
   // Returns the status, and leaves the list empty on failure.
@@ -75,8 +75,8 @@ struct Nvml::Library {
 
   std::optional<Bytes> used_bytes(void* handle) const {
     Memory memory;
-    return ask("nvmlDeviceGetMemoryInfo_v2", handle, &memory) ? std::optional<Bytes>{memory.used}
-                                                              : std::nullopt;
+    return try_call("nvmlDeviceGetMemoryInfo_v2", handle, &memory) ? std::optional<Bytes>{memory.used}
+                                                                   : std::nullopt;
   }
 
   // A desktop holds any amount of memory, and is no job.
@@ -84,7 +84,7 @@ struct Nvml::Library {
     std::vector<Process> list(256);
     auto count = static_cast<unsigned>(list.size());
     return number("nvmlDeviceGetDisplayActive", handle) != 0 ||
-           (ask("nvmlDeviceGetGraphicsRunningProcesses_v3", handle, &count, list.data()) && count > 0);
+           (try_call("nvmlDeviceGetGraphicsRunningProcesses_v3", handle, &count, list.data()) && count > 0);
   }
 
   bool sibling_in_use(void* card, void* instance) const {
@@ -92,7 +92,7 @@ struct Nvml::Library {
     const unsigned own_part = number("nvmlDeviceGetComputeInstanceId", instance);
     for (unsigned i = 0, most = number("nvmlDeviceGetMaxMigDeviceCount", card); i < most; ++i) {
       void* other = nullptr;
-      if (!ask("nvmlDeviceGetMigDeviceHandleByIndex", card, i, &other)) continue;
+      if (!try_call("nvmlDeviceGetMigDeviceHandleByIndex", card, i, &other)) continue;
       // The compute instances of one GPU instance share its memory.
       const bool same_memory = number("nvmlDeviceGetGpuInstanceId", other) == own_slice;
       if (same_memory && number("nvmlDeviceGetComputeInstanceId", other) == own_part) continue;
@@ -167,13 +167,13 @@ Occupancy Nvml::occupancy() const {
   users.exclusive = nvml.number("nvmlDeviceGetComputeMode", handle_) == exclusive_process;
 
   void* card = nullptr;
-  const bool instance = nvml.ask("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", handle_, &card);
+  const bool instance = nvml.try_call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", handle_, &card);
   users.sibling_in_use = instance && nvml.sibling_in_use(card, handle_);
   if (status == 0 && !instance && sees_every_process()) return users;
   if (used_before && !nvml.draws_a_desktop(handle_)) {
     users.unlisted_bytes = unlisted;
   } else if (Library::Load load{};
-             list.empty() && nvml.ask("nvmlDeviceGetUtilizationRates", handle_, &load)) {
+             list.empty() && nvml.try_call("nvmlDeviceGetUtilizationRates", handle_, &load)) {
     users.unlisted_load = static_cast<int>(load.kernels);
   }
   return users;

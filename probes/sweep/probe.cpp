@@ -104,7 +104,7 @@ bool sweep_all(Sweep& sweep, Profile& profile, ProbeBackend& backend, const Prob
   const Seconds last_refinement = deadline - (deadline - now()) * 0.2;
   sweep.round(deadline);
   for (int done = 0; sweep.round(deadline) && now() < deadline; ++done) {
-    sweep.close_in_on_leaps(deadline);
+    sweep.bisect_jumps(deadline);
     if (done >= refinements || now() > last_refinement) continue;
     collect(profile, backend, sweep);
     sweep.add_points_at_bends(bend_tolerance);

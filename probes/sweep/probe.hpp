@@ -11,7 +11,7 @@ Profile probe_backend(std::shared_ptr<ProbeBackend> backend, const Device& devic
 // The size of every reading, whatever the effort, so that any two can be compared.
 inline constexpr Bytes reading_bytes = 64 * MiB;
 
-// All but the overlaps.
+// Takes every reading except the overlaps.
 Readings take_readings(Harness& harness, const ProbePlan& probe_plan);
 
 // A combination that cannot run is left out.

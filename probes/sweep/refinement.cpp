@@ -62,16 +62,16 @@ bool is_bend(const Point& below, const Point& middle, const Point& above, double
   const Timing& found = middle.timing;
   const double miss = std::max(predicted.seconds / found.seconds, found.seconds / predicted.seconds) - 1;
   const bool beyond_noise = predicted.high < found.low || predicted.low > found.high;
-  return miss > plain_step || (miss > tolerance && beyond_noise);
+  return miss > certain_bend || (miss > tolerance && beyond_noise);
 }
 
-bool is_leap(const Point& below, const Point& above) {
-  constexpr double least_leap = 3;
+bool is_jump(const Point& below, const Point& above) {
+  constexpr double least_jump = 3;
   return above.timing.seconds / below.timing.seconds >
-         least_leap * static_cast<double>(above.bytes) / static_cast<double>(below.bytes);
+         least_jump * static_cast<double>(above.bytes) / static_cast<double>(below.bytes);
 }
 
-Curve with_honest_spread(const Curve& curve) {
+Curve with_borrowed_spread(const Curve& curve) {
   constexpr int enough = 6;
   Curve well_sampled;
   for (const Point& point : curve.points()) {

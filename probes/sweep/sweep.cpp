@@ -23,7 +23,7 @@ constexpr Bytes shows_rate = MiB;
 
 double as_number(Bytes size) { return static_cast<double>(size); }
 
-// The most that time should grow from one size to the other, leaps aside.
+// The most that time should grow from one size to the other, jumps aside.
 double growth_between(const SeriesKey& key, Bytes from, Bytes to) {
   const Bytes least = key.layout == Layout::contiguous ? level_up_to : 0;
   return as_number(std::max(to, least)) / as_number(std::max(from, least));
@@ -81,7 +81,7 @@ void Sweep::add_points_at_bends(double tolerance) {
       // A point between slow ones would cost more than it tells.
       if (above.timing.seconds > series.experiment.limits.allowance) continue;
       const int visits = std::min({points[i - 1]->visits, points[i]->visits, points[i + 1]->visits});
-      if (!is_bend(below, middle, above, series.experiment.core && visits >= 3 ? tolerance : plain_step))
+      if (!is_bend(below, middle, above, series.experiment.core && visits >= 3 ? tolerance : certain_bend))
         continue;
       add_point(series, between(below.bytes, middle.bytes));
       add_point(series, between(middle.bytes, above.bytes));
@@ -89,11 +89,11 @@ void Sweep::add_points_at_bends(double tolerance) {
   }
 }
 
-std::optional<Bytes> Sweep::inside_leap(const SeriesState& series) {
+std::optional<Bytes> Sweep::size_inside_jump(const SeriesState& series) {
   const auto found =
       std::adjacent_find(series.points.begin(), series.points.end(), [&](auto& low, auto& high) {
         const Point& above = high.second.point;
-        return std::min(low.second.visits, high.second.visits) >= 2 && is_leap(low.second.point, above) &&
+        return std::min(low.second.visits, high.second.visits) >= 2 && is_jump(low.second.point, above) &&
                above.timing.seconds <= series.experiment.limits.allowance &&
                has_room_for(series, between(low.first, high.first));
       });
@@ -101,10 +101,10 @@ std::optional<Bytes> Sweep::inside_leap(const SeriesState& series) {
   return between(found->first, std::next(found)->first);
 }
 
-void Sweep::close_in_on_leaps(Seconds deadline) {
+void Sweep::bisect_jumps(Seconds deadline) {
   for (SeriesState& series : series_) {
     if (series.experiment.key.layout != Layout::contiguous) continue;
-    for (auto size = inside_leap(series); size && now() < deadline; size = inside_leap(series)) {
+    for (auto size = size_inside_jump(series); size && now() < deadline; size = size_inside_jump(series)) {
       add_point(series, *size);
       for (int i = 0; i < 2 && series.points.contains(*size); ++i) try_visit(series, *size, false);
     }
@@ -117,9 +117,9 @@ bool Sweep::needs_visit(const SeriesState& series, const PointState& state) cons
   return state.visits < 2 || !rule.settled(state.samples);
 }
 
-// A late second point has only to give a slope, so a large one is moved towards the first, and ends the
-// series.
-Bytes Sweep::bring_nearer(SeriesState& series, Bytes size) {
+// Past the deadline, a series' second point is needed only for a slope. So a large one is replaced by one
+// near the first, and the series ends there.
+Bytes Sweep::shrink_second_point(SeriesState& series, Bytes size) {
   const Bytes nearer = 4 * series.points.begin()->first;
   const auto rest = std::next(series.points.begin());
   if (size <= std::max(nearer, MiB) ||
@@ -132,27 +132,27 @@ Bytes Sweep::bring_nearer(SeriesState& series, Bytes size) {
 }
 
 bool Sweep::round(Seconds deadline) {
-  struct Visit {
+  struct DuePoint {
     int visits;
     Bytes size;
     SeriesState* series;
   };
-  std::vector<Visit> due;
+  std::vector<DuePoint> due;
   for (SeriesState& series : series_) {
     for (const auto& [size, state] : series.points) {
       if (needs_visit(series, state)) due.push_back({state.visits, size, &series});
     }
   }
   // A deadline should cut off what matters least.
-  std::ranges::stable_sort(due, {}, [](const Visit& next) {
+  std::ranges::stable_sort(due, {}, [](const DuePoint& next) {
     return std::tuple{next.visits > 0, !next.series->experiment.core, next.size};
   });
 
-  for (const Visit& next : due) {
+  for (const DuePoint& next : due) {
     SeriesState& series = *next.series;
     if (!series.points.contains(next.size)) continue;
     const bool late = now() > deadline;
-    try_visit(series, late ? bring_nearer(series, next.size) : next.size, late);
+    try_visit(series, late ? shrink_second_point(series, next.size) : next.size, late);
     if (rules_.resampling_share > 0 && !late && now() >= next_resampling_) resample();
   }
   return !due.empty();
@@ -214,10 +214,11 @@ void Sweep::resample() {
 void Sweep::choose_setting(const Experiment& experiment, PointState& state, const PointState* below,
                            Seconds expected, bool late) const {
   Point& point = state.point;
-  // A point that is put between two others is to describe their curve, not to start another.
+  // A point that was added between two others keeps the setting of the one below, so that it lies on their
+  // curve.
   const bool added = !std::binary_search(experiment.sizes.begin(), experiment.sizes.end(), point.bytes);
   const bool inherits =
-      below && (late || added || expected > (experiment.core ? rules_.longest_tuned : needs_warming));
+      below && (late || added || expected > (experiment.core ? rules_.longest_tuned : warm_up_below));
   point.chunk_bytes = inherits && experiment.core ? below->point.chunk_bytes
                                                   : first_guess_at_chunk(point.bytes, experiment.key.threads);
   if (point.bytes < least_size_tuned) return;
@@ -228,10 +229,10 @@ void Sweep::choose_setting(const Experiment& experiment, PointState& state, cons
   const Seconds trial = experiment.open(point)(false).sample.wall;
   // A series' second point has no trend to go by, and may take a thousand times as long as its first.
   if (below && !experiment.core && trial > rules_.longest_tuned) return;
-  point = tune(experiment, point, experiment.core && expected < needs_warming ? rules_.tuning_samples : 2);
+  point = tune(experiment, point, experiment.core && expected < warm_up_below ? rules_.tuning_samples : 2);
 }
 
-Seconds Sweep::expected_of_new(const SeriesState& series, Place place) {
+Seconds Sweep::expected_of_new(const SeriesState& series, PointIterator place) {
   const auto known = std::distance(series.points.begin(), place);
   if (known == 0) return {};
   const Point& below = std::prev(place)->second.point;
@@ -246,7 +247,7 @@ Seconds Sweep::expected_of_new(const SeriesState& series, Place place) {
 
 // The next size is judged by this one, and a late point gets no second visit. So a sample that includes
 // another process's time slice must not stand alone.
-int Sweep::least_first_samples(const SeriesState& series, Place place, bool late) {
+int Sweep::least_first_samples(const SeriesState& series, PointIterator place, bool late) {
   if (place == series.points.begin()) return 1;
   const Point& below = std::prev(place)->second.point;
   const Seconds most =
@@ -255,7 +256,7 @@ int Sweep::least_first_samples(const SeriesState& series, Place place, bool late
   return late && place->first == size_to_reach(series.experiment) ? 2 : 1;
 }
 
-bool Sweep::leave_out(SeriesState& series, Place place, Seconds expected, bool late) {
+bool Sweep::drop_if_too_slow(SeriesState& series, PointIterator place, Seconds expected, bool late) {
   if (std::distance(series.points.cbegin(), place) < 2) return false;
   const bool extends =
       std::none_of(place, series.points.cend(), [](const auto& one) { return one.second.visits > 0; });
@@ -277,7 +278,7 @@ void Sweep::visit(SeriesState& series, Bytes size, bool late) {
   if (late && !first) return;
 
   const Seconds expected = first ? expected_of_new(series, place) : state.point.timing.seconds;
-  if (first && leave_out(series, place, expected, late)) return;
+  if (first && drop_if_too_slow(series, place, expected, late)) return;
 
   observer_.visiting(experiment.key, size);
   if (first && moves_data(experiment.key.term) && uses_staging(experiment.key.strategy)) {
@@ -286,11 +287,11 @@ void Sweep::visit(SeriesState& series, Bytes size, bool late) {
   }
   const Runner run = experiment.open(state.point);
   // The first run of each point checks the bytes.
-  const bool warms = expected < needs_warming;
+  const bool warms = expected < warm_up_below;
   if (warms) run(first);
   for (int i = further_warm_ups(expected); i > 0; --i) run(false);
   const Seconds end = now() + burst_time;
-  // A burst would give its moment more weight than a resampling's.
+  // Resampling takes one sample at a time, so several samples from this one moment would outweigh those.
   const int wanted = state.resampled ? 1 : burst_samples;
   for (int i = 0; i < wanted && (i == 0 || now() < end); ++i) state.record(run(first && !warms && i == 0));
   while (first && state.point.samples < least_first_samples(series, place, late)) state.record(run(false));
@@ -314,8 +315,8 @@ std::vector<Series> Sweep::series() const {
       release.curve.insert({size, summarise(state.releases), state.point.samples});
     }
     if (main.curve.empty()) continue;
-    main.curve = with_honest_spread(main.curve);
-    release.curve = with_honest_spread(release.curve);
+    main.curve = with_borrowed_spread(main.curve);
+    release.curve = with_borrowed_spread(release.curve);
     all.push_back(std::move(main));
     if (series.experiment.key.term == Term::allocate) all.push_back(std::move(release));
   }

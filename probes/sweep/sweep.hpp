@@ -67,9 +67,9 @@ class Sweep {
   void add_point(const SeriesKey& key, Bytes size);
   // Adds points on both sides of each contiguous point that its neighbours miss by more than `tolerance`.
   void add_points_at_bends(double tolerance);
-  // Where time leaps between two points, finds the size at which it does. A leap is beyond all noise, so the
+  // Where time jumps between two points, finds the size at which it does. A jump is beyond all noise, so the
   // points are measured at once, and not over the few rounds that are left.
-  void close_in_on_leaps(Seconds deadline);
+  void bisect_jumps(Seconds deadline);
 
   // One visit to each point that needs it; false if none did. Past the deadline, a series still gets its
   // first two points, more while they are very quick, and one that is large enough to show its rate.
@@ -97,14 +97,14 @@ class Sweep {
     std::map<Bytes, PointState> points;  // Empty once the series has failed altogether.
   };
 
-  using Place = std::map<Bytes, PointState>::const_iterator;
+  using PointIterator = std::map<Bytes, PointState>::const_iterator;
 
   bool needs_visit(const SeriesState& series, const PointState& state) const;
-  static Bytes bring_nearer(SeriesState& series, Bytes size);
-  static Seconds expected_of_new(const SeriesState& series, Place place);
-  static int least_first_samples(const SeriesState& series, Place place, bool late);
+  static Bytes shrink_second_point(SeriesState& series, Bytes size);
+  static Seconds expected_of_new(const SeriesState& series, PointIterator place);
+  static int least_first_samples(const SeriesState& series, PointIterator place, bool late);
   // Drops a new point that would take too long, and says whether it did.
-  static bool leave_out(SeriesState& series, Place place, Seconds expected, bool late);
+  static bool drop_if_too_slow(SeriesState& series, PointIterator place, Seconds expected, bool late);
   void choose_setting(const Experiment& experiment, PointState& state, const PointState* below,
                       Seconds expected, bool late) const;
   void visit(SeriesState& series, Bytes size, bool late);
@@ -113,7 +113,7 @@ class Sweep {
   void resample();
   static bool has_room_for(const SeriesState& series, Bytes size);
   static void add_point(SeriesState& series, Bytes size);
-  static std::optional<Bytes> inside_leap(const SeriesState& series);
+  static std::optional<Bytes> size_inside_jump(const SeriesState& series);
 
   Rules rules_;
   Observer observer_;

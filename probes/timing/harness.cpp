@@ -44,7 +44,7 @@ Pools::Sizes pool_sizes(const ProbeSettings& settings, Bytes largest) {
 
 // Only the library stages, and it first waits for the stream and looks the memory up. Without those calls,
 // staging would seem to win small copies that it loses.
-void ask_as_the_library_does(const Route& route, const Payload& payload) {
+void run_library_checks(const Route& route, const Payload& payload) {
   wait_for_earlier_work(route.backend, route.stream);
   pinning_of(route.backend, payload);
 }
@@ -132,8 +132,8 @@ BufferMemory Harness::source(Memory memory, Direction direction, Bytes span) {
 
 void Harness::prepare(BufferMemory& held, const Choice& choice, Direction direction, Bytes span) {
   const Allocation allocation = choice.strategy.allocation;
-  const bool ordinary = !traits(allocation).own_buffer;
-  if (ordinary && !held.data) {
+  const bool callers_memory = !traits(allocation).own_buffer;
+  if (callers_memory && !held.data) {
     held.allocation = allocate_pageable(span);
     held.data = held.allocation->data();
     touch({held.data, span});
@@ -149,7 +149,7 @@ void Harness::prepare(BufferMemory& held, const Choice& choice, Direction direct
       shared_as.allocation = Allocation::registered;
     }
     held.shared =
-        backend_->share(shared_as, direction, ordinary || by_huge_pages ? held.data : nullptr, span);
+        backend_->share(shared_as, direction, callers_memory || by_huge_pages ? held.data : nullptr, span);
     held.data = held.shared->data();
     if (traits(allocation).in_place_only || (pages_come_late && shared_as.allocation == Allocation::pinned))
       touch({held.data, span});
@@ -192,7 +192,7 @@ Sample Harness::transfer(const TimedTransfer& copy, std::byte* host, bool check,
   const Stopwatch watch;
   if (beside.start) beside.start();
   if (kernel_first) run_kernel(copy, {device_memory()});
-  if (uses_staging(copy.choice.strategy)) ask_as_the_library_does(route, payload);
+  if (uses_staging(copy.choice.strategy)) run_library_checks(route, payload);
   // The library makes these checks before it uses a slot, which must not seem to win by leaving them out.
   if (!route.slot.empty()) {
     backend_->require_waitable(on);

@@ -46,7 +46,7 @@ class Harness {
   void* device_word() const { return device_word_.get(); }
   int threads() const { return threads_; }
   Bytes ring_bytes() const { return ring_bytes_; }
-  // Of a span of this allocation, and of one in fresh, file or in-place memory.
+  // The largest span that can be timed in this allocation, and in fresh, file or in-place memory.
   Bytes largest(Allocation allocation) const;
   Bytes largest_special() const { return std::min(largest_ / 2, 256 * MiB); }
   StagingEngine& engine();

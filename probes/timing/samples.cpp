@@ -54,8 +54,8 @@ bool StoppingRule::settled(std::span<const Sample> samples) const {
   if (count >= most_samples || (median * count >= allowance && count >= (median >= allowance ? 2 : 3)))
     return true;
   // The median's 95% confidence interval, estimated as for the notch of a box plot.
-  const Seconds doubt = (quantile(walls, 0.75) - quantile(walls, 0.25)) * 1.58 / std::sqrt(count);
-  return count >= least_samples && doubt <= median * tolerance;
+  const Seconds uncertainty = (quantile(walls, 0.75) - quantile(walls, 0.25)) * 1.58 / std::sqrt(count);
+  return count >= least_samples && uncertainty <= median * tolerance;
 }
 
 Stopwatch::Stopwatch() {

@@ -35,9 +35,9 @@ struct StoppingRule {
   bool settled(std::span<const Sample> samples) const;
 };
 
-// A run that is shorter than this is preceded by one that warms the code path up. In a longer one that is
-// lost.
-inline constexpr Seconds needs_warming{1e-3};
+// A sample that is shorter than this is preceded by an untimed one, which warms up the code path. In a longer
+// sample the cold start is negligible.
+inline constexpr Seconds warm_up_below{1e-3};
 // The quickest calls take several runs to reach their pace.
 inline int further_warm_ups(Seconds expected) { return expected < Seconds{25e-6} ? 3 : 0; }
 

@@ -147,7 +147,7 @@ class CandidateRunner {
   Shape shape_ = Shape::of(request_);
 };
 
-struct Attempt {
+struct CandidateSampler {
   CostedChoice candidate;
   CandidateRunner runner;
   std::vector<Sample> samples;
@@ -160,7 +160,7 @@ struct Attempt {
   void take_sample() {
     const Seconds start = now();
     const bool first = samples.empty();
-    const bool expected_short = candidate.setup + candidate.timing.seconds < needs_warming;
+    const bool expected_short = candidate.setup + candidate.timing.seconds < warm_up_below;
     Sample sample = run_once(first);
     if (expected_short || shortest_run < (first ? 10ms : 2ms)) sample = run_once(false);
     // Not by the sample in hand: drawing again only after a quick one would bias the median.
@@ -185,34 +185,34 @@ struct Attempt {
 
 // A first run may pay for what is set up once, so it counts alone only if it is dear and was expected to
 // lose.
-bool is_beaten(const Attempt& attempt, Seconds best, Goal goal) {
+bool is_beaten(const CandidateSampler& sampler, Seconds best, Goal goal) {
   const bool one_is_enough =
-      attempt.spent > 10ms && Seconds{goal_time(attempt.candidate.timing, goal)} > best * hopeless;
-  return attempt.samples.size() >= (one_is_enough ? 1U : 2U) &&
-         std::all_of(attempt.samples.begin(), attempt.samples.end(), [&](const Sample& sample) {
+      sampler.spent > 10ms && Seconds{goal_time(sampler.candidate.timing, goal)} > best * hopeless;
+  return sampler.samples.size() >= (one_is_enough ? 1U : 2U) &&
+         std::all_of(sampler.samples.begin(), sampler.samples.end(), [&](const Sample& sample) {
            return (goal == Goal::cpu ? sample.cpu : sample.wall) > best * hopeless;
          });
 }
 
-// One run of each attempt that needs another; false if none did.
-bool run_round(Harness& harness, std::vector<Attempt>& attempts, const PlanRequest& request,
+// One run of each sampler that needs another; false if none did.
+bool run_round(Harness& harness, std::vector<CandidateSampler>& samplers, const PlanRequest& request,
                std::vector<std::string>& failures) {
   Seconds best = Seconds::max();
-  for (const Attempt& attempt : attempts) {
-    if (!attempt.samples.empty())
-      best = std::min(best, Seconds{goal_time(summarise(attempt.samples), request.goal)});
+  for (const CandidateSampler& sampler : samplers) {
+    if (!sampler.samples.empty())
+      best = std::min(best, Seconds{goal_time(summarise(sampler.samples), request.goal)});
   }
   bool ran = false;
-  for (Attempt& attempt : attempts) {
-    const bool advised = &attempt == &attempts.front();
-    if (attempt.failed || attempt.settled() || (!advised && is_beaten(attempt, best, request.goal))) continue;
+  for (CandidateSampler& sampler : samplers) {
+    const bool advised = &sampler == &samplers.front();
+    if (sampler.failed || sampler.settled() || (!advised && is_beaten(sampler, best, request.goal))) continue;
     try {
-      attempt.take_sample();
+      sampler.take_sample();
       ran = true;
     } catch (const Exception& error) {
-      harness.require_alive_after(attempt.candidate.choice.strategy, error.what());
-      attempt.failed = true;
-      failures.push_back(fmt::format("{} at {}: {}", name_of(attempt.candidate.choice.strategy),
+      harness.require_alive_after(sampler.candidate.choice.strategy, error.what());
+      sampler.failed = true;
+      failures.push_back(fmt::format("{} at {}: {}", name_of(sampler.candidate.choice.strategy),
                                      format_size(request.bytes), error.what()));
     }
   }
@@ -220,13 +220,13 @@ bool run_round(Harness& harness, std::vector<Attempt>& attempts, const PlanReque
 }
 
 // One request, and its candidates with the advised one first.
-struct VerifyCase {
+struct PendingCase {
   PlanRequest request;
-  std::vector<Attempt> attempts;
+  std::vector<CandidateSampler> samplers;
 };
 
-VerifyCase case_of(Harness& harness, const Profile& profile, const TransferPlan& plan,
-                   std::optional<BusyKernel>& kernel) {
+PendingCase case_of(Harness& harness, const Profile& profile, const TransferPlan& plan,
+                    std::optional<BusyKernel>& kernel) {
   const PlanRequest& request = plan.request;
   ConcurrentWork compute;
   if (request.compute) {
@@ -234,26 +234,26 @@ VerifyCase case_of(Harness& harness, const Profile& profile, const TransferPlan&
     compute = {[&kernel, length = *request.compute] { kernel->start(length); },
                [&kernel] { kernel->finish(); }};
   }
-  VerifyCase trial{request, {{plan.best, {harness, profile, request, plan.best.choice, compute}}}};
+  PendingCase trial{request, {{plan.best, {harness, profile, request, plan.best.choice, compute}}}};
   for (const CostedChoice& candidate : plan.alternatives)
-    trial.attempts.push_back({candidate, {harness, profile, request, candidate.choice, compute}});
+    trial.samplers.push_back({candidate, {harness, profile, request, candidate.choice, compute}});
   return trial;
 }
 
-VerifiedCase result_of(const VerifyCase& trial, const Profile& profile) {
+VerifiedCase result_of(const PendingCase& trial, const Profile& profile) {
   VerifiedCase verified{trial.request};
-  for (const Attempt& attempt : trial.attempts) {
-    if (attempt.failed) continue;
-    verified.trials.push_back({attempt.candidate.choice,
-                               predicted_for(profile, attempt.candidate, trial.request),
-                               summarise(attempt.samples)});
+  for (const CandidateSampler& sampler : trial.samplers) {
+    if (sampler.failed) continue;
+    verified.trials.push_back({sampler.candidate.choice,
+                               predicted_for(profile, sampler.candidate, trial.request),
+                               summarise(sampler.samples)});
   }
   return verified;
 }
 
 // Every round goes through all cases. A case that ran alone would take milliseconds, and tell only how busy
 // the host was just then.
-void run_cases(Harness& harness, std::vector<VerifyCase>& cases, std::vector<std::string>& failures,
+void run_cases(Harness& harness, std::vector<PendingCase>& cases, std::vector<std::string>& failures,
                const ProgressSink& progress) {
   // Each round has fewer and quicker candidates than the last.
   constexpr double left_after_round = 0.75;
@@ -261,7 +261,7 @@ void run_cases(Harness& harness, std::vector<VerifyCase>& cases, std::vector<std
   for (int round = 0;; ++round) {
     bool ran = false;
     for (std::size_t i = 0; i < cases.size(); ++i) {
-      if (!run_round(harness, cases[i].attempts, cases[i].request, failures)) continue;
+      if (!run_round(harness, cases[i].samplers, cases[i].request, failures)) continue;
       ran = true;
       progress({1 - std::pow(left_after_round, round + static_cast<double>(i + 1) / count),
                 fmt::format("lap {}, case {} of {}", round + 1, i + 1, cases.size())});
@@ -285,13 +285,13 @@ Verification verify_advice(const ServedProfile& served, const VerifySettings& se
   const auto requests =
       random_requests(served, settings.seed, settings.cases, harness.largest(Allocation::pageable) / 2);
   std::optional<BusyKernel> kernel;
-  std::vector<VerifyCase> cases;
+  std::vector<PendingCase> cases;
   cases.reserve(requests.size());
   for (const PlanRequest& request : requests)
     cases.push_back(case_of(harness, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
   run_cases(harness, cases, verification.failures, progress);
-  for (const VerifyCase& trial : cases) {
-    if (!trial.attempts.front().failed) verification.cases.push_back(result_of(trial, served.profile));
+  for (const PendingCase& trial : cases) {
+    if (!trial.samplers.front().failed) verification.cases.push_back(result_of(trial, served.profile));
   }
   return verification;
 }

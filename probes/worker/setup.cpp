@@ -49,8 +49,8 @@ std::string cache_folder() {
   return {};
 }
 
-// A tenth of the second within which a job is to have its GPU. The driver needs the rest to end the worker.
-constexpr std::chrono::milliseconds look_interval{100};
+// A job should get its GPU within a second, and the driver needs most of that to end the worker.
+constexpr std::chrono::milliseconds poll_interval{100};
 
 // The driver charges managed memory to no process, and a probe takes some.
 constexpr Bytes most_managed_bytes = 192 * MiB;
@@ -83,7 +83,7 @@ std::string sign_of_a_job(const Device& device, const ProbeFootprint& own) {
 // It looks twice, since the driver's figures disagree for a moment while the probe takes or frees memory.
 std::string job_on(const Device& device, const ProbeFootprint& own) {
   if (sign_of_a_job(device, own).empty()) return {};
-  std::this_thread::sleep_for(look_interval / 2);
+  std::this_thread::sleep_for(poll_interval / 2);
   const std::string sign = sign_of_a_job(device, own);
   return sign.empty() ? "" : fmt::format("a job has started on {} ({})", label_of(device), sign);
 }
@@ -114,7 +114,7 @@ void provide_cache_folder() {
 void watch_for_jobs(Device device, ProbeSettings settings, std::function<void(const std::string&)> yield) {
   std::thread{[device = std::move(device), settings = std::move(settings), yield = std::move(yield)] {
     for (std::size_t turn = 0;; ++turn) {
-      std::this_thread::sleep_for(look_interval);
+      std::this_thread::sleep_for(poll_interval);
       try {
         std::string job = job_on(device, footprint_of(settings));
         if (job.empty() && !settings.neighbours.empty())

@@ -23,7 +23,7 @@ TEST_CASE("duplex from pinned memory takes what both ways at once were measured 
   CHECK(plan.basis == Basis::measured);
 }
 
-TEST_CASE("duplex sets up two buffers, and plain copies of ordinary memory take turns") {
+TEST_CASE("duplex sets up two buffers, and plain copies of pageable memory take turns") {
   const made_up::Traits traits{.duplex = duplex};
   const TransferPlan plan = plan_on(traits, Memory::pageable);
   CHECK(candidate_in(plan, pageable_copy).timing.seconds.count() ==

@@ -68,7 +68,7 @@ TEST_CASE("a leap is found in one go, and only before the deadline") {
     sweep.add(experiment);
     sweep.round(never);
     sweep.round(never);
-    sweep.close_in_on_leaps(deadline);
+    sweep.bisect_jumps(deadline);
     return sweep.series().at(0).curve;
   };
   const Curve curve = curve_of(made_up({}, leaping), never);
