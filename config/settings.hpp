@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "planner/model/device.hpp"
-#include "planner/model/expectations.hpp"
 #include "planner/model/profile.hpp"
 
 namespace copyplan {

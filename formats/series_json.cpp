@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "formats/model_members.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 namespace {

@@ -10,7 +10,8 @@
 #include "cli/series_filter.hpp"
 #include "cli/source.hpp"
 #include "formats/model_members.hpp"
-#include "planner/model/curve_summary.hpp"
+#include "formats/profile_json.hpp"
+#include "planner/model/profile.hpp"
 
 namespace copyplan {
 

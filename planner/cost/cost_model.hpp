@@ -37,7 +37,7 @@ class CostModel {
     return extent.bytes <= option.largest_bytes && within_budget(option, extent);
   }
 
-  // All but the pinned bytes.
+  // As cost_of, but it leaves the pinned bytes at zero.
   Cost terms_of(const Setting& setting, const Extent& extent, CurveReader reader) const;
   Cost cost_of(const EligibleStrategy& option, const Setting& setting, const Extent& extent) const;
   Cost best_cost_of(const EligibleStrategy& option, const Extent& extent) const;
@@ -53,6 +53,22 @@ class CostModel {
   std::optional<Bytes> pin_budget_;
   StrategySet contiguous_;
   StrategySet shaped_;
+};
+
+// The prediction interval that a plan states. The spread of a point's samples is enough to compare two
+// strategies, which were measured side by side, but is too narrow for another size at another time.
+class IntervalModel {
+ public:
+  explicit IntervalModel(const Profile& profile);
+
+  // Widens the interval of a candidate that `model` costed with this setting, for this reuse.
+  void widen(CostedChoice& candidate, const CostModel& model, const Setting& setting, const Extent& extent,
+             std::uint64_t reuse) const;
+
+ private:
+  double host_spread_ = 0;
+  double link_spread_ = 0;
+  Seconds link_per_byte_{};
 };
 
 }  // namespace copyplan

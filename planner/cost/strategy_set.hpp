@@ -1,5 +1,6 @@
 #pragma once
 
+#include <variant>
 #include <vector>
 
 #include "planner/cost/cost_terms.hpp"
@@ -59,13 +60,18 @@ struct StrategySet {
   std::vector<Bytes> widths;         // Of their rows or pieces.
 };
 
+// Looks up the curves that a choice is costed from, and adds them and their widths to the set's. If the
+// profile lacks one, returns the key of the first that is missing and adds nothing.
+std::variant<Setting, SeriesKey> build_setting(const Profile& profile, const PlanRequest& request,
+                                               const Choice& choice, StrategySet& strategies);
+
 enum class Form { contiguous, shaped };
 
 // The result points into the profile. The request's size is ignored.
 StrategySet strategies_for(const Profile& profile, const Policy& policy, const PlanRequest& request,
                            Form form);
 
-// Of the admin's limit and the request's.
+// The lower of the admin's limit and the request's, where either may be unset.
 template <class Limit>
 std::optional<Limit> tighter(std::optional<Limit> a, std::optional<Limit> b) {
   return a && b ? std::min(a, b) : a ? a : b;

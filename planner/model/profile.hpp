@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -54,6 +55,9 @@ struct SeriesKey {
   bool operator==(const SeriesKey&) const = default;
 };
 
+// Such as "pageable/staged h2d, 8 threads, fresh memory" or "allocate pinned, huge_pages".
+std::string describe(const SeriesKey& key);
+
 struct Series {
   SeriesKey key;
   Curve curve;  // Never empty. Its sizes are the whole payload.
@@ -80,8 +84,8 @@ struct Profile {
   Readings readings;
   std::vector<BufferLife> buffer_lives;
   bool core_only = false;    // From a short first probe: see needs_only_core.
-  int cpus = 0;              // That a command's probe could use. Zero if unknown.
-  bool provisional = false;  // A daemon's first, which it replaces once the node is idle.
+  int cpus = 0;              // How many CPUs a command's probe could use. Zero if unknown.
+  bool provisional = false;  // A daemon's first profile, which it replaces once the node is idle.
   // The label of the like device whose curves these are. The readings are still this device's own.
   std::string borrowed_from;
 
@@ -91,13 +95,14 @@ struct Profile {
   bool operator==(const Profile&) const = default;
 };
 
-// Whether it is about the time of one contiguous copy of memory that the caller has, and has used.
+// Whether a short first probe can answer the request: it asks for the time of one contiguous copy of pageable
+// or pinned memory.
 bool needs_only_core(const PlanRequest& request);
 
 // Where the plain upload's curve ends, if that is at sizes that show the overhead and nothing of the rate.
 std::optional<Bytes> cut_short_at(const Profile& profile);
 
-// Profiles of version 1 do not.
+// False for a stored profile that was measured before warm data had curves of its own.
 bool has_warm_curves(const Profile& profile);
 
 enum class Basis { measured, extrapolated, stale, imported, borrowed };
@@ -115,6 +120,14 @@ struct Policy {
   bool operator==(const Policy&) const = default;
 };
 
+// What an admin says that a node must have.
+struct Expectations {
+  std::optional<int> gpus;
+  std::optional<double> min_bytes_per_second;  // Of large pinned copies, each way.
+  std::string reference;                       // The path of a sound node's export. Empty if there is none.
+  bool operator==(const Expectations&) const = default;
+};
+
 // A profile as it is handed to those who plan from it.
 struct ServedProfile {
   Profile profile;
@@ -127,5 +140,16 @@ struct ServedProfile {
 
 // With the basis that the profile itself records: measured, or borrowed.
 ServedProfile labelled(Profile profile);
+
+// A profile describes the whole host, but a process may be confined to some of its CPUs. In the next two
+// functions, `cpus` is how many threads the caller can run at once near the device.
+
+// Says why the profile should be measured again with the caller's CPUs. Empty if it had enough.
+std::string measured_with_too_few(const Profile& profile, int cpus, const Policy& policy);
+
+// Advises no more threads than the caller can have. With `may_be_stale`, which is for profiles that the
+// caller could replace, one measured with too few is labelled so. Returns `served` itself if neither applies.
+std::shared_ptr<const ServedProfile> fit_to_caller(std::shared_ptr<const ServedProfile> served, int cpus,
+                                                   bool may_be_stale);
 
 }  // namespace copyplan

@@ -8,7 +8,7 @@
 
 namespace copyplan {
 
-// What the caller has. With `any`, the caller will allocate as told. Warm memory is ordinary memory that the
+// What the caller has. With `any`, the caller will allocate as told. Warm memory is pageable memory that the
 // calling thread has just written or used, so that it is in the CPU's cache.
 enum class Memory { pageable, fresh, file, pinned, any, warm };
 constexpr auto names_of(Memory /*tag*/) {
@@ -35,7 +35,7 @@ struct PlanRequest {
   std::optional<Bytes> pin_budget;
   std::vector<Strategy> exclude;
   Goal goal = Goal::time;
-  bool may_mean_duplex = false;  // By the word that was used for its round trip. It only adds a note.
+  bool may_mean_duplex = false;  // The user wrote "both" or "bidirectional". It only adds a note.
   // Only the library sets these, from what it knows of the copy and its caller.
   bool may_register = true;
   bool kernel_may_copy = true;
@@ -60,5 +60,28 @@ inline Bytes buffers_of(const PlanRequest& request) { return request.direction =
 // Throw bad_input, naming the options that are out of range or contradict each other.
 void validate(const PlanRequest& request);
 void validate_without_size(const PlanRequest& request);
+
+// A request's payload at one size. Its count of rows or pieces is fixed, and a pitch grows to the width where
+// it must.
+struct Extent {
+  Bytes bytes = 0;
+  std::uint64_t count = 1;
+  bool contiguous = true;
+  Bytes host_span = 0;     // From the first byte to the last: what is allocated or registered.
+  Bytes host_touched = 0;  // The part of the span whose pages the copy touches.
+  Bytes device_span = 0;
+  double wide_share = 0;  // Where the host's gap lies from Layout::rows (0) to Layout::wide_rows (1).
+  bool odd = false;       // Rows do not start and end on whole words.
+  bool device_gaps = false;
+};
+
+// Copy engines and kernels move aligned words, so a width that is one byte off can be far slower. That is no
+// function of size that ranges could describe, so it is told apart from the size.
+enum class Widths { aligned, odd };
+// The word of rows this wide: 16 bytes, or 4 for rows no wider than that.
+Bytes word_for(Bytes width);
+Widths widths_at(const PlanRequest& request, Bytes size);
+
+Extent extent_of(const PlanRequest& request, Bytes size, Widths widths);
 
 }  // namespace copyplan

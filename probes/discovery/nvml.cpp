@@ -1,4 +1,4 @@
-#include "probes/discovery/nvml.hpp"
+#include "probes/discovery/discovery.hpp"
 
 #include <fmt/core.h>
 #include <sys/stat.h>
@@ -40,7 +40,6 @@ struct Nvml::Library {
     unsigned kernels;
     unsigned memory;
   };
-  using Number = int(void*, unsigned*);
   using Lookup = int(const char*, void**);
   using Processes = int(void*, unsigned*, Process*);
 
@@ -50,23 +49,19 @@ struct Nvml::Library {
   int (*driver_version)(char*,
                         unsigned) = library.required<int(char*, unsigned)>("nvmlSystemGetDriverVersion");
   Lookup* by_uuid = library.required<Lookup>("nvmlDeviceGetHandleByUUID");
-  Number* generation = library.required<Number>("nvmlDeviceGetCurrPcieLinkGeneration");
-  Number* width = library.required<Number>("nvmlDeviceGetCurrPcieLinkWidth");
-  Number* max_generation = library.required<Number>("nvmlDeviceGetMaxPcieLinkGeneration");
-  Number* max_width = library.required<Number>("nvmlDeviceGetMaxPcieLinkWidth");
   Processes* processes = library.required<Processes>("nvmlDeviceGetComputeRunningProcesses_v3");
   int status = init();
 
   // For what some editions of the library lack.
   template <class... Arguments>
-  bool ask(const char* name, Arguments... arguments) const {
+  bool try_call(const char* name, Arguments... arguments) const {
     auto* const call = library.optional<int(Arguments...)>(name);
     return call != nullptr && call(arguments...) == 0;
   }
 
   unsigned number(const char* name, void* handle) const {
     unsigned value = 0;
-    return ask(name, handle, &value) ? value : 0;
+    return try_call(name, handle, &value) ? value : 0;
   }
 
   // Returns the status, and leaves the list empty on failure.
@@ -80,8 +75,8 @@ struct Nvml::Library {
 
   std::optional<Bytes> used_bytes(void* handle) const {
     Memory memory;
-    return ask("nvmlDeviceGetMemoryInfo_v2", handle, &memory) ? std::optional<Bytes>{memory.used}
-                                                              : std::nullopt;
+    return try_call("nvmlDeviceGetMemoryInfo_v2", handle, &memory) ? std::optional<Bytes>{memory.used}
+                                                                   : std::nullopt;
   }
 
   // A desktop holds any amount of memory, and is no job.
@@ -89,7 +84,7 @@ struct Nvml::Library {
     std::vector<Process> list(256);
     auto count = static_cast<unsigned>(list.size());
     return number("nvmlDeviceGetDisplayActive", handle) != 0 ||
-           (ask("nvmlDeviceGetGraphicsRunningProcesses_v3", handle, &count, list.data()) && count > 0);
+           (try_call("nvmlDeviceGetGraphicsRunningProcesses_v3", handle, &count, list.data()) && count > 0);
   }
 
   bool sibling_in_use(void* card, void* instance) const {
@@ -97,7 +92,7 @@ struct Nvml::Library {
     const unsigned own_part = number("nvmlDeviceGetComputeInstanceId", instance);
     for (unsigned i = 0, most = number("nvmlDeviceGetMaxMigDeviceCount", card); i < most; ++i) {
       void* other = nullptr;
-      if (!ask("nvmlDeviceGetMigDeviceHandleByIndex", card, i, &other)) continue;
+      if (!try_call("nvmlDeviceGetMigDeviceHandleByIndex", card, i, &other)) continue;
       // The compute instances of one GPU instance share its memory.
       const bool same_memory = number("nvmlDeviceGetGpuInstanceId", other) == own_slice;
       if (same_memory && number("nvmlDeviceGetComputeInstanceId", other) == own_part) continue;
@@ -140,12 +135,9 @@ std::optional<std::string> Nvml::driver_version() const {
 
 std::optional<LinkState> Nvml::link() const {
   if (!handle_) return std::nullopt;
-  const auto read = [&](Library::Number* call) {
-    unsigned value = 0;
-    return call(handle_, &value) == 0 ? static_cast<int>(value) : 0;
-  };
-  const LinkState state{read(library_->generation), read(library_->width), read(library_->max_generation),
-                        read(library_->max_width)};
+  const auto read = [&](const char* name) { return static_cast<int>(library_->number(name, handle_)); };
+  const LinkState state{read("nvmlDeviceGetCurrPcieLinkGeneration"), read("nvmlDeviceGetCurrPcieLinkWidth"),
+                        read("nvmlDeviceGetMaxPcieLinkGeneration"), read("nvmlDeviceGetMaxPcieLinkWidth")};
   return state.max_generation > 0 ? std::optional{state} : std::nullopt;
 }
 
@@ -175,13 +167,13 @@ Occupancy Nvml::occupancy() const {
   users.exclusive = nvml.number("nvmlDeviceGetComputeMode", handle_) == exclusive_process;
 
   void* card = nullptr;
-  const bool instance = nvml.ask("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", handle_, &card);
+  const bool instance = nvml.try_call("nvmlDeviceGetDeviceHandleFromMigDeviceHandle", handle_, &card);
   users.sibling_in_use = instance && nvml.sibling_in_use(card, handle_);
   if (status == 0 && !instance && sees_every_process()) return users;
   if (used_before && !nvml.draws_a_desktop(handle_)) {
     users.unlisted_bytes = unlisted;
   } else if (Library::Load load{};
-             list.empty() && nvml.ask("nvmlDeviceGetUtilizationRates", handle_, &load)) {
+             list.empty() && nvml.try_call("nvmlDeviceGetUtilizationRates", handle_, &load)) {
     users.unlisted_load = static_cast<int>(load.kernels);
   }
   return users;

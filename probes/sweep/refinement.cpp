@@ -51,14 +51,43 @@ bool is_step(const Series& low, const Series& middle, const Series& high, double
   const auto point_of = [&](const Series& one) {
     return Point{one.key.piece_bytes, one.curve.at(count * one.key.piece_bytes)};
   };
-  Curve without;
-  without.insert(point_of(low));
-  without.insert(point_of(high));
-  return std::abs(without.at(middle.key.piece_bytes).seconds / point_of(middle).timing.seconds - 1) >
-         tolerance;
+  const Timing predicted = interpolate(point_of(low), point_of(high), middle.key.piece_bytes);
+  return std::abs(predicted.seconds / point_of(middle).timing.seconds - 1) > tolerance;
 }
 
 }  // namespace
+
+bool is_bend(const Point& below, const Point& middle, const Point& above, double tolerance) {
+  const Timing predicted = interpolate(below, above, middle.bytes);
+  const Timing& found = middle.timing;
+  const double miss = std::max(predicted.seconds / found.seconds, found.seconds / predicted.seconds) - 1;
+  const bool beyond_noise = predicted.high < found.low || predicted.low > found.high;
+  return miss > certain_bend || (miss > tolerance && beyond_noise);
+}
+
+bool is_jump(const Point& below, const Point& above) {
+  constexpr double least_jump = 3;
+  return above.timing.seconds / below.timing.seconds >
+         least_jump * static_cast<double>(above.bytes) / static_cast<double>(below.bytes);
+}
+
+Curve with_borrowed_spread(const Curve& curve) {
+  constexpr int enough = 6;
+  Curve well_sampled;
+  for (const Point& point : curve.points()) {
+    if (point.samples >= enough) well_sampled.insert(point);
+  }
+  Curve widened = curve;
+  for (Point point : curve.points()) {
+    if (point.samples >= enough || well_sampled.empty()) continue;
+    const Timing& model = well_sampled.nearest(point.bytes).timing;
+    const Timing scaled = model * (point.timing.seconds / model.seconds);
+    point.timing.low = std::min(point.timing.low, scaled.low);
+    point.timing.high = std::max(point.timing.high, scaled.high);
+    widened.insert(point);
+  }
+  return widened;
+}
 
 void add_points_at_crossovers(Sweep& sweep, const Profile& so_far) {
   const auto served = std::make_shared<const ServedProfile>(ServedProfile{so_far});

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "ipc/service.hpp"
-#include "planner/model/curve_summary.hpp"
 #include "planner/model/device.hpp"
+#include "planner/model/profile.hpp"
 #include "planner/model/readings.hpp"
 
 namespace copyplan {

@@ -1,12 +1,14 @@
-#include "planner/verify/verification_summary.hpp"
+#include "planner/verify/verification.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "planner/advisor.hpp"
 #include "planner/cost/cost_terms.hpp"
 #include "planner/cost/ranking.hpp"
 #include "planner/cost/usual_cost.hpp"
@@ -41,7 +43,7 @@ constexpr auto fixed_rules = std::to_array<FixedRule>({
 });
 
 // A trial's kernel gets its length from one calibration, while the GPU's clock may change.
-constexpr double busy_kernel_doubt = 0.03;
+constexpr double busy_kernel_uncertainty = 0.03;
 
 // What a kernel that does next to nothing adds to a copy.
 Timing launch_time_in(const Profile& profile) {
@@ -120,7 +122,7 @@ std::string misjudged_strategy(const std::vector<const VerifiedCase*>& cases) {
 }
 
 // Empty if the profile holds.
-std::string fault_of_profile(const std::vector<const VerifiedCase*>& cases, const Scores& scores) {
+std::string why_profile_fails(const std::vector<const VerifiedCase*>& cases, const Scores& scores) {
   if (scores.error.median > failing_median_error) {
     return fmt::format("its predictions are off by {} in the median", format_percent(scores.error.median));
   }
@@ -134,6 +136,16 @@ std::string fault_of_profile(const std::vector<const VerifiedCase*>& cases, cons
                        cases.size(), format_percent(bad_regret), format_percent(bad_error));
   }
   return misjudged_strategy(cases);
+}
+
+// Infinite if the plan does not hold the strategy.
+double extra_cost_of(Strategy strategy, const TransferPlan& plan) {
+  const Goal goal = plan.request.goal;
+  for (const CostedChoice& other : plan.alternatives) {
+    if (other.choice.strategy != strategy) continue;
+    return (score_of(other, goal) - score_of(plan.best, goal)) / goal_time(plan.best.timing, goal);
+  }
+  return std::numeric_limits<double>::infinity();
 }
 
 }  // namespace
@@ -160,7 +172,7 @@ Timing predicted_for(const Profile& profile, const CostedChoice& candidate, cons
   if (!request.compute) return candidate.timing;
   const Seconds more = *request.compute - candidate.hidden;
   const Timing total = candidate.timing + Timing{more, more, more} + launch_time_in(profile);
-  return widened(total, busy_kernel_doubt);
+  return widened(total, busy_kernel_uncertainty);
 }
 
 const Trial& best_trial(const VerifiedCase& verified) {
@@ -192,16 +204,38 @@ VerificationSummary summarise(const Verification& verification) {
                            [&](std::size_t i) { return regret_of(verification.cases[i]); });
   summary.worst.resize(std::min(summary.worst.size(), worst_shown));
 
-  const std::string objection =
-      all.empty() ? "none of its advice could be run" : fault_of_profile(all, summary.all);
-  summary.profile_holds = objection.empty();
+  const std::string failure =
+      all.empty() ? "none of its advice could be run" : why_profile_fails(all, summary.all);
+  summary.profile_holds = failure.empty();
   summary.verdict =
       summary.profile_holds
           ? fmt::format("The profile still describes the device: mean regret {}, median prediction error {}.",
                         format_percent(summary.all.regret.mean), format_percent(summary.all.error.median))
           : fmt::format("The profile no longer describes the device: {}. Re-probe with `copyplan probe`.",
-                        objection);
+                        failure);
   return summary;
+}
+
+Agreement compare_advice(const ServedProfile& first, const ServedProfile& second, std::uint64_t seed,
+                         int cases) {
+  const auto earlier = std::make_shared<const ServedProfile>(first);
+  const auto later = std::make_shared<const ServedProfile>(second);
+  Agreement agreement;
+  for (const PlanRequest& request : random_requests(second, seed, cases)) {
+    if (cost_candidates(first, request).empty()) continue;
+    ++agreement.cases;
+    const Strategy advised = Advisor{earlier, request}.choose(request.bytes).choice.strategy;
+    const TransferPlan plan = Advisor{later, request}.plan(request.bytes);
+    if (advised == plan.best.choice.strategy) {
+      ++agreement.same;
+    } else if (const double extra = extra_cost_of(advised, plan); extra <= agreement_tolerance) {
+      ++agreement.close;
+    } else {
+      agreement.disagreements.push_back({request, advised, plan.best.choice.strategy, extra});
+    }
+  }
+  std::ranges::stable_sort(agreement.disagreements, std::greater{}, &Disagreement::extra_cost);
+  return agreement;
 }
 
 }  // namespace copyplan
