@@ -38,7 +38,6 @@ struct Driver {
   COPYPLAN_SYMBOL(cuMemHostRegister);
   COPYPLAN_SYMBOL(cuMemHostUnregister);
   COPYPLAN_SYMBOL(cuMemHostGetDevicePointer);
-  COPYPLAN_SYMBOL(cuMemGetAddressRange);
   COPYPLAN_SYMBOL(cuPointerGetAttributes);
   COPYPLAN_SYMBOL(cuMemcpyHtoD);
   COPYPLAN_SYMBOL(cuMemcpyDtoH);
@@ -51,7 +50,6 @@ struct Driver {
   COPYPLAN_SYMBOL(cuStreamQuery);
   COPYPLAN_SYMBOL(cuStreamGetId);
   COPYPLAN_SYMBOL(cuStreamGetCtx);
-  COPYPLAN_SYMBOL(cuStreamGetFlags);
   COPYPLAN_SYMBOL(cuStreamIsCapturing);
   COPYPLAN_SYMBOL(cuThreadExchangeStreamCaptureMode);
   COPYPLAN_SYMBOL(cuEventCreate);

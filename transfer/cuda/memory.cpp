@@ -10,38 +10,34 @@ namespace {
 
 class PageLocked final : public HostBuffer {
  public:
-  PageLocked(ContextOwner context, Allocation allocation, Bytes size)
+  // Registers `memory`, or allocates if the allocation is of another kind.
+  PageLocked(ContextOwner context, Allocation allocation, Bytes size, void* memory = nullptr)
       : HostBuffer{allocation, size}, context_{std::move(context)} {
-    unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
-    if (allocation == Allocation::write_combined) flags |= CU_MEMHOSTALLOC_WRITECOMBINED;
-    void* memory = nullptr;
-    check(driver().cuMemHostAlloc(&memory, size, flags), "allocate pinned memory");
+    if (allocation == Allocation::registered) {
+      const unsigned flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+      check(driver().cuMemHostRegister(memory, size, flags), "register host memory");
+    } else {
+      unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+      if (allocation == Allocation::write_combined) flags |= CU_MEMHOSTALLOC_WRITECOMBINED;
+      check(driver().cuMemHostAlloc(&memory, size, flags), "allocate pinned memory");
+    }
     set_data(memory);
   }
   ~PageLocked() override {
-    context_->release([&](const Driver& api) { api.cuMemFreeHost(data()); });
+    context_->release([&](const Driver& api) {
+      allocation() == Allocation::registered ? api.cuMemHostUnregister(data()) : api.cuMemFreeHost(data());
+    });
   }
 
  private:
   ContextOwner context_;
 };
 
-class Registration final : public HostBuffer {
- public:
-  Registration(ContextOwner context, std::byte* memory, Bytes size)
-      : HostBuffer{Allocation::registered, size}, context_{std::move(context)} {
-    check(
-        driver().cuMemHostRegister(memory, size, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
-        "register host memory");
-    set_data(memory);
-  }
-  ~Registration() override {
-    context_->release([&](const Driver& api) { api.cuMemHostUnregister(data()); });
-  }
-
- private:
-  ContextOwner context_;
-};
+DeviceMemory owning(const ContextOwner& context, CUdeviceptr memory) {
+  return {reinterpret_cast<void*>(memory), [context, memory](void* /*same*/) {
+            context->release([&](const Driver& api) { api.cuMemFree(memory); });
+          }};
+}
 
 void drain(Stream stream) {
   check(driver().cuStreamSynchronize(static_cast<CUstream>(stream.handle)), "wait for a kernel");
@@ -94,9 +90,7 @@ class MigratingMemory final : public SharedBuffer {
     }
     CUdeviceptr memory = 0;
     check(driver().cuMemAllocManaged(&memory, size, CU_MEM_ATTACH_GLOBAL), "allocate managed memory");
-    return {reinterpret_cast<void*>(memory), [context, memory](void* /*same*/) {
-              context->release([&](const Driver& api) { api.cuMemFree(memory); });
-            }};
+    return owning(context, memory);
   }
 
   void prefetch(Stream stream, CUdevice to) {
@@ -115,9 +109,7 @@ class MigratingMemory final : public SharedBuffer {
 DeviceMemory allocate_device(const ContextOwner& context, Bytes size) {
   CUdeviceptr memory = 0;
   check(driver().cuMemAlloc(&memory, size), "allocate device memory");
-  return {reinterpret_cast<void*>(memory), [context, memory](void* /*same*/) {
-            context->release([&](const Driver& api) { api.cuMemFree(memory); });
-          }};
+  return owning(context, memory);
 }
 
 std::unique_ptr<HostBuffer> allocate_host(const ContextOwner& context, Allocation allocation, Bytes size) {
@@ -125,7 +117,7 @@ std::unique_ptr<HostBuffer> allocate_host(const ContextOwner& context, Allocatio
 }
 
 std::unique_ptr<HostBuffer> register_host(const ContextOwner& context, std::byte* data, Bytes size) {
-  return std::make_unique<Registration>(context, data, size);
+  return std::make_unique<PageLocked>(context, Allocation::registered, size, data);
 }
 
 std::unique_ptr<SharedBuffer> share(const ContextOwner& context, Strategy strategy, std::byte* data,

@@ -23,7 +23,6 @@ class FileStretch final : public ChunkSource {
       : run_{run}, file_{file}, from_{from}, size_{size}, way_{way} {}
 
   Bytes size() const override { return size_; }
-  bool is_file() const override { return true; }
   bool waits_for_disk() const override { return way_ != FileWay::cached; }
 
   void exchange(Direction direction, Bytes offset, std::span<std::byte> slot,
@@ -118,12 +117,10 @@ class FileJob {
 
   void move(const FileStretch& stretch, const Choice& choice) {
     const DeviceSide device{run_.blocks(), done_};
-    if (!engine_) {
-      move_plainly(stretch, device);
-    } else if (copy_.direction == Direction::h2d) {
-      engine_->upload(copy_.stream, stretch, device, choice);
+    if (engine_) {
+      engine_->copy(copy_.direction, copy_.stream, stretch, device, choice);
     } else {
-      engine_->download(copy_.stream, stretch, device, choice);
+      move_plainly(stretch, device);
     }
     backend_.finish(copy_.stream, Wait::spin);
   }

@@ -226,7 +226,7 @@ class OpenClBackend : public ProbeBackend {
   }
   void occupy(Stream stream, std::uint32_t iterations, void* sink) override {
     program().launch(KernelName::occupy, stream, max_bytes, iterations, Operand{sink});
-    check(cl().clFlush(queue_of(stream)), "flush the queue");
+    flush(stream);
   }
 
   void call(Stream stream, std::function<void()> step) override {

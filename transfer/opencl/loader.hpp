@@ -29,7 +29,6 @@ struct Loader {
   COPYPLAN_SYMBOL(clReleaseCommandQueue);
   COPYPLAN_SYMBOL(clCreateBuffer);
   COPYPLAN_SYMBOL(clGetMemObjectInfo);
-  COPYPLAN_SYMBOL(clGetImageInfo);
   COPYPLAN_SYMBOL(clReleaseMemObject);
   COPYPLAN_OPTIONAL_SYMBOL(clSVMAlloc);
   COPYPLAN_OPTIONAL_SYMBOL(clSVMFree);
@@ -45,9 +44,7 @@ struct Loader {
   COPYPLAN_SYMBOL(clCreateUserEvent);
   COPYPLAN_SYMBOL(clSetUserEventStatus);
   COPYPLAN_SYMBOL(clGetEventInfo);
-  COPYPLAN_SYMBOL(clGetEventProfilingInfo);
   COPYPLAN_SYMBOL(clWaitForEvents);
-  COPYPLAN_SYMBOL(clRetainEvent);
   COPYPLAN_SYMBOL(clReleaseEvent);
   COPYPLAN_SYMBOL(clEnqueueReadBuffer);
   COPYPLAN_SYMBOL(clEnqueueWriteBuffer);

@@ -103,6 +103,13 @@ class StagingEngine {
   void download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
                 FreshPages* fresh = nullptr, bool atomic = false);
 
+  // An upload, or a download with no options.
+  void copy(Direction direction, Stream stream, const ChunkSource& host, DeviceSide device,
+            const Choice& choice) {
+    direction == Direction::h2d ? upload(stream, host, device, choice)
+                                : download(stream, host, device, choice);
+  }
+
   // Without the waits for other threads' work, before it and behind it.
   Seconds last_download_time() const { return last_download_time_; }
 

@@ -16,7 +16,6 @@ class ChunkSource {
   virtual Bytes size() const = 0;
   // Null unless the run is one block of memory.
   virtual std::byte* contiguous_memory() const { return nullptr; }
-  virtual bool is_file() const { return false; }
   // Its chunks take as long as a disk does, and the threads sleep in them.
   virtual bool waits_for_disk() const { return false; }
   // Copies the part of the run that starts at `offset` into the slot (h2d), or out of it (d2h). What it

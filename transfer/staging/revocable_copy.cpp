@@ -1,5 +1,7 @@
 #include "transfer/staging/revocable_copy.hpp"
 
+#include "transfer/staging/routines.hpp"
+
 // Sanitizers cannot see into assembly, so their builds copy in the ordinary way.
 #if defined(__x86_64__) && __has_include(<sys/rseq.h>) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 
@@ -9,8 +11,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-
-#include "transfer/staging/routines.hpp"
 
 namespace copyplan {
 namespace {
@@ -113,8 +113,6 @@ bool stop_revoked_copies() { return membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_
 }  // namespace copyplan
 
 #else
-
-#include "transfer/staging/routines.hpp"
 
 namespace copyplan {
 

@@ -8,14 +8,6 @@ namespace {
 // Up to this size, saving the copy calls gains more than overlapping the CPU's work with the link's.
 constexpr Bytes most_unpacked_in_ring = MiB;
 
-void stage(const Route& route, const HostSide& host, DevicePlace device) {
-  if (route.direction == Direction::h2d) {
-    route.engine->upload(route.stream, host, device, route.choice);
-  } else {
-    route.engine->download(route.stream, host, device, route.choice);
-  }
-}
-
 bool unpacks_in_ring(const StagingEngine& engine, Bytes size) {
   return engine.kernels_reach_ring() && size <= std::min(most_unpacked_in_ring, engine.ring().size() / 2);
 }
@@ -34,7 +26,7 @@ void move_packed(const Route& route, const HostSide& host, bool more_follow, Ker
   }
   void* const scratch = engine.scratch().data.get();
   if (!up) kernel(scratch);
-  stage(route, host, {scratch});
+  engine.copy(route.direction, route.stream, host, DevicePlace{scratch}, route.choice);
   if (up) kernel(scratch);
   if (more_follow) route.backend.finish(route.stream, Wait::spin);
 }
@@ -56,7 +48,7 @@ void upload_through_ring(const Route& route, std::span<const CopyPiece> round, v
 }  // namespace
 
 void run_packed(const Route& route, const CopyRows& rows) {
-  if (rows.device_pitch == rows.width) return stage(route, HostSide{rows}, rows.device);
+  if (rows.device_pitch == rows.width) return run_staged(route, rows);
   const Bytes per_round = StagingEngine::Scratch::bytes / rows.width;
   if (per_round == 0) return run_packed(route, CopyPieces{rows.device.memory, pieces_of(rows)});
 

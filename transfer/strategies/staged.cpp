@@ -17,11 +17,7 @@ void run_staged(const Route& route, const CopyBlock& block) {
 }
 
 void run_staged(const Route& route, const CopyRows& rows) {
-  if (route.direction == Direction::h2d) {
-    route.engine->upload(route.stream, HostSide{rows}, DeviceSide{rows}, route.choice);
-  } else {
-    route.engine->download(route.stream, HostSide{rows}, DeviceSide{rows}, route.choice);
-  }
+  route.engine->copy(route.direction, route.stream, HostSide{rows}, DeviceSide{rows}, route.choice);
 }
 
 }  // namespace copyplan

@@ -1,6 +1,5 @@
 #include "intercept/record/sites/native_stack.hpp"
 
-#include <link.h>
 #include <unistd.h>
 #include <unwind.h>
 
@@ -10,6 +9,7 @@
 #include <span>
 
 #include "intercept/memo.hpp"
+#include "intercept/preload/loaded_object.hpp"
 #include "intercept/record/job.hpp"
 
 namespace copyplan::intercept::record {
@@ -77,22 +77,12 @@ struct Module {
 
 // Not dladdr: that waits for a thread that is loading a library, whose constructor may be waiting for us.
 Module module_at(Address address) {
-  struct Search {
-    Address address;
-    Module found;
-  } search{address, {}};
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, std::size_t /*size*/, void* given) {
-        auto& wanted = *static_cast<Search*>(given);
-        for (const auto& segment : std::span{object->dlpi_phdr, object->dlpi_phnum}) {
-          const Address start = object->dlpi_addr + segment.p_vaddr;
-          if (segment.p_type == PT_LOAD && wanted.address - start < segment.p_memsz)
-            wanted.found = {object->dlpi_name, object->dlpi_addr};
-        }
-        return wanted.found.path ? 1 : 0;
-      },
-      &search);
-  return search.found;
+  Module found;
+  any_object([&](const LoadedObject& object) {
+    if (object.segment_at(address)) found = {object.path, object.bias};
+    return found.path != nullptr;
+  });
+  return found;
 }
 
 NativeFrame frame_at(const Return& call, const Module& module) {
