@@ -8,7 +8,7 @@
 #include "client/boundary.hpp"
 #include "client/client.hpp"
 #include "transfer/cuda/api.hpp"
-#include "transfer/host/process_cpus.hpp"
+#include "transfer/host/topology.hpp"
 #include "transfer/opencl/api.hpp"
 
 struct copyplan_client {

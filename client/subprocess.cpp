@@ -14,7 +14,7 @@
 
 #include "base/retry.hpp"
 #include "ipc/file_descriptor.hpp"
-#include "transfer/host/process_cpus.hpp"
+#include "transfer/host/topology.hpp"
 
 namespace copyplan::client {
 namespace {

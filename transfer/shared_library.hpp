@@ -1,6 +1,11 @@
 #pragma once
 
+#include <dlfcn.h>
+#include <fmt/core.h>
+
 #include <string>
+
+#include "base/error.hpp"
 
 namespace copyplan {
 
@@ -8,25 +13,27 @@ namespace copyplan {
 class SharedLibrary {
  public:
   // Throws no_such_device, with `advice` on what to install.
-  SharedLibrary(const char* name, const char* advice);
+  SharedLibrary(const char* name, const char* advice)
+      : name_{name}, handle_{dlopen(name, RTLD_NOW | RTLD_LOCAL)} {
+    if (!handle_)
+      throw Exception{Failure::no_such_device, fmt::format("{} cannot be loaded: {}", name, advice)};
+  }
 
   // Null if the library is too old to have it.
   template <class Function>
   Function* optional(const char* symbol) const {
-    return reinterpret_cast<Function*>(find(symbol));
+    return reinterpret_cast<Function*>(dlsym(handle_, symbol));
   }
 
   template <class Function>
   Function* required(const char* symbol) const {
     auto* function = optional<Function>(symbol);
-    if (!function) refuse(symbol);
+    if (!function)
+      throw Exception{Failure::no_such_device, fmt::format("{} is too old: it lacks {}", name_, symbol)};
     return function;
   }
 
  private:
-  void* find(const char* symbol) const;
-  [[noreturn]] void refuse(const char* symbol) const;
-
   std::string name_;
   void* handle_;
 };

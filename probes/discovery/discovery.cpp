@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "probes/discovery/link.hpp"
-#include "transfer/driver_not_ready.hpp"
+#include "transfer/devices.hpp"
 #include "transfer/probe_backend.hpp"
 
 namespace copyplan {

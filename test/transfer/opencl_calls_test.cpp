@@ -5,7 +5,7 @@
 #include "test/transfer/backends.hpp"
 #include "transfer/mover/mover.hpp"
 #include "transfer/opencl/api.hpp"
-#include "transfer/opencl/memory.hpp"
+#include "transfer/opencl/context.hpp"
 
 // What PoCL forgives, or punishes only with time, shows in the calls that are made.
 namespace copyplan::test {

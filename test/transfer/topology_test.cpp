@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
 #include "test/transfer/fake_root.hpp"
-#include "transfer/identity.hpp"
+#include "transfer/devices.hpp"
 
 namespace copyplan::test {
 

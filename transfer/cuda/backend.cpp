@@ -4,8 +4,8 @@
 
 #include "base/error.hpp"
 #include "transfer/cuda/api.hpp"
+#include "transfer/cuda/context.hpp"
 #include "transfer/cuda/kernel_module.hpp"
-#include "transfer/cuda/memory.hpp"
 
 namespace copyplan::cuda {
 namespace {

@@ -3,8 +3,8 @@
 #include <memory>
 #include <optional>
 
-#include "transfer/backend.hpp"
 #include "transfer/cuda/driver.hpp"
+#include "transfer/probe_backend.hpp"
 
 namespace copyplan::cuda {
 
@@ -81,5 +81,15 @@ CUcontext current_context_on(CUdevice device);
 // the thread's unless `home` owns the device memory; `home`; the context that owns the device memory; the
 // primary one.
 ContextView choose_context(const Context& home, CUstream stream, const void* device_memory);
+
+// The memory of a context, in memory.cpp.
+DeviceMemory allocate_device(const ContextOwner& context, Bytes size);
+std::unique_ptr<HostBuffer> allocate_host(const ContextOwner& context, Allocation allocation, Bytes size);
+std::unique_ptr<HostBuffer> register_host(const ContextOwner& context, std::byte* data, Bytes size);
+std::unique_ptr<SharedBuffer> share(const ContextOwner& context, Strategy strategy, std::byte* data,
+                                    Bytes size);
+
+Bytes free_device_bytes();
+PinnedRange pinned_range_of(const std::byte* host);
 
 }  // namespace copyplan::cuda

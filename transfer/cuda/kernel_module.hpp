@@ -3,17 +3,87 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdint>
+#include <mutex>
 #include <optional>
+#include <utility>
 
 #include "base/units.hpp"
 #include "transfer/cuda/context.hpp"
-#include "transfer/cuda/replayed_launch.hpp"
 #include "transfer/host/pages.hpp"
 
 // kernels.cu, compiled.
 extern "C" const unsigned char copyplan_cuda_kernels[];
 
 namespace copyplan::cuda {
+
+// The driver starts a graph of one kernel in about two thirds of the time that it takes to launch that
+// kernel, but only if the arguments stay the same. So a launch that comes twice in a row becomes a graph.
+class ReplayedLaunch {
+ public:
+  struct Launch {
+    CUfunction kernel = nullptr;
+    unsigned blocks = 0;
+    unsigned block_threads = 0;
+    std::array<std::uint64_t, 4> arguments{};
+
+    bool operator==(const Launch&) const = default;
+  };
+
+  explicit ReplayedLaunch(ContextOwner context) : context_{std::move(context)} {}
+  ReplayedLaunch(const ReplayedLaunch&) = delete;
+  ReplayedLaunch& operator=(const ReplayedLaunch&) = delete;
+
+  ~ReplayedLaunch() {
+    context_->release([&](const Driver& api) {
+      if (executable_) api.cuGraphExecDestroy(executable_);
+      if (graph_) api.cuGraphDestroy(graph_);
+    });
+  }
+
+  // False if the caller must launch it in the ordinary way.
+  bool replay(const Launch& launch, CUstream stream) {
+    // A graph serves one thread at a time, and waiting for it would lose what it gains.
+    const std::unique_lock lock{mutex_, std::try_to_lock};
+    if (!lock || refused_) return false;
+    const bool repeated = std::exchange(last_, launch) == launch;
+    if (launch != recorded_) {
+      if (!repeated) return false;
+      refused_ = !record(launch);
+      if (refused_) return false;
+      recorded_ = launch;
+    }
+    check(driver().cuGraphLaunch(executable_, stream), "launch a kernel");
+    return true;
+  }
+
+ private:
+  bool record(Launch launch) {
+    std::array<void*, std::tuple_size_v<decltype(launch.arguments)>> pointers{};
+    std::ranges::transform(launch.arguments, pointers.begin(), [](std::uint64_t& one) { return &one; });
+    CUDA_KERNEL_NODE_PARAMS call{};
+    call.func = launch.kernel;
+    call.gridDimX = launch.blocks;
+    call.blockDimX = launch.block_threads;
+    call.gridDimY = call.gridDimZ = call.blockDimY = call.blockDimZ = 1;
+    call.kernelParams = pointers.data();
+
+    const Driver& api = driver();
+    if (executable_) return api.cuGraphExecKernelNodeSetParams(executable_, node_, &call) == CUDA_SUCCESS;
+    return api.cuGraphCreate(&graph_, 0) == CUDA_SUCCESS &&
+           api.cuGraphAddKernelNode(&node_, graph_, nullptr, 0, &call) == CUDA_SUCCESS &&
+           api.cuGraphInstantiateWithFlags(&executable_, graph_, 0) == CUDA_SUCCESS;
+  }
+
+  ContextOwner context_;
+  std::mutex mutex_;
+  Launch last_;
+  Launch recorded_;
+  bool refused_ = false;
+  CUgraph graph_ = nullptr;
+  CUgraphNode node_ = nullptr;
+  CUgraphExec executable_ = nullptr;
+};
 
 // The kernels, loaded into one context.
 class KernelModule {

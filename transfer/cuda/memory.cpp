@@ -1,4 +1,4 @@
-#include "transfer/cuda/memory.hpp"
+#include "transfer/cuda/context.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "transfer/host/process_cpus.hpp"
+#include "transfer/host/topology.hpp"
 
 #include <dirent.h>
 #include <dlfcn.h>

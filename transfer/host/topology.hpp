@@ -5,9 +5,14 @@
 #include <vector>
 
 #include "base/units.hpp"
-#include "transfer/host/process_cpus.hpp"
 
 namespace copyplan {
+
+using CpuList = std::vector<int>;
+
+// Those that this process may run on, ascending. Linux has a mask only for each thread, and programs pin
+// theirs, so this is the union. `taskset` and cpusets narrow them all.
+CpuList process_cpus();
 
 // What /proc and /sys say of this host's processors and memory, and of this process's share of them.
 class Topology {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -18,17 +19,38 @@ class ContextMovers {
 
   // `home` serves the calls that name no other context, for as long as its own lives.
   explicit ContextMovers(std::shared_ptr<Backend> home, DeviceMover::Observer observer = {},
-                         MoverOptions options = {});
+                         MoverOptions options = {})
+      : home_{std::move(home)},
+        observer_{std::move(observer)},
+        options_{std::move(options)},
+        entries_{make_entry(home_)} {}
 
   const Device& device() const { return home_->device(); }
 
   // The mover for one call of this thread: ask again for each. Either argument may be null.
-  std::shared_ptr<DeviceMover> for_call(void* stream = nullptr, const void* device_memory = nullptr);
+  std::shared_ptr<DeviceMover> for_call(void* stream = nullptr, const void* device_memory = nullptr) {
+    const ContextView context = home_->context_for({stream}, device_memory);
+    if (context.id) {
+      const std::lock_guard lock{mutex_};
+      if (auto known = find(*context.id)) return known;
+    }
+    return add(make_entry(context.id == home_->context_id() ? home_ : home_->open_in(context)));
+  }
+
   // The last that was handed out. Its context may have died since.
-  std::shared_ptr<DeviceMover> latest() const;
+  std::shared_ptr<DeviceMover> latest() const {
+    const std::lock_guard lock{mutex_};
+    return entries_.front().mover;
+  }
 
   // For the movers to come too. One thread at a time may call it.
-  void follow(const std::shared_ptr<const ServedProfile>& served);
+  void follow(const std::shared_ptr<const ServedProfile>& served) {
+    std::unique_lock lock{mutex_};
+    served_ = served;
+    const std::vector<Entry> entries = entries_;
+    lock.unlock();
+    for (const Entry& entry : entries) entry.mover->follow(served);
+  }
 
  private:
   struct Entry {
@@ -37,9 +59,33 @@ class ContextMovers {
     std::shared_ptr<DeviceMover> mover;
   };
 
-  Entry make_entry(const std::shared_ptr<Backend>& backend) const;
-  std::shared_ptr<DeviceMover> find(ContextId context);
-  std::shared_ptr<DeviceMover> add(const Entry& entry);
+  Entry make_entry(const std::shared_ptr<Backend>& backend) const {
+    return {backend->context_id(), backend, std::make_shared<DeviceMover>(backend, observer_, options_)};
+  }
+
+  std::shared_ptr<DeviceMover> find(ContextId context) {
+    const auto found = std::ranges::find(entries_, context, &Entry::context);
+    if (found == entries_.end()) return nullptr;
+    std::rotate(entries_.begin(), found, found + 1);
+    return entries_.front().mover;
+  }
+
+  std::shared_ptr<DeviceMover> add(const Entry& entry) {
+    std::vector<Entry> kept{entry};  // It ends up with the old list, which is then freed without the lock.
+    std::unique_lock lock{mutex_};
+    for (std::shared_ptr<const ServedProfile> followed; followed != served_;) {
+      followed = served_;
+      lock.unlock();
+      entry.mover->follow(followed);
+      lock.lock();
+    }
+    if (auto known = find(entry.context)) return known;  // Another thread was quicker.
+    for (const Entry& other : entries_) {
+      if (kept.size() < most && other.backend->context_lives()) kept.push_back(other);
+    }
+    entries_.swap(kept);
+    return entry.mover;
+  }
 
   std::shared_ptr<Backend> home_;
   DeviceMover::Observer observer_;

@@ -1,7 +1,165 @@
+#include <unistd.h>
+
+#include <bit>
+#include <numeric>
+
+#include "planner/copy_planner.hpp"
 #include "transfer/files/file_copy.hpp"
+#include "transfer/files/read_ways.hpp"
+#include "transfer/host/allocation.hpp"
 #include "transfer/mover/mover.hpp"
 
 namespace copyplan {
+namespace {
+
+constexpr Seconds report_period{0.1};
+constexpr Bytes most_stretch_bytes = 2 * GiB;
+constexpr Bytes plain_chunk_bytes = MiB;
+
+// A part of a run, as the engine's source or sink.
+class FileStretch final : public ChunkSource {
+ public:
+  FileStretch(const FileRun& run, const OpenFile& file, Bytes from, Bytes size, FileWay way)
+      : run_{run}, file_{file}, from_{from}, size_{size}, way_{way} {}
+
+  Bytes size() const override { return size_; }
+  bool waits_for_disk() const override { return way_ != FileWay::cached; }
+
+  void exchange(Direction direction, Bytes offset, std::span<std::byte> slot,
+                Routine /*routine*/) const override {
+    if (direction == Direction::d2h) return run_.write(file_, from_ + offset, slot);
+    run_.read(file_, from_ + offset, slot, way_ == FileWay::direct);
+  }
+
+ private:
+  const FileRun& run_;
+  const OpenFile& file_;
+  Bytes from_;
+  Bytes size_;
+  FileWay way_;
+};
+
+// Goes through a run in stretches, between which it reports its progress and may be stopped. The stream
+// must be idle. Without an engine, the calling thread makes the vendor's plain calls.
+class FileJob {
+ public:
+  FileJob(const FileCopy& copy, const FileRun& run, OpenFile& file, Backend& backend, StagingEngine* engine)
+      : copy_{copy}, run_{run}, file_{file}, backend_{backend}, engine_{engine} {}
+
+  // Whether a mapping is faster depends on the kernel, the file system and the number of cores, so a long
+  // copy times a little of each way.
+  void write() {
+    FileWay way = FileWay::buffered;
+    if (engine_ && run_.size() >= 256 * MiB && file_.can_map()) {
+      const Seconds buffered = advance(16 * MiB, FileWay::buffered);
+      if (advance(done_ + 64 * MiB, FileWay::mapped) < 4 * buffered) way = FileWay::mapped;
+    }
+    advance(run_.size(), way);
+  }
+
+  void read() {
+    const Bytes segment = ReadWays::segment_bytes_for(run_.size());
+    const Bytes memory = sysconf(_SC_PHYS_PAGES) * page_bytes();
+    ReadWays ways{cached_segments(segment), segment, memory, [&] { return engine_ && file_.open_direct(); }};
+    while (done_ < run_.size()) {
+      const ReadWays::Step step = ways.next();
+      const Seconds time = advance(std::min(done_ + step.segments * segment, run_.size()), step.way);
+      ways.record(step, time);
+    }
+  }
+
+  Choice main_choice() const { return main_choice_; }
+
+ private:
+  // Looking at a byte fetches it, so each look is at another one.
+  std::vector<bool> cached_segments(Bytes segment) const {
+    const auto chance = static_cast<Bytes>(SteadyClock::now().time_since_epoch().count()) * 4099;
+    std::vector<bool> cached;
+    for (Bytes start = 0; start < run_.size(); start += segment) {
+      const Bytes size = std::min(segment, run_.size() - start);
+      cached.push_back(file_.is_cached(run_.file_offset_of(start + size / 2 + chance % divide_up(size, 2))));
+    }
+    return cached;
+  }
+
+  Choice choice_for(FileWay way, Bytes size) const {
+    if (!engine_) return {pageable_copy};
+    Choice choice = staging_for_file(size, std::max(engine_->threads().threads(), 1), way == FileWay::cached,
+                                     copy_.direction == Direction::d2h && way == FileWay::buffered);
+    choice.chunk_bytes = engine_->chunk_bytes_for(choice);
+    return choice;
+  }
+
+  // Returns the time that the copying took.
+  Seconds advance(Bytes end, FileWay way) {
+    const Choice choice = choice_for(way, end - done_);
+    if (end - done_ > longest_) {
+      longest_ = end - done_;
+      main_choice_ = choice;
+    }
+    Seconds total{};
+    // The ring runs dry between stretches, so they are as long as the reports allow.
+    for (Bytes stretch = way == FileWay::cached ? most_stretch_bytes : 64 * MiB; done_ < end;) {
+      const Bytes size = std::min({stretch, end - done_, most_stretch_bytes});
+      const auto start = SteadyClock::now();
+      if (way == FileWay::mapped)
+        file_.map(run_.file_offset_of(done_), run_.file_offset_of(done_ + size - 1));
+      move(FileStretch{run_, file_, done_, size, way}, choice);
+      file_.unmap();
+      const Seconds time = std::max<Seconds>(SteadyClock::now() - start, Seconds{1e-6});
+      total += time;
+      done_ += size;
+      report();
+      const double fitting = static_cast<double>(size) * std::min(report_period / time, 8.0);
+      stretch = round_up(static_cast<Bytes>(fitting) + 1, 16 * MiB);
+    }
+    return total;
+  }
+
+  void move(const FileStretch& stretch, const Choice& choice) {
+    const DeviceSide device{run_.blocks(), done_};
+    if (engine_) {
+      engine_->copy(copy_.direction, copy_.stream, stretch, device, choice);
+    } else {
+      move_plainly(stretch, device);
+    }
+    backend_.finish(copy_.stream, Wait::spin);
+  }
+
+  void move_plainly(const FileStretch& stretch, const DeviceSide& device) {
+    const bool up = copy_.direction == Direction::h2d;
+    const auto buffer = allocate_pageable(std::min(plain_chunk_bytes, stretch.size()));
+    for (Bytes at = 0; at < stretch.size(); at += buffer->size()) {
+      const std::span chunk{buffer->data(), std::min(buffer->size(), stretch.size() - at)};
+      if (up) stretch.exchange(copy_.direction, at, chunk, Routine::memcpy);
+      device.for_blocks(at, chunk, [&](const CopyBlock& block) {
+        backend_.copy_plainly(copy_.stream, copy_.direction, block);
+      });
+      if (!up) stretch.exchange(copy_.direction, at, chunk, Routine::memcpy);
+    }
+  }
+
+  void report() const {
+    if (!copy_.progress) return;
+    const auto blocks = run_.blocks();
+    const Bytes copied =
+        std::accumulate(blocks.begin(), blocks.end(), Bytes{}, [&](Bytes sum, const auto& block) {
+          return sum + std::clamp(done_, block.start, block.start + block.size) - block.start;
+        });
+    if (!copy_.progress(copied) && done_ < run_.size()) throw FileError{ECANCELED, "finish the copy"};
+  }
+
+  const FileCopy& copy_;
+  const FileRun& run_;
+  OpenFile& file_;
+  Backend& backend_;
+  StagingEngine* engine_;
+  Bytes done_ = 0;
+  Bytes longest_ = 0;
+  Choice main_choice_;
+};
+
+}  // namespace
 
 CopyOutcome DeviceMover::move_file(const FileCopy& copy) {
   const FileRun run{copy.direction, copy.pieces};
@@ -15,7 +173,9 @@ CopyOutcome DeviceMover::move_file(const FileCopy& copy) {
   const auto grant = uses_staging(plan.best.strategy)
                          ? state_->engines.acquire({plan.saving(), plan.warmup})
                          : EnginePool::Grant{{}, plan.measured ? Fallback::none : Fallback::no_profile};
-  return {run_file_copy(copy, run, file, backend_, grant.lease.engine()), grant.refusal};
+  FileJob job{copy, run, file, backend_, grant.lease.engine()};
+  copy.direction == Direction::h2d ? job.read() : job.write();
+  return {job.main_choice(), grant.refusal};
 }
 
 }  // namespace copyplan

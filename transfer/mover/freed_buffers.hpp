@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "planner/model/device.hpp"
-#include "transfer/host_buffer.hpp"
+#include "transfer/backend.hpp"
 
 namespace copyplan {
 

@@ -7,8 +7,8 @@
 #include "base/error.hpp"
 #include "transfer/host/pages.hpp"
 #include "transfer/opencl/api.hpp"
+#include "transfer/opencl/context.hpp"
 #include "transfer/opencl/image.hpp"
-#include "transfer/opencl/memory.hpp"
 #include "transfer/opencl/program.hpp"
 #include "transfer/opencl/step_runner.hpp"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "transfer/identity.hpp"
+#include "transfer/devices.hpp"
 #include "transfer/opencl/api.hpp"
 #include "transfer/opencl/loader.hpp"
 

@@ -1,4 +1,4 @@
-#include "transfer/opencl/memory.hpp"
+#include "transfer/opencl/context.hpp"
 
 #include <map>
 #include <mutex>

@@ -21,6 +21,9 @@ void run_map(const Route& route, const CopyBlock& block) {
 void run_rect(const Route& route, const CopyRows& rows) {
   route.backend.copy_rows(route.stream, route.direction, rows);
 }
+void run_loop(const Route& route, const CopyPieces& pieces) {
+  route.backend.copy_each(route.stream, route.direction, pieces);
+}
 void run_batch(const Route& route, const CopyPieces& pieces) {
   route.backend.copy_batch(route.stream, route.direction, pieces);
 }
@@ -48,6 +51,15 @@ constexpr auto implementations = std::to_array<Implementation>({
 });
 
 }  // namespace
+
+std::vector<CopyPiece> pieces_of(const CopyRows& rows) {
+  std::vector<CopyPiece> pieces(rows.count);
+  for (Bytes row = 0; row < rows.count; ++row) {
+    pieces[row] = {rows.host + row * rows.host_pitch, rows.device.offset + row * rows.device_pitch,
+                   rows.width};
+  }
+  return pieces;
+}
 
 void enqueue_strategy(const Route& route, const Payload& payload) {
   const Strategy strategy = route.choice.strategy;

@@ -32,7 +32,6 @@ void enqueue_strategy(const Route& route, const Payload& payload);
 
 void run_staged(const Route& route, const CopyBlock& block);
 void run_staged(const Route& route, const CopyRows& rows);
-void run_loop(const Route& route, const CopyPieces& pieces);
 void run_packed(const Route& route, const CopyRows& rows);
 void run_packed(const Route& route, const CopyPieces& pieces);
 void run_kernel(const Route& route, const CopyRows& rows);

@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "scratch_file.hpp"
-#include "transfer/files/file_run.hpp"
+#include "transfer/files/file_copy.hpp"
 #include "transfer/files/read_ways.hpp"
 
 namespace copyplan {

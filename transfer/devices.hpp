@@ -3,9 +3,17 @@
 #include <array>
 #include <string_view>
 
+#include "base/error.hpp"
 #include "planner/model/device.hpp"
 
+// What every back end needs to list and identify its devices.
 namespace copyplan {
+
+// A driver is installed and cannot start. That may pass, as it does at boot once Fabric Manager is up.
+class DriverNotReady : public Exception {
+ public:
+  explicit DriverNotReady(const std::string& message) : Exception{Failure::no_such_device, message} {}
+};
 
 using Uuid = std::array<unsigned char, 16>;
 
