@@ -7,16 +7,16 @@ target_include_directories(copyplan_intercept INTERFACE ${root})
 
 # The hooks, the decoders and the recorder. They need only libc, and have an unwinder of their own.
 add_library(copyplan_preload OBJECT
-  preload/asan.cpp preload/dlsym.cpp preload/hook.cpp preload/imports.cpp preload/process.cpp preload/rerouting.cpp
+  preload/dlsym.cpp preload/hook.cpp preload/imports.cpp preload/process.cpp preload/rerouting.cpp
   preload/stream_lock.cpp preload/symbols.cpp
-  opencl/copies.cpp opencl/decode.cpp opencl/driver_memory.cpp opencl/event_times.cpp opencl/hooks.cpp
-  record/calls.cpp record/entry.cpp record/host_bytes.cpp record/job.cpp record/streams.cpp record/timing.cpp
-  record/sites/native_stack.cpp record/sites/python_frames.cpp record/sites/python_stack.cpp record/sites/site.cpp
-  record/opencl/buffers.cpp record/opencl/copies.cpp record/opencl/devices.cpp record/opencl/events.cpp
+  opencl/copies.cpp opencl/decode.cpp opencl/driver_memory.cpp opencl/hooks.cpp
+  record/calls.cpp record/job.cpp record/streams.cpp record/timing.cpp
+  record/sites/native_stack.cpp record/sites/python_frames.cpp record/sites/site.cpp
+  record/opencl/buffers.cpp record/opencl/copies.cpp
   record/opencl/queues.cpp)
 if(COPYPLAN_HAS_CUDA)
   target_sources(copyplan_preload PRIVATE
-    cuda/copies.cpp cuda/decode.cpp cuda/driver.cpp cuda/hooks.cpp record/cuda/copies.cpp record/cuda/events.cpp)
+    cuda/decode.cpp cuda/driver.cpp cuda/hooks.cpp record/cuda/copies.cpp)
   target_include_directories(copyplan_preload SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
 else()
   target_sources(copyplan_preload PRIVATE cuda/absent.cpp)
@@ -39,7 +39,7 @@ foreach(verb run record)
 endforeach()
 
 # What they load at the first copy that could gain. It has private copies of all but the C library.
-add_library(copyplan_reroute MODULE reroute/guest_mover.cpp reroute/movers.cpp reroute/own_fmt.cpp reroute/start.cpp)
+add_library(copyplan_reroute MODULE reroute/guest_mover.cpp reroute/movers.cpp reroute/own_fmt.cpp)
 target_include_directories(copyplan_reroute PRIVATE ${PROJECT_BINARY_DIR}/include/trace)
 set_source_files_properties(reroute/own_fmt.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_library(COPYPLAN_STATIC_SQLITE libsqlite3.a)

@@ -6,8 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "intercept/memo.hpp"
-#include "intercept/raise_to.hpp"
+#include "intercept/lock_free.hpp"
 
 // What became of a job's copies. COPYPLAN_RUN_COUNTERS names a file of at least sizeof(Counters) zero bytes,
 // which every process of the job maps and adds to, so children and crashes lose nothing.

@@ -1,4 +1,4 @@
-#include "intercept/opencl/decode.hpp"
+#include "intercept/opencl/copies.hpp"
 
 #include <bit>
 

@@ -1,15 +1,11 @@
 #include <cstdlib>
 
 #include "intercept/opencl/copies.hpp"
-#include "intercept/opencl/decode.hpp"
 #include "intercept/opencl/driver_memory.hpp"
-#include "intercept/opencl/event_times.hpp"
 #include "intercept/opencl/shared_list.hpp"
 #include "intercept/preload/process.hpp"
 #include "intercept/record/job.hpp"
-#include "intercept/record/opencl/buffers.hpp"
-#include "intercept/record/opencl/copies.hpp"
-#include "intercept/record/opencl/queues.hpp"
+#include "intercept/record/opencl/recorder.hpp"
 
 namespace copyplan::intercept {
 namespace opencl {

@@ -6,11 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "intercept/lock_free.hpp"
 #include "intercept/preload/hook.hpp"
 #include "intercept/preload/loaded_object.hpp"
 #include "intercept/preload/process.hpp"
 #include "intercept/preload/symbols.hpp"
-#include "intercept/raise_to.hpp"
 
 namespace copyplan::intercept {
 namespace {

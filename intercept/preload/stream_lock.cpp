@@ -3,10 +3,10 @@
 #include <pthread.h>
 #include <sched.h>
 
+#include "intercept/lock_free.hpp"
 #include "intercept/preload/hook.hpp"
 #include "intercept/preload/process.hpp"
 #include "intercept/preload/symbols.hpp"
-#include "intercept/raise_to.hpp"
 #include "intercept/record/tables.hpp"
 
 namespace copyplan::intercept {

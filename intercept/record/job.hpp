@@ -3,8 +3,10 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <bit>
 #include <string_view>
 
+#include "intercept/copy.hpp"
 #include "intercept/record/tables.hpp"
 
 // This process's way into the job's tables.
@@ -24,9 +26,6 @@ class ProcessLock {
   ~ProcessLock();
 };
 
-// Null if the tables have no room for it. The caller holds the ProcessLock.
-ProcessRow* own_process_row();
-
 // Unoptimised, string_view's own calls into the C++ runtime.
 constexpr bool begins_with(std::string_view text, std::string_view start) {
   return text.rfind(start, 0) == 0;
@@ -40,5 +39,40 @@ void store(Text<size>& field, std::string_view text) {
 }
 
 std::uint8_t device_index(Api api, std::string_view name, const std::array<unsigned char, 16>& uuid);
+
+// How a call gets into the tables. It is entered as soon as it returns, so that a crash loses nothing, and
+// corrected when more is known of it.
+
+struct Entry {
+  Kind kind;
+  Nanoseconds start = 0;  // Zero keeps it out of the timeline.
+  Nanoseconds end = 0;
+  std::int64_t calls = 1;
+  std::int64_t bytes = 0;
+  std::int64_t parts = 0;
+  Nanoseconds own = 0;
+  Nanoseconds waited = 0;
+  bool measured = false;  // `own` is no estimate, and so may be its kind's fastest or slowest.
+
+  bool has(Property property) const { return (kind.properties & property) != 0; }
+  void set(Property property, bool value = true) {
+    kind.properties = static_cast<std::uint8_t>((kind.properties & ~property) | (value ? property : 0));
+  }
+};
+
+inline Kind kind_of(RowIndex site, std::uint8_t device, Operation operation, std::size_t bytes = 0,
+                    HostMemory memory = HostMemory::unknown, trace::Shape shape = trace::Shape::block) {
+  return {site,
+          device,
+          static_cast<std::uint8_t>(operation),
+          static_cast<std::uint8_t>(memory),
+          static_cast<std::uint8_t>(shape),
+          static_cast<std::uint8_t>(std::bit_width(bytes))};
+}
+
+void enter(const Entry& entry);
+// Both have the same start, bytes and parts.
+void correct(const Entry& entered, const Entry& better);
+void add_kernel_time(Kind kind, Nanoseconds time);
 
 }  // namespace copyplan::intercept::record

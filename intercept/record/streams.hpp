@@ -1,6 +1,6 @@
 #pragma once
 
-#include "intercept/record/entry.hpp"
+#include "intercept/record/job.hpp"
 
 // What this process has queued and not yet waited for, as far as its calls show. It asks no driver, so that a
 // launch costs a few instructions. An OpenCL queue is a stream here.

@@ -7,8 +7,7 @@
 #include <cstdint>
 #include <ctime>
 
-#include "intercept/memo.hpp"
-#include "intercept/raise_to.hpp"
+#include "intercept/lock_free.hpp"
 #include "trace/trace.hpp"
 
 // What a traced job has done so far. COPYPLAN_TRACE_TABLES names a file of sizeof(Tables) bytes, which every

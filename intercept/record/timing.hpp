@@ -1,6 +1,6 @@
 #pragma once
 
-#include "intercept/record/entry.hpp"
+#include "intercept/record/job.hpp"
 
 // Tells a copy's own time from its wait for earlier work.
 namespace copyplan::intercept::record {

@@ -4,7 +4,7 @@
 
 #include "client/source.hpp"
 #include "intercept/environment.hpp"
-#include "intercept/raise_to.hpp"
+#include "intercept/lock_free.hpp"
 #include "transfer/opencl/image.hpp"
 #include "transfer/staging/process_budget.hpp"
 

@@ -1,6 +1,10 @@
-#include "intercept/reroute/movers.hpp"
+#include <pthread.h>
+
+#include <list>
+#include <mutex>
 
 #include "base/error.hpp"
+#include "intercept/reroute/guest_mover.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/opencl/api.hpp"
 
@@ -15,82 +19,179 @@ constexpr std::ptrdiff_t most_for_an_opencl_device = 4;
 // Far longer than making one takes, so that contexts which take turns do not push each other out.
 constexpr auto unused_after = 5s;
 
+// A mover for each of the program's contexts and devices. OpenCL's images have one of their own, since a
+// driver may be quick with buffers and slow with images.
+class Movers {
+ public:
+  // Null, with the reason, if there is none. Threads that come while one is made wait for it.
+  std::shared_ptr<GuestMover> for_copy(const Copy& copy, Reason& reason) {
+    const auto entry = entry_for(key_of(copy));
+    reason = Reason::limits;
+    if (!entry) return nullptr;
+    // The thread that makes it may need the loader's lock, and this one may be in a constructor that holds
+    // that.
+    const std::unique_lock lock{entry->making, 2s};
+    if (!lock) throw Exception{Failure::failed, "another thread took over 2 s to set up staging"};
+    if (!entry->mover && SteadyClock::now() >= entry->next_try) make_mover(*entry);
+    reason = entry->reason;
+    return entry->mover;
+  }
+
+  void release(void* opencl_context) {
+    retire([&](const Entry& entry) {
+      return entry.key.api == Api::opencl && entry.key.context == reinterpret_cast<Word>(opencl_context);
+    });
+  }
+
+ private:
+  struct Key {
+    Api api;
+    Word context;
+    Word device;
+    bool images;
+    bool operator==(const Key&) const = default;
+  };
+  struct Entry {
+    Key key;
+    SteadyClock::time_point used;
+    std::timed_mutex making;  // It guards the rest.
+    std::shared_ptr<GuestMover> mover;
+    Reason reason = Reason::our_failure;
+    SteadyClock::time_point next_try;
+  };
+
+  static Key key_of(const Copy& copy) {
+    if (copy.api == Api::cuda) {
+      const auto [context, ordinal] = cuda::current_context_id();
+      return {copy.api, context, static_cast<Word>(ordinal), false};
+    }
+    // Another loader may be missing, or may not know the program's driver.
+    static std::once_flag chosen;
+    std::call_once(chosen, [] { opencl::use_loader(settings().opencl_loader()); });
+    return {copy.api, reinterpret_cast<Word>(opencl::context_of(copy.stream)),
+            reinterpret_cast<Word>(opencl::device_of(copy.stream)), copy.shape == Shape::image};
+  }
+
+  static void make_mover(Entry& entry) {
+    const auto [api, context, device, images] = entry.key;
+    entry.next_try = SteadyClock::time_point::max();
+    entry.reason = Reason::our_failure;
+    const auto adopt = images ? opencl::adopt_for_images : opencl::adopt;
+    entry.mover = GuestMover::open(
+        api == Api::cuda ? cuda::open(static_cast<int>(device))
+                         : adopt(reinterpret_cast<void*>(context), reinterpret_cast<void*>(device)));
+    if (entry.mover) return;
+    entry.reason = Reason::awaiting_daemon;
+    entry.next_try = SteadyClock::now() + 5s;
+  }
+
+  std::shared_ptr<Entry> entry_for(const Key& key) {
+    const auto now = SteadyClock::now();
+    const auto find = [&] {
+      const auto found = std::ranges::find(entries_, key, &Entry::key);
+      if (found != entries_.end()) (*found)->used = now;
+      return found == entries_.end() ? nullptr : *found;
+    };
+    if (const std::lock_guard lock{mutex_}; auto known = find()) return known;
+    // No CUDA mover is freed while its context lives, since that would wait for every stream.
+    retire([&](Entry& entry) {
+      if (entry.key.api == Api::opencl)
+        return entry.key.device == key.device && now - entry.used > unused_after;
+      const std::unique_lock made{entry.making, std::try_to_lock};
+      return made && entry.mover && !entry.mover->context_lives();
+    });
+    const std::lock_guard lock{mutex_};
+    if (auto known = find()) return known;
+    const auto on_device = [&](const auto& entry) { return entry->key.device == key.device; };
+    if (key.api == Api::opencl && std::ranges::count_if(entries_, on_device) >= most_for_an_opencl_device)
+      return nullptr;
+    return entries_.emplace_back(new Entry{key, now});
+  }
+
+  void retire(FunctionRef<bool(Entry&)> is_unwanted) {
+    std::list<std::shared_ptr<Entry>>
+        going;  // It outlives the lock, since destroying a mover calls the driver.
+    const std::lock_guard lock{mutex_};
+    for (auto next = entries_.begin(); next != entries_.end();) {
+      if (const auto entry = next++; is_unwanted(**entry)) going.splice(going.end(), entries_, entry);
+    }
+  }
+
+  std::mutex mutex_;
+  std::list<std::shared_ptr<Entry>> entries_;
+};
+
+constinit std::atomic<const Settings*> given_settings{};
+
+Movers& process_movers() {
+  static Movers movers;
+  return movers;
+}
+
+bool reroute_copy(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<void()> own_call) noexcept {
+  // A cancellation would unwind through helpers that are still at work.
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  bool was_made = false;
+  bool has_turn = true;
+  const auto make_once = [&] {
+    if (!std::exchange(was_made, true)) own_call();
+  };
+  const auto take = [&] { return has_turn = take_turn(); };
+  std::optional<Reason> reason = Reason::our_failure;
+  try {
+    if (const auto mover = process_movers().for_copy(copy, *reason))
+      reason = mover->move(copy, {make_once, take});
+  } catch (const std::exception& error) {
+    // If the fault is the program's or the device's, its own call will say so.
+    reason = Reason::our_failure;
+    note_failure(error, false);
+  }
+  if (reason) {
+    settings().count_left(has_turn                    ? *reason
+                          : settings().is_suspended() ? Reason::unseen_work
+                                                      : Reason::busy_stream,
+                          copy.bytes());
+    make_once();
+  }
+  pthread_setcancelstate(cancel_state, nullptr);
+  return !reason;
+}
+
+void prepare_for(const Copy& copy) noexcept {
+  try {
+    Reason unused{};
+    process_movers().for_copy(copy, unused);
+  } catch (const std::exception& error) {
+    note_failure(error, false);
+  }
+}
+
+constexpr Rerouter rerouter{reroute_copy, prepare_for,
+                            [](void* context) noexcept { process_movers().release(context); }};
+
 }  // namespace
 
-Movers::Key Movers::key_of(const Copy& copy) {
-  if (copy.api == Api::cuda) {
-    const auto [context, ordinal] = cuda::current_context_id();
-    return {copy.api, context, static_cast<Word>(ordinal), false};
-  }
-  // Another loader may be missing, or may not know the program's driver.
-  static std::once_flag chosen;
-  std::call_once(chosen, [] { opencl::use_loader(settings().opencl_loader()); });
-  return {copy.api, reinterpret_cast<Word>(opencl::context_of(copy.stream)),
-          reinterpret_cast<Word>(opencl::device_of(copy.stream)), copy.shape == Shape::image};
-}
-
-void Movers::make_mover(Entry& entry) {
-  const auto [api, context, device, images] = entry.key;
-  entry.next_try = SteadyClock::time_point::max();
-  entry.reason = Reason::our_failure;
-  const auto adopt = images ? opencl::adopt_for_images : opencl::adopt;
-  entry.mover = GuestMover::open(
-      api == Api::cuda ? cuda::open(static_cast<int>(device))
-                       : adopt(reinterpret_cast<void*>(context), reinterpret_cast<void*>(device)));
-  if (entry.mover) return;
-  entry.reason = Reason::awaiting_daemon;
-  entry.next_try = SteadyClock::now() + 5s;
-}
-
-void Movers::retire(FunctionRef<bool(Entry&)> is_unwanted) {
-  std::list<std::shared_ptr<Entry>>
-      going;  // It outlives the lock, since destroying a mover calls the driver.
-  const std::lock_guard lock{mutex_};
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    if (const auto entry = next++; is_unwanted(**entry)) going.splice(going.end(), entries_, entry);
-  }
-}
-
-std::shared_ptr<Movers::Entry> Movers::entry_for(const Key& key) {
-  const auto now = SteadyClock::now();
-  const auto find = [&] {
-    const auto found = std::ranges::find(entries_, key, &Entry::key);
-    if (found != entries_.end()) (*found)->used = now;
-    return found == entries_.end() ? nullptr : *found;
-  };
-  if (const std::lock_guard lock{mutex_}; auto known = find()) return known;
-  // No CUDA mover is freed while its context lives, since that would wait for every stream.
-  retire([&](Entry& entry) {
-    if (entry.key.api == Api::opencl)
-      return entry.key.device == key.device && now - entry.used > unused_after;
-    const std::unique_lock made{entry.making, std::try_to_lock};
-    return made && entry.mover && !entry.mover->context_lives();
-  });
-  const std::lock_guard lock{mutex_};
-  if (auto known = find()) return known;
-  const auto on_device = [&](const auto& entry) { return entry->key.device == key.device; };
-  if (key.api == Api::opencl && std::ranges::count_if(entries_, on_device) >= most_for_an_opencl_device)
-    return nullptr;
-  return entries_.emplace_back(new Entry{key, now});
-}
-
-std::shared_ptr<GuestMover> Movers::for_copy(const Copy& copy, Reason& reason) {
-  const auto entry = entry_for(key_of(copy));
-  reason = Reason::limits;
-  if (!entry) return nullptr;
-  // The thread that makes it may need the loader's lock, and this one may be in a constructor that holds
-  // that.
-  const std::unique_lock lock{entry->making, 2s};
-  if (!lock) throw Exception{Failure::failed, "another thread took over 2 s to set up staging"};
-  if (!entry->mover && SteadyClock::now() >= entry->next_try) make_mover(*entry);
-  reason = entry->reason;
-  return entry->mover;
-}
-
-void Movers::release(void* opencl_context) {
-  retire([&](const Entry& entry) {
-    return entry.key.api == Api::opencl && entry.key.context == reinterpret_cast<Word>(opencl_context);
-  });
-}
+const Settings& settings() { return *given_settings; }
 
 }  // namespace copyplan::intercept
+
+const copyplan::intercept::Rerouter* copyplan_reroute_start(const copyplan::intercept::Settings* settings) {
+  copyplan::intercept::given_settings = settings;
+  return &copyplan::intercept::rerouter;
+}
+
+// The linker sends this library's own calls here.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the names are the linker's.
+
+// So the back ends' tables hold the drivers' real functions, and our copies never come back to the hooks.
+extern "C" void* __wrap_dlsym(void* handle, const char* name) {
+  return copyplan::intercept::settings().real_dlsym(handle, name);
+}
+
+// Nothing static is ever destroyed. We are loaded late, so it would go before the program's last copies.
+extern "C" int __wrap___cxa_atexit(void (* /*destroy*/)(void*), void* /*object*/, void* /*library*/) {
+  return 0;
+}
+
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -1,11 +1,10 @@
-#include "intercept/record/opencl/buffers.hpp"
 
 #include <cstring>
 #include <utility>
 
 #include "intercept/record/calls.hpp"
 #include "intercept/record/job.hpp"
-#include "intercept/record/opencl/devices.hpp"
+#include "intercept/record/opencl/recorder.hpp"
 #include "intercept/record/sites/site.hpp"
 
 namespace copyplan::intercept::opencl {

@@ -1,10 +1,7 @@
-#include "intercept/record/opencl/copies.hpp"
 
 #include "intercept/opencl/copies.hpp"
 #include "intercept/opencl/driver_memory.hpp"
-#include "intercept/record/opencl/buffers.hpp"
-#include "intercept/record/opencl/devices.hpp"
-#include "intercept/record/opencl/queues.hpp"
+#include "intercept/record/opencl/recorder.hpp"
 
 namespace copyplan::intercept::opencl {
 namespace {

@@ -1,15 +1,74 @@
-#include "intercept/record/opencl/queues.hpp"
 
+#include <bit>
 #include <span>
 #include <utility>
 
+#include "intercept/record/calls.hpp"
 #include "intercept/record/job.hpp"
-#include "intercept/record/opencl/buffers.hpp"
-#include "intercept/record/opencl/devices.hpp"
-#include "intercept/record/opencl/events.hpp"
+#include "intercept/record/opencl/recorder.hpp"
 
 namespace copyplan::intercept::opencl {
 namespace {
+
+constexpr cl_device_info device_uuid = 0x106A;  // Of cl_khr_device_uuid.
+
+constinit Memo<256> known_devices;
+
+KnownDevice describe(cl_device_id device) {
+  if (!device) return {};
+  const std::uint64_t key = mix(0, reinterpret_cast<record::Address>(device));
+  if (const auto known = known_devices.find(key))
+    return std::bit_cast<KnownDevice>(static_cast<std::uint16_t>(*known));
+  auto name = info<std::array<char, 1024>>(ask.device_info, device, CL_DEVICE_NAME);
+  name.back() = 0;
+  const auto uuid = info<std::array<unsigned char, 16>>(ask.device_info, device, device_uuid);
+  const KnownDevice found{record::device_index(Api::opencl, name.data(), uuid),
+                          info<cl_bool>(ask.device_info, device, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE};
+  known_devices.put(key, std::bit_cast<std::uint16_t>(found));
+  return found;
+}
+
+// Times a copy by its event, in a queue where the program has turned profiling on. We never turn it on, as
+// some drivers then copy another way.
+struct AwaitedEvent : record::TimingSlot {
+  cl_event event = nullptr;
+};
+
+constinit std::array<AwaitedEvent, 32> awaited_events;
+constinit std::atomic<int> awaited_count{};
+
+// After the copy was entered. Unless too many are awaited, the event is retained until it is read.
+void await_event(cl_event event, const record::Timing& timing) {
+  for (AwaitedEvent& slot : awaited_events) {
+    if (!slot.take(record::TimingSlot::unused)) continue;
+    ask.retain_event(slot.event = event);
+    ++awaited_count;
+    record::CopyCall::await(slot, timing);
+    return;
+  }
+}
+
+// Reads the events that have ended, and waits for none.
+void read_event_times() {
+  if (awaited_count.load(std::memory_order_relaxed) == 0) return;
+  for (AwaitedEvent& slot : awaited_events) {
+    const std::uint64_t serial = slot.state;
+    if (serial <= record::TimingSlot::in_a_threads_hands || !slot.take(serial)) continue;
+    if (!has_ended(slot.event)) {
+      slot.state = serial;
+      continue;
+    }
+    const auto start = info<cl_ulong>(ask.profiling_info, slot.event, CL_PROFILING_COMMAND_START);
+    const auto end = info<cl_ulong>(ask.profiling_info, slot.event, CL_PROFILING_COMMAND_END);
+    if (start != 0 && end > start) {
+      slot.timing.on_device = static_cast<record::Nanoseconds>(end - start);
+      slot.timing.revise();
+    }
+    ask.release_event(slot.event);
+    --awaited_count;
+    slot.state = record::TimingSlot::unused;
+  }
+}
 
 struct LastCommand {
   cl_command_queue queue = nullptr;
@@ -55,6 +114,14 @@ void record_wait(const record::Stream* queue, auto make) {
 }
 
 }  // namespace
+
+KnownDevice device_of(cl_command_queue queue) {
+  return describe(info<cl_device_id>(ask.queue_info, queue, CL_QUEUE_DEVICE));
+}
+
+KnownDevice first_device_of(cl_context context) {
+  return describe(info<std::array<cl_device_id, 64>>(ask.context_info, context, CL_CONTEXT_DEVICES).front());
+}
 
 void record_copy(const Copy& copy, const Command& command, FunctionRef<bool()> take_turn,
                  FunctionRef<bool()> make) {

@@ -1,4 +1,4 @@
-#include "intercept/record/sites/native_stack.hpp"
+#include "intercept/record/sites/site.hpp"
 
 #include <unistd.h>
 #include <unwind.h>
@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <span>
 
-#include "intercept/memo.hpp"
+#include "intercept/lock_free.hpp"
 #include "intercept/preload/loaded_object.hpp"
 #include "intercept/record/job.hpp"
 

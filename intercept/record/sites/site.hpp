@@ -11,4 +11,11 @@ RowIndex own_site();
 // the line that the main thread is at.
 RowIndex copy_site(std::size_t bytes);
 
+// This thread's stack, without the frames of drivers and frameworks. The command finds their lines
+// afterwards.
+RowIndex native_site();
+
+// The innermost that has a library on this thread's stack. It unwinds the stack, which takes long.
+trace::Framework native_framework();
+
 }  // namespace copyplan::intercept::record

@@ -6,7 +6,15 @@
 #include <optional>
 #include <string_view>
 
+// Helpers for state that threads or processes share without a lock.
 namespace copyplan::intercept {
+
+// Keeps the greatest value that any thread or process has given.
+template <class Number>
+void raise_to(std::atomic<Number>& most, typename std::atomic<Number>::value_type value) {
+  Number seen = most;
+  while (seen < value && !most.compare_exchange_weak(seen, value)) continue;
+}
 
 constexpr std::uint64_t mix(std::uint64_t key, std::uint64_t value) {
   key = (key ^ value) * 0x9e3779b97f4a7c15;
