@@ -18,7 +18,7 @@ inline constexpr const char* counters_variable = "COPYPLAN_RUN_COUNTERS";
 enum class Reason : std::uint8_t {
   too_small,
   pinned,
-  managed_or_device,  // Neither side is ordinary host memory.
+  managed_or_device,  // Neither side is pageable host memory.
   under_capture,
   busy_stream,  // Rerouting would wait where the program's call does not.
   plain_is_faster,

@@ -29,7 +29,7 @@ constexpr std::uint64_t mix(std::uint64_t key, std::string_view text) {
 // Remembers a small number for each well-mixed key, for any number of threads and without a lock. When it
 // is crowded, it forgets.
 template <std::size_t size>
-class Memo {
+class LockFreeCache {
  public:
   static constexpr std::uint32_t most = (1 << 20) - 1;
 

@@ -57,7 +57,7 @@ class Fence {
 
 // What the driver knows of the memory at a host address.
 struct PinnedRange {
-  const std::byte* begin = nullptr;  // The pinned range around it; empty for ordinary memory.
+  const std::byte* begin = nullptr;  // The pinned range around it; empty for pageable memory.
   const std::byte* end = nullptr;
   bool kernels_reach_it = false;  // At the same address.
 

@@ -64,13 +64,13 @@ bool is_mapped_throughout(Word first, std::size_t span) {
     unsigned flags = 0;
     CUpointer_attribute asked = CU_POINTER_ATTRIBUTE_ACCESS_FLAGS;
     void* answer = &flags;
-    ask.pointer_attributes(1U, &asked, &answer, address);
+    driver.pointer_attributes(1U, &asked, &answer, address);
     return flags;
   };
   for (Word at = first; at - first < span;) {
     CUdeviceptr start = 0;
     std::size_t size = 0;
-    if (ask.address_range(&start, &size, at) != CUDA_SUCCESS || at - start >= size) return false;
+    if (driver.address_range(&start, &size, at) != CUDA_SUCCESS || at - start >= size) return false;
     if (at != first && access_at(at) != access_at(first)) return false;
     at = start + size;
   }
@@ -89,8 +89,8 @@ std::optional<Reason> bypass_reason_of_piece(Word host, std::size_t host_span, W
   if (pointer.memory != HostMemory::unknown) return Reason::unknown_form;
   CUcontext context = nullptr;
   CUdevice ordinal = 0;
-  ask.current_context(&context);
-  ask.current_device(&ordinal);
+  driver.current_context(&context);
+  driver.current_device(&ordinal);
   if ((pointer.context && pointer.context != context) || pointer.device != ordinal)
     return Reason::other_context;
   return span <= pointer.bytes_on && is_mapped_throughout(device, span) ? std::nullopt
@@ -102,9 +102,10 @@ std::optional<Reason> bypass_reason_of_pageable(const Copy& copy) {
   const CaptureMode relaxed;
   CUcontext context = nullptr;
   CUcontext owner = nullptr;
-  if (ask.current_context(&context) != CUDA_SUCCESS || !context) return Reason::other_context;
+  if (driver.current_context(&context) != CUDA_SUCCESS || !context) return Reason::other_context;
   if (is_captured(copy.stream)) return Reason::under_capture;
-  if (ask.stream_context(static_cast<CUstream>(copy.stream), &owner) != CUDA_SUCCESS) return Reason::invalid;
+  if (driver.stream_context(static_cast<CUstream>(copy.stream), &owner) != CUDA_SUCCESS)
+    return Reason::invalid;
   if (owner != context) return Reason::other_context;
   if (copy.shape == Shape::batch && to_word(copy.stream) == legacy_stream) return Reason::invalid;
   // Staging a download would have to wait for it.

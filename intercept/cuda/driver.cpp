@@ -4,7 +4,7 @@
 
 namespace copyplan::intercept::cuda {
 
-constinit Questions ask;
+constinit DriverFunctions driver;
 
 Pointer look_up(Word address, bool in_full) {
   Pointer found;
@@ -16,7 +16,7 @@ Pointer look_up(Word address, bool in_full) {
                    CU_POINTER_ATTRIBUTE_CONTEXT,          CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                    CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   std::array<void*, 6> answers{&type, &managed, &found.context, &found.device, &start, &size};
-  if (ask.pointer_attributes(in_full ? 6U : 2U, asked.data(), answers.data(), address) != CUDA_SUCCESS)
+  if (driver.pointer_attributes(in_full ? 6U : 2U, asked.data(), answers.data(), address) != CUDA_SUCCESS)
     return {};
   found.memory = managed != 0                 ? HostMemory::managed
                  : type == 0                  ? HostMemory::pageable
@@ -31,32 +31,33 @@ Word group_of(Word stream) {
   CUcontext context = nullptr;
   unsigned flags = 0;
   if (stream == legacy_stream || stream == per_thread_stream) {
-    ask.current_context(&context);
+    driver.current_context(&context);
   } else if (!is_captured(from_word<void*>(stream)) &&
-             ask.stream_flags(from_word<CUstream>(stream), &flags) == CUDA_SUCCESS &&
+             driver.stream_flags(from_word<CUstream>(stream), &flags) == CUDA_SUCCESS &&
              (flags & CU_STREAM_NON_BLOCKING) == 0) {
-    ask.stream_context(from_word<CUstream>(stream), &context);
+    driver.stream_context(from_word<CUstream>(stream), &context);
   }
   return to_word(context);
 }
 
 bool is_captured(void* stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return ask.is_capturing(static_cast<CUstream>(stream), &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+  return driver.is_capturing(static_cast<CUstream>(stream), &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
          status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 bool shares_page_tables() {
   CUdevice device = 0;
   int shares = 0;
-  if (ask.current_device(&device) == CUDA_SUCCESS)
-    ask.device_attribute(&shares, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, device);
+  if (driver.current_device(&device) == CUDA_SUCCESS)
+    driver.device_attribute(&shares, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES,
+                            device);
   return shares != 0;
 }
 
 std::size_t element_bytes(CUarray array) {
   CUDA_ARRAY3D_DESCRIPTOR described{};
-  if (ask.array_descriptor(&described, array) != CUDA_SUCCESS) return 1;
+  if (driver.array_descriptor(&described, array) != CUDA_SUCCESS) return 1;
   switch (described.Format) {
     case CU_AD_FORMAT_UNSIGNED_INT8:
     case CU_AD_FORMAT_SIGNED_INT8:

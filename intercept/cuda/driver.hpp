@@ -5,7 +5,7 @@
 #include "intercept/copy.hpp"
 #include "intercept/preload/symbols.hpp"
 
-// The questions that the hooks put to CUDA's driver.
+// The functions of CUDA's driver that the hooks call themselves.
 namespace copyplan::intercept::cuda {
 
 inline constexpr const char* driver_library = "libcuda.so";
@@ -14,7 +14,7 @@ inline constexpr const char* driver_library = "libcuda.so";
 #define DRIVER_FUNCTION(member, symbol) \
   LazyFunction<decltype(::symbol), CUDA_ERROR_NOT_FOUND> member { driver_library, #symbol }
 
-struct Questions {
+struct DriverFunctions {
   DRIVER_FUNCTION(current_context, cuCtxGetCurrent);
   DRIVER_FUNCTION(current_device, cuCtxGetDevice);
   DRIVER_FUNCTION(context_id, cuCtxGetId);
@@ -39,7 +39,7 @@ struct Questions {
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constinit.
-[[gnu::visibility("hidden")]] extern constinit Questions ask;
+[[gnu::visibility("hidden")]] extern constinit DriverFunctions driver;
 
 struct Pointer {
   // Unknown for a device's memory. What kernels reach through HMM is pageable: the driver copies it as
@@ -53,7 +53,7 @@ struct Pointer {
 
 Pointer look_up(Word address, bool in_full = false);
 
-// As StreamUse takes it.
+// The context of a stream that is ordered with the legacy stream, and else zero.
 Word group_of(Word stream);
 bool is_captured(void* stream);
 
@@ -68,11 +68,11 @@ std::size_t element_bytes(CUarray array);
 class CaptureMode {
  public:
   explicit CaptureMode(CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED) : other_{mode} {
-    ask.exchange_capture_mode(&other_);
+    driver.exchange_capture_mode(&other_);
   }
   CaptureMode(const CaptureMode&) = delete;
   CaptureMode& operator=(const CaptureMode&) = delete;
-  ~CaptureMode() { ask.exchange_capture_mode(&other_); }
+  ~CaptureMode() { driver.exchange_capture_mode(&other_); }
 
   CUstreamCaptureMode before() const { return other_; }
 

@@ -17,13 +17,13 @@ bool reaches_its_place(const Copy& copy) {
   if (is_captured(stream)) return false;
   if (!copy.waits_for_stream()) return true;
   if (to_word(stream) == legacy_stream || group_of(to_word(stream)) == 0)
-    return ask.wait_for_stream(stream) == CUDA_SUCCESS;
+    return driver.wait_for_stream(stream) == CUDA_SUCCESS;
   // An empty stream of the blocking kind still follows the legacy one, which only an event shows.
   CUevent event = nullptr;
-  if (ask.create_event(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return false;
+  if (driver.create_event(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return false;
   const bool reached =
-      ask.record_event(event, stream) == CUDA_SUCCESS && ask.wait_for_stream(stream) == CUDA_SUCCESS;
-  ask.destroy_event(event);
+      driver.record_event(event, stream) == CUDA_SUCCESS && driver.wait_for_stream(stream) == CUDA_SUCCESS;
+  driver.destroy_event(event);
   return reached;
 }
 
@@ -31,7 +31,7 @@ bool reaches_its_place(const Copy& copy) {
 // of them.
 bool is_idle(void* stream) {
   auto* const asked = group_of(to_word(stream)) == 0 ? static_cast<CUstream>(stream) : CU_STREAM_LEGACY;
-  return !is_captured(asked) && ask.query_stream(asked) == CUDA_SUCCESS;
+  return !is_captured(asked) && driver.query_stream(asked) == CUDA_SUCCESS;
 }
 
 // Makes the call or reroutes it, and records it.
@@ -225,7 +225,7 @@ void get_proc_address(Call& call, const char* name, void** found, int version, c
     if (again.make() == CUDA_SUCCESS && known == *found) match.hook = &hook;
   }
   if (!match.hook) match.hook = first_match(cuda_api(), name, true);
-  *found = stand_in_for(match, *found, true);
+  *found = wrapper_for(match, *found, true);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 // Three for each of the latest 65,536 copies.
 constinit std::array<std::atomic<cl_ulong>, 3 << 16> true_times{};
 constinit std::atomic<std::uint32_t> times_kept{};
-constinit Memo<1 << 20> time_indices;
+constinit LockFreeCache<1 << 20> time_indices;
 
 // The event is not held, so its address may go to another. Its own time tells the two apart.
 std::uint64_t key_of(cl_event event, cl_profiling_info name, cl_ulong time) {
@@ -23,12 +23,12 @@ std::uint64_t key_of(cl_event event, cl_profiling_info name, cl_ulong time) {
 void remember_times(cl_event marker, cl_event last) {
   for (const cl_profiling_info name :
        {CL_PROFILING_COMMAND_QUEUED, CL_PROFILING_COMMAND_SUBMIT, CL_PROFILING_COMMAND_START}) {
-    const auto time = info<cl_ulong>(ask.profiling_info, marker,
+    const auto time = info<cl_ulong>(driver.profiling_info, marker,
                                      name == CL_PROFILING_COMMAND_START ? CL_PROFILING_COMMAND_END : name);
     if (time == 0) continue;
     const auto index = static_cast<std::uint32_t>(times_kept++ % true_times.size());
     true_times[index] = time;
-    time_indices.put(key_of(last, name, info<cl_ulong>(ask.profiling_info, last, name)), index);
+    time_indices.put(key_of(last, name, info<cl_ulong>(driver.profiling_info, last, name)), index);
   }
 }
 
@@ -41,16 +41,16 @@ class Turn {
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn() {
-    if (marker_) ask.release_event(marker_);
+    if (marker_) driver.release_event(marker_);
   }
 
   // The driver lets other threads enqueue while a copy waits, so this gives way to them before long.
   bool operator()() const {
     StreamUse& use = *command_.call.use;
     return use.take_turn(copy_, [&] {
-      return enqueue_marker() && ask.flush(command_.queue()) == CL_SUCCESS &&
+      return enqueue_marker() && driver.flush(command_.queue()) == CL_SUCCESS &&
              use.poll_until([&] { return has_ended(marker_); }) &&
-             ask.wait_for_events(1U, &marker_) == CL_SUCCESS;
+             driver.wait_for_events(1U, &marker_) == CL_SUCCESS;
     });
   }
 
@@ -59,14 +59,15 @@ class Turn {
  private:
   bool enqueue_marker() const {
     if (copy_.in_order || command_.waits() > 0)
-      return ask.enqueue_marker(command_.queue(), command_.waits(), command_.list(), &marker_) == CL_SUCCESS;
+      return driver.enqueue_marker(command_.queue(), command_.waits(), command_.list(), &marker_) ==
+             CL_SUCCESS;
     // Without a list it would wait for every earlier command, and the copy waits for barriers alone.
-    cl_event done =
-        ask.create_user_event(info<cl_context>(ask.queue_info, command_.queue(), CL_QUEUE_CONTEXT), nullptr);
+    cl_event done = driver.create_user_event(
+        info<cl_context>(driver.queue_info, command_.queue(), CL_QUEUE_CONTEXT), nullptr);
     if (!done) return false;
-    const bool enqueued = ask.set_user_event(done, CL_COMPLETE) == CL_SUCCESS &&
-                          ask.enqueue_marker(command_.queue(), 1U, &done, &marker_) == CL_SUCCESS;
-    ask.release_event(done);
+    const bool enqueued = driver.set_user_event(done, CL_COMPLETE) == CL_SUCCESS &&
+                          driver.enqueue_marker(command_.queue(), 1U, &done, &marker_) == CL_SUCCESS;
+    driver.release_event(done);
     return enqueued;
   }
 
@@ -83,7 +84,7 @@ void hand_out_event(const Command& command, const Turn& turn, FunctionRef<void(A
   closing.arguments[blocking_at] =
       CL_FALSE;  // PoCL's blocking calls wait for the whole queue, even out of order.
   if (closing.make() != CL_SUCCESS) return static_cast<void>(command.make());
-  ask.wait_for_events(1U, command.event());
+  driver.wait_for_events(1U, command.event());
   if (has_property(command.queue(), CL_QUEUE_PROFILING_ENABLE))
     remember_times(turn.marker(), *command.event());
 }

@@ -12,7 +12,7 @@ constexpr Word beyond_all_memory = Word{1} << 62;
 
 template <class Value>
 Value memory_info(cl_mem memory, cl_mem_info name) {
-  return info<Value>(ask.memory_info, memory, name);
+  return info<Value>(driver.memory_info, memory, name);
 }
 
 bool has_valid_pitches(const Place& place, Extent extent) {
@@ -45,13 +45,13 @@ std::optional<Reason> bypass_reason_of_buffer(const Copy& copy, cl_mem buffer) {
 }
 
 std::optional<Reason> bypass_reason_of_image(const Copy& copy, cl_mem image) {
-  const auto size = [&](cl_image_info name) { return info<std::size_t>(ask.image_info, image, name); };
+  const auto size = [&](cl_image_info name) { return info<std::size_t>(driver.image_info, image, name); };
   const auto type = memory_info<cl_mem_object_type>(image, CL_MEM_TYPE);
   const bool flat = type == CL_MEM_OBJECT_IMAGE2D;
   if (!flat && type != CL_MEM_OBJECT_IMAGE3D && type != CL_MEM_OBJECT_IMAGE2D_ARRAY)
     return Reason::unknown_form;
   // A vendor's formats may have planes, or pixels that go in pairs. And chunks must end where pixels do.
-  if (info<cl_image_format>(ask.image_info, image, CL_IMAGE_FORMAT).image_channel_order > CL_ABGR ||
+  if (info<cl_image_format>(driver.image_info, image, CL_IMAGE_FORMAT).image_channel_order > CL_ABGR ||
       !std::has_single_bit(copy.pixel_bytes) || copy.host.row_pitch % copy.pixel_bytes != 0) {
     return Reason::unknown_form;
   }
@@ -72,7 +72,7 @@ std::optional<Reason> bypass_reason_of_wait_list(const Command& command) {
     const cl_int state = state_of(event);
     if (state < 0) return Reason::invalid;
     if (state != CL_COMPLETE &&
-        info<cl_command_type>(ask.event_info, event, CL_EVENT_COMMAND_TYPE) == CL_COMMAND_USER)
+        info<cl_command_type>(driver.event_info, event, CL_EVENT_COMMAND_TYPE) == CL_COMMAND_USER)
       return Reason::busy_stream;
   }
   return {};
@@ -84,7 +84,7 @@ std::optional<Reason> bypass_reason(const Copy& copy, const Command& command) {
   if (copy.memory == HostMemory::pinned) return Reason::pinned;
   // Staging would hold up a program that could have worked on meanwhile. That costs nothing but speed.
   if (!copy.blocks() && !settings().forced) return Reason::non_blocking;
-  auto* const context = info<cl_context>(ask.queue_info, command.queue(), CL_QUEUE_CONTEXT);
+  auto* const context = info<cl_context>(driver.queue_info, command.queue(), CL_QUEUE_CONTEXT);
   if (!context || memory_info<cl_context>(memory, CL_MEM_CONTEXT) != context ||
       !has_valid_pitches(copy.host, copy.extent))
     return Reason::invalid;

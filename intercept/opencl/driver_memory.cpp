@@ -18,11 +18,11 @@ void add_range(const DriverRange& range) {
 }
 
 void add_backing(cl_mem memory, void* host) {
-  const auto size = info<std::size_t>(ask.memory_info, memory, CL_MEM_SIZE);
+  const auto size = info<std::size_t>(driver.memory_info, memory, CL_MEM_SIZE);
   const auto forget = [](cl_mem /*memory*/, void* data) {
     remove_range(DriverRange::Use::backing, to_word(data));
   };
-  if (matters(size) && ask.call_at_release(memory, +forget, host) == CL_SUCCESS)
+  if (matters(size) && driver.call_at_release(memory, +forget, host) == CL_SUCCESS)
     add_range({DriverRange::Use::backing, to_word(host), size});
 }
 

@@ -10,7 +10,7 @@
 namespace copyplan::intercept {
 namespace opencl {
 
-constinit Questions ask;
+constinit DriverFunctions driver;
 
 namespace {
 
@@ -53,7 +53,7 @@ void copy_image(Call& call, Word /*queue*/, cl_mem image, cl_bool /*blocking*/, 
   if (!origin || !region) return static_cast<void>(call.make());
   const Size pixel = pixel_bytes(image);
   const Extent extent{region[0] * pixel, region[1], region[2]};
-  const auto type = slice == 0 ? 0 : info<cl_mem_object_type>(ask.memory_info, image, CL_MEM_TYPE);
+  const auto type = slice == 0 ? 0 : info<cl_mem_object_type>(driver.memory_info, image, CL_MEM_TYPE);
   // In an array of rows, the slice pitch is the one that counts. A 2D image may have none.
   const Copy copy{
       .operation = operation,
@@ -71,10 +71,10 @@ void copy_image(Call& call, Word /*queue*/, cl_mem image, cl_bool /*blocking*/, 
   });
 }
 
-void map(const Command& command, const Map& asked, Word address = 0) {
-  const Size to_upload = record::is_on() ? record_map(asked, command) : (command.make(), 0);
+void map(const Command& command, const Map& mapping, Word address = 0) {
+  const Size to_upload = record::is_on() ? record_map(mapping, command) : (command.make(), 0);
   if (command.succeeded())
-    add_range({Use::mapped, address != 0 ? address : command.call.result, asked.bytes, to_upload});
+    add_range({Use::mapped, address != 0 ? address : command.call.result, mapping.bytes, to_upload});
 }
 
 void map_buffer(Call& call, Word /*queue*/, cl_mem buffer, cl_bool blocking, cl_map_flags flags,
@@ -163,7 +163,7 @@ template <Size name_at>
 void find_extension(Call& call) {
   call.make();
   const auto* const name = from_word<const char*>(call.arguments[name_at]);
-  if (name) call.result = to_word(stand_in_for(match_symbol(name), from_word<void*>(call.result), true));
+  if (name) call.result = to_word(wrapper_for(match_symbol(name), from_word<void*>(call.result), true));
 }
 
 constexpr Hook command(const char* name, void (*body)(Call&), bool only_records = false) {

@@ -5,7 +5,7 @@
 
 #include "intercept/preload/symbols.hpp"
 
-// The questions that the hooks put to OpenCL's loader.
+// The functions of OpenCL's loader that the hooks call themselves.
 namespace copyplan::intercept::opencl {
 
 // How the name of a loader's file begins. PyOpenCL's wheel adds a hash to it.
@@ -15,7 +15,7 @@ inline constexpr const char* loader_name = "libOpenCL";
 #define LOADER_FUNCTION(member, symbol) \
   LazyFunction<decltype(::symbol), CL_INVALID_OPERATION> member { loader_name, #symbol }
 
-struct Questions {
+struct DriverFunctions {
   LOADER_FUNCTION(device_info, clGetDeviceInfo);
   LOADER_FUNCTION(context_info, clGetContextInfo);
   LOADER_FUNCTION(queue_info, clGetCommandQueueInfo);
@@ -36,7 +36,7 @@ struct Questions {
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constinit.
-[[gnu::visibility("hidden")]] extern constinit Questions ask;
+[[gnu::visibility("hidden")]] extern constinit DriverFunctions driver;
 
 // `otherwise` if the driver will not tell.
 template <class Value>
@@ -47,16 +47,16 @@ Value info(auto& question, auto object, cl_uint name, Value otherwise = {}) {
 }
 
 inline cl_int state_of(cl_event event) {
-  return info<cl_int>(ask.event_info, event, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_INVALID_EVENT);
+  return info<cl_int>(driver.event_info, event, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_INVALID_EVENT);
 }
 inline bool has_ended(cl_event event) { return state_of(event) <= CL_COMPLETE; }
 
 inline std::size_t pixel_bytes(cl_mem image) {
-  return info<std::size_t>(ask.image_info, image, CL_IMAGE_ELEMENT_SIZE);
+  return info<std::size_t>(driver.image_info, image, CL_IMAGE_ELEMENT_SIZE);
 }
 
 inline bool has_property(cl_command_queue queue, cl_command_queue_properties property) {
-  return (info<cl_command_queue_properties>(ask.queue_info, queue, CL_QUEUE_PROPERTIES) & property) != 0;
+  return (info<cl_command_queue_properties>(driver.queue_info, queue, CL_QUEUE_PROPERTIES) & property) != 0;
 }
 
 }  // namespace copyplan::intercept::opencl

@@ -16,7 +16,7 @@ class SharedList {
  public:
   // Without memory the item is dropped, so nothing but speed may depend on it.
   void add(const Item& item) {
-    const KeptErrno kept;
+    const ErrnoGuard keep_errno;
     pthread_mutex_lock(&mutex_);
     if (count_ == room_) grow();
     if (count_ < room_) items_[count_++] = item;

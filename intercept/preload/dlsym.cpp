@@ -22,13 +22,13 @@ void* definition_for(void* handle, const char* name, const void* caller) {
 }  // namespace
 
 extern "C" [[gnu::used]] Answer copyplan_answer_dlsym(void* handle, const char* name, const void* caller) {
-  const KeptErrno kept;
+  const ErrnoGuard keep_errno;
   const Match match = match_symbol(name);
   void* const found = match.hook ? definition_for(handle, name, caller) : nullptr;
   if (found) keep_loaded(match.api->library);
   // A module without the usual start-up code is hooked before its caller learns where its functions are.
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) hook_new_objects();
-  return found ? Answer{stand_in_for(match, found), nullptr} : Answer{nullptr, next_dlsym()};
+  return found ? Answer{wrapper_for(match, found), nullptr} : Answer{nullptr, next_dlsym()};
 }
 
 }  // namespace copyplan::intercept

@@ -13,7 +13,7 @@
 namespace copyplan::intercept {
 namespace {
 
-// What one stand-in stands for.
+// The function and the hook behind one wrapper.
 struct Binding {
   std::atomic<void*> key;  // The real function, or the stub of a lazy slot. It is set last.
   Match match;
@@ -56,7 +56,7 @@ auto body_of(const Match& match, bool is_drivers) {
   call.real = binding.key;
   call.make();
   if (void* const bound = *binding.lazy_slot; path_at(bound) != path_at(&bindings)) {
-    *binding.lazy_slot = stand_in_for(binding.match, bind_lazily(binding, bound));
+    *binding.lazy_slot = wrapper_for(binding.match, bind_lazily(binding, bound));
   }
   if (!in_body) resume_staging();
   return call.result;
@@ -65,7 +65,7 @@ auto body_of(const Match& match, bool is_drivers) {
 void run_body(const Binding& binding, Call& call) {
   const auto body = binding.body.load(std::memory_order_relaxed);
   if (!body) return static_cast<void>(call.make());
-  const KeptErrno kept;
+  const ErrnoGuard keep_errno;
   in_body = true;
   body(call);
   in_body = false;
@@ -108,7 +108,7 @@ struct Forwarding;
 template <std::size_t... place>
 struct Forwarding<std::index_sequence<place...>> {
   template <std::size_t index>
-  static Word stand_in(Parameter<place>... words) {
+  static Word wrapper(Parameter<place>... words) {
     Call call{.arguments = {words...}};
     return dispatch(bindings[index], call);
   }
@@ -117,8 +117,8 @@ struct Forwarding<std::index_sequence<place...>> {
   }
 };
 
-constexpr auto stand_ins = []<std::size_t... index>(std::index_sequence<index...>) {
-  return std::array{&Forwarding<>::stand_in<index>...};
+constexpr auto wrappers = []<std::size_t... index>(std::index_sequence<index...>) {
+  return std::array{&Forwarding<>::wrapper<index>...};
 }
 (std::make_index_sequence<std::tuple_size_v<decltype(bindings)>>{});
 
@@ -139,7 +139,7 @@ void* bind(const Match& match, void* key, void (*body)(Call&), const char* lazy_
   if (body || lazy_name) binding.body = body;
   binding.real = lazy_name ? nullptr : key;
   binding.key = key;
-  return reinterpret_cast<void*>(stand_ins[index]);
+  return reinterpret_cast<void*>(wrappers[index]);
 }
 
 }  // namespace
@@ -169,7 +169,7 @@ Match match_symbol(const char* name) {
   return match;
 }
 
-void* stand_in_for(Match match, void* real, bool is_drivers) {
+void* wrapper_for(Match match, void* real, bool is_drivers) {
   if (!match.hook || !real || path_at(real) == path_at(&bindings) || (!is_drivers && !is_code(real)))
     return real;
   is_drivers = is_drivers || leads_to_driver(match, real);
@@ -177,7 +177,7 @@ void* stand_in_for(Match match, void* real, bool is_drivers) {
   return body || match.hook->enqueues != Enqueues::nothing ? bind(match, real, body) : real;
 }
 
-void* lazy_stand_in(Match match, const char* name, void** slot) {
+void* lazy_wrapper(Match match, const char* name, void** slot) {
   return bind(match, *slot, nullptr, name, slot);
 }
 

@@ -5,7 +5,7 @@
 
 #include "intercept/preload/stream_lock.hpp"
 
-// A program that is linked to a driver's function, or looks it up, gets a stand-in that is tied to the very
+// A program that is linked to a driver's function, or looks it up, gets a wrapper that is tied to the very
 // function that it would have got.
 namespace copyplan::intercept {
 
@@ -90,9 +90,9 @@ Match match_symbol(const char* name);
 
 // `real` itself if it needs none. Only a driver's function gets the hook's body, and `is_drivers` vouches for
 // one. Another library's is merely kept out of our copies.
-void* stand_in_for(Match match, void* real, bool is_drivers = false);
+void* wrapper_for(Match match, void* real, bool is_drivers = false);
 // For a slot that the loader has yet to bind. `name` lives as long as the slot.
-void* lazy_stand_in(Match match, const char* name, void** slot);
+void* lazy_wrapper(Match match, const char* name, void** slot);
 
 // In imports.cpp. The first hooks the linked calls of every object that has been loaded since it last ran,
 // and takes the loader's main lock if there is one. The second never takes it.

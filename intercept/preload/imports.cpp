@@ -76,8 +76,8 @@ void hook_import(const LoadedObject& object, const Import& import) {
   void* const bound = *import.slot;
   // Until its first call, a lazy slot points to a stub in its own object.
   const bool is_stub = object.holds(bound) && bound != object.function(import.name);
-  void* const hooked = !is_stub             ? stand_in_for(import.match, bound)
-                       : import.may_be_lazy ? lazy_stand_in(import.match, import.name, import.slot)
+  void* const hooked = !is_stub             ? wrapper_for(import.match, bound)
+                       : import.may_be_lazy ? lazy_wrapper(import.match, import.name, import.slot)
                                             : bound;
   if (hooked == bound) return;
   // The loader has protected each whole page of this segment.
@@ -98,7 +98,7 @@ void hook_import(const LoadedObject& object, const Import& import) {
 
 void hook_new_objects() {
   if (!is_active()) return;
-  const KeptErrno kept;
+  const ErrnoGuard keep_errno;
   for (std::uint64_t loads = 0; (loads = loads_so_far()) > hooked_loads;) {
     // This waits for any other thread's dlopen, so all the objects that were counted are relocated.
     Dl_info unused{};

@@ -54,7 +54,7 @@ void locate_rerouter() {
 
 void read_settings() {
   if (!reroutes()) return;
-  const KeptErrno kept;
+  const ErrnoGuard keep_errno;
   const char* const forced = secure_getenv("COPYPLAN_RUN_FORCE");
   known_settings = {.counters = static_cast<Counters*>(map_job_file(counters_variable, sizeof(Counters))),
                     .forced = forced && std::strcmp(forced, "1") == 0,

@@ -64,7 +64,7 @@ class QueueGuard {
   static void wait() { pthread_cond_wait(&queue.changed, &queue.mutex); }
 
  private:
-  KeptErrno kept_;
+  ErrnoGuard kept_;
   int cancel_state_ = 0;
 };
 
@@ -89,7 +89,7 @@ StreamUse::StreamUse(Word stream, GroupOf group_of)
   take_slot();
   // A copy counts itself here and then reads the slots, so one of the two sees the other.
   if (queue.exclusive == 0) return;
-  const KeptErrno kept;
+  const ErrnoGuard keep_errno;
   queue_up(false);
   // The copy that gave way came first, so its own call should too.
   if (yields_) nap(1'000'000);

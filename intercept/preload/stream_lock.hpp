@@ -16,7 +16,7 @@ using GroupOf = Word (*)(Word stream);
 
 struct StreamSlot;
 
-// One thread's stay in a call that enqueues.
+// A lock on a stream, which a thread holds for the length of a call that enqueues.
 class StreamUse {
  public:
   // Waits for any copy that has, or was first to ask for, a stream that this one is ordered with.

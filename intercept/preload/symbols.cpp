@@ -54,7 +54,7 @@ const char* loaded_path(const char* library) {
 }
 
 void keep_loaded(const char* library) {
-  const KeptErrno kept;
+  const ErrnoGuard keep_errno;
   open_loaded(loaded_path(library));
 }
 

@@ -3,7 +3,8 @@
 #include <atomic>
 #include <cerrno>
 
-// Look-ups that pass our own dlsym by. A `library` is how a file's name begins, since wheels rename theirs.
+// Symbol look-ups that bypass our own dlsym. A `library` is how a file's name begins, since wheels rename
+// theirs.
 namespace copyplan::intercept {
 
 using Dlsym = void*(void*, const char*);
@@ -28,12 +29,12 @@ const char* path_at(const void* address);
 bool is_code(const void* address);
 bool is_loaded_after(const void* later, const void* earlier);
 
-class KeptErrno {
+class ErrnoGuard {
  public:
-  KeptErrno() = default;
-  KeptErrno(const KeptErrno&) = delete;
-  KeptErrno& operator=(const KeptErrno&) = delete;
-  ~KeptErrno() { errno = kept_; }
+  ErrnoGuard() = default;
+  ErrnoGuard(const ErrnoGuard&) = delete;
+  ErrnoGuard& operator=(const ErrnoGuard&) = delete;
+  ~ErrnoGuard() { errno = kept_; }
 
  private:
   int kept_ = errno;

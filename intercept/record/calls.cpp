@@ -21,7 +21,7 @@ struct HostBytes {
 // Smaller copies, such as a flag or a count, are equal by chance.
 constexpr std::int64_t least_to_hash = 1024;
 
-constinit Memo<1 << 18> moved_before;
+constinit LockFreeCache<1 << 18> moved_before;
 
 const unsigned char* row_at(const HostBytes& host, std::size_t slice, std::size_t row) {
   return reinterpret_cast<const unsigned char*>(host.place.start + slice * host.place.slice_pitch +
@@ -46,7 +46,7 @@ bool looks_untouched(const HostBytes& host) {
 }
 
 // Reads all the bytes, and marks a copy of bytes that have moved before. The hashes stay in this process.
-void mark_repeats(const HostBytes& host, Entry& copy) {
+void mark_repeats(const HostBytes& host, CallRecord& copy) {
   if (host.place.start == 0 || copy.bytes < least_to_hash) return;
   const std::uint64_t key = mix(hash_of(host), copy.kind.device);
   const std::uint32_t this_way = copy.kind.operation == static_cast<std::uint8_t>(Operation::upload) ? 1 : 2;
@@ -73,7 +73,7 @@ struct ThreadHistory {
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadHistory history;
 
-constinit std::atomic<std::uint64_t> last_serial{TimingSlot::in_a_threads_hands};
+constinit std::atomic<std::uint64_t> last_serial{TimingSlot::claimed};
 constinit std::atomic<std::int64_t> unpins_not_replaced{};
 
 bool replaces_unpin() {
@@ -101,7 +101,7 @@ void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
   const bool is_small = timing.entry.bytes < static_cast<std::int64_t>(large_copy);
   const bool others_copied = TimeShare::was_used_since(start);
   timing.was_held_up = timing.was_held_up || (is_small && others_copied);
-  // The device works on from the call's return, but of ordinary memory it has only the last bytes to move.
+  // The device works on from the call's return, but of pageable memory it has only the last bytes to move.
   // Beside other threads' copies, that wait is for theirs.
   if (!timing.entry.has(blocking)) {
     timing.on_host += end - timing.entry.end;
@@ -109,9 +109,9 @@ void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
     timing.on_host += end - start;
   }
   timing.entry.end = end;
-  const Entry entered = timing.entry;
+  const CallRecord entered = timing.entry;
   timing.entry.set(blocking);
-  Entry better = timing.judged();
+  CallRecord better = timing.estimated();
   if (tables().hash && better.kind.operation == static_cast<std::uint8_t>(Operation::download))
     mark_repeats(history.host, better);
   correct(entered, better);
@@ -122,10 +122,10 @@ void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
 
 }  // namespace
 
-// Under `run` there is nothing left for it to save.
+// A copy is not marked as reroutable under `run`, which has already saved what it can.
 CopyCall::CopyCall(const Copy& copy, std::uint8_t device)
     : is_reroutable{!copy.bypass && !reroutes()}, copy_{copy} {
-  Entry& entry = timing_.entry;
+  CallRecord& entry = timing_.entry;
   entry.kind =
       kind_of(copy_site(copy.bytes()), device, copy.operation, copy.bytes(), copy.memory, copy.shape);
   entry.bytes = static_cast<std::int64_t>(copy.bytes());
@@ -164,7 +164,7 @@ void CopyCall::stop() {
 }
 
 const Timing& CopyCall::enter() {
-  Entry& entry = timing_.entry;
+  CallRecord& entry = timing_.entry;
   const bool on_device = copy_.operation == Operation::device_copy;
   timing_.may_have_waited = may_wait && !has_waited_;
   if (entry.start == 0) entry.start = started_;
@@ -177,7 +177,7 @@ const Timing& CopyCall::enter() {
     if (!copy_.blocks()) timing_.host_is_unreliable = true;
     if (!copy_.drains) entry.end = now();
   }
-  entry = timing_.judged();
+  entry = timing_.estimated();
   record::enter(entry);
   learn_from(entry);
   enter_launches(entry.kind.device);
@@ -238,7 +238,7 @@ void record_launch(Stream stream) {
   note_kernel(stream);
 }
 
-Entry record_timed(Entry entry) {
+CallRecord record_timed(CallRecord entry) {
   const Operation operation{entry.kind.operation};
   if (operation == Operation::unpin) ++unpins_not_replaced;
   entry.set(repeated, operation == Operation::pin && replaces_unpin());

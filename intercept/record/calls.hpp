@@ -15,12 +15,12 @@ inline bool is_large(const Copy& copy) {
 struct TimingSlot {
   // One of these two, or the serial number of the copy.
   static constexpr std::uint64_t unused = 0;
-  static constexpr std::uint64_t in_a_threads_hands = 1;
+  static constexpr std::uint64_t claimed = 1;
 
   std::atomic<std::uint64_t> state{unused};
   Timing timing;
 
-  bool take(std::uint64_t from) { return state.compare_exchange_strong(from, in_a_threads_hands); }
+  bool take(std::uint64_t from) { return state.compare_exchange_strong(from, claimed); }
 };
 
 // Made before the driver's call, since it looks at the stack and at the pages.
@@ -86,6 +86,6 @@ void record_launch(Stream stream);
 
 // Pinning and its release, and the upload that comes with a new OpenCL buffer. `entry` has its kind, bytes,
 // start and end. Returns what was entered.
-Entry record_timed(Entry entry);
+CallRecord record_timed(CallRecord entry);
 
 }  // namespace copyplan::intercept::record

@@ -21,7 +21,7 @@ void become_new_process() {
 }
 
 void open_tables() {
-  const KeptErrno kept;
+  const ErrnoGuard keep_errno;
   auto* const mapped = static_cast<Tables*>(map_job_file(tables_variable, sizeof(Tables)));
   if (!mapped || mapped->size != sizeof(Tables)) return;
   ++mapped->programs;
@@ -56,7 +56,7 @@ void add_to(Sum& sum, std::int64_t value) {
   if (value != 0) sum.fetch_add(value, std::memory_order_relaxed);
 }
 
-void add_to_totals(const Entry& entry, int sign) {
+void add_to_totals(const CallRecord& entry, int sign) {
   Totals* const totals = tables().totals_of(entry.kind);
   if (!totals) return;
   add_to(totals->calls, sign * entry.calls);
@@ -91,7 +91,7 @@ void double_steps(ProcessRow& process) {
 }
 
 // `before` is what the timeline has of it already.
-void add_to_timeline(const Entry& entry, const Entry& before) {
+void add_to_timeline(const CallRecord& entry, const CallRecord& before) {
   const ProcessLock lock;
   ProcessRow* const process = own_process_row();
   if (!process || entry.start == 0) return;
@@ -129,12 +129,12 @@ std::uint8_t device_index(Api api, std::string_view name, const std::array<unsig
   }));
 }
 
-void enter(const Entry& entry) {
+void enter(const CallRecord& entry) {
   add_to_totals(entry, 1);
   add_to_timeline(entry, {.calls = 0});
 }
 
-void correct(const Entry& entered, const Entry& better) {
+void correct(const CallRecord& entered, const CallRecord& better) {
   add_to_totals(better, 1);
   add_to_totals(entered, -1);
   add_to_timeline(better, entered);

@@ -43,7 +43,7 @@ std::uint8_t device_index(Api api, std::string_view name, const std::array<unsig
 // How a call gets into the tables. It is entered as soon as it returns, so that a crash loses nothing, and
 // corrected when more is known of it.
 
-struct Entry {
+struct CallRecord {
   Kind kind;
   Nanoseconds start = 0;  // Zero keeps it out of the timeline.
   Nanoseconds end = 0;
@@ -70,9 +70,9 @@ inline Kind kind_of(RowIndex site, std::uint8_t device, Operation operation, std
           static_cast<std::uint8_t>(std::bit_width(bytes))};
 }
 
-void enter(const Entry& entry);
+void enter(const CallRecord& entry);
 // Both have the same start, bytes and parts.
-void correct(const Entry& entered, const Entry& better);
+void correct(const CallRecord& entered, const CallRecord& better);
 void add_kernel_time(Kind kind, Nanoseconds time);
 
 }  // namespace copyplan::intercept::record

@@ -69,7 +69,7 @@ bool takes_turns_with_kernels(Stream stream) {
   return turns_taken.load(relaxed) >= enough;
 }
 
-void note_turn(const Entry& copy) {
+void note_turn(const CallRecord& copy) {
   const ProcessLock lock;
   Turn* turn = find_turn(copy.kind);
   if (!turn && turn_count == turns.size()) return;
@@ -78,7 +78,7 @@ void note_turn(const Entry& copy) {
   if (!copy.has(blocking)) turn->queued_bytes += copy.bytes;
 }
 
-void note_waited_for(const Entry& copy) {
+void note_waited_for(const CallRecord& copy) {
   const ProcessLock lock;
   if (Turn* const turn = find_turn(copy.kind)) turn->queued_bytes -= copy.bytes;
 }

@@ -17,11 +17,11 @@ bool may_be_busy(Stream stream = every_stream);
 // Whether a large copy there takes turns with the process's kernels: they all run in this stream, and copies
 // have come between them before.
 bool takes_turns_with_kernels(Stream stream);
-void note_turn(const Entry& copy);
+void note_turn(const CallRecord& copy);
 // The host has waited for that copy after all.
-void note_waited_for(const Entry& copy);
-// What of the wait was not for copies was for kernels, which the copies since the last wait could have run
-// beside.
+void note_waited_for(const CallRecord& copy);
+// The part of the wait that copies do not explain is attributed to kernels, which the copies since the last
+// wait could have run beside.
 void credit_turns(Nanoseconds waited);
 
 }  // namespace copyplan::intercept::record

@@ -16,7 +16,7 @@ std::atomic<double>& pace_of(Operation operation, HostMemory memory, bool into_u
                               (memory == HostMemory::pinned ? 0 : 2) + (into_untouched ? 1 : 0)];
 }
 
-Nanoseconds usual_time_of(const Entry& entry) {
+Nanoseconds usual_time_of(const CallRecord& entry) {
   return usual_time(Operation{entry.kind.operation}, HostMemory{entry.kind.memory}, entry.has(untouched),
                     entry.bytes);
 }
@@ -38,8 +38,8 @@ constinit SharedClock shared_clock;
 
 }  // namespace
 
-Entry Timing::judged() const {
-  Entry better = entry;
+CallRecord Timing::estimated() const {
+  CallRecord better = entry;
   better.set(untimed, !entry.has(blocking) && on_device == 0);
   better.measured = !better.has(untimed);
   if (!entry.has(blocking)) {
@@ -70,7 +70,7 @@ Entry Timing::judged() const {
 }
 
 void Timing::revise() {
-  const Entry better = judged();
+  const CallRecord better = estimated();
   correct(entry, better);
   learn_from(entry = better);
 }
@@ -82,7 +82,7 @@ Nanoseconds usual_time(Operation operation, HostMemory memory, bool into_untouch
                                   (pace > 0 ? pace : first_nanoseconds_per_byte));
 }
 
-void learn_from(const Entry& entry) {
+void learn_from(const CallRecord& entry) {
   if (!entry.measured || entry.kind.shape != static_cast<std::uint8_t>(trace::Shape::block)) return;
   if (entry.bytes >= static_cast<std::int64_t>(large_copy)) {
     pace_of(Operation{entry.kind.operation}, HostMemory{entry.kind.memory}, entry.has(untouched))

@@ -10,7 +10,7 @@ inline constexpr std::size_t large_copy = std::size_t{256} << 10;
 
 // What has been seen of one copy.
 struct Timing {
-  Entry entry;                      // As the tables have it.
+  CallRecord entry;                 // As the tables have it.
   Nanoseconds waited_first = 0;     // Before the copy began.
   Nanoseconds on_host = 0;          // From then on, in the call and in a wait that directly followed it.
   Nanoseconds on_device = 0;        // Between two events; 0 until they have been read.
@@ -19,14 +19,14 @@ struct Timing {
   bool was_held_up = false;         // A small copy, beside a large one of another thread.
 
   // The entry that follows from the rest.
-  Entry judged() const;
+  CallRecord estimated() const;
   // Brings the tables up to date.
   void revise();
 };
 
 // What such a copy has lately taken in this process.
 Nanoseconds usual_time(Operation operation, HostMemory memory, bool into_untouched, std::int64_t bytes);
-void learn_from(const Entry& entry);
+void learn_from(const CallRecord& entry);
 
 // Threads that copy at the same time share the link and the clock. Each gets its part of the time, so that
 // the parts add up to no more than has passed.

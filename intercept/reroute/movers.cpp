@@ -25,21 +25,21 @@ class Movers {
  public:
   // Null, with the reason, if there is none. Threads that come while one is made wait for it.
   std::shared_ptr<GuestMover> for_copy(const Copy& copy, Reason& reason) {
-    const auto entry = entry_for(key_of(copy));
+    const auto slot = slot_for(key_of(copy));
     reason = Reason::limits;
-    if (!entry) return nullptr;
+    if (!slot) return nullptr;
     // The thread that makes it may need the loader's lock, and this one may be in a constructor that holds
     // that.
-    const std::unique_lock lock{entry->making, 2s};
+    const std::unique_lock lock{slot->making, 2s};
     if (!lock) throw Exception{Failure::failed, "another thread took over 2 s to set up staging"};
-    if (!entry->mover && SteadyClock::now() >= entry->next_try) make_mover(*entry);
-    reason = entry->reason;
-    return entry->mover;
+    if (!slot->mover && SteadyClock::now() >= slot->next_try) make_mover(*slot);
+    reason = slot->reason;
+    return slot->mover;
   }
 
   void release(void* opencl_context) {
-    retire([&](const Entry& entry) {
-      return entry.key.api == Api::opencl && entry.key.context == reinterpret_cast<Word>(opencl_context);
+    retire([&](const MoverSlot& slot) {
+      return slot.key.api == Api::opencl && slot.key.context == reinterpret_cast<Word>(opencl_context);
     });
   }
 
@@ -51,7 +51,7 @@ class Movers {
     bool images;
     bool operator==(const Key&) const = default;
   };
-  struct Entry {
+  struct MoverSlot {
     Key key;
     SteadyClock::time_point used;
     std::timed_mutex making;  // It guards the rest.
@@ -72,53 +72,52 @@ class Movers {
             reinterpret_cast<Word>(opencl::device_of(copy.stream)), copy.shape == Shape::image};
   }
 
-  static void make_mover(Entry& entry) {
-    const auto [api, context, device, images] = entry.key;
-    entry.next_try = SteadyClock::time_point::max();
-    entry.reason = Reason::our_failure;
+  static void make_mover(MoverSlot& slot) {
+    const auto [api, context, device, images] = slot.key;
+    slot.next_try = SteadyClock::time_point::max();
+    slot.reason = Reason::our_failure;
     const auto adopt = images ? opencl::adopt_for_images : opencl::adopt;
-    entry.mover = GuestMover::open(
+    slot.mover = GuestMover::open(
         api == Api::cuda ? cuda::open(static_cast<int>(device))
                          : adopt(reinterpret_cast<void*>(context), reinterpret_cast<void*>(device)));
-    if (entry.mover) return;
-    entry.reason = Reason::awaiting_daemon;
-    entry.next_try = SteadyClock::now() + 5s;
+    if (slot.mover) return;
+    slot.reason = Reason::awaiting_daemon;
+    slot.next_try = SteadyClock::now() + 5s;
   }
 
-  std::shared_ptr<Entry> entry_for(const Key& key) {
+  std::shared_ptr<MoverSlot> slot_for(const Key& key) {
     const auto now = SteadyClock::now();
     const auto find = [&] {
-      const auto found = std::ranges::find(entries_, key, &Entry::key);
-      if (found != entries_.end()) (*found)->used = now;
-      return found == entries_.end() ? nullptr : *found;
+      const auto found = std::ranges::find(slots_, key, &MoverSlot::key);
+      if (found != slots_.end()) (*found)->used = now;
+      return found == slots_.end() ? nullptr : *found;
     };
     if (const std::lock_guard lock{mutex_}; auto known = find()) return known;
     // No CUDA mover is freed while its context lives, since that would wait for every stream.
-    retire([&](Entry& entry) {
-      if (entry.key.api == Api::opencl)
-        return entry.key.device == key.device && now - entry.used > unused_after;
-      const std::unique_lock made{entry.making, std::try_to_lock};
-      return made && entry.mover && !entry.mover->context_lives();
+    retire([&](MoverSlot& slot) {
+      if (slot.key.api == Api::opencl) return slot.key.device == key.device && now - slot.used > unused_after;
+      const std::unique_lock made{slot.making, std::try_to_lock};
+      return made && slot.mover && !slot.mover->context_lives();
     });
     const std::lock_guard lock{mutex_};
     if (auto known = find()) return known;
-    const auto on_device = [&](const auto& entry) { return entry->key.device == key.device; };
-    if (key.api == Api::opencl && std::ranges::count_if(entries_, on_device) >= most_for_an_opencl_device)
+    const auto on_device = [&](const auto& slot) { return slot->key.device == key.device; };
+    if (key.api == Api::opencl && std::ranges::count_if(slots_, on_device) >= most_for_an_opencl_device)
       return nullptr;
-    return entries_.emplace_back(new Entry{key, now});
+    return slots_.emplace_back(new MoverSlot{key, now});
   }
 
-  void retire(FunctionRef<bool(Entry&)> is_unwanted) {
-    std::list<std::shared_ptr<Entry>>
+  void retire(FunctionRef<bool(MoverSlot&)> is_unwanted) {
+    std::list<std::shared_ptr<MoverSlot>>
         going;  // It outlives the lock, since destroying a mover calls the driver.
     const std::lock_guard lock{mutex_};
-    for (auto next = entries_.begin(); next != entries_.end();) {
-      if (const auto entry = next++; is_unwanted(**entry)) going.splice(going.end(), entries_, entry);
+    for (auto next = slots_.begin(); next != slots_.end();) {
+      if (const auto slot = next++; is_unwanted(**slot)) going.splice(going.end(), slots_, slot);
     }
   }
 
   std::mutex mutex_;
-  std::list<std::shared_ptr<Entry>> entries_;
+  std::list<std::shared_ptr<MoverSlot>> slots_;
 };
 
 constinit std::atomic<const Settings*> given_settings{};

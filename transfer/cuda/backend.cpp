@@ -171,7 +171,7 @@ class CudaBackend final : public ProbeBackend {
     require_waitable(stream);
     // Only the default stream has a call that promises to be done with the host's memory.
     if (!is_legacy(stream)) {
-      // The driver may read ordinary memory at once, though earlier work has yet to write it.
+      // The driver may read pageable memory at once, though earlier work has yet to write it.
       if (direction == Direction::h2d && api_.cuStreamQuery(raw(stream)) != CUDA_SUCCESS)
         finish(stream, Wait::spin);
       copy(stream, direction, block, nullptr);

@@ -59,7 +59,7 @@ class MappedMemory final : public SharedBuffer {
   CUdeviceptr on_device_ = 0;
 };
 
-// Managed memory, or ordinary memory under HMM or ATS: its pages may move to the device.
+// Managed memory, or pageable memory under HMM or ATS: its pages may move to the device.
 class MigratingMemory final : public SharedBuffer {
  public:
   MigratingMemory(const ContextOwner& context, Strategy strategy, std::byte* memory, Bytes size)

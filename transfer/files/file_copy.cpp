@@ -32,7 +32,7 @@ std::vector<const FilePiece*> in_file_order(std::span<const FilePiece> pieces) {
 
 }  // namespace
 
-FileRun::FileRun(Direction direction, std::span<const FilePiece> pieces) {
+FileLayout::FileLayout(Direction direction, std::span<const FilePiece> pieces) {
   const Bytes unit = direction == Direction::h2d ? file_block_bytes : 1;
   const FilePiece* last = nullptr;
   for (const FilePiece* piece : in_file_order(pieces)) {
@@ -55,16 +55,16 @@ FileRun::FileRun(Direction direction, std::span<const FilePiece> pieces) {
   }
 }
 
-std::vector<FileRun::Extent>::const_iterator FileRun::extent_at(Bytes offset) const {
+std::vector<FileLayout::Extent>::const_iterator FileLayout::extent_at(Bytes offset) const {
   return std::ranges::upper_bound(extents_, offset, {}, &Extent::start) - 1;
 }
 
-Bytes FileRun::file_offset_of(Bytes offset) const {
+Bytes FileLayout::file_offset_of(Bytes offset) const {
   const auto extent = extent_at(offset);
   return extent->file_offset + std::min(offset - extent->start, extent->needed - 1);
 }
 
-void FileRun::read(const OpenFile& file, Bytes offset, std::span<std::byte> to, bool direct) const {
+void FileLayout::read(const OpenFile& file, Bytes offset, std::span<std::byte> to, bool direct) const {
   for (auto extent = extent_at(offset); !to.empty(); ++extent) {
     const Bytes skip = offset - extent->start;
     const Bytes size = std::min(extent->size - skip, to.size());
@@ -75,7 +75,7 @@ void FileRun::read(const OpenFile& file, Bytes offset, std::span<std::byte> to, 
   }
 }
 
-void FileRun::write(const OpenFile& file, Bytes offset, std::span<const std::byte> from) const {
+void FileLayout::write(const OpenFile& file, Bytes offset, std::span<const std::byte> from) const {
   for (auto extent = extent_at(offset); !from.empty(); ++extent) {
     const Bytes skip = offset - extent->start;
     const Bytes size = std::min(extent->size - skip, from.size());

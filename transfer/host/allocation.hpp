@@ -6,10 +6,10 @@
 
 namespace copyplan {
 
-// Ordinary memory from the heap. Its pages may be untouched.
+// Pageable memory from the heap. Its pages may be untouched.
 std::unique_ptr<HostBuffer> allocate_pageable(Bytes size);
 
-// Ordinary memory too, in huge pages where the kernel has them, and touched by up to `threads` threads.
+// Pageable memory too, in huge pages where the kernel has them, and touched by up to `threads` threads.
 std::unique_ptr<HostBuffer> allocate_huge_pages(int node, Bytes size, int threads);
 
 // The huge-page allocator registers such memory, taken from the device's NUMA node.

@@ -44,7 +44,7 @@ int Topology::node_of(const std::string& pci_address) const {
 }
 
 std::optional<int> Topology::farthest_node_from(int node) const {
-  // Nodes without CPUs are left out: they are GPU or CXL memory, where no ordinary buffer lands.
+  // Nodes without CPUs are left out: they are GPU or CXL memory, where no pageable buffer lands.
   const auto with_cpus = parse_id_list(line_of("/sys/devices/system/node/has_cpu"));
   std::istringstream distances{line_of(node_folder(node) + "/distance")};
   std::optional<int> farthest;

@@ -47,31 +47,32 @@ class ContextMovers {
   void follow(const std::shared_ptr<const ServedProfile>& served) {
     std::unique_lock lock{mutex_};
     served_ = served;
-    const std::vector<Entry> entries = entries_;
+    const std::vector<ContextMover> entries = entries_;
     lock.unlock();
-    for (const Entry& entry : entries) entry.mover->follow(served);
+    for (const ContextMover& entry : entries) entry.mover->follow(served);
   }
 
  private:
-  struct Entry {
+  struct ContextMover {
     ContextId context = 0;
     std::shared_ptr<Backend> backend;
     std::shared_ptr<DeviceMover> mover;
   };
 
-  Entry make_entry(const std::shared_ptr<Backend>& backend) const {
+  ContextMover make_entry(const std::shared_ptr<Backend>& backend) const {
     return {backend->context_id(), backend, std::make_shared<DeviceMover>(backend, observer_, options_)};
   }
 
   std::shared_ptr<DeviceMover> find(ContextId context) {
-    const auto found = std::ranges::find(entries_, context, &Entry::context);
+    const auto found = std::ranges::find(entries_, context, &ContextMover::context);
     if (found == entries_.end()) return nullptr;
     std::rotate(entries_.begin(), found, found + 1);
     return entries_.front().mover;
   }
 
-  std::shared_ptr<DeviceMover> add(const Entry& entry) {
-    std::vector<Entry> kept{entry};  // It ends up with the old list, which is then freed without the lock.
+  std::shared_ptr<DeviceMover> add(const ContextMover& entry) {
+    std::vector<ContextMover> kept{
+        entry};  // It ends up with the old list, which is then freed without the lock.
     std::unique_lock lock{mutex_};
     for (std::shared_ptr<const ServedProfile> followed; followed != served_;) {
       followed = served_;
@@ -80,7 +81,7 @@ class ContextMovers {
       lock.lock();
     }
     if (auto known = find(entry.context)) return known;  // Another thread was quicker.
-    for (const Entry& other : entries_) {
+    for (const ContextMover& other : entries_) {
       if (kept.size() < most && other.backend->context_lives()) kept.push_back(other);
     }
     entries_.swap(kept);
@@ -91,7 +92,7 @@ class ContextMovers {
   DeviceMover::Observer observer_;
   MoverOptions options_;
   mutable std::mutex mutex_;
-  std::vector<Entry> entries_;  // The latest first. Never empty.
+  std::vector<ContextMover> entries_;  // The latest first. Never empty.
   std::shared_ptr<const ServedProfile> served_;
 };
 

@@ -111,7 +111,7 @@ EnginePool::Grant EnginePool::acquire(const Claim& claim) {
   }
   if (Slot* ready = find_ready(claim)) return {lease(*ready, claim)};
 
-  // As with renting skis: buying once the rent paid equals the price is never more than twice the best.
+  // This is the ski-rental rule: setting up once the time lost equals its cost is at worst twice the optimum.
   forgone_ += claim.saving;
   if (Slot* vacant = find_vacant(); vacant && forgone_ >= claim.warmup) return set_up(lock, *vacant, claim);
   if (std::none_of(slots_.begin(), slots_.end(), [](const Slot& slot) { return slot.users > 0; })) {

@@ -5,7 +5,7 @@
 
 #include "planner/copy_planner.hpp"
 #include "transfer/files/file_copy.hpp"
-#include "transfer/files/read_ways.hpp"
+#include "transfer/files/read_strategy.hpp"
 #include "transfer/host/allocation.hpp"
 #include "transfer/mover/mover.hpp"
 
@@ -16,55 +16,57 @@ constexpr Seconds report_period{0.1};
 constexpr Bytes most_stretch_bytes = 2 * GiB;
 constexpr Bytes plain_chunk_bytes = MiB;
 
-// A part of a run, as the engine's source or sink.
+// A part of a sequence, as the engine's source or sink.
 class FileStretch final : public ChunkSource {
  public:
-  FileStretch(const FileRun& run, const OpenFile& file, Bytes from, Bytes size, FileWay way)
-      : run_{run}, file_{file}, from_{from}, size_{size}, way_{way} {}
+  FileStretch(const FileLayout& layout, const OpenFile& file, Bytes from, Bytes size, IoMode mode)
+      : layout_{layout}, file_{file}, from_{from}, size_{size}, mode_{mode} {}
 
   Bytes size() const override { return size_; }
-  bool waits_for_disk() const override { return way_ != FileWay::cached; }
+  bool waits_for_disk() const override { return mode_ != IoMode::cached; }
 
   void exchange(Direction direction, Bytes offset, std::span<std::byte> slot,
                 Routine /*routine*/) const override {
-    if (direction == Direction::d2h) return run_.write(file_, from_ + offset, slot);
-    run_.read(file_, from_ + offset, slot, way_ == FileWay::direct);
+    if (direction == Direction::d2h) return layout_.write(file_, from_ + offset, slot);
+    layout_.read(file_, from_ + offset, slot, mode_ == IoMode::direct);
   }
 
  private:
-  const FileRun& run_;
+  const FileLayout& layout_;
   const OpenFile& file_;
   Bytes from_;
   Bytes size_;
-  FileWay way_;
+  IoMode mode_;
 };
 
-// Goes through a run in stretches, between which it reports its progress and may be stopped. The stream
+// Goes through a sequence in stretches, between which it reports its progress and may be stopped. The stream
 // must be idle. Without an engine, the calling thread makes the vendor's plain calls.
 class FileJob {
  public:
-  FileJob(const FileCopy& copy, const FileRun& run, OpenFile& file, Backend& backend, StagingEngine* engine)
-      : copy_{copy}, run_{run}, file_{file}, backend_{backend}, engine_{engine} {}
+  FileJob(const FileCopy& copy, const FileLayout& layout, OpenFile& file, Backend& backend,
+          StagingEngine* engine)
+      : copy_{copy}, layout_{layout}, file_{file}, backend_{backend}, engine_{engine} {}
 
   // Whether a mapping is faster depends on the kernel, the file system and the number of cores, so a long
-  // copy times a little of each way.
+  // copy times a little of each mode.
   void write() {
-    FileWay way = FileWay::buffered;
-    if (engine_ && run_.size() >= 256 * MiB && file_.can_map()) {
-      const Seconds buffered = advance(16 * MiB, FileWay::buffered);
-      if (advance(done_ + 64 * MiB, FileWay::mapped) < 4 * buffered) way = FileWay::mapped;
+    IoMode mode = IoMode::buffered;
+    if (engine_ && layout_.size() >= 256 * MiB && file_.can_map()) {
+      const Seconds buffered = advance(16 * MiB, IoMode::buffered);
+      if (advance(done_ + 64 * MiB, IoMode::mapped) < 4 * buffered) mode = IoMode::mapped;
     }
-    advance(run_.size(), way);
+    advance(layout_.size(), mode);
   }
 
   void read() {
-    const Bytes segment = ReadWays::segment_bytes_for(run_.size());
+    const Bytes segment = ReadStrategy::segment_bytes_for(layout_.size());
     const Bytes memory = sysconf(_SC_PHYS_PAGES) * page_bytes();
-    ReadWays ways{cached_segments(segment), segment, memory, [&] { return engine_ && file_.open_direct(); }};
-    while (done_ < run_.size()) {
-      const ReadWays::Step step = ways.next();
-      const Seconds time = advance(std::min(done_ + step.segments * segment, run_.size()), step.way);
-      ways.record(step, time);
+    ReadStrategy strategy{cached_segments(segment), segment, memory,
+                          [&] { return engine_ && file_.open_direct(); }};
+    while (done_ < layout_.size()) {
+      const ReadStrategy::Step step = strategy.next();
+      const Seconds time = advance(std::min(done_ + step.segments * segment, layout_.size()), step.mode);
+      strategy.record(step, time);
     }
   }
 
@@ -75,36 +77,37 @@ class FileJob {
   std::vector<bool> cached_segments(Bytes segment) const {
     const auto chance = static_cast<Bytes>(SteadyClock::now().time_since_epoch().count()) * 4099;
     std::vector<bool> cached;
-    for (Bytes start = 0; start < run_.size(); start += segment) {
-      const Bytes size = std::min(segment, run_.size() - start);
-      cached.push_back(file_.is_cached(run_.file_offset_of(start + size / 2 + chance % divide_up(size, 2))));
+    for (Bytes start = 0; start < layout_.size(); start += segment) {
+      const Bytes size = std::min(segment, layout_.size() - start);
+      cached.push_back(
+          file_.is_cached(layout_.file_offset_of(start + size / 2 + chance % divide_up(size, 2))));
     }
     return cached;
   }
 
-  Choice choice_for(FileWay way, Bytes size) const {
+  Choice choice_for(IoMode mode, Bytes size) const {
     if (!engine_) return {pageable_copy};
-    Choice choice = staging_for_file(size, std::max(engine_->threads().threads(), 1), way == FileWay::cached,
-                                     copy_.direction == Direction::d2h && way == FileWay::buffered);
+    Choice choice = staging_for_file(size, std::max(engine_->threads().threads(), 1), mode == IoMode::cached,
+                                     copy_.direction == Direction::d2h && mode == IoMode::buffered);
     choice.chunk_bytes = engine_->chunk_bytes_for(choice);
     return choice;
   }
 
   // Returns the time that the copying took.
-  Seconds advance(Bytes end, FileWay way) {
-    const Choice choice = choice_for(way, end - done_);
+  Seconds advance(Bytes end, IoMode mode) {
+    const Choice choice = choice_for(mode, end - done_);
     if (end - done_ > longest_) {
       longest_ = end - done_;
       main_choice_ = choice;
     }
     Seconds total{};
     // The ring runs dry between stretches, so they are as long as the reports allow.
-    for (Bytes stretch = way == FileWay::cached ? most_stretch_bytes : 64 * MiB; done_ < end;) {
+    for (Bytes stretch = mode == IoMode::cached ? most_stretch_bytes : 64 * MiB; done_ < end;) {
       const Bytes size = std::min({stretch, end - done_, most_stretch_bytes});
       const auto start = SteadyClock::now();
-      if (way == FileWay::mapped)
-        file_.map(run_.file_offset_of(done_), run_.file_offset_of(done_ + size - 1));
-      move(FileStretch{run_, file_, done_, size, way}, choice);
+      if (mode == IoMode::mapped)
+        file_.map(layout_.file_offset_of(done_), layout_.file_offset_of(done_ + size - 1));
+      move(FileStretch{layout_, file_, done_, size, mode}, choice);
       file_.unmap();
       const Seconds time = std::max<Seconds>(SteadyClock::now() - start, Seconds{1e-6});
       total += time;
@@ -117,7 +120,7 @@ class FileJob {
   }
 
   void move(const FileStretch& stretch, const Choice& choice) {
-    const DeviceSide device{run_.blocks(), done_};
+    const DeviceSide device{layout_.blocks(), done_};
     if (engine_) {
       engine_->copy(copy_.direction, copy_.stream, stretch, device, choice);
     } else {
@@ -141,16 +144,16 @@ class FileJob {
 
   void report() const {
     if (!copy_.progress) return;
-    const auto blocks = run_.blocks();
+    const auto blocks = layout_.blocks();
     const Bytes copied =
         std::accumulate(blocks.begin(), blocks.end(), Bytes{}, [&](Bytes sum, const auto& block) {
           return sum + std::clamp(done_, block.start, block.start + block.size) - block.start;
         });
-    if (!copy_.progress(copied) && done_ < run_.size()) throw FileError{ECANCELED, "finish the copy"};
+    if (!copy_.progress(copied) && done_ < layout_.size()) throw FileError{ECANCELED, "finish the copy"};
   }
 
   const FileCopy& copy_;
-  const FileRun& run_;
+  const FileLayout& layout_;
   OpenFile& file_;
   Backend& backend_;
   StagingEngine* engine_;
@@ -162,18 +165,18 @@ class FileJob {
 }  // namespace
 
 CopyOutcome DeviceMover::move_file(const FileCopy& copy) {
-  const FileRun run{copy.direction, copy.pieces};
-  if (run.size() == 0) return {};
-  OpenFile file{copy.descriptor, copy.direction, run.file_end()};
-  for (const DeviceBlock& block : run.blocks()) backend_.require_room(block.place + block.size);
+  const FileLayout layout{copy.direction, copy.pieces};
+  if (layout.size() == 0) return {};
+  OpenFile file{copy.descriptor, copy.direction, layout.file_end()};
+  for (const DeviceBlock& block : layout.blocks()) backend_.require_room(block.place + block.size);
   const DeviceScope scope{backend_};
   wait_for_earlier_work(backend_, copy.stream);
 
-  const CopyPlan plan = current_plans()->for_file(run.size());
+  const CopyPlan plan = current_plans()->for_file(layout.size());
   const auto grant = uses_staging(plan.best.strategy)
                          ? state_->engines.acquire({plan.saving(), plan.warmup})
                          : EnginePool::Grant{{}, plan.measured ? Fallback::none : Fallback::no_profile};
-  FileJob job{copy, run, file, backend_, grant.lease.engine()};
+  FileJob job{copy, layout, file, backend_, grant.lease.engine()};
   copy.direction == Direction::h2d ? job.read() : job.write();
   return {job.main_choice(), grant.refusal};
 }

@@ -19,10 +19,10 @@ Footprint measure_payload(const Payload& payload);
 // The block that a payload is, if it has no gaps on either side.
 std::optional<CopyBlock> as_block(const Payload& payload);
 
-// As the planner knows it.
+// The payload's shape, in the planner's terms.
 CopyShape shape_of(const Payload& payload, Bytes size);
 
-// It may still write the host's memory.
+// Earlier work in the stream may still write the host's memory, so a copy that reads it waits first.
 inline void wait_for_earlier_work(Backend& backend, Stream stream) {
   backend.require_waitable(stream);
   backend.finish(stream, Wait::spin);

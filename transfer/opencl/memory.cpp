@@ -143,7 +143,7 @@ class SvmBuffer final : public SharedBuffer {
   bool mapped_ = false;
 };
 
-// Ordinary memory on a device with fine-grained system SVM.
+// Pageable memory on a device with fine-grained system SVM.
 class SystemMemory final : public SharedBuffer {
  public:
   SystemMemory(std::byte* memory, Bytes size) : SharedBuffer{Allocation::pageable, size} { set_data(memory); }

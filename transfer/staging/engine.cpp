@@ -45,14 +45,14 @@ int staging_threads_for(const Device& device, std::optional<int> cap) {
 }
 
 // The device's half of one transfer: the copies in the stream, each of one or more chunks.
-class StagingEngine::Run {
+class StagingEngine::DeviceCopies {
  public:
-  Run(StagingEngine& engine, Stream stream, DeviceSide device, const ChunkLayout& layout)
+  DeviceCopies(StagingEngine& engine, Stream stream, DeviceSide device, const ChunkLayout& layout)
       : engine_{engine}, stream_{stream}, device_{device}, layout_{layout} {}
-  Run(const Run&) = delete;
-  Run& operator=(const Run&) = delete;
+  DeviceCopies(const DeviceCopies&) = delete;
+  DeviceCopies& operator=(const DeviceCopies&) = delete;
 
-  ~Run() {
+  ~DeviceCopies() {
     if (std::uncaught_exceptions() == exceptions_) return;
     try {
       engine_.backend_.finish(stream_, Wait::spin);  // The next transfer must find the ring at rest.
@@ -210,16 +210,17 @@ bool StagingEngine::has_queued_uploads() {
 
 void StagingEngine::feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout,
                               ParallelCopy& cpu) {
-  Run run{*this, stream, device, layout};
+  DeviceCopies copies{*this, stream, device, layout};
   // Whatever is ready goes at once while the link would run dry. Otherwise it gathers, so copies start small
   // and grow until their fixed cost is lost in them.
   const Bytes full_batch = layout.slots / 4;
-  while (run.issued() < layout.chunks) {
-    cpu.allow(run.landed() + layout.slots);
-    const Bytes ready = cpu.copied() - run.issued();
-    const bool worth_it = run.in_flight() < 2 || ready >= full_batch || run.issued() + ready == layout.chunks;
-    if (ready > 0 && worth_it && run.in_flight() < max_in_flight) {
-      run.issue(run.issued() + std::min(ready, full_batch));
+  while (copies.issued() < layout.chunks) {
+    cpu.allow(copies.landed() + layout.slots);
+    const Bytes ready = cpu.copied() - copies.issued();
+    const bool worth_it =
+        copies.in_flight() < 2 || ready >= full_batch || copies.issued() + ready == layout.chunks;
+    if (ready > 0 && worth_it && copies.in_flight() < max_in_flight) {
+      copies.issue(copies.issued() + std::min(ready, full_batch));
     } else {
       cpu.help_or_wait();
     }
@@ -245,30 +246,30 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
   const Bytes batch =
       std::clamp<Bytes>(std::min<Bytes>(choice.threads, layout.chunks / 4), 1, layout.slots / 4);
   await_tail();
-  // As with CUDA_DEVICE_MAX_CONNECTIONS=1.
-  if (atomic && barren_holds_ >= 2)
+  // Holding one stream may stop all others, as it does with CUDA_DEVICE_MAX_CONNECTIONS=1.
+  if (atomic && stalled_holds_ >= 2)
     throw Exception{Failure::failed, "no other stream runs on this device while one is held"};
   if (atomic && !side_stream_) side_stream_ = backend_.make_stream(false);
-  Run run{*this, atomic ? Stream{side_stream_.get()} : stream, device, layout};
+  DeviceCopies copies{*this, atomic ? Stream{side_stream_.get()} : stream, device, layout};
   std::optional<StreamHold> hold;
   if (atomic) hold.emplace(backend_, stream, *stream_reached_);
   ParallelCopy cpu{threads_, host, layout, threads_for(choice), 0};
   while (hold && !hold->has_begun()) cpu.help_or_wait();
   const auto start = SteadyClock::now();
-  barren_holds_ += atomic ? 1 : 0;
+  stalled_holds_ += atomic ? 1 : 0;
 
   for (Bytes landed = 0; cpu.copied() < layout.chunks;) {
     if (fresh && cpu.all_touched()) std::exchange(fresh, nullptr)->install();
-    const Bytes before = std::exchange(landed, run.landed());
-    if (hold && (landed > before || run.in_flight() == 0)) {
+    const Bytes before = std::exchange(landed, copies.landed());
+    if (hold && (landed > before || copies.in_flight() == 0)) {
       landed == layout.chunks ? hold->release() : hold->note_progress();
-      if (landed > 0) barren_holds_ = 0;
+      if (landed > 0) stalled_holds_ = 0;
       if (landed == layout.chunks) hold.reset();
     }
     if (!fresh) cpu.allow(landed);
-    const Bytes end = std::min(run.issued() + batch, layout.chunks);
-    if (end > run.issued() && end <= cpu.copied() + layout.slots && run.in_flight() < max_in_flight) {
-      run.issue(end);
+    const Bytes end = std::min(copies.issued() + batch, layout.chunks);
+    if (end > copies.issued() && end <= cpu.copied() + layout.slots && copies.in_flight() < max_in_flight) {
+      copies.issue(end);
     } else {
       cpu.help_or_wait();
     }

@@ -71,7 +71,7 @@ struct EngineOptions {
   bool stays_awake_in_bursts = false;  // The probes time each copy by itself.
 };
 
-// Moves ordinary memory at the rate of pinned memory: threads copy chunks to or from a pinned ring while the
+// Moves pageable memory at the rate of pinned memory: threads copy chunks to or from a pinned ring while the
 // device copies the chunks before or after them. Only the calling thread talks to the driver, and it uses the
 // caller's stream, so there is no second stream to order. It serves one transfer at a time.
 class StagingEngine {
@@ -139,7 +139,7 @@ class StagingEngine {
   Scratch& scratch();
 
  private:
-  class Run;
+  class DeviceCopies;
   static constexpr std::size_t max_in_flight = 6;
 
   std::span<std::byte> next_download_window(Bytes size, Bytes chunk_bytes);
@@ -156,7 +156,7 @@ class StagingEngine {
   std::unique_ptr<Fence> stream_reached_;
   QueuedUploads queued_;
   StreamOwner side_stream_;  // For downloads while the caller's stream is held.
-  int barren_holds_ = 0;     // In a row, in which nothing arrived.
+  int stalled_holds_ = 0;    // How many holds in a row saw no byte arrive.
   Fence* last_copy_ = nullptr;
   Fence* tail_ = nullptr;
   bool overlapped_ = false;  // The last upload began behind a tail.

@@ -7,18 +7,18 @@
 
 namespace copyplan {
 
-// The host's end of a staged transfer, as one run of bytes: where an upload's chunks come from, and where a
-// download's go. Several threads use it at once.
+// The host's end of a staged transfer, as one sequence of bytes: where an upload's chunks come from, and
+// where a download's go. Several threads use it at once.
 class ChunkSource {
  public:
   // Memory to fault in before a download begins, in parts that each suit one thread.
   virtual std::span<const std::span<std::byte>> untouched() const { return {}; }
   virtual Bytes size() const = 0;
-  // Null unless the run is one block of memory.
+  // Null unless the sequence is one block of memory.
   virtual std::byte* contiguous_memory() const { return nullptr; }
   // Its chunks take as long as a disk does, and the threads sleep in them.
   virtual bool waits_for_disk() const { return false; }
-  // Copies the part of the run that starts at `offset` into the slot (h2d), or out of it (d2h). What it
+  // Copies the part of the sequence that starts at `offset` into the slot (h2d), or out of it (d2h). What it
   // throws ends the transfer, and reaches its caller.
   virtual void exchange(Direction direction, Bytes offset, std::span<std::byte> slot,
                         Routine routine) const = 0;
@@ -33,7 +33,7 @@ class HostSide final : public ChunkSource {
   explicit HostSide(const CopyBlock& block) : size_{block.size}, base_{block.host} {}
   explicit HostSide(const CopyRows& rows)
       : size_{rows.width * rows.count}, base_{rows.host}, width_{rows.width}, pitch_{rows.host_pitch} {}
-  // `starts` has each piece's place in the run, and then the run's size.
+  // `starts` has each piece's place in the sequence, and then the sequence's size.
   HostSide(std::span<const CopyPiece> pieces, std::span<const Bytes> starts)
       : size_{starts.back()}, pieces_{pieces}, starts_{starts} {}
 

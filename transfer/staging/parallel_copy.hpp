@@ -11,7 +11,7 @@ class ParallelCopy {
   struct Threads {
     int count = 1;           // With the caller's own.
     bool share_cpu = false;  // The device works on the same cores, so a thread that waits gives up its own.
-    bool stay_awake = true;  // After a job that is part of a run.
+    bool stay_awake = true;  // After a job that is part of a burst.
   };
 
   // The first `allowed` chunks may be copied at once.

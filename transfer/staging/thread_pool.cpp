@@ -23,8 +23,8 @@ namespace {
 // A job that starts soon after the last is part of a burst, in which helpers stay awake for as long. "Soon"
 // is at least a few times what waking them takes, and grows with the jobs, whose length bounds what is spent
 // in vain.
-constexpr SteadyClock::duration shortest_run_gap = std::chrono::microseconds{300};
-constexpr SteadyClock::duration longest_run_gap = std::chrono::milliseconds{3};
+constexpr SteadyClock::duration shortest_burst_gap = std::chrono::microseconds{300};
+constexpr SteadyClock::duration longest_burst_gap = std::chrono::milliseconds{3};
 
 // std::atomic::notify cannot choose whom it wakes.
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value, std::uint32_t mask) {
@@ -213,8 +213,8 @@ void ThreadPool::end() {
   while (members_ != 0) send_away(std::countr_zero(members_));
   ProcessBudget::instance().end_copy();
   last_end_ = SteadyClock::now();
-  burst_gap_ = std::clamp(std::max(4 * (last_end_ - last_start_), burst_gap_ * 7 / 8), shortest_run_gap,
-                          longest_run_gap);
+  burst_gap_ = std::clamp(std::max(4 * (last_end_ - last_start_), burst_gap_ * 7 / 8), shortest_burst_gap,
+                          longest_burst_gap);
 }
 
 void ThreadPool::serve(Helper& helper, Mask own) {

@@ -10,10 +10,10 @@ namespace {
 // The copy engines are slower from addresses that are not aligned.
 constexpr Bytes block_alignment = 256;
 
-// Separate blocks of the caller's memory as one run of bytes.
-class BlockRun final : public ChunkSource {
+// Separate blocks of the caller's memory as one sequence of bytes.
+class BlockSequence final : public ChunkSource {
  public:
-  explicit BlockRun(std::span<const CopyBlock> blocks) : blocks_{blocks} {
+  explicit BlockSequence(std::span<const CopyBlock> blocks) : blocks_{blocks} {
     places_.reserve(blocks.size());
     for (const CopyBlock& block : blocks) {
       places_.push_back({round_up(size_, block_alignment), block.device, block.size});
@@ -63,7 +63,7 @@ class BlockRun final : public ChunkSource {
 
  private:
   struct Page {
-    Bytes due;  // The place in the run whose thread is to touch it.
+    Bytes due;  // The place in the sequence whose thread is to touch it.
     std::byte* start;
   };
 
@@ -94,13 +94,13 @@ void copy_from_ring(const Route& route, std::span<const CopyBlock> blocks, std::
 }  // namespace
 
 void run_staged(const Route& route, std::span<const CopyBlock> blocks) {
-  BlockRun run{blocks};
+  BlockSequence host{blocks};
   if (route.direction == Direction::h2d) {
-    return route.engine->upload(route.stream, run, run.device_side(), route.choice);
+    return route.engine->upload(route.stream, host, host.device_side(), route.choice);
   }
   // No chunk is copied until the one a ring's length before it is done.
-  if (route.engine->huge_pages() == HugePages::by_advice) run.fault_in_ahead(route.engine->ring().size());
-  route.engine->download(route.stream, run, run.device_side(), route.choice, nullptr, route.atomic);
+  if (route.engine->huge_pages() == HugePages::by_advice) host.fault_in_ahead(route.engine->ring().size());
+  route.engine->download(route.stream, host, host.device_side(), route.choice, nullptr, route.atomic);
 }
 
 void run_packed(const Route& route, std::span<const CopyBlock> blocks, bool by_kernel) {

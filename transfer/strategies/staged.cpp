@@ -7,7 +7,7 @@ void run_staged(const Route& route, const CopyBlock& block) {
   if (route.direction == Direction::h2d) {
     return route.engine->upload(route.stream, HostSide{block}, block.device, route.choice);
   }
-  // Page faults would take most of the time.
+  // An untouched target gets huge pages first, or its page faults would take most of the time.
   const std::span<std::byte> host{block.host, block.size};
   std::optional<FreshPages> fresh;
   if (block.size >= 2 * huge_page_bytes && looks_untouched(host))

@@ -84,7 +84,7 @@ bool run_strategy(const Route& route, const Payload& payload) {
   }
   const auto* const how =
       std::ranges::find(implementations, route.choice.strategy.transfer, &Implementation::transfer);
-  // A second wait would cost its gain.
+  // A strategy that drains the stream itself is not waited for again, which would cost all that it gains.
   if (block && block->size > 0 && how != implementations.end() && how->drains) {
     how->block(route, *block);
     return true;

@@ -40,7 +40,7 @@ bool is_affordable() {
 
 unsigned long long current_context() {
   unsigned long long id = 0;
-  return ask.context_id(nullptr, &id) == CUDA_SUCCESS ? id + 1 : 0;
+  return driver.context_id(nullptr, &id) == CUDA_SUCCESS ? id + 1 : 0;
 }
 
 std::span<EventPair> used_pairs() { return {pairs.data(), std::min(pairs_in_use.load(), pairs.size())}; }
@@ -56,10 +56,10 @@ EventPair* take_pair(unsigned long long context) {
   const std::size_t index = pairs_in_use++;
   if (index >= pairs.size()) return nullptr;
   EventPair& pair = pairs[index];
-  pair.state = EventPair::in_a_threads_hands;
+  pair.state = EventPair::claimed;
   const CaptureMode relaxed;
-  if (ask.create_event(&pair.before, CU_EVENT_DEFAULT) != CUDA_SUCCESS ||
-      ask.create_event(&pair.after, CU_EVENT_DEFAULT) != CUDA_SUCCESS)
+  if (driver.create_event(&pair.before, CU_EVENT_DEFAULT) != CUDA_SUCCESS ||
+      driver.create_event(&pair.after, CU_EVENT_DEFAULT) != CUDA_SUCCESS)
     return nullptr;
   pair.context = context;
   return &pair;
@@ -69,7 +69,7 @@ EventPair* take_pair(unsigned long long context) {
 bool read(EventPair& pair, std::uint64_t serial) {
   if (!pair.take(serial)) return false;
   float milliseconds = 0;
-  const CUresult result = ask.elapsed_time(&milliseconds, pair.before, pair.after);
+  const CUresult result = driver.elapsed_time(&milliseconds, pair.before, pair.after);
   if (result == CUDA_ERROR_NOT_READY) {
     pair.state = serial;
     return false;
@@ -94,7 +94,7 @@ void read_device_times() {
     std::uint64_t least = UINT64_MAX;
     for (EventPair& pair : used_pairs()) {
       const std::uint64_t serial = pair.state;
-      if (serial <= EventPair::in_a_threads_hands || serial >= least || pair.context != context) continue;
+      if (serial <= EventPair::claimed || serial >= least || pair.context != context) continue;
       oldest = &pair;
       least = serial;
     }
@@ -124,10 +124,12 @@ class DeviceTimer {
     return pair_ != nullptr;
   }
 
-  void start(CUstream stream) { running_ = pair_ && ask.record_event(pair_->before, stream) == CUDA_SUCCESS; }
+  void start(CUstream stream) {
+    running_ = pair_ && driver.record_event(pair_->before, stream) == CUDA_SUCCESS;
+  }
 
   void stop(CUstream stream) {
-    running_ = running_ && ask.record_event(pair_->after, stream) == CUDA_SUCCESS;
+    running_ = running_ && driver.record_event(pair_->after, stream) == CUDA_SUCCESS;
   }
 
   // After the copy was entered.
@@ -147,13 +149,13 @@ constinit std::array<std::atomic<std::uint8_t>, 64> device_rows{};
 
 std::uint8_t current_device_row() {
   CUdevice device = 0;
-  if (ask.current_device(&device) != CUDA_SUCCESS) return 0;
+  if (driver.current_device(&device) != CUDA_SUCCESS) return 0;
   const bool is_kept = static_cast<std::size_t>(device) < device_rows.size();
   if (const std::uint8_t known = is_kept ? device_rows[device].load() : 0) return known;
   decltype(record::DeviceRow::name) name{};
   CUuuid uuid{};
-  ask.device_name(name.data(), static_cast<int>(name.size() - 1), device);
-  ask.device_uuid(&uuid, device);
+  driver.device_name(name.data(), static_cast<int>(name.size() - 1), device);
+  driver.device_uuid(&uuid, device);
   const auto row =
       record::device_index(Api::cuda, name.data(), std::bit_cast<std::array<unsigned char, 16>>(uuid));
   if (is_kept) device_rows[device] = row;
@@ -162,7 +164,7 @@ std::uint8_t current_device_row() {
 
 bool is_busy(CUstream stream) {
   const CaptureMode relaxed;
-  return ask.query_stream(stream) != CUDA_SUCCESS;
+  return driver.query_stream(stream) != CUDA_SUCCESS;
 }
 
 // `stream` is null for a wait for less than a whole stream.
@@ -175,7 +177,7 @@ void record_wait(Call& call, const record::Stream* stream) {
 }
 
 void record_pinning(Call& call, Operation operation, std::size_t bytes) {
-  record::Entry entry{
+  record::CallRecord entry{
       .kind = record::kind_of(record::own_site(), current_device_row(), operation, bytes, HostMemory::pinned),
       .start = record::now(),
       .bytes = static_cast<std::int64_t>(bytes)};

@@ -10,7 +10,7 @@
 namespace copyplan::intercept::opencl {
 namespace {
 
-using record::Entry;
+using record::CallRecord;
 
 struct HostBuffer {
   cl_mem memory = nullptr;
@@ -20,7 +20,7 @@ struct HostBuffer {
   bool kernels_may_write = false;
   bool given_to_kernel = false;
   bool was_mapped = false;
-  Entry creation;
+  CallRecord creation;
 
   bool moves_unasked() const { return host && given_to_kernel && !device_shares_memory; }
   // Such a device uses the program's memory as it is.
@@ -60,15 +60,15 @@ void follow(const HostBuffer& buffer) {
   ++host_buffer_count;
 }
 
-Entry as_other(Entry entry, Operation operation, trace::Shape shape) {
+CallRecord as_other(CallRecord entry, Operation operation, trace::Shape shape) {
   entry.kind = record::kind_of(entry.kind.site, entry.kind.device, operation,
                                static_cast<std::size_t>(entry.bytes), HostMemory::pinned, shape);
   return entry;
 }
 
 // Part of it happens later, in the driver's own time.
-Entry as_implicit(const Entry& entry, Operation operation) {
-  Entry transfer = as_other(entry, operation, trace::Shape::implicit);
+CallRecord as_implicit(const CallRecord& entry, Operation operation) {
+  CallRecord transfer = as_other(entry, operation, trace::Shape::implicit);
   transfer.set(record::untimed);
   transfer.measured = false;
   return transfer;
@@ -81,9 +81,9 @@ void note_created(cl_mem memory, cl_mem_flags flags, const void* host, record::N
   // An earlier one at its address may have been released where no hook saw it.
   change_buffer(memory, [](HostBuffer& stale) { stale.references = 0; });
   if ((flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)) == 0) return;
-  const auto size = info<std::size_t>(ask.memory_info, memory, CL_MEM_SIZE);
-  if (size == 0 || info<cl_mem>(ask.memory_info, memory, CL_MEM_ASSOCIATED_MEMOBJECT)) return;
-  const KnownDevice device = first_device_of(info<cl_context>(ask.memory_info, memory, CL_MEM_CONTEXT));
+  const auto size = info<std::size_t>(driver.memory_info, memory, CL_MEM_SIZE);
+  if (size == 0 || info<cl_mem>(driver.memory_info, memory, CL_MEM_ASSOCIATED_MEMOBJECT)) return;
+  const KnownDevice device = first_device_of(info<cl_context>(driver.memory_info, memory, CL_MEM_CONTEXT));
   HostBuffer buffer{.memory = memory,
                     .host = (flags & CL_MEM_USE_HOST_PTR) != 0 ? host : nullptr,
                     .device_shares_memory = device.shares_memory,
@@ -109,7 +109,7 @@ void retain_memory(Call& call, cl_mem memory) {
 void release_memory(Call& call, cl_mem memory) {
   const auto buffer = change_buffer(memory, [](HostBuffer& known) { --known.references; });
   if (!buffer || buffer->references > 1) return static_cast<void>(call.make());
-  Entry release{.kind = buffer->creation.kind, .start = record::now(), .bytes = buffer->creation.bytes};
+  CallRecord release{.kind = buffer->creation.kind, .start = record::now(), .bytes = buffer->creation.bytes};
   call.make();
   release.end = record::now();
   release.own = release.end - release.start;
@@ -139,7 +139,7 @@ void add_to_pinning(cl_mem memory, record::Nanoseconds time) {
     known.was_mapped = true;
   });
   if (!buffer || !is_due(*buffer)) return;
-  Entry longer = buffer->creation;
+  CallRecord longer = buffer->creation;
   longer.own += time;
   record::correct(buffer->creation, longer);
 }

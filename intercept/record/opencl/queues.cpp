@@ -12,18 +12,19 @@ namespace {
 
 constexpr cl_device_info device_uuid = 0x106A;  // Of cl_khr_device_uuid.
 
-constinit Memo<256> known_devices;
+constinit LockFreeCache<256> known_devices;
 
 KnownDevice describe(cl_device_id device) {
   if (!device) return {};
   const std::uint64_t key = mix(0, reinterpret_cast<record::Address>(device));
   if (const auto known = known_devices.find(key))
     return std::bit_cast<KnownDevice>(static_cast<std::uint16_t>(*known));
-  auto name = info<std::array<char, 1024>>(ask.device_info, device, CL_DEVICE_NAME);
+  auto name = info<std::array<char, 1024>>(driver.device_info, device, CL_DEVICE_NAME);
   name.back() = 0;
-  const auto uuid = info<std::array<unsigned char, 16>>(ask.device_info, device, device_uuid);
-  const KnownDevice found{record::device_index(Api::opencl, name.data(), uuid),
-                          info<cl_bool>(ask.device_info, device, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE};
+  const auto uuid = info<std::array<unsigned char, 16>>(driver.device_info, device, device_uuid);
+  const KnownDevice found{
+      record::device_index(Api::opencl, name.data(), uuid),
+      info<cl_bool>(driver.device_info, device, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE};
   known_devices.put(key, std::bit_cast<std::uint16_t>(found));
   return found;
 }
@@ -41,7 +42,7 @@ constinit std::atomic<int> awaited_count{};
 void await_event(cl_event event, const record::Timing& timing) {
   for (AwaitedEvent& slot : awaited_events) {
     if (!slot.take(record::TimingSlot::unused)) continue;
-    ask.retain_event(slot.event = event);
+    driver.retain_event(slot.event = event);
     ++awaited_count;
     record::CopyCall::await(slot, timing);
     return;
@@ -53,18 +54,18 @@ void read_event_times() {
   if (awaited_count.load(std::memory_order_relaxed) == 0) return;
   for (AwaitedEvent& slot : awaited_events) {
     const std::uint64_t serial = slot.state;
-    if (serial <= record::TimingSlot::in_a_threads_hands || !slot.take(serial)) continue;
+    if (serial <= record::TimingSlot::claimed || !slot.take(serial)) continue;
     if (!has_ended(slot.event)) {
       slot.state = serial;
       continue;
     }
-    const auto start = info<cl_ulong>(ask.profiling_info, slot.event, CL_PROFILING_COMMAND_START);
-    const auto end = info<cl_ulong>(ask.profiling_info, slot.event, CL_PROFILING_COMMAND_END);
+    const auto start = info<cl_ulong>(driver.profiling_info, slot.event, CL_PROFILING_COMMAND_START);
+    const auto end = info<cl_ulong>(driver.profiling_info, slot.event, CL_PROFILING_COMMAND_END);
     if (start != 0 && end > start) {
       slot.timing.on_device = static_cast<record::Nanoseconds>(end - start);
       slot.timing.revise();
     }
-    ask.release_event(slot.event);
+    driver.release_event(slot.event);
     --awaited_count;
     slot.state = record::TimingSlot::unused;
   }
@@ -83,7 +84,7 @@ struct LastCommand {
 constinit std::atomic<bool> has_user_events{};
 
 void replace_last_command(const LastCommand& next) {
-  if (last_command.marker) ask.release_event(last_command.marker);
+  if (last_command.marker) driver.release_event(last_command.marker);
   last_command = next;
 }
 
@@ -95,7 +96,7 @@ bool may_wait(const Command& command) { return command.waits() > 0 || record::ma
 cl_event marker_before(const Command& command, bool in_order) {
   cl_event marker = nullptr;
   if (has_user_events || (!in_order && command.waits() == 0)) return nullptr;
-  return ask.enqueue_marker(command.queue(), command.waits(), command.list(), &marker) == CL_SUCCESS
+  return driver.enqueue_marker(command.queue(), command.waits(), command.list(), &marker) == CL_SUCCESS
              ? marker
              : nullptr;
 }
@@ -103,7 +104,7 @@ cl_event marker_before(const Command& command, bool in_order) {
 void record_wait(const record::Stream* queue, auto make) {
   record::WaitCall call{queue};
   if (queue && *queue == last_command.queue && last_command.marker) {
-    call.wait_first([] { ask.wait_for_events(1U, &last_command.marker); });
+    call.wait_first([] { driver.wait_for_events(1U, &last_command.marker); });
     replace_last_command({last_command.queue, last_command.event});
   }
   if (!make()) return;
@@ -116,11 +117,12 @@ void record_wait(const record::Stream* queue, auto make) {
 }  // namespace
 
 KnownDevice device_of(cl_command_queue queue) {
-  return describe(info<cl_device_id>(ask.queue_info, queue, CL_QUEUE_DEVICE));
+  return describe(info<cl_device_id>(driver.queue_info, queue, CL_QUEUE_DEVICE));
 }
 
 KnownDevice first_device_of(cl_context context) {
-  return describe(info<std::array<cl_device_id, 64>>(ask.context_info, context, CL_CONTEXT_DEVICES).front());
+  return describe(
+      info<std::array<cl_device_id, 64>>(driver.context_info, context, CL_CONTEXT_DEVICES).front());
 }
 
 void record_copy(const Copy& copy, const Command& command, FunctionRef<bool()> take_turn,
@@ -147,7 +149,7 @@ void record_copy(const Copy& copy, const Command& command, FunctionRef<bool()> t
   if (copy.drains || is_profiled) read_event_times();
   const record::Timing& timing = call.enter();
   if (is_profiled) await_event(*command.event(), timing);
-  if (own_event) ask.release_event(own_event);
+  if (own_event) driver.release_event(own_event);
 }
 
 void record_command(const Command& command, bool is_kernel) {

@@ -34,7 +34,7 @@ struct Library {
   Framework framework = Framework::none;
 };
 
-// Nobody wants a line of these.
+// Frames in these libraries are skipped, since the user did not write them.
 constexpr auto libraries = std::to_array<Library>({{"/libcopyplan"},
                                                    {"/libcuda.so"},
                                                    {"/libcudart"},
@@ -122,7 +122,7 @@ RowIndex site_of(const Stack& stack) {
 
 // Unwinding takes longer than a small copy. But while the same return addresses lie at the same places, the
 // stack is the same. So for each run of them, this has how many words further on the next lies, or the site.
-constinit Memo<1 << 15> known_stacks;
+constinit LockFreeCache<1 << 15> known_stacks;
 constexpr std::uint32_t site_mark = 1 << 19;
 
 std::uint64_t with_return(std::uint64_t key, const Address* place) {

@@ -38,8 +38,8 @@ constexpr auto packages = std::to_array<Package>({{"/torch/", trace::Framework::
                                                   {"/numpy/"},
                                                   {"/copyplan/"}});
 
-constinit Memo<1 << 14> known_code;
-constinit Memo<1 << 14> known_lines;
+constinit LockFreeCache<1 << 14> known_code;
+constinit LockFreeCache<1 << 14> known_lines;
 
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
@@ -132,7 +132,7 @@ PythonSite own_python_site() {
   return site_in(frames);
 }
 
-// For any other thread to ask.
+// For any other thread to driver.
 PythonSite main_python_site() {
   PythonFrames frames{PythonFrames::Thread::main};
   return site_in(frames);

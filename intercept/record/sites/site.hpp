@@ -7,8 +7,8 @@ namespace copyplan::intercept::record {
 
 RowIndex own_site();
 
-// The same, but a copy on a thread that runs none of the user's Python, such as one of JAX's, is put down to
-// the line that the main thread is at.
+// The same, but a copy on a thread that runs none of the user's Python, such as one of JAX's, is attributed
+// to the line that the main thread is at.
 RowIndex copy_site(std::size_t bytes);
 
 // This thread's stack, without the frames of drivers and frameworks. The command finds their lines

@@ -5,7 +5,7 @@
 
 #include "scratch_file.hpp"
 #include "transfer/files/file_copy.hpp"
-#include "transfer/files/read_ways.hpp"
+#include "transfer/files/read_strategy.hpp"
 
 namespace copyplan {
 namespace {
@@ -13,12 +13,12 @@ namespace {
 // A letter for each segment's way, on a disk that takes these times for one.
 std::string ways_taken(const std::vector<bool>& cached, double direct, double buffered,
                        Bytes memory = 64 * GiB, bool has_direct = true) {
-  ReadWays ways{cached, 32 * MiB, memory, [&] { return has_direct; }};
+  ReadStrategy ways{cached, 32 * MiB, memory, [&] { return has_direct; }};
   std::string taken;
   while (taken.size() < cached.size()) {
-    const ReadWays::Step step = ways.next();
+    const ReadStrategy::Step step = ways.next();
     taken.append(step.segments, "cbd"[static_cast<int>(step.way)]);
-    ways.record(step, Seconds{step.way == FileWay::direct ? direct : buffered} * step.segments);
+    ways.record(step, Seconds{step.way == IoMode::direct ? direct : buffered} * step.segments);
   }
   return taken;
 }
@@ -43,7 +43,7 @@ TEST_CASE("direct and buffered reads give the same bytes, and both notice a file
   for (std::size_t i = 0; i < content.size(); ++i) content[i] = static_cast<unsigned char>(i * i % 251);
   const std::array<FilePiece, 4> pieces{
       {{29000, {&content}, 1001}, {5, {&content}, 5000}, {100, {&content}, 7}, {20000, {&content}, 1}}};
-  const FileRun run{Direction::h2d, pieces};
+  const FileLayout run{Direction::h2d, pieces};
   alignas(file_block_bytes) std::array<std::byte, 8 * file_block_bytes> memory{};
   REQUIRE(run.size() == 5 * file_block_bytes);
 

@@ -9,16 +9,16 @@
 
 namespace copyplan {
 
-enum class FileWay {
+enum class IoMode {
   cached,    // From the page cache, at the speed of memory.
   buffered,  // Between the disk and the page cache.
   direct,    // From the disk into the ring.
   mapped,    // From the ring into the page cache, on many threads.
 };
 
-// Chooses the way for each segment of a file that is to be read. Whether direct or buffered reads are faster
+// Chooses the mode for each segment of a file that is to be read. Whether direct or buffered reads are faster
 // depends on the disk, the file system and the CPU, so where enough is uncached it times a little of each.
-class ReadWays {
+class ReadStrategy {
  public:
   static constexpr Bytes least_segment_bytes = 32 * MiB;
   static constexpr Bytes most_segments = 128;
@@ -29,8 +29,8 @@ class ReadWays {
   }
 
   // `can_read_direct` is asked only if it matters.
-  ReadWays(std::vector<bool> cached, Bytes segment_bytes, Bytes memory_bytes,
-           const std::function<bool()>& can_read_direct)
+  ReadStrategy(std::vector<bool> cached, Bytes segment_bytes, Bytes memory_bytes,
+               const std::function<bool()>& can_read_direct)
       : cached_{std::move(cached)} {
     const auto uncached = static_cast<std::size_t>(std::ranges::count(cached_, false));
     // Direct reads leave nothing in the cache. So a file that has been read before, if only by an earlier
@@ -42,26 +42,26 @@ class ReadWays {
 
   // For the first segment that has not been recorded, and for how many it holds.
   struct Step {
-    FileWay way;
+    IoMode mode;
     std::size_t segments;
   };
   Step next() const {
     const auto here = cached_.begin() + static_cast<std::ptrdiff_t>(done_);
     const auto alike = static_cast<std::size_t>(std::find(here, cached_.end(), !*here) - here);
-    if (*here) return {FileWay::cached, alike};
-    if (!tries_) return {FileWay::buffered, alike};
+    if (*here) return {IoMode::cached, alike};
+    if (!tries_) return {IoMode::buffered, alike};
     // Direct first, since buffered reads go on to fetch what follows them.
     if (direct_.segments < trial_segments)
-      return {FileWay::direct, std::min(alike, trial_segments - direct_.segments)};
+      return {IoMode::direct, std::min(alike, trial_segments - direct_.segments)};
     if (buffered_.segments < trial_segments)
-      return {FileWay::buffered, std::min(alike, trial_segments - buffered_.segments)};
-    return {direct_.pace() < buffered_.pace() ? FileWay::direct : FileWay::buffered, alike};
+      return {IoMode::buffered, std::min(alike, trial_segments - buffered_.segments)};
+    return {direct_.pace() < buffered_.pace() ? IoMode::direct : IoMode::buffered, alike};
   }
 
   void record(Step step, Seconds time) {
     done_ += step.segments;
-    if (step.way == FileWay::cached) return;
-    Timing& timing = step.way == FileWay::direct ? direct_ : buffered_;
+    if (step.mode == IoMode::cached) return;
+    Timing& timing = step.mode == IoMode::direct ? direct_ : buffered_;
     timing.segments += step.segments;
     timing.time += time;
   }
