@@ -10,10 +10,9 @@ add_library(copyplan_preload OBJECT
   preload/dlsym.cpp preload/hook.cpp preload/imports.cpp preload/process.cpp preload/rerouting.cpp
   preload/stream_lock.cpp preload/symbols.cpp
   opencl/copies.cpp opencl/decode.cpp opencl/driver_memory.cpp opencl/hooks.cpp
-  record/calls.cpp record/job.cpp record/streams.cpp record/timing.cpp
+  record/calls.cpp record/job.cpp record/timing.cpp
   record/sites/native_stack.cpp record/sites/python_frames.cpp record/sites/site.cpp
-  record/opencl/buffers.cpp record/opencl/copies.cpp
-  record/opencl/queues.cpp)
+  record/opencl/buffers.cpp record/opencl/queues.cpp)
 if(COPYPLAN_HAS_CUDA)
   target_sources(copyplan_preload PRIVATE
     cuda/decode.cpp cuda/driver.cpp cuda/hooks.cpp record/cuda/copies.cpp)

@@ -8,16 +8,14 @@ copyplan_library(topology
 
 file(GLOB strategies CONFIGURE_DEPENDS strategies/*.cpp)
 copyplan_library(transfer
-  SOURCES devices.cpp
-          files/file_copy.cpp files/open_file.cpp mover/files.cpp
+  SOURCES devices.cpp files/file_copy.cpp files/open_file.cpp mover/files.cpp
           host/allocation.cpp host/fresh_pages.cpp host/pages.cpp
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/engine.cpp
           staging/host_side.cpp staging/parallel_copy.cpp staging/revocable_copy.cpp staging/routines.cpp
           ${strategies} mover/blocks.cpp
-          mover/freed_buffers.cpp
           mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp mover/nowait.cpp
           mover/payload_checks.cpp mover/speed_monitor.cpp
-          opencl/backend.cpp opencl/devices.cpp opencl/image.cpp opencl/loader.cpp opencl/memory.cpp
+          opencl/backend.cpp opencl/image.cpp opencl/loader.cpp opencl/memory.cpp
   PUBLIC copyplan_planner copyplan_topology Threads::Threads
   PRIVATE ${CMAKE_DL_LIBS})
 target_include_directories(copyplan_transfer SYSTEM PUBLIC ${COPYPLAN_OPENCL_INCLUDE})
@@ -40,8 +38,7 @@ if(COPYPLAN_HAS_CUDA)
             -Wno-deprecated-gpu-targets -Xfatbin=-compress-all -o kernels.fatbin
             ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu)
   embed(${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin copyplan_cuda_kernels)
-  target_sources(copyplan_transfer PRIVATE cuda/backend.cpp cuda/context.cpp cuda/driver.cpp
-                                           cuda/memory.cpp)
+  target_sources(copyplan_transfer PRIVATE cuda/backend.cpp cuda/context.cpp cuda/driver.cpp cuda/memory.cpp)
   target_include_directories(copyplan_transfer SYSTEM PUBLIC ${COPYPLAN_CUDA_INCLUDE})
 else()
   target_sources(copyplan_transfer PRIVATE cuda/absent.cpp)

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "intercept/preload/rerouting.hpp"
+#include "intercept/preload/process.hpp"
 
 namespace copyplan::intercept::cuda {
 namespace {

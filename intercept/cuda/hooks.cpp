@@ -2,7 +2,6 @@
 
 #include "intercept/cuda/decode.hpp"
 #include "intercept/preload/process.hpp"
-#include "intercept/preload/rerouting.hpp"
 #include "intercept/record/cuda/copies.hpp"
 #include "intercept/record/job.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "intercept/lock_free.hpp"
 #include "intercept/preload/hook.hpp"
-#include "intercept/preload/rerouting.hpp"
+#include "intercept/preload/process.hpp"
 #include "intercept/record/job.hpp"
 #include "intercept/record/opencl/recorder.hpp"
 

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "intercept/opencl/driver_memory.hpp"
-#include "intercept/preload/rerouting.hpp"
+#include "intercept/preload/process.hpp"
 
 namespace copyplan::intercept::opencl {
 namespace {

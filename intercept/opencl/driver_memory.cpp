@@ -1,7 +1,7 @@
 #include "intercept/opencl/driver_memory.hpp"
 
 #include "intercept/opencl/shared_list.hpp"
-#include "intercept/preload/rerouting.hpp"
+#include "intercept/preload/process.hpp"
 #include "intercept/record/job.hpp"
 
 namespace copyplan::intercept::opencl {

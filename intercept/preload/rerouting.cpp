@@ -1,4 +1,3 @@
-#include "intercept/preload/rerouting.hpp"
 
 #include <sys/mman.h>
 #include <sys/uio.h>

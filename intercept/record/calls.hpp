@@ -1,7 +1,6 @@
 #pragma once
 
 #include "base/function_ref.hpp"
-#include "intercept/record/streams.hpp"
 #include "intercept/record/timing.hpp"
 
 // A program's calls, whichever API they are in.

@@ -1,7 +1,8 @@
-
 #include <cstring>
 #include <utility>
 
+#include "intercept/opencl/copies.hpp"
+#include "intercept/opencl/driver_memory.hpp"
 #include "intercept/record/calls.hpp"
 #include "intercept/record/job.hpp"
 #include "intercept/record/opencl/recorder.hpp"
@@ -74,6 +75,17 @@ CallRecord as_implicit(const CallRecord& entry, Operation operation) {
   return transfer;
 }
 
+// False if the buffer has a place on the device, or is not known.
+bool stays_in_host_memory(cl_mem memory) {
+  const auto buffer = change_buffer(memory, [](HostBuffer& /*unchanged*/) {});
+  return buffer && (buffer->device_shares_memory || !buffer->given_to_kernel);
+}
+
+// It crosses the link if just one of its sides is in host memory.
+Operation operation_between(bool from_host, bool to_host) {
+  return from_host == to_host ? Operation::device_copy : from_host ? Operation::upload : Operation::download;
+}
+
 }  // namespace
 
 void note_created(cl_mem memory, cl_mem_flags flags, const void* host, record::Nanoseconds start) {
@@ -144,9 +156,39 @@ void add_to_pinning(cl_mem memory, record::Nanoseconds time) {
   record::correct(buffer->creation, longer);
 }
 
-bool stays_in_host_memory(cl_mem memory) {
-  const auto buffer = change_buffer(memory, [](HostBuffer& /*unchanged*/) {});
-  return buffer && (buffer->device_shares_memory || !buffer->given_to_kernel);
+Extent extent_of(const Size* region, cl_mem image) {
+  return region ? Extent{region[0] * (image ? pixel_bytes(image) : 1), region[1], region[2]} : Extent{};
+}
+
+void record_object_copy(const Command& command, Extent extent, Shape shape) {
+  const auto is_on_host = [&](Size at) {
+    return stays_in_host_memory(from_word<cl_mem>(command.call.arguments[at]));
+  };
+  const Operation operation = operation_between(is_on_host(1), is_on_host(2));
+  const HostMemory memory = operation == Operation::device_copy ? HostMemory::unknown : HostMemory::pinned;
+  record_only({.operation = operation, .memory = memory, .shape = shape, .extent = extent}, command, false);
+}
+
+void record_svm_copy(Call& call, Word /*queue*/, cl_bool blocking, Word to, Word from, Size size) {
+  const auto is_on_host = [](Word address) {
+    const auto range = range_overlapping(address, 1);
+    return !range || range->use != DriverRange::Use::svm;
+  };
+  const Operation operation = operation_between(is_on_host(from), is_on_host(to));
+  const Word host = operation == Operation::device_copy ? 0 : operation == Operation::upload ? from : to;
+  record_only({.operation = operation, .extent = {size}, .host = {host}}, {call, 5}, blocking != CL_FALSE);
+}
+
+Size record_map(const Map& map, const Command& command) {
+  const bool moves =
+      map.memory ? !stays_in_host_memory(map.memory) : !device_of(command.queue()).shares_memory;
+  if (moves && (map.flags & CL_MAP_WRITE_INVALIDATE_REGION) == 0) {
+    record_only({.operation = Operation::download, .shape = Shape::map, .extent = {map.bytes}}, command,
+                map.blocks);
+  } else {
+    record_idle_map(map.memory, map.blocks, command);
+  }
+  return moves && (map.flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION)) != 0 ? map.bytes : 0;
 }
 
 }  // namespace copyplan::intercept::opencl

@@ -88,7 +88,4 @@ void set_argument(Call& call, cl_kernel kernel, cl_uint index, std::size_t size,
 // Drivers pin a buffer when it is first mapped.
 void add_to_pinning(cl_mem memory, record::Nanoseconds time);
 
-// False if it has a place on the device, or is not known.
-bool stays_in_host_memory(cl_mem memory);
-
 }  // namespace copyplan::intercept::opencl
