@@ -26,12 +26,12 @@ class ProcessLock {
   ~ProcessLock();
 };
 
-// Unoptimised, string_view's own calls into the C++ runtime.
+// Not string_view::starts_with, which in an unoptimised build calls into the C++ runtime.
 constexpr bool begins_with(std::string_view text, std::string_view start) {
   return text.rfind(start, 0) == 0;
 }
 
-// Of a text that is too long, the end says more.
+// A text that is too long keeps its end, which says more of a path than its start.
 template <std::size_t size>
 void store(Text<size>& field, std::string_view text) {
   if (text.size() >= size) text.remove_prefix(text.size() - (size - 1));

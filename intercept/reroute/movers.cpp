@@ -108,8 +108,8 @@ class Movers {
   }
 
   void retire(FunctionRef<bool(MoverSlot&)> is_unwanted) {
-    std::list<std::shared_ptr<MoverSlot>>
-        going;  // It outlives the lock, since destroying a mover calls the driver.
+    // This list outlives the lock, since destroying a mover calls the driver.
+    std::list<std::shared_ptr<MoverSlot>> going;
     const std::lock_guard lock{mutex_};
     for (auto next = slots_.begin(); next != slots_.end();) {
       if (const auto slot = next++; is_unwanted(**slot)) going.splice(going.end(), slots_, slot);

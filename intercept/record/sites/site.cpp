@@ -132,7 +132,7 @@ PythonSite own_python_site() {
   return site_in(frames);
 }
 
-// For any other thread to driver.
+// For any other thread to call.
 PythonSite main_python_site() {
   PythonFrames frames{PythonFrames::Thread::main};
   return site_in(frames);
