@@ -5,7 +5,7 @@
 
 #include "planner/copy_planner.hpp"
 #include "transfer/files/file_copy.hpp"
-#include "transfer/files/read_strategy.hpp"
+#include "transfer/files/read_mode_chooser.hpp"
 #include "transfer/host/allocation.hpp"
 #include "transfer/mover/mover.hpp"
 
@@ -59,14 +59,14 @@ class FileJob {
   }
 
   void read() {
-    const Bytes segment = ReadStrategy::segment_bytes_for(layout_.size());
+    const Bytes segment = ReadModeChooser::segment_bytes_for(layout_.size());
     const Bytes memory = sysconf(_SC_PHYS_PAGES) * page_bytes();
-    ReadStrategy strategy{cached_segments(segment), segment, memory,
-                          [&] { return engine_ && file_.open_direct(); }};
+    ReadModeChooser chooser{cached_segments(segment), segment, memory,
+                            [&] { return engine_ && file_.open_direct(); }};
     while (done_ < layout_.size()) {
-      const ReadStrategy::Step step = strategy.next();
+      const ReadModeChooser::Step step = chooser.next();
       const Seconds time = advance(std::min(done_ + step.segments * segment, layout_.size()), step.mode);
-      strategy.record(step, time);
+      chooser.record(step, time);
     }
   }
 

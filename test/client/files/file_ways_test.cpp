@@ -5,7 +5,7 @@
 
 #include "scratch_file.hpp"
 #include "transfer/files/file_copy.hpp"
-#include "transfer/files/read_strategy.hpp"
+#include "transfer/files/read_mode_chooser.hpp"
 
 namespace copyplan {
 namespace {
@@ -13,12 +13,12 @@ namespace {
 // A letter for each segment's way, on a disk that takes these times for one.
 std::string ways_taken(const std::vector<bool>& cached, double direct, double buffered,
                        Bytes memory = 64 * GiB, bool has_direct = true) {
-  ReadStrategy ways{cached, 32 * MiB, memory, [&] { return has_direct; }};
+  ReadModeChooser ways{cached, 32 * MiB, memory, [&] { return has_direct; }};
   std::string taken;
   while (taken.size() < cached.size()) {
-    const ReadStrategy::Step step = ways.next();
-    taken.append(step.segments, "cbd"[static_cast<int>(step.way)]);
-    ways.record(step, Seconds{step.way == IoMode::direct ? direct : buffered} * step.segments);
+    const ReadModeChooser::Step step = ways.next();
+    taken.append(step.segments, "cbd"[static_cast<int>(step.mode)]);
+    ways.record(step, Seconds{step.mode == IoMode::direct ? direct : buffered} * step.segments);
   }
   return taken;
 }

@@ -18,7 +18,7 @@ enum class IoMode {
 
 // Chooses the mode for each segment of a file that is to be read. Whether direct or buffered reads are faster
 // depends on the disk, the file system and the CPU, so where enough is uncached it times a little of each.
-class ReadStrategy {
+class ReadModeChooser {
  public:
   static constexpr Bytes least_segment_bytes = 32 * MiB;
   static constexpr Bytes most_segments = 128;
@@ -29,8 +29,8 @@ class ReadStrategy {
   }
 
   // `can_read_direct` is asked only if it matters.
-  ReadStrategy(std::vector<bool> cached, Bytes segment_bytes, Bytes memory_bytes,
-               const std::function<bool()>& can_read_direct)
+  ReadModeChooser(std::vector<bool> cached, Bytes segment_bytes, Bytes memory_bytes,
+                  const std::function<bool()>& can_read_direct)
       : cached_{std::move(cached)} {
     const auto uncached = static_cast<std::size_t>(std::ranges::count(cached_, false));
     // Direct reads leave nothing in the cache. So a file that has been read before, if only by an earlier
