@@ -22,7 +22,7 @@
 #include "ipc/file_descriptor.hpp"
 #include "store/records.hpp"
 #include "transfer/cuda/api.hpp"
-#include "transfer/host/process_cpus.hpp"
+#include "transfer/host/topology.hpp"
 
 namespace copyplan::client {
 namespace {

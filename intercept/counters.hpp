@@ -6,8 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "intercept/memo.hpp"
-#include "intercept/raise_to.hpp"
+#include "intercept/lock_free.hpp"
 
 // What became of a job's copies. COPYPLAN_RUN_COUNTERS names a file of at least sizeof(Counters) zero bytes,
 // which every process of the job maps and adds to, so children and crashes lose nothing.
@@ -19,7 +18,7 @@ inline constexpr const char* counters_variable = "COPYPLAN_RUN_COUNTERS";
 enum class Reason : std::uint8_t {
   too_small,
   pinned,
-  managed_or_device,  // Neither side is ordinary host memory.
+  managed_or_device,  // Neither side is pageable host memory.
   under_capture,
   busy_stream,  // Rerouting would wait where the program's call does not.
   plain_is_faster,

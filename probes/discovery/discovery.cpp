@@ -9,7 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/pci_slot.hpp"
-#include "transfer/driver_not_ready.hpp"
+#include "transfer/devices.hpp"
 #include "transfer/host/topology.hpp"
 #include "transfer/probe_backend.hpp"
 

@@ -7,8 +7,8 @@
 #include "base/error.hpp"
 #include "transfer/host/pages.hpp"
 #include "transfer/opencl/api.hpp"
+#include "transfer/opencl/context.hpp"
 #include "transfer/opencl/image.hpp"
-#include "transfer/opencl/memory.hpp"
 #include "transfer/opencl/program.hpp"
 #include "transfer/opencl/step_runner.hpp"
 
@@ -226,7 +226,7 @@ class OpenClBackend : public ProbeBackend {
   }
   void occupy(Stream stream, std::uint32_t iterations, void* sink) override {
     program().launch(KernelName::occupy, stream, max_bytes, iterations, Operand{sink});
-    check(cl().clFlush(queue_of(stream)), "flush the queue");
+    flush(stream);
   }
 
   void call(Stream stream, std::function<void()> step) override {

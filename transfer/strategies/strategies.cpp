@@ -21,6 +21,9 @@ void run_map(const Route& route, const CopyBlock& block) {
 void run_rect(const Route& route, const CopyRows& rows) {
   route.backend.copy_rows(route.stream, route.direction, rows);
 }
+void run_loop(const Route& route, const CopyPieces& pieces) {
+  route.backend.copy_each(route.stream, route.direction, pieces);
+}
 void run_batch(const Route& route, const CopyPieces& pieces) {
   route.backend.copy_batch(route.stream, route.direction, pieces);
 }
@@ -49,6 +52,15 @@ constexpr auto implementations = std::to_array<Implementation>({
 
 }  // namespace
 
+std::vector<CopyPiece> pieces_of(const CopyRows& rows) {
+  std::vector<CopyPiece> pieces(rows.count);
+  for (Bytes row = 0; row < rows.count; ++row) {
+    pieces[row] = {rows.host + row * rows.host_pitch, rows.device.offset + row * rows.device_pitch,
+                   rows.width};
+  }
+  return pieces;
+}
+
 void enqueue_strategy(const Route& route, const Payload& payload) {
   const Strategy strategy = route.choice.strategy;
   const auto* const how = std::ranges::find(implementations, strategy.transfer, &Implementation::transfer);
@@ -72,7 +84,7 @@ bool run_strategy(const Route& route, const Payload& payload) {
   }
   const auto* const how =
       std::ranges::find(implementations, route.choice.strategy.transfer, &Implementation::transfer);
-  // A second wait would cost its gain.
+  // A strategy that drains the stream itself is not waited for again, which would cost all that it gains.
   if (block && block->size > 0 && how != implementations.end() && how->drains) {
     how->block(route, *block);
     return true;

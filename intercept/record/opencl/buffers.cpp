@@ -1,17 +1,17 @@
-#include "intercept/record/opencl/buffers.hpp"
-
 #include <cstring>
 #include <utility>
 
+#include "intercept/opencl/copies.hpp"
+#include "intercept/opencl/driver_memory.hpp"
 #include "intercept/record/calls.hpp"
 #include "intercept/record/job.hpp"
-#include "intercept/record/opencl/devices.hpp"
+#include "intercept/record/opencl/recorder.hpp"
 #include "intercept/record/sites/site.hpp"
 
 namespace copyplan::intercept::opencl {
 namespace {
 
-using record::Entry;
+using record::CallRecord;
 
 struct HostBuffer {
   cl_mem memory = nullptr;
@@ -21,7 +21,7 @@ struct HostBuffer {
   bool kernels_may_write = false;
   bool given_to_kernel = false;
   bool was_mapped = false;
-  Entry creation;
+  CallRecord creation;
 
   bool moves_unasked() const { return host && given_to_kernel && !device_shares_memory; }
   // Such a device uses the program's memory as it is.
@@ -61,18 +61,29 @@ void follow(const HostBuffer& buffer) {
   ++host_buffer_count;
 }
 
-Entry as_other(Entry entry, Operation operation, trace::Shape shape) {
+CallRecord as_other(CallRecord entry, Operation operation, trace::Shape shape) {
   entry.kind = record::kind_of(entry.kind.site, entry.kind.device, operation,
                                static_cast<std::size_t>(entry.bytes), HostMemory::pinned, shape);
   return entry;
 }
 
 // Part of it happens later, in the driver's own time.
-Entry as_implicit(const Entry& entry, Operation operation) {
-  Entry transfer = as_other(entry, operation, trace::Shape::implicit);
+CallRecord as_implicit(const CallRecord& entry, Operation operation) {
+  CallRecord transfer = as_other(entry, operation, trace::Shape::implicit);
   transfer.set(record::untimed);
   transfer.measured = false;
   return transfer;
+}
+
+// False if the buffer has a place on the device, or is not known.
+bool stays_in_host_memory(cl_mem memory) {
+  const auto buffer = change_buffer(memory, [](HostBuffer& /*unchanged*/) {});
+  return buffer && (buffer->device_shares_memory || !buffer->given_to_kernel);
+}
+
+// It crosses the link if just one of its sides is in host memory.
+Operation operation_between(bool from_host, bool to_host) {
+  return from_host == to_host ? Operation::device_copy : from_host ? Operation::upload : Operation::download;
 }
 
 }  // namespace
@@ -82,9 +93,9 @@ void note_created(cl_mem memory, cl_mem_flags flags, const void* host, record::N
   // An earlier one at its address may have been released where no hook saw it.
   change_buffer(memory, [](HostBuffer& stale) { stale.references = 0; });
   if ((flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR)) == 0) return;
-  const auto size = info<std::size_t>(ask.memory_info, memory, CL_MEM_SIZE);
-  if (size == 0 || info<cl_mem>(ask.memory_info, memory, CL_MEM_ASSOCIATED_MEMOBJECT)) return;
-  const KnownDevice device = first_device_of(info<cl_context>(ask.memory_info, memory, CL_MEM_CONTEXT));
+  const auto size = info<std::size_t>(driver.memory_info, memory, CL_MEM_SIZE);
+  if (size == 0 || info<cl_mem>(driver.memory_info, memory, CL_MEM_ASSOCIATED_MEMOBJECT)) return;
+  const KnownDevice device = first_device_of(info<cl_context>(driver.memory_info, memory, CL_MEM_CONTEXT));
   HostBuffer buffer{.memory = memory,
                     .host = (flags & CL_MEM_USE_HOST_PTR) != 0 ? host : nullptr,
                     .device_shares_memory = device.shares_memory,
@@ -110,7 +121,7 @@ void retain_memory(Call& call, cl_mem memory) {
 void release_memory(Call& call, cl_mem memory) {
   const auto buffer = change_buffer(memory, [](HostBuffer& known) { --known.references; });
   if (!buffer || buffer->references > 1) return static_cast<void>(call.make());
-  Entry release{.kind = buffer->creation.kind, .start = record::now(), .bytes = buffer->creation.bytes};
+  CallRecord release{.kind = buffer->creation.kind, .start = record::now(), .bytes = buffer->creation.bytes};
   call.make();
   release.end = record::now();
   release.own = release.end - release.start;
@@ -140,14 +151,44 @@ void add_to_pinning(cl_mem memory, record::Nanoseconds time) {
     known.was_mapped = true;
   });
   if (!buffer || !is_due(*buffer)) return;
-  Entry longer = buffer->creation;
+  CallRecord longer = buffer->creation;
   longer.own += time;
   record::correct(buffer->creation, longer);
 }
 
-bool stays_in_host_memory(cl_mem memory) {
-  const auto buffer = change_buffer(memory, [](HostBuffer& /*unchanged*/) {});
-  return buffer && (buffer->device_shares_memory || !buffer->given_to_kernel);
+Extent extent_of(const Size* region, cl_mem image) {
+  return region ? Extent{region[0] * (image ? pixel_bytes(image) : 1), region[1], region[2]} : Extent{};
+}
+
+void record_object_copy(const Command& command, Extent extent, Shape shape) {
+  const auto is_on_host = [&](Size at) {
+    return stays_in_host_memory(from_word<cl_mem>(command.call.arguments[at]));
+  };
+  const Operation operation = operation_between(is_on_host(1), is_on_host(2));
+  const HostMemory memory = operation == Operation::device_copy ? HostMemory::unknown : HostMemory::pinned;
+  record_only({.operation = operation, .memory = memory, .shape = shape, .extent = extent}, command, false);
+}
+
+void record_svm_copy(Call& call, Word /*queue*/, cl_bool blocking, Word to, Word from, Size size) {
+  const auto is_on_host = [](Word address) {
+    const auto range = range_overlapping(address, 1);
+    return !range || range->use != DriverRange::Use::svm;
+  };
+  const Operation operation = operation_between(is_on_host(from), is_on_host(to));
+  const Word host = operation == Operation::device_copy ? 0 : operation == Operation::upload ? from : to;
+  record_only({.operation = operation, .extent = {size}, .host = {host}}, {call, 5}, blocking != CL_FALSE);
+}
+
+Size record_map(const Map& map, const Command& command) {
+  const bool moves =
+      map.memory ? !stays_in_host_memory(map.memory) : !device_of(command.queue()).shares_memory;
+  if (moves && (map.flags & CL_MAP_WRITE_INVALIDATE_REGION) == 0) {
+    record_only({.operation = Operation::download, .shape = Shape::map, .extent = {map.bytes}}, command,
+                map.blocks);
+  } else {
+    record_idle_map(map.memory, map.blocks, command);
+  }
+  return moves && (map.flags & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION)) != 0 ? map.bytes : 0;
 }
 
 }  // namespace copyplan::intercept::opencl

@@ -1,15 +1,75 @@
-#include "intercept/record/opencl/queues.hpp"
 
+#include <bit>
 #include <span>
 #include <utility>
 
+#include "intercept/record/calls.hpp"
 #include "intercept/record/job.hpp"
-#include "intercept/record/opencl/buffers.hpp"
-#include "intercept/record/opencl/devices.hpp"
-#include "intercept/record/opencl/events.hpp"
+#include "intercept/record/opencl/recorder.hpp"
 
 namespace copyplan::intercept::opencl {
 namespace {
+
+constexpr cl_device_info device_uuid = 0x106A;  // Of cl_khr_device_uuid.
+
+constinit LockFreeCache<256> known_devices;
+
+KnownDevice describe(cl_device_id device) {
+  if (!device) return {};
+  const std::uint64_t key = mix(0, reinterpret_cast<record::Address>(device));
+  if (const auto known = known_devices.find(key))
+    return std::bit_cast<KnownDevice>(static_cast<std::uint16_t>(*known));
+  auto name = info<std::array<char, 1024>>(driver.device_info, device, CL_DEVICE_NAME);
+  name.back() = 0;
+  const auto uuid = info<std::array<unsigned char, 16>>(driver.device_info, device, device_uuid);
+  const KnownDevice found{
+      record::device_index(Api::opencl, name.data(), uuid),
+      info<cl_bool>(driver.device_info, device, CL_DEVICE_HOST_UNIFIED_MEMORY) == CL_TRUE};
+  known_devices.put(key, std::bit_cast<std::uint16_t>(found));
+  return found;
+}
+
+// Times a copy by its event, in a queue where the program has turned profiling on. We never turn it on, as
+// some drivers then copy another way.
+struct AwaitedEvent : record::TimingSlot {
+  cl_event event = nullptr;
+};
+
+constinit std::array<AwaitedEvent, 32> awaited_events;
+constinit std::atomic<int> awaited_count{};
+
+// After the copy was entered. Unless too many are awaited, the event is retained until it is read.
+void await_event(cl_event event, const record::Timing& timing) {
+  for (AwaitedEvent& slot : awaited_events) {
+    if (!slot.take(record::TimingSlot::unused)) continue;
+    driver.retain_event(slot.event = event);
+    ++awaited_count;
+    record::CopyCall::await(slot, timing);
+    return;
+  }
+}
+
+// Reads the events that have ended, and waits for none.
+void read_event_times() {
+  if (awaited_count.load(std::memory_order_relaxed) == 0) return;
+  for (AwaitedEvent& slot : awaited_events) {
+    const std::uint64_t serial = slot.state;
+    if (serial <= record::TimingSlot::claimed || !slot.take(serial)) continue;
+    if (!has_ended(slot.event)) {
+      slot.state = serial;
+      continue;
+    }
+    const auto start = info<cl_ulong>(driver.profiling_info, slot.event, CL_PROFILING_COMMAND_START);
+    const auto end = info<cl_ulong>(driver.profiling_info, slot.event, CL_PROFILING_COMMAND_END);
+    if (start != 0 && end > start) {
+      slot.timing.on_device = static_cast<record::Nanoseconds>(end - start);
+      slot.timing.revise();
+    }
+    driver.release_event(slot.event);
+    --awaited_count;
+    slot.state = record::TimingSlot::unused;
+  }
+}
 
 struct LastCommand {
   cl_command_queue queue = nullptr;
@@ -24,7 +84,7 @@ struct LastCommand {
 constinit std::atomic<bool> has_user_events{};
 
 void replace_last_command(const LastCommand& next) {
-  if (last_command.marker) ask.release_event(last_command.marker);
+  if (last_command.marker) driver.release_event(last_command.marker);
   last_command = next;
 }
 
@@ -36,7 +96,7 @@ bool may_wait(const Command& command) { return command.waits() > 0 || record::ma
 cl_event marker_before(const Command& command, bool in_order) {
   cl_event marker = nullptr;
   if (has_user_events || (!in_order && command.waits() == 0)) return nullptr;
-  return ask.enqueue_marker(command.queue(), command.waits(), command.list(), &marker) == CL_SUCCESS
+  return driver.enqueue_marker(command.queue(), command.waits(), command.list(), &marker) == CL_SUCCESS
              ? marker
              : nullptr;
 }
@@ -44,7 +104,7 @@ cl_event marker_before(const Command& command, bool in_order) {
 void record_wait(const record::Stream* queue, auto make) {
   record::WaitCall call{queue};
   if (queue && *queue == last_command.queue && last_command.marker) {
-    call.wait_first([] { ask.wait_for_events(1U, &last_command.marker); });
+    call.wait_first([] { driver.wait_for_events(1U, &last_command.marker); });
     replace_last_command({last_command.queue, last_command.event});
   }
   if (!make()) return;
@@ -55,6 +115,15 @@ void record_wait(const record::Stream* queue, auto make) {
 }
 
 }  // namespace
+
+KnownDevice device_of(cl_command_queue queue) {
+  return describe(info<cl_device_id>(driver.queue_info, queue, CL_QUEUE_DEVICE));
+}
+
+KnownDevice first_device_of(cl_context context) {
+  return describe(
+      info<std::array<cl_device_id, 64>>(driver.context_info, context, CL_CONTEXT_DEVICES).front());
+}
 
 void record_copy(const Copy& copy, const Command& command, FunctionRef<bool()> take_turn,
                  FunctionRef<bool()> make) {
@@ -80,7 +149,7 @@ void record_copy(const Copy& copy, const Command& command, FunctionRef<bool()> t
   if (copy.drains || is_profiled) read_event_times();
   const record::Timing& timing = call.enter();
   if (is_profiled) await_event(*command.event(), timing);
-  if (own_event) ask.release_event(own_event);
+  if (own_event) driver.release_event(own_event);
 }
 
 void record_command(const Command& command, bool is_kernel) {

@@ -1,6 +1,5 @@
-#include "intercept/record/sites/native_stack.hpp"
+#include "intercept/record/sites/site.hpp"
 
-#include <link.h>
 #include <unistd.h>
 #include <unwind.h>
 
@@ -9,7 +8,8 @@
 #include <cstdlib>
 #include <span>
 
-#include "intercept/memo.hpp"
+#include "intercept/lock_free.hpp"
+#include "intercept/preload/loaded_object.hpp"
 #include "intercept/record/job.hpp"
 
 namespace copyplan::intercept::record {
@@ -34,7 +34,7 @@ struct Library {
   Framework framework = Framework::none;
 };
 
-// Nobody wants a line of these.
+// Frames in these libraries are skipped, since the user did not write them.
 constexpr auto libraries = std::to_array<Library>({{"/libcopyplan"},
                                                    {"/libcuda.so"},
                                                    {"/libcudart"},
@@ -77,22 +77,12 @@ struct Module {
 
 // Not dladdr: that waits for a thread that is loading a library, whose constructor may be waiting for us.
 Module module_at(Address address) {
-  struct Search {
-    Address address;
-    Module found;
-  } search{address, {}};
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, std::size_t /*size*/, void* given) {
-        auto& wanted = *static_cast<Search*>(given);
-        for (const auto& segment : std::span{object->dlpi_phdr, object->dlpi_phnum}) {
-          const Address start = object->dlpi_addr + segment.p_vaddr;
-          if (segment.p_type == PT_LOAD && wanted.address - start < segment.p_memsz)
-            wanted.found = {object->dlpi_name, object->dlpi_addr};
-        }
-        return wanted.found.path ? 1 : 0;
-      },
-      &search);
-  return search.found;
+  Module found;
+  any_object([&](const LoadedObject& object) {
+    if (object.segment_at(address)) found = {object.path, object.bias};
+    return found.path != nullptr;
+  });
+  return found;
 }
 
 NativeFrame frame_at(const Return& call, const Module& module) {
@@ -132,7 +122,7 @@ RowIndex site_of(const Stack& stack) {
 
 // Unwinding takes longer than a small copy. But while the same return addresses lie at the same places, the
 // stack is the same. So for each run of them, this has how many words further on the next lies, or the site.
-constinit Memo<1 << 15> known_stacks;
+constinit LockFreeCache<1 << 15> known_stacks;
 constexpr std::uint32_t site_mark = 1 << 19;
 
 std::uint64_t with_return(std::uint64_t key, const Address* place) {
