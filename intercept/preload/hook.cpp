@@ -109,7 +109,8 @@ template <std::size_t... place>
 struct Forwarding<std::index_sequence<place...>> {
   template <std::size_t index>
   static Word wrapper(Parameter<place>... words) {
-    Call call{.arguments = {words...}};
+    Call call;  // Braces would zero all of it first, which takes a third of a hooked launch's extra time.
+    call.arguments = {words...};
     return dispatch(bindings[index], call);
   }
   static Word make(const Call& call) {

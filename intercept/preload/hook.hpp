@@ -25,7 +25,7 @@ Value from_word(Word word) {
 // One call of the program's.
 struct Call {
   void* real = nullptr;
-  Arguments arguments{};
+  Arguments arguments;
   Word result = 0;
   void* stream = nullptr;  // CUDA's null stream is named as the legacy or the per-thread one.
   bool per_thread = false;

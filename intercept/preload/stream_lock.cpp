@@ -35,7 +35,10 @@ constexpr Nanoseconds forced_moment = 200'000'000;
 
 constinit std::array<StreamSlot, 512> stream_slots{};
 constinit std::atomic<std::size_t> slots_used{};
-[[gnu::tls_model("initial-exec")]] constinit thread_local std::size_t usual_slot = 0;
+[[gnu::tls_model("initial-exec")]] constinit thread_local StreamSlot* usual_slot = nullptr;
+// Threads begin at different slots, of so few that a copy reads them all quickly.
+constexpr std::size_t first_slots = 32;
+constinit std::atomic<std::size_t> threads_seen{};
 
 // Who has a stream to itself or waits for one, in order of arrival. The mutex guards all but the atomics.
 struct Queue {
@@ -124,16 +127,21 @@ void StreamUse::describe() {
   if (slot_) slot_->group.store(~group_, std::memory_order_relaxed);
 }
 
+bool StreamUse::try_slot(StreamSlot& slot) {
+  if (Word free = 0; !slot.stream.compare_exchange_strong(free, ~stream_)) return false;
+  slot.group.store(~group_, std::memory_order_relaxed);
+  slot_ = &slot;
+  return true;
+}
+
 void StreamUse::take_slot() {
+  if (usual_slot && try_slot(*usual_slot)) return;
+  const std::size_t first = threads_seen++ % first_slots;
   for (std::size_t tried = 0; tried < stream_slots.size(); ++tried) {
-    StreamSlot& slot = stream_slots[usual_slot];
-    raise_to(slots_used, usual_slot + 1);
-    if (Word free = 0; slot.stream.compare_exchange_strong(free, ~stream_)) {
-      slot.group.store(~group_, std::memory_order_relaxed);
-      slot_ = &slot;
-      return;
-    }
-    usual_slot = (usual_slot + 1) % stream_slots.size();
+    const std::size_t index = (first + tried) % stream_slots.size();
+    raise_to(slots_used, index + 1);
+    usual_slot = &stream_slots[index];
+    if (try_slot(*usual_slot)) return;
   }
   ++queue.suspensions;
 }

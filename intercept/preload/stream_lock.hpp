@@ -46,6 +46,7 @@ class StreamUse {
   Conflict conflict_with(Word stream, Word group) const;
   Conflict conflict_with_calls() const;
   bool conflicts_with(const StreamUse& other) const;
+  bool try_slot(StreamSlot& slot);
   void take_slot();
   void release_slot();
   void queue_up(bool exclusive);
