@@ -120,7 +120,7 @@ constexpr std::array request_table{
     direction_row(),
     row<&PlanRequest::memory, memory_syntax, Written::always>(
         "memory",
-        "What you have: pageable (ordinary memory, the default), warm (just written or used), fresh (never "
+        "What you have: pageable (pageable memory, the default), warm (just written or used), fresh (never "
         "touched), file (mapped) or pinned. With any, you will allocate as told."),
     row<&PlanRequest::reuse, count_syntax, Written::always>("reuse", "Transfers per buffer. By default 1."),
     row<&PlanRequest::rows, count_syntax>("rows", "The payload is a rectangle of N rows."),

@@ -146,7 +146,7 @@ void add_link_notes(TransferPlan& plan, const Readings& readings) {
   if (plan.request.direction == Direction::duplex &&
       !traits(plan.best.choice.strategy).goes_both_ways_at_once()) {
     plan.notes.emplace_back(
-        "A copy of ordinary memory keeps its thread busy, so the two take turns. To see what two reused "
+        "A copy of pageable memory keeps its thread busy, so the two take turns. To see what two reused "
         "pinned buffers would gain, ask with --memory any --reuse N.");
   }
   if (std::string note = readings.shared ? shared_link_note(*readings.shared, plan) : ""; !note.empty())
@@ -196,11 +196,11 @@ void add_size_notes(TransferPlan& plan, const Extent& extent) {
   }
   if (plan.best.choice.strategy.allocation == Allocation::pageable && request.memory != Memory::any) {
     if (plan.best.hidden > Seconds{}) {
-      plan.notes.emplace_back("A copy of ordinary memory keeps its thread busy, so launch the kernel first.");
+      plan.notes.emplace_back("A copy of pageable memory keeps its thread busy, so launch the kernel first.");
     }
     if (request.goal == Goal::cpu) {
       plan.notes.emplace_back(
-          "The CPU copies ordinary memory itself. To see what a reused pinned buffer would spare it, ask "
+          "The CPU copies pageable memory itself. To see what a reused pinned buffer would spare it, ask "
           "with --memory any --reuse N.");
     }
   }

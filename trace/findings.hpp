@@ -41,7 +41,7 @@ struct Finding {
   Seconds time{};                 // What the calls took. For queued_work, their wait.
   std::optional<Seconds> saving;  // By the fix. Absent where it takes a profile to tell; 0 for queued_work.
   bool fixed_by_run = false;
-  std::string what;                   // "8.8 GB up from ordinary memory at 5.2 GB/s; this link does 54 GB/s".
+  std::string what;                   // "8.8 GB up from pageable memory at 5.2 GB/s; this link does 54 GB/s".
   std::string fix;                    // Whole sentences. Code stands between backquotes.
   std::vector<std::uint32_t> groups;  // Indices into Trace::groups.
 };

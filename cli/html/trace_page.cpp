@@ -15,7 +15,7 @@ using trace::Operation;
 
 std::string_view headline_of(Cause cause) {
   static const std::map<Cause, std::string_view> headlines{
-      {Cause::not_pinned, "Ordinary memory"},
+      {Cause::not_pinned, "Pageable memory"},
       {Cause::page_faults, "Untouched pages"},
       {Cause::many_small_copies, "Many small copies"},
       {Cause::queued_work, "Not the copy, but a wait"},
@@ -184,7 +184,7 @@ void add_site_table(Markup& html, const trace::Trace& trace) {
 
 std::string_view memory_word(trace::HostMemory memory) {
   if (memory == trace::HostMemory::unknown) return "";
-  return memory == trace::HostMemory::pageable ? "ordinary" : name_of(memory);
+  return name_of(memory);
 }
 
 std::string trace_page(const TraceContents& contents) {

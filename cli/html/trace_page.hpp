@@ -25,7 +25,7 @@ inline constexpr std::size_t most_findings_on_page = 30;
 Markup timeline_section(const trace::Trace& trace, std::span<const trace::Finding> findings);
 Markup points_section(const TraceContents& contents);
 
-// "ordinary", as the findings say. Empty if it is not known.
+// Empty if it is not known.
 std::string_view memory_word(trace::HostMemory memory);
 
 }  // namespace copyplan::report

@@ -116,7 +116,7 @@ void add_points_legend(Markup& html, const std::vector<CopyPoint>& points,
   using trace::HostMemory;
   html.add(R"(<ul class="legend">)");
   for (const auto& [memory, words] :
-       {std::pair{HostMemory::pageable, "ordinary memory"}, std::pair{HostMemory::pinned, "pinned memory"},
+       {std::pair{HostMemory::pageable, "pageable memory"}, std::pair{HostMemory::pinned, "pinned memory"},
         std::pair{HostMemory::unknown, "other or unknown memory"}}) {
     const int style = style_of_memory(memory);
     if (std::ranges::none_of(
@@ -126,7 +126,7 @@ void add_points_legend(Markup& html, const std::vector<CopyPoint>& points,
              R"(<circle class="point" cx="6" cy="6" r="5"/></svg>Copies with {}</li>)",
              style, words);
   }
-  for (const auto& [strategy, words] : {std::pair{pageable_copy, "The plain call, with ordinary memory"},
+  for (const auto& [strategy, words] : {std::pair{pageable_copy, "The plain call, with pageable memory"},
                                         std::pair{pageable_staged, "Staged, as copyplan run does it"},
                                         std::pair{pinned_copy, "With pinned memory"}}) {
     if (curves[0].has(strategy) || curves[1].has(strategy))

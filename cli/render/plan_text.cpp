@@ -59,7 +59,7 @@ std::string compare_with_usual(const TransferPlan& plan) {
   std::string call = call_of(plan, *usual);
   // Where the advice makes the same call, the memory is what sets the two apart.
   const Strategy advised = plan.best.choice.strategy;
-  if (advised.transfer == usual->choice.strategy.transfer) call += " on ordinary memory";
+  if (advised.transfer == usual->choice.strategy.transfer) call += " on pageable memory";
   if (ours >= theirs) return fmt::format(", against {} for {}", format_time(theirs), call);
   const double ratio = theirs / ours;
   // "1.0x faster" says nothing.

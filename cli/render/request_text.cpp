@@ -31,7 +31,7 @@ std::string_view words_for(Memory memory) {
     case Memory::any:
       return "memory allocated as advised";
   }
-  return "ordinary memory";
+  return "pageable memory";
 }
 
 std::string describe_memory(const PlanRequest& request) {

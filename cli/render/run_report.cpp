@@ -25,7 +25,7 @@ std::string_view why_left_alone(Reason reason) {
     case Reason::pinned:
       return "the memory is pinned already";
     case Reason::managed_or_device:
-      return "neither side is ordinary host memory";
+      return "neither side is pageable host memory";
     case Reason::under_capture:
       return "a graph was being captured";
     case Reason::busy_stream:

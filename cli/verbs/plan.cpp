@@ -57,7 +57,7 @@ Verb plan_verb() {
           {size_operand(),
            {"--explain", "",
             "Add every candidate with its cost terms, why others were ruled out, and the calls to write."}}),
-      .examples = {{"Upload 15 MB from ordinary memory, once", "copyplan plan 15MB"},
+      .examples = {{"Upload 15 MB from pageable memory, once", "copyplan plan 15MB"},
                    {"Download a frame, again and again, into memory that I am yet to allocate",
                     "copyplan plan '(720,1280,3)' --dtype uint8 --direction d2h --memory any --reuse 1000"},
                    {"A sub-matrix, with the calls to write",

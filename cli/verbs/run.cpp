@@ -72,7 +72,7 @@ Verb run_verb() {
       .summary = "Run any program, with its slow copies sent the fast way",
       .description =
           "Runs an unmodified program and its children, and carries out their large CUDA and OpenCL copies "
-          "of ordinary memory the fast way. It needs no daemon, and never probes. Input, output, signals "
+          "of pageable memory the fast way. It needs no daemon, and never probes. Input, output, signals "
           "and the exit code are the program's; the code is 126 if it cannot be run, and 127 if it is not "
           "found. The limits can only tighten the admin's.",
       .options = {{.name = "PROGRAM",

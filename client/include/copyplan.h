@@ -54,7 +54,7 @@ enum {
   COPYPLAN_MEMORY_FILE = 2,  /* A mapped file. */
   COPYPLAN_MEMORY_PINNED = 3,
   COPYPLAN_MEMORY_ANY = 4, /* The caller will allocate as told. */
-  COPYPLAN_MEMORY_WARM = 5 /* Ordinary memory that the calling thread has just written or used. */
+  COPYPLAN_MEMORY_WARM = 5 /* Pageable memory that the calling thread has just written or used. */
 };
 
 typedef int32_t copyplan_goal;
@@ -455,7 +455,7 @@ COPYPLAN_API void copyplan_ticket_free(copyplan_ticket* ticket);
 /* Host memory that the library allocated, or the registration of the caller's own. */
 typedef struct copyplan_buffer copyplan_buffer;
 
-/* Ordinary or pinned memory, whichever is cheaper over `reuse` transfers in this direction. */
+/* Pageable or pinned memory, whichever is cheaper over `reuse` transfers in this direction. */
 COPYPLAN_API copyplan_status copyplan_buffer_allocate(copyplan_mover* mover, size_t bytes,
                                                       copyplan_direction direction, uint64_t reuse,
                                                       copyplan_buffer** buffer);

@@ -238,7 +238,7 @@ std::vector<Cause> measured_causes(const Profile& profile, const Diagnosis& diag
         "With pinned memory allocated and freed each time",
         {.id = "pinned_each_time",
          .summary = "Pinned memory is allocated for every copy",
-         .remedy = "Allocate it once and reuse it, or use ordinary memory."});
+         .remedy = "Allocate it once and reuse it, or use pageable memory."});
   }
   if (std::string remedy = numa_note(profile); every_call && !remedy.empty()) {
     add(diagnosis.expected.timing.seconds * (profile.readings.far_upload / profile.readings.upload),

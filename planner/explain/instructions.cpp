@@ -40,8 +40,8 @@ struct BufferWords {
 };
 
 constexpr auto buffer_words = std::to_array<BufferWords>({
-    {"pageable", "{}", "allocate ordinary memory", "keep the buffer as it is"},
-    {"registered", "{{register_call}} + {}", "allocate ordinary memory, {register} it ({register_call})",
+    {"pageable", "{}", "allocate pageable memory", "keep the buffer as it is"},
+    {"registered", "{{register_call}} + {}", "allocate pageable memory, {register} it ({register_call})",
      "{register} the buffer ({register_call})"},
     {"pinned", "{} on pinned memory", "allocate pinned memory ({pin_call})"},
     {"write_combined", "{} on write-combined memory",

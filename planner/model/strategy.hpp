@@ -30,7 +30,7 @@ constexpr auto names_of(Allocation /*tag*/) {
 struct AllocationTraits {
   Allocation allocation;
   bool page_locked = false;
-  bool own_buffer = false;  // The caller's ordinary memory will not do: it must be allocated as this kind.
+  bool own_buffer = false;  // The caller's pageable memory will not do: it must be allocated as this kind.
   bool upload_only = false;
   bool in_place_only = false;  // No strategy copies from it.
 };

@@ -66,6 +66,8 @@ bool is_bend(const Point& below, const Point& middle, const Point& above, double
 }
 
 bool is_jump(const Point& below, const Point& above) {
+  // Time that grows this much faster than the size means that the driver has changed its path. NVIDIA's
+  // OpenCL, for one, pins up to about 1 MiB from a pool, and more at a hundred times the cost.
   constexpr double least_jump = 3;
   return above.timing.seconds / below.timing.seconds >
          least_jump * static_cast<double>(above.bytes) / static_cast<double>(below.bytes);

@@ -1,6 +1,6 @@
 """Usage: bench_python.py [MiB]
 
-Times copyplan beside PyTorch and CuPy, from ordinary memory and into new arrays, and checks the bytes.
+Times copyplan beside PyTorch and CuPy, from pageable memory and into new arrays, and checks the bytes.
 COPYPLAN_SOCKET, COPYPLAN_DB or COPYPLAN_PROFILE may name the GPU's profile. Fails if a target is missed.
 """
 

@@ -1,4 +1,4 @@
-// Times OpenCL's image copies from ordinary memory, from pinned memory, and staged through pinned memory by
+// Times OpenCL's image copies from pageable memory, from pinned memory, and staged through pinned memory by
 // threads. It uses nothing of copyplan, so under `copyplan run` its first column is the rerouted time.
 #include <algorithm>
 #include <barrier>

@@ -44,7 +44,7 @@ def test_the_words_of_a_plan_hold_the_figures_of_its_json(ask):
     text = succeeded(ask("plan 15MB"))
     best, plain = plan["best"], candidate(plan, "pageable/copy")
     assert best["strategy"] == "pageable/staged"
-    assert text.startswith("15,000,000 bytes, host to cuda:0 (Made-up gpu), from ordinary memory, used once")
+    assert text.startswith("15,000,000 bytes, host to cuda:0 (Made-up gpu), from pageable memory, used once")
     assert time_after(r"chunks\.", text) == best["seconds"]
     assert f"{plain['seconds'] / best['seconds']:.1f}x faster than cudaMemcpy" in text
     assert time_after("it saves", text) == plain["seconds"] - best["seconds"]

@@ -47,7 +47,7 @@ class Inventor {
                 .ring_bytes = 16 * MiB};
     if (traits_.kind == DeviceKind::gpu) {
       profile_.unavailable.push_back(
-          {{A::pageable, T::zero_copy}, "this device cannot reach ordinary memory"});
+          {{A::pageable, T::zero_copy}, "this device cannot reach pageable memory"});
     }
     if (traits_.refuses_registration)
       profile_.unavailable.push_back({registered_copy, "the driver refuses to register host memory"});

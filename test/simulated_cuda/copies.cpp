@@ -56,7 +56,7 @@ struct Move {
 Side locate(const Endpoint& end, std::size_t width, std::size_t height, bool written) {
   require(end.address != 0);
   const std::size_t extent = (height - 1) * end.pitch + width;
-  // Only the start counts: the real driver accepts ordinary memory that runs into a registered range.
+  // Only the start counts: the real driver accepts pageable memory that runs into a registered range.
   const Range* range = range_overlapping(end.address);
   if (!range) {
     require(end.type != CU_MEMORYTYPE_DEVICE);

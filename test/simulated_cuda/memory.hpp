@@ -6,7 +6,7 @@ namespace simulated_cuda {
 
 inline CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
-// Null if all of the bytes are ordinary host memory. Otherwise the first range that has any of them.
+// Null if all of the bytes are pageable host memory. Otherwise the first range that has any of them.
 const Range* range_overlapping(CUdeviceptr start, std::size_t size = 1);
 
 inline bool holds(const Range& range, CUdeviceptr start, std::size_t size) {

@@ -7,7 +7,7 @@
 namespace simulated_cuda {
 namespace {
 
-// Ordinary memory, which has no range, gets the null values.
+// Pageable memory, which has no range, gets the null values.
 void read_pointer_attribute(void* answer, CUpointer_attribute which, CUdeviceptr pointer,
                             const Range* range) {
   require(answer != nullptr);

@@ -147,7 +147,7 @@ def write_nsight(path, *programs):
 
 
 def serving_program(**options):
-    """It loads from ordinary memory, sends many small tensors, and reads a result behind long kernels."""
+    """It loads from pageable memory, sends many small tensors, and reads a result behind long kernels."""
     program = Program(**options)
     with program.inside("load"):
         for _ in range(20):

@@ -38,8 +38,8 @@ Group fresh_downloads() {
   return group;
 }
 
-TEST_CASE("large copies of ordinary memory are what run fixes") {
-  const Trace trace = trace_of({ordinary_uploads()});
+TEST_CASE("large copies of pageable memory are what run fixes") {
+  const Trace trace = trace_of({pageable_uploads()});
   const Finding finding = only_finding(trace);
   CHECK(finding.cause == Cause::not_pinned);
   CHECK(finding.where == "job.py:1 (main)");
@@ -52,7 +52,7 @@ TEST_CASE("large copies of ordinary memory are what run fixes") {
 }
 
 TEST_CASE("run recovers nothing of copies that it must leave alone") {
-  Group group = ordinary_uploads();
+  Group group = pageable_uploads();
   const double whole = recoverable(trace_of({group}));
   group.reroutable = half_of(group);
   CHECK(recoverable(trace_of({group})) == about(Seconds{whole / 2}, 0.05));
@@ -64,14 +64,14 @@ TEST_CASE("run recovers nothing of copies that it must leave alone") {
 }
 
 TEST_CASE("run recovers nothing where it would not stage") {
-  CHECK(recoverable(trace_of({ordinary_uploads(10'000, 500 * KiB)})) == 0);
-  CHECK(recoverable(trace_of({ordinary_uploads(2, 8 * MiB)}, Seconds{0.01})) ==
+  CHECK(recoverable(trace_of({pageable_uploads(10'000, 500 * KiB)})) == 0);
+  CHECK(recoverable(trace_of({pageable_uploads(2, 8 * MiB)}, Seconds{0.01})) ==
         0);  // The set-up is not repaid.
   // The data was in the cache, so the plain call was as fast as staging is.
   const Group warm = copies(Operation::upload, HostMemory::pageable, 10'000, MiB, at_rate(MiB, 30e9));
   CHECK(recoverable(trace_of({warm})) == 0);
   const Profiles forbidding{made_up::serve(made_up::profile_of(), {.forbidden = {pageable_staged}})};
-  CHECK(recoverable(trace_of({ordinary_uploads()}), forbidding) == 0);
+  CHECK(recoverable(trace_of({pageable_uploads()}), forbidding) == 0);
 }
 
 TEST_CASE("new and used destinations at one site are told apart") {
@@ -110,13 +110,13 @@ TEST_CASE("another profiler's file has its page faults and its memory told from 
   CHECK(only_finding(trace).cause == Cause::page_faults);
   CHECK(mentions(only_finding(trace).what, "as if"));
 
-  trace = trace_of({ordinary_uploads(), pinned_uploads()});
+  trace = trace_of({pageable_uploads(), pinned_uploads()});
   for (Group& group : trace.groups) group.memory = HostMemory::unknown;
   CHECK(only_finding(trace).where == "job.py:1 (main)");
 }
 
 TEST_CASE("many small copies are priced against one") {
-  const Group group = ordinary_uploads(31'000, 64);
+  const Group group = pageable_uploads(31'000, 64);
   const Finding finding = only_finding(trace_of({group}));
   CHECK(finding.cause == Cause::many_small_copies);
   CHECK(saving_of(finding) == about(group.time - at_rate(group.bytes, 8e9), 0.001));
@@ -125,7 +125,7 @@ TEST_CASE("many small copies are priced against one") {
 }
 
 TEST_CASE("one stalled call does not make a few small copies a finding") {
-  Group group = ordinary_uploads(100, 64);
+  Group group = pageable_uploads(100, 64);
   group.time += Seconds{0.5};
   CHECK(is_healthy(trace_of({group})));
 }
@@ -143,7 +143,7 @@ TEST_CASE("a wait for kernels saves nothing, and comes after what does") {
   Group waiting = copies(Operation::download, HostMemory::pageable, 1, 4, Seconds{1e-5});
   waiting.waited = Seconds{2.9};
   const Group launches{.operation = Operation::launch, .calls = 9};
-  const Analysis analysis = analyze(trace_of({waiting, ordinary_uploads(), launches}), discrete_gpu());
+  const Analysis analysis = analyze(trace_of({waiting, pageable_uploads(), launches}), discrete_gpu());
   REQUIRE(analysis.findings.size() == 2);
   const Finding& wait = analysis.findings.back();
   CHECK(wait.cause == Cause::queued_work);
@@ -179,7 +179,7 @@ TEST_CASE("an implicit upload is priced against an explicit one, and a download 
     CHECK(finding.cause == Cause::implicit_transfer);
     CHECK(saving_of(finding) == about(group.time));
   }
-  Group copied = ordinary_uploads(2, GiB);
+  Group copied = pageable_uploads(2, GiB);
   copied.shape = Shape::implicit;
   CHECK(is_healthy(trace_of({copied})));
   copied.time *= 5;
@@ -244,7 +244,7 @@ TEST_CASE("a CPU has no spare engine to overlap a copy with") {
 }
 
 TEST_CASE("needless copies are not priced a second time for their memory") {
-  Group group = ordinary_uploads();
+  Group group = pageable_uploads();
   const double by_run = recoverable(trace_of({group}));
   group.duplicate = half_of(group);
   const Analysis analysis = analyze(trace_of({group}), discrete_gpu());
@@ -264,7 +264,7 @@ TEST_CASE("a device that shares the host's memory is not told to pin") {
 
 TEST_CASE("without a profile there are causes and totals, and no prices") {
   const Analysis analysis =
-      analyze(trace_of({ordinary_uploads(31'000, 64), ordinary_uploads(), pinned_uploads(5e9)}), {});
+      analyze(trace_of({pageable_uploads(31'000, 64), pageable_uploads(), pinned_uploads(5e9)}), {});
   CHECK_FALSE(analysis.recoverable);
   CHECK(analysis.uploads.calls == 31'200);
   REQUIRE(analysis.findings.size() == 2);
@@ -275,15 +275,15 @@ TEST_CASE("without a profile there are causes and totals, and no prices") {
 }
 
 TEST_CASE("a trifle is left out, unless many sites have it") {
-  const Group trifle = ordinary_uploads(1, 16 * MiB);
+  const Group trifle = pageable_uploads(1, 16 * MiB);
   CHECK(is_healthy(trace_of({trifle})));
   const Analysis analysis = analyze(trace_of(std::vector(200, trifle)), discrete_gpu());
   CHECK(analysis.findings.size() > 150);
 }
 
 TEST_CASE("ranks that run side by side save the job's time once, and steps in turn add up") {
-  Trace trace = trace_of({ordinary_uploads(200)});
-  const double alone = recoverable(trace_of({ordinary_uploads(100)}));
+  Trace trace = trace_of({pageable_uploads(200)});
+  const double alone = recoverable(trace_of({pageable_uploads(100)}));
   const Seconds each = trace.groups[0].time / 2;
   trace.processes.push_back({"python", 101});
   trace.timeline = {{.process = 0, .length = each, .busy = each},
@@ -294,7 +294,7 @@ TEST_CASE("ranks that run side by side save the job's time once, and steps in tu
 }
 
 TEST_CASE("a fix is in the words of the site's framework, or else of its API") {
-  Trace trace = trace_of({ordinary_uploads()});
+  Trace trace = trace_of({pageable_uploads()});
   for (const auto& [framework, words] : {std::pair{Framework::pytorch, "pin_memory=True"},
                                          {Framework::cupy, "cupyx.empty_pinned"},
                                          {Framework::numba, "cuda.pinned_array"},

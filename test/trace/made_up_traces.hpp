@@ -4,7 +4,7 @@
 #include "trace/findings.hpp"
 
 // Traces whose times come from formulas, on the made-up discrete GPU: 8 GB/s up and 14 GB/s down from
-// ordinary memory, and 50 GB/s from pinned memory.
+// pageable memory, and 50 GB/s from pinned memory.
 namespace copyplan::trace {
 
 inline Profiles discrete_gpu(const made_up::Traits& traits = {}) {
@@ -31,7 +31,7 @@ inline Seconds at_rate(Bytes size, double bytes_per_second) {
   return Seconds{7e-6 + static_cast<double>(size) / bytes_per_second};
 }
 
-inline Group ordinary_uploads(std::uint64_t calls = 100, Bytes size = 64 * MiB) {
+inline Group pageable_uploads(std::uint64_t calls = 100, Bytes size = 64 * MiB) {
   return copies(Operation::upload, HostMemory::pageable, calls, size, at_rate(size, 8e9));
 }
 

@@ -55,7 +55,7 @@ TEST_CASE("a recording of version 1 is read whole") {
 }
 
 TEST_CASE("the slowest call is kept") {
-  Trace trace = trace_of({ordinary_uploads()});
+  Trace trace = trace_of({pageable_uploads()});
   trace.groups[0].slowest = Seconds{0.25};
   CHECK(parse_recording(recording_text(trace)).groups[0].slowest == Seconds{0.25});
 }
@@ -83,7 +83,7 @@ TEST_CASE("a damaged recording is refused, with the place") {
 }
 
 TEST_CASE("names of any bytes are kept as valid text") {
-  Trace trace = trace_of({ordinary_uploads()});
+  Trace trace = trace_of({pageable_uploads()});
   trace.sites[0].function = "\"größe\"\n\x1b\xff";
   CHECK(parse_recording(recording_text(trace)).sites[0].function == "\"größe\"\n\x1b\xef\xbf\xbd");
 }

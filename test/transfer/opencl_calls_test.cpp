@@ -86,7 +86,7 @@ TEST_CASE_FIXTURE(Queue, "the queue is flushed behind each event that is waited 
   while (!completion->done()) std::this_thread::yield();
 }
 
-TEST_CASE_FIXTURE(Queue, "memory that the application pinned with OpenCL is copied as ordinary memory") {
+TEST_CASE_FIXTURE(Queue, "memory that the application pinned with OpenCL is copied as pageable memory") {
   auto* const handle = static_cast<cl_command_queue>(queue.get());
   const auto own = opencl::create_buffer(context, CL_MEM_ALLOC_HOST_PTR, data.size(), nullptr);
   std::byte* const mapped = opencl::map_buffer(handle, own.get(), CL_MAP_WRITE, 0, data.size());

@@ -52,7 +52,7 @@ class CopyLosses {
     } else {
       add_needless(Cause::round_trip, group_.round_trip);
       add_needless(Cause::duplicate, group_.duplicate);
-      if (!add_small_calls() && !add_small_parts() && !add_ordinary_memory()) add_slow_link();
+      if (!add_small_calls() && !add_small_parts() && !add_pageable_memory()) add_slow_link();
       add_no_overlap();
     }
     return std::move(found_);
@@ -149,11 +149,11 @@ class CopyLosses {
     return Portion{.time = gain.saved}.shrunk(all_, left_).time;
   }
 
-  bool add_ordinary_memory() {
-    const bool looks_ordinary =
+  bool add_pageable_memory() {
+    const bool looks_pageable =
         group_.memory == HostMemory::unknown && group_.shape != Shape::map &&
         matches_slower(all_.time_each(), plain_from(Memory::pinned), plain_from(Memory::pageable));
-    if (group_.memory != HostMemory::pageable && !looks_ordinary) return false;
+    if (group_.memory != HostMemory::pageable && !looks_pageable) return false;
 
     // Other profilers do not look at pages.
     const bool looks_untouched =
@@ -162,7 +162,7 @@ class CopyLosses {
         matches_slower(all_.time_each(), plain_from(Memory::pageable), plain_from(Memory::fresh));
     const Portion untouched = looks_untouched ? all_ : portion(group_.untouched);
     add_slow_memory(Cause::page_faults, Memory::fresh, untouched, looks_untouched);
-    add_slow_memory(Cause::not_pinned, Memory::pageable, all_.without(untouched), looks_ordinary);
+    add_slow_memory(Cause::not_pinned, Memory::pageable, all_.without(untouched), looks_pageable);
     return true;
   }
 

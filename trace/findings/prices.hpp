@@ -7,7 +7,7 @@
 
 namespace copyplan::trace {
 
-// One of a group's copies, of their mean size and shape, from ordinary memory.
+// One of a group's copies, of their mean size and shape, from pageable memory.
 PlanRequest typical_copy(const Group& group);
 
 PlanRequest with_memory(PlanRequest copy, Memory memory);

@@ -14,7 +14,7 @@ class Description {
   std::string text() const {
     switch (evidence_.loss.cause) {
       case Cause::not_pinned:
-        return moved(up() ? "from ordinary memory" : "into ordinary memory");
+        return moved(up() ? "from pageable memory" : "into pageable memory");
       case Cause::page_faults:
         return moved("into new memory");
       case Cause::degraded_link:

@@ -89,7 +89,7 @@ class CudaBackend final : public ProbeBackend {
     }
     if (strategy == Strategy{Allocation::pageable, Transfer::zero_copy} &&
         !has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)) {
-      return "kernels cannot reach ordinary memory here, which takes HMM or ATS";
+      return "kernels cannot reach pageable memory here, which takes HMM or ATS";
     }
     if (strategy.transfer == Transfer::batch && !api_.copy_batch) {
       return "batched copies need a toolkit and a driver for CUDA 12.8 or later";

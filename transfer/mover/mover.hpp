@@ -123,7 +123,7 @@ class DeviceMover {
   // Between an open file and the device, in files.cpp. On return the stream has drained.
   CopyOutcome move_file(const FileCopy& copy);
 
-  // As planned for `reuse` transfers: ordinary or pinned. Never write-combined, which a CPU can barely read.
+  // As planned for `reuse` transfers: pageable or pinned. Never write-combined, which a CPU can barely read.
   std::unique_ptr<HostBuffer> allocate(Bytes size, Direction direction, std::uint64_t reuse);
   // By whichever allocator is faster at this size.
   std::unique_ptr<HostBuffer> allocate_pinned(Bytes size);

@@ -72,7 +72,7 @@ class OpenClBackend : public ProbeBackend {
     }
     if (strategy == Strategy{Allocation::pageable, Transfer::zero_copy} &&
         (svm & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM) == 0) {
-      return "kernels cannot reach ordinary memory here, which takes system SVM";
+      return "kernels cannot reach pageable memory here, which takes system SVM";
     }
     return std::nullopt;
   }

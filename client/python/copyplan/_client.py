@@ -113,7 +113,7 @@ class Client(FileMethods, MovingMethods):
     ) -> Plan:
         """How to move `size`: bytes, text such as "15MB", an array, or with `dtype` a shape or a count.
 
-        The options are those of `copyplan plan`. By default it is an upload from ordinary memory, but an
+        The options are those of `copyplan plan`. By default it is an upload from pageable memory, but an
         array tells its own direction, device and memory. `device` is a selector such as "cuda:0", or one of
         this process's own devices: a CUDA ordinal, a framework's device, a PyOpenCL device or queue.
         """
@@ -259,7 +259,7 @@ class Client(FileMethods, MovingMethods):
         direction: Literal["h2d", "d2h", "roundtrip", "duplex"] = "h2d",
         device: object = None,
     ) -> Any:
-        """An array in ordinary or pinned memory, whichever is cheaper over `reuse` transfers."""
+        """An array in pageable or pinned memory, whichever is cheaper over `reuse` transfers."""
         if direction not in _DIRECTIONS:
             raise BadInputError(f"direction is {direction!r}, not one of {', '.join(_DIRECTIONS)}")
         times = _native.as_size(operator.index(reuse), "reuse")

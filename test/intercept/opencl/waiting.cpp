@@ -27,7 +27,7 @@ std::jthread set_later(cl_event gate, cl_int state, auto last_step) {
 }
 
 // Makes the calls, then does `last_step` and sets the event. A driver may wait in a non-blocking call on
-// ordinary memory, so the event is set after a while in any case, and the output says which happened.
+// pageable memory, so the event is set after a while in any case, and the output says which happened.
 void set_after(cl_event gate, const std::function<void()>& calls, const std::function<void()>& last_step) {
   auto returned = std::async(std::launch::async, calls);
   const bool waits = returned.wait_for(std::chrono::seconds{3}) == std::future_status::timeout;

@@ -189,6 +189,6 @@ int main(int argc, char** argv) {
   copyplan_mover_free(process_mover);
   std::printf("%zu of %zu recipes ran, and %zu failed.\n", ran, recipe_count, failed);
   if (ran < recipe_count)
-    std::puts("The rest need kernels that reach ordinary memory, which this device lacks.");
+    std::puts("The rest need kernels that reach pageable memory, which this device lacks.");
   return failed == 0 && ran > 0 ? 0 : 1;
 }
