@@ -163,8 +163,8 @@ constexpr auto cuda_hooks = std::to_array<Hook>({
     {"cuMemcpy3DBatchAsync_v2", in_stream, argument<3>, typed<copy_boxes>, true, 13000},
     {"cuMemcpy3DBatchAsync", in_stream, argument<4>, typed<copy_boxes>, true, 12080},
 #endif
-    {"cuLaunchKernel", in_stream, argument<8>, record_launch, true, 4000},
-    {"cuLaunchCooperativeKernel", in_stream, argument<8>, record_launch, true, 9000},
+    {"cuLaunchKernel", in_stream, launch_stream, record_launch, true, 4000},
+    {"cuLaunchCooperativeKernel", in_stream, launch_stream, record_launch, true, 9000},
     {"cuLaunchKernelEx", in_stream, configured_stream, record_launch, true, 11060},
     {"cuGraphLaunch", in_stream, argument<1>, record_launch, true, 10000},
     {"cuLaunchHostFunc", in_stream, argument<0>, record_queued, true, 10000},

@@ -14,13 +14,14 @@ namespace copyplan::intercept {
 namespace {
 
 // The function and the hook behind one wrapper.
-struct Binding {
+struct alignas(64) Binding {
   std::atomic<void*> key;  // The real function, or the stub of a lazy slot. It is set last.
   Match match;
   const char* lazy_name;
   void** lazy_slot;
   std::atomic<void*> real;
   std::atomic<void (*)(Call&)> body;
+  Word null_stream;
 };
 
 // CUDA's runtime takes about 200.
@@ -30,6 +31,9 @@ constinit std::atomic<std::size_t> bindings_used{};
 // A driver, or another library on the way to it, may call a hook from inside a hook.
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool in_body = false;
 [[gnu::tls_model("initial-exec")]] constinit thread_local StreamUse* current_use = nullptr;
+
+// Passed from a wrapper to `enter`, which leaves the arguments where they are.
+[[gnu::tls_model("initial-exec")]] constinit thread_local Binding* entered = nullptr;
 
 // A preloaded library, such as a profiler, is taken to pass its calls on to the driver.
 bool leads_to_driver(const Match& match, const void* real) {
@@ -80,8 +84,7 @@ void run_body(const Binding& binding, Call& call) {
   call.per_thread = per_thread;
   if (hook->stream) {
     const Word given = hook->stream(call.arguments);
-    const Word null_stream = per_thread ? per_thread_stream : legacy_stream;
-    call.stream = from_word<void*>(given == 0 && api->has_null_stream ? null_stream : given);
+    call.stream = from_word<void*>(given == 0 ? binding.null_stream : given);
   }
   if (hook->enqueues == Enqueues::nothing || current_use) {
     call.use = current_use;
@@ -107,19 +110,44 @@ struct Forwarding;
 
 template <std::size_t... place>
 struct Forwarding<std::index_sequence<place...>> {
+  using Function = Word(Parameter<place>...);
+
   template <std::size_t index>
   static Word wrapper(Parameter<place>... words) {
-    Call call;  // Braces would zero all of it first, which takes a third of a hooked launch's extra time.
-    call.arguments = {words...};
-    return dispatch(bindings[index], call);
+    entered = &bindings[index];
+    return enter(words...);
   }
+
+  // A launch runs so much of the driver's code that ours is out of the cache each time. So a launch that is
+  // not recorded takes this one short function, and one stack frame.
+  [[gnu::noinline]] static Word enter(Parameter<place>... words) {
+    const Binding& binding = *entered;
+    const Hook& hook = *binding.match.hook;
+    void* const real = binding.real.load(std::memory_order_acquire);
+    if (!real || binding.body.load(std::memory_order_relaxed) || hook.stream != launch_stream || in_body ||
+        current_use)
+      return enter_in_full(words...);
+    const Word given = launch_stream({words...});
+    StreamUse use{given == 0 ? binding.null_stream : given, binding.match.api->group_of};
+    current_use = &use;
+    const Word result = reinterpret_cast<Function*>(real)(words...);
+    current_use = nullptr;
+    return result;
+  }
+
+  [[gnu::noinline]] static Word enter_in_full(Parameter<place>... words) {
+    Call call;  // Braces would zero all of it first, which takes as long as the rest of a hook.
+    call.arguments = {words...};
+    return dispatch(*entered, call);
+  }
+
   static Word make(const Call& call) {
-    return reinterpret_cast<Word (*)(Parameter<place>...)>(call.real)(call.arguments[place]...);
+    return reinterpret_cast<Function*>(call.real)(call.arguments[place]...);
   }
 };
 
 constexpr auto wrappers = []<std::size_t... index>(std::index_sequence<index...>) {
-  return std::array{&Forwarding<>::wrapper<index>...};
+  return std::array<Forwarding<>::Function*, sizeof...(index)>{&Forwarding<>::wrapper<index>...};
 }
 (std::make_index_sequence<std::tuple_size_v<decltype(bindings)>>{});
 
@@ -133,6 +161,8 @@ void* bind(const Match& match, void* key, void (*body)(Call&), const char* lazy_
     index = bindings_used++;
     if (index >= bindings.size()) return suspend_staging_for_good(), key;
     bindings[index].match = match;
+    if (match.api->has_null_stream)
+      bindings[index].null_stream = match.per_thread ? per_thread_stream : legacy_stream;
   }
   Binding& binding = bindings[index];
   // A library may have been unloaded, and loaded again at the same place.

@@ -52,6 +52,9 @@ Word argument(const Arguments& arguments) {
   return arguments[index];
 }
 
+// Of cuLaunchKernel and its cooperative form.
+inline Word launch_stream(const Arguments& arguments) { return arguments[8]; }
+
 template <class... Parameters>
 void call_typed(void (*body)(Call&, Parameters...), Call& call) {
   [&]<std::size_t... index>(std::index_sequence<index...>) {

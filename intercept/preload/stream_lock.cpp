@@ -11,18 +11,9 @@
 
 namespace copyplan::intercept {
 
-// A call that shares a stream announces itself here, so that a launch writes no line that another thread
-// uses. Both values are inverted, and so zero is a free slot and an unknown group.
-struct alignas(64) StreamSlot {
-  std::atomic<Word> stream;
-  std::atomic<Word> group;
-};
-
 namespace {
 
 using record::Nanoseconds;
-
-constexpr Word unknown_group = ~Word{0};
 
 // How long a copy that has not begun keeps another thread waiting, or waits for a call that may be unrelated.
 constexpr Nanoseconds patience = 20'000'000;
@@ -35,7 +26,6 @@ constexpr Nanoseconds forced_moment = 200'000'000;
 
 constinit std::array<StreamSlot, 512> stream_slots{};
 constinit std::atomic<std::size_t> slots_used{};
-[[gnu::tls_model("initial-exec")]] constinit thread_local StreamSlot* usual_slot = nullptr;
 // Threads begin at different slots, of so few that a copy reads them all quickly.
 constexpr std::size_t first_slots = 32;
 constinit std::atomic<std::size_t> threads_seen{};
@@ -47,7 +37,6 @@ struct Queue {
   StreamUse* first = nullptr;
   int moving = 0;
   std::atomic<int> suspensions{};
-  alignas(64) std::atomic<int> exclusive{};
 };
 constinit Queue queue;
 
@@ -76,6 +65,7 @@ class QueueGuard {
   pthread_atfork(nullptr, nullptr, [] {
     const int suspensions = queue.suspensions;
     new (&queue) Queue{.suspensions = suspensions};
+    exclusive_uses = 0;
     for (std::size_t index = 0; index < slots_used; ++index) stream_slots[index].stream = 0;
   });
 }
@@ -87,22 +77,17 @@ void nap(Nanoseconds length) {
 
 }  // namespace
 
-StreamUse::StreamUse(Word stream, GroupOf group_of)
-    : stream_{stream}, group_{unknown_group}, group_of_{group_of} {
-  take_slot();
-  // A copy counts itself here and then reads the slots, so one of the two sees the other.
-  if (queue.exclusive == 0) return;
+void StreamUse::enter_slowly() {
+  if (!slot_) take_slot();
+  if (exclusive_uses == 0) return;
   const ErrnoGuard keep_errno;
   queue_up(false);
   // The copy that gave way came first, so its own call should too.
   if (yields_) nap(1'000'000);
 }
 
-StreamUse::~StreamUse() {
-  if (!exclusive_) {
-    release_slot();
-    return;
-  }
+void StreamUse::leave_slowly() {
+  if (!exclusive_) return resume_staging();
   const QueueGuard guard;
   stop_moving();
   leave_queue();
@@ -127,13 +112,6 @@ void StreamUse::describe() {
   if (slot_) slot_->group.store(~group_, std::memory_order_relaxed);
 }
 
-bool StreamUse::try_slot(StreamSlot& slot) {
-  if (Word free = 0; !slot.stream.compare_exchange_strong(free, ~stream_)) return false;
-  slot.group.store(~group_, std::memory_order_relaxed);
-  slot_ = &slot;
-  return true;
-}
-
 void StreamUse::take_slot() {
   if (usual_slot && try_slot(*usual_slot)) return;
   const std::size_t first = threads_seen++ % first_slots;
@@ -144,12 +122,6 @@ void StreamUse::take_slot() {
     if (try_slot(*usual_slot)) return;
   }
   ++queue.suspensions;
-}
-
-void StreamUse::release_slot() {
-  if (!slot_) return resume_staging();
-  slot_->group.store(0, std::memory_order_relaxed);
-  std::exchange(slot_, nullptr)->stream.store(0, std::memory_order_release);
 }
 
 StreamUse::Conflict StreamUse::conflict_with(Word stream, Word group) const {
@@ -174,11 +146,11 @@ bool StreamUse::conflicts_with(const StreamUse& other) const {
 
 // A shared use leaves the queue again once it is let in.
 void StreamUse::queue_up(bool exclusive) {
-  release_slot();
+  slot_ ? release_slot() : resume_staging();
   describe();
   const QueueGuard guard;
   exclusive_ = exclusive;
-  queue.exclusive += exclusive ? 1 : 0;
+  exclusive_uses += exclusive ? 1 : 0;
   StreamUse** end = &queue.first;
   while (*end) end = &(*end)->next_;
   *end = this;
@@ -196,7 +168,7 @@ void StreamUse::leave_queue() {
   StreamUse** link = &queue.first;
   while (*link != this) link = &(*link)->next_;
   *link = std::exchange(next_, nullptr);
-  queue.exclusive -= std::exchange(exclusive_, false) ? 1 : 0;
+  exclusive_uses -= std::exchange(exclusive_, false) ? 1 : 0;
   pthread_cond_broadcast(&queue.changed);
 }
 

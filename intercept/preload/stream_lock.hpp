@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "base/function_ref.hpp"
 #include "intercept/copy.hpp"
 
@@ -14,16 +16,32 @@ inline constexpr Word per_thread_stream = 2;
 // The context of a stream that is ordered with that context's legacy stream, and else zero.
 using GroupOf = Word (*)(Word stream);
 
-struct StreamSlot;
+// A call that shares a stream announces itself here, so that a launch writes no line that another thread
+// uses. Both values are inverted, and so zero is a free slot and an unknown group.
+struct alignas(64) StreamSlot {
+  std::atomic<Word> stream;
+  std::atomic<Word> group;
+};
+
+inline constexpr Word unknown_group = ~Word{0};
+
+// NOLINTBEGIN(bugprone-dynamic-static-initializers): they are constinit.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local StreamSlot* usual_slot = nullptr;
+// How many copies have a stream to themselves, or wait for one.
+alignas(64) inline constinit std::atomic<int> exclusive_uses{};
+// NOLINTEND(bugprone-dynamic-static-initializers)
 
 // A lock on a stream, which a thread holds for the length of a call that enqueues.
 class StreamUse {
  public:
   // Waits for any copy that has, or was first to ask for, a stream that this one is ordered with.
-  StreamUse(Word stream, GroupOf group_of);
+  StreamUse(Word stream, GroupOf group_of) : stream_{stream}, group_of_{group_of} {
+    // A copy counts itself and then reads the slots, so one of the two sees the other.
+    if (!usual_slot || !try_slot(*usual_slot) || exclusive_uses != 0) enter_slowly();
+  }
   StreamUse(const StreamUse&) = delete;
   StreamUse& operator=(const StreamUse&) = delete;
-  ~StreamUse();
+  ~StreamUse() { slot_ ? release_slot() : leave_slowly(); }
 
   // For a call that may block for long, so that copies in unrelated streams need not wait for it.
   void describe();
@@ -46,9 +64,19 @@ class StreamUse {
   Conflict conflict_with(Word stream, Word group) const;
   Conflict conflict_with_calls() const;
   bool conflicts_with(const StreamUse& other) const;
-  bool try_slot(StreamSlot& slot);
+  bool try_slot(StreamSlot& slot) {
+    if (Word free = 0; !slot.stream.compare_exchange_strong(free, ~stream_)) return false;
+    slot.group.store(~group_, std::memory_order_relaxed);
+    slot_ = &slot;
+    return true;
+  }
   void take_slot();
-  void release_slot();
+  void release_slot() {
+    slot_->group.store(0, std::memory_order_relaxed);
+    std::exchange(slot_, nullptr)->stream.store(0, std::memory_order_release);
+  }
+  [[gnu::cold]] void enter_slowly();
+  [[gnu::cold]] void leave_slowly();
   void queue_up(bool exclusive);
   void leave_queue();
   bool keeps_others_out() const;
@@ -56,9 +84,9 @@ class StreamUse {
   void stop_moving();
 
   Word stream_;
-  Word group_;
+  Word group_ = unknown_group;
   GroupOf group_of_;
-  StreamSlot* slot_ = nullptr;
+  StreamSlot* slot_ = nullptr;  // Null while it is exclusive, or if none was free, which suspends staging.
   StreamUse* next_ = nullptr;
   bool exclusive_ = false;
   bool moving_ = false;
