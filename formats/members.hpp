@@ -40,7 +40,7 @@ class MemberWriter {
     object_[std::string{key}] = json_of(value, rule.digits > 0 ? rule.digits : digits_);
   }
   void member(std::string_view key, std::same_as<Json> auto&& value) {
-    object_[std::string{key}] = std::move(value);
+    object_[std::string{key}] = std::forward<decltype(value)>(value);
   }
   void member(std::string_view key, Timestamp date, const MemberRule& rule = {}) {
     object_[std::string{key}] =

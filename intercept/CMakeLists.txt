@@ -49,7 +49,7 @@ endif()
 find_library(COPYPLAN_STATIC_ZLIB libz.a)
 if(COPYPLAN_STATIC_ZLIB)
   target_link_libraries(copyplan_reroute PRIVATE
-    -Wl,--undefined=gzopen,--undefined=gzread ${COPYPLAN_STATIC_ZLIB})
+    -Wl,--whole-archive ${COPYPLAN_STATIC_ZLIB} -Wl,--no-whole-archive)
 endif()
 target_link_libraries(copyplan_reroute PRIVATE copyplan_intercept copyplan_profile_source copyplan_transfer)
 target_link_options(copyplan_reroute PRIVATE -static-libstdc++ -static-libgcc

@@ -154,8 +154,20 @@ std::vector<Range> CopyPlanner::Advisors::ranges_with_slots() const {
 
 std::pair<Bytes, Bytes> CopyPlanner::sizes_for_slots(Direction direction) const {
   const auto ranges = advisors_for(direction).ranges_with_slots();
-  if (ranges.empty()) return {};
-  return {ranges.front().from_bytes, ranges.back().to_bytes.value_or(max_bytes) + 1};
+  const Advisors& advisors = advisors_for(direction);
+  if (ranges.empty() || !advisors.any || !advisors.only_plain) return {};
+  // A smaller gain is lost to the cost of asking the planner, and to the probe's noise.
+  constexpr double worthwhile = 0.92;
+  std::pair<Bytes, Bytes> sizes;
+  const Bytes last = ranges.back().to_bytes.value_or(max_bytes);
+  for (Bytes size = ranges.front().from_bytes; size <= last; size += size / 16 + 1) {
+    if (advisors.any->choose(size).seconds < advisors.only_plain->choose(size).seconds * worthwhile) {
+      sizes = {sizes.first == 0 ? size : sizes.first, size + 1};
+    } else if (sizes.first > 0) {
+      break;
+    }
+  }
+  return sizes;
 }
 
 std::vector<Strategy> CopyPlanner::winners_with_slots() const {

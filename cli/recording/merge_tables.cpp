@@ -13,6 +13,7 @@ namespace record = intercept::record;
 template <class Rows>
 std::vector<record::RowIndex> merge_rows(const Rows& inner, Rows& outer, auto copy) {
   std::vector<record::RowIndex> places;
+  places.reserve(std::size(inner));
   for (const auto& row : inner)
     places.push_back(row.ready ? record::index_in(outer, row.key, [&](auto& fresh) { copy(row, fresh); })
                                : 0);

@@ -59,7 +59,9 @@ def test_a_constructor_may_enqueue_while_another_thread_copies(tmp_path):
       pthread_join(thread, 0);
     }
     """
-    module = "__attribute__((constructor)) void f(void) { flag = 1, usleep(300000), cuMemsetD8_v2(device, 0, 16); }"
+    module = """
+    __attribute__((constructor)) void f(void) { flag = 1, usleep(300000), cuMemsetD8_v2(device, 0, 16); }
+    """
     play(tmp_path, scene, module)
 
 

@@ -92,10 +92,10 @@ def test_time_behind_another_copy_counts_once(from_either):
     program.copy("DtoH", 4, 2, "Pinned")
     program.copy("DtoD", 1000 * MB, 700, blocking=False)
     report = from_either(program)
-    assert [total["seconds"] for total in report["totals"].values()] == [
-        microseconds(18_500),
-        microseconds(2),
-    ]
+    assert {way: total["seconds"] for way, total in report["totals"].items()} == {
+        "h2d": microseconds(18_500),
+        "d2h": microseconds(2),
+    }
     assert report["findings"] == []
 
 
