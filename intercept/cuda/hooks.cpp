@@ -178,8 +178,8 @@ constexpr auto cuda_hooks = std::to_array<Hook>({
     {"cuMemHostRegister_v2", nothing, nullptr, typed<record_pin>, true, 6050},
     {"cuMemFreeHost", nothing, nullptr, typed<record_unpin>, true, 2000},
     {"cuMemHostUnregister", nothing, nullptr, typed<record_unpin>, true, 4000},
-    {"cuGetProcAddress_v2", nothing, nullptr, typed<get_proc_address>, false, 12000},
-    {"cuGetProcAddress", nothing, nullptr, typed<get_proc_address>, false, 11030},
+    {"cuGetProcAddress_v2", nothing, nullptr, typed<get_proc_address>, false, 12000, true},
+    {"cuGetProcAddress", nothing, nullptr, typed<get_proc_address>, false, 11030, true},
 
     // All other work, in any version, is only kept out of our copies.
     {"cuMemsetD2D*Async", in_stream, argument<5>},

@@ -169,6 +169,9 @@ void find_extension(Call& call) {
 constexpr Hook command(const char* name, void (*body)(Call&), bool only_records = false) {
   return {name, Enqueues::in_its_stream, argument<0>, body, only_records};
 }
+constexpr Hook question(const char* name, void (*body)(Call&)) {
+  return {.name = name, .body = body, .only_asks = true};
+}
 constexpr Hook other(const char* name, void (*body)(Call&), bool only_records = false) {
   return {name, Enqueues::nothing, nullptr, body, only_records};
 }
@@ -191,12 +194,12 @@ constexpr auto opencl_hooks = std::to_array<Hook>({
     other("clCreateBufferWithProperties", create_memory<2, 4>),
     other("clCreateImage", create_memory<1, 4>),
     other("clCreateImageWithProperties", create_memory<2, 5>),
-    other("clGetEventProfilingInfo", typed<profiling_info>),
+    question("clGetEventProfilingInfo", typed<profiling_info>),
     other("clRetainContext", typed<retain_context>),
     other("clReleaseContext", typed<release_context>),
     other("clSetEventCallback", typed<set_callback>),
-    other("clGetExtensionFunctionAddress", find_extension<0>),
-    other("clGetExtensionFunctionAddressForPlatform", find_extension<1>),
+    question("clGetExtensionFunctionAddress", find_extension<0>),
+    question("clGetExtensionFunctionAddressForPlatform", find_extension<1>),
 
     command("clEnqueueSVMMemcpy", typed<record_svm_copy>, true),
     command("clEnqueueCopyBuffer", record_buffer_copy, true),

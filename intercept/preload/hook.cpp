@@ -53,17 +53,24 @@ auto body_of(const Match& match, bool is_drivers) {
   return binding.real = real;
 }
 
-// Only the loader knows which of several definitions is in a slot's scope. The stub has it bind the slot and
-// go on to that function, so this one call is neither rerouted nor recorded.
-[[gnu::cold]] Word call_through_stub(Binding& binding, Call& call) {
+// Only the loader knows which of several definitions is in a module's scope. The stub has it bind the slot
+// and go on to that function, so this one call misses its hook. False if it is to be made again, with the
+// hook.
+[[gnu::cold]] bool call_through_stub(Binding& binding, Call& call) {
   if (!in_body) suspend_staging();
   call.real = binding.key;
   call.make();
-  if (void* const bound = *binding.lazy_slot; path_at(bound) != path_at(&bindings)) {
-    *binding.lazy_slot = wrapper_for(binding.match, bind_lazily(binding, bound));
-  }
+  void* const bound = *binding.lazy_slot;
+  const bool is_bound = path_at(bound) != path_at(&bindings);
+  if (is_bound) *binding.lazy_slot = wrapper_for(binding.match, call.real = bind_lazily(binding, bound));
+  const Hook& hook = *binding.match.hook;
+  const bool repeats = is_bound && hook.only_asks;
+  // Such a hook keeps track of something that outlasts the call, as a callback does.
+  const bool lost_track =
+      hook.enqueues == Enqueues::nothing && !hook.only_records && !repeats && (!is_bound || binding.body);
+  if (lost_track && !in_body) suspend_staging_for_good();
   if (!in_body) resume_staging();
-  return call.result;
+  return !repeats;
 }
 
 void run_body(const Binding& binding, Call& call) {
@@ -77,8 +84,9 @@ void run_body(const Binding& binding, Call& call) {
 
 [[gnu::noinline]] Word dispatch(Binding& binding, Call& call) {
   call.real = binding.real.load(std::memory_order_acquire);
-  if (!call.real) call.real = bind_lazily(binding, only_definition_of(binding.lazy_name));
-  if (!call.real) return call_through_stub(binding, call);
+  if (!call.real)
+    call.real = bind_lazily(binding, certain_definition_of(binding.lazy_name, binding.lazy_slot));
+  if (!call.real && call_through_stub(binding, call)) return call.result;
   if (in_body) return call.make(), call.result;
   const auto& [api, hook, per_thread] = binding.match;
   call.per_thread = per_thread;

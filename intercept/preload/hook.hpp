@@ -45,6 +45,7 @@ struct Hook {
   void (*body)(Call&) = nullptr;  // It makes the call, or sets its result.
   bool only_records = false;      // The body is left out unless the process is traced.
   int since = 0;                  // The version of CUDA whose parameters the body knows.
+  bool only_asks = false;         // The call changes nothing, so it may be made twice.
 };
 
 template <std::size_t index>

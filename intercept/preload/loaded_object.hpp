@@ -84,11 +84,6 @@ class LoadedObject {
 };
 
 // Visits them in the order of loading, until `is_wanted` returns true. Meanwhile none is added or unmapped.
-inline bool any_object(FunctionRef<bool(const LoadedObject&)> is_wanted) {
-  const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
-    return (*static_cast<decltype(is_wanted)*>(data))(LoadedObject{*info}) ? 1 : 0;
-  };
-  return dl_iterate_phdr(visit, &is_wanted) != 0;
-}
+bool any_object(FunctionRef<bool(const LoadedObject&)> is_wanted);
 
 }  // namespace copyplan::intercept

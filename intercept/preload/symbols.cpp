@@ -1,6 +1,8 @@
 #include "intercept/preload/symbols.hpp"
 
 #include <dlfcn.h>
+#include <pthread.h>
+#include <unistd.h>
 
 #include <utility>
 
@@ -28,7 +30,44 @@ void* open_loaded(const char* path) {
   return path && *path ? without_error(dlopen(path, RTLD_LAZY | RTLD_NOLOAD)) : nullptr;
 }
 
+// A child that is forked during dl_iterate_phdr finds its lock taken for ever, so forks and our walks take
+// turns.
+constinit std::atomic<int> walks{};
+constinit std::atomic<int> forks{};
+[[gnu::tls_model("initial-exec")]] constinit thread_local int has_its_turn = 0;
+
+// The other side may be waiting for a lock that this thread holds, so the wait has a limit of about a second.
+void take_turn(std::atomic<int>& ours, const std::atomic<int>& theirs, bool gives_way) {
+  ++ours;
+  for (int naps = 0; has_its_turn == 0 && theirs > 0 && naps < 10'000; ++naps) {
+    const ErrnoGuard keep_errno;
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    ours -= gives_way ? 1 : 0;
+    usleep(50);
+    ours += gives_way ? 1 : 0;
+    pthread_setcancelstate(cancel_state, nullptr);
+  }
+  ++has_its_turn;
+}
+
+[[gnu::constructor]] void keep_forks_out_of_walks() {
+  pthread_atfork([] { take_turn(forks, walks, false); }, [] { --has_its_turn, --forks; },
+                 [] { walks = --has_its_turn, forks = 0; });
+}
+
 }  // namespace
+
+bool any_object(FunctionRef<bool(const LoadedObject&)> is_wanted) {
+  const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
+    return (*static_cast<decltype(is_wanted)*>(data))(LoadedObject{*info}) ? 1 : 0;
+  };
+  take_turn(walks, forks, true);
+  const bool found = dl_iterate_phdr(visit, &is_wanted) != 0;
+  --has_its_turn;
+  --walks;
+  return found;
+}
 
 Dlsym* libc_dlsym() {
   if (!known_libc_dlsym)
@@ -67,12 +106,16 @@ void* find_in_library(const char* library, const char* name) {
   return found;
 }
 
-void* only_definition_of(const char* name) {
+void* certain_definition_of(const char* name, const void* slot) {
   void* found = nullptr;
   int definitions = 0;
+  int objects = 0;
+  bool is_the_programs = false;
   any_object([&](const LoadedObject& object) {
+    if (objects++ == 0) is_the_programs = object.holds(slot);
     if (object.definition_of(name) && ++definitions == 1) found = object.function(name);
-    return definitions > 1;
+    // The program's own scope is the libraries that it started with, in the order of loading.
+    return definitions > (is_the_programs ? 0 : 1);
   });
   return definitions == 1 ? found : nullptr;
 }

@@ -22,8 +22,8 @@ void* find_in_scope_of(const void* caller, const char* name);
 bool is_named(const char* path, const char* library);
 const char* loaded_path(const char* library);
 void* find_in_library(const char* library, const char* name);
-// Null too if several objects define the name.
-void* only_definition_of(const char* name);
+// What the loader would bind the slot to. Null if that takes knowing the slot's scope.
+void* certain_definition_of(const char* name, const void* slot);
 // Of the object that holds the address. It is empty if there is none.
 const char* path_at(const void* address);
 bool is_code(const void* address);

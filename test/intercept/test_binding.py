@@ -137,3 +137,44 @@ def test_a_callback_that_is_still_to_come_is_given_as_the_reason(tmp_path):
     pending = "clSetEventCallback(clCreateUserEvent(context, 0), CL_COMPLETE, (void*)copy, 0); status ="
     program = compiled(tmp_path, "program", COPYING.replace("  status =", pending), "-lOpenCL")
     assert run_counted([program], tmp_path, COPYPLAN_RUN_FORCE=1)[1] == {"processes": 1, "unseen_work": 2}
+
+
+@pytest.mark.parametrize(
+    ("call", "counts"),
+    [
+        ('clGetExtensionFunctionAddress("clIcdGetPlatformIDsKHR");', {"up": 1, "down": 1}),
+        (
+            "clSetEventCallback(clCreateUserEvent(context, 0), CL_COMPLETE, (void*)copy, 0);",
+            {"unseen_work": 2},
+        ),
+    ],
+)
+def test_a_first_call_that_only_the_loader_can_bind_hides_no_later_work(call, counts, tmp_path):
+    rival = library(tmp_path, "rival.so", f"void {call.split('(')[0]}(void) {{}}")
+    source = COPYING.replace("  status =", f"{call} status =")
+    module = library(tmp_path, "m.so", source, "-lOpenCL", "-Wl,-z,lazy,-z,nodelete", "-w")
+    command = [compiled(tmp_path, "host", HOST), rival, module]
+    assert run_counted(command, tmp_path, COPYPLAN_RUN_FORCE=1) == ("0\n", {"processes": 1, **counts})
+
+
+def test_a_child_may_load_a_library_whenever_it_was_forked(tmp_path):
+    source = """
+    #include <dlfcn.h>
+    #include <pthread.h>
+    #include <sys/wait.h>
+    #include <unistd.h>
+    static void* look_up(void* library) { for (;;) dlsym(library, "puts"); }
+    int main(int count, char** words) {
+      pthread_t thread;
+      pthread_create(&thread, 0, look_up, dlopen("libc.so.6", RTLD_NOW));
+      for (int i = 0, status; i < 300; ++i) {
+        if (fork() == 0) alarm(30), _exit(!dlopen(words[1], RTLD_NOW));
+        if (wait(&status) < 0 || status != 0) return 1;
+      }
+      _exit(0);
+    }
+    """
+    assert (
+        run([compiled(tmp_path, "forks", source), library(tmp_path, "m.so", "int one;")], LD_PRELOAD=PRELOAD)
+        == ""
+    )
