@@ -177,7 +177,7 @@ void record_wait_for_events(Call& call, cl_uint count, const cl_event* list) {
       last_command.event && std::ranges::find(events, last_command.event) != events.end();
   const record::Stream queue = last_command.queue;
   // PyOpenCL waits for each copy's event once more when it drops it.
-  if (events.size() == 1 && !(is_for_last && last_command.is_running_copy) && has_ended(*list)) {
+  if (list && count == 1 && !(is_for_last && last_command.is_running_copy) && has_ended(*list)) {
     if (is_for_last) record::note_drained(queue);
     read_event_times();
     return static_cast<void>(call.make());
