@@ -9,20 +9,14 @@ from pathlib import Path
 
 import pytest
 from harness import BIN, Daemon
+from isolation import SOURCES, isolated
 from made_up_host import MadeUpHost
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_session(tmp_path_factory):
     """Keeps every test off the system's daemon and the user's own files. PoCL's cache is shared."""
-    root = tmp_path_factory.mktemp("session")
-    with pytest.MonkeyPatch.context() as patch:
-        sources = ("COPYPLAN_SOCKET", "COPYPLAN_DB", "COPYPLAN_PROFILE")
-        for name in (*sources, "COPYPLAN_WORKER", "NOTIFY_SOCKET", "JOURNAL_STREAM"):
-            patch.delenv(name, raising=False)
-        patch.setenv("COPYPLAN_SYSTEM_SOCKET", str(root / "absent.sock"))
-        patch.setenv("XDG_STATE_HOME", str(root / "state"))
-        patch.setenv("XDG_CACHE_HOME", str(root / "cache"))
+    with isolated(tmp_path_factory, unset=(*SOURCES, "COPYPLAN_WORKER", "NOTIFY_SOCKET", "JOURNAL_STREAM")):
         yield
 
 

@@ -4,20 +4,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from isolation import isolated
 
 sys.path.append(str(Path(__file__).parent.parent / "python"))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_session(tmp_path_factory):
-    """Keeps the tests off the system's daemon and the user's files."""
-    root = tmp_path_factory.mktemp("session")
-    with pytest.MonkeyPatch.context() as patch:
-        for name in ("COPYPLAN_SOCKET", "COPYPLAN_DB", "COPYPLAN_PROFILE"):
-            patch.delenv(name, raising=False)
-        patch.setenv("COPYPLAN_SYSTEM_SOCKET", str(root / "absent.sock"))
-        patch.setenv("XDG_STATE_HOME", str(root / "state"))
-        patch.setenv("XDG_CACHE_HOME", str(root / "cache"))
+    with isolated(tmp_path_factory):
         yield
 
 

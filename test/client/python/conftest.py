@@ -7,20 +7,14 @@ import devices
 import pytest
 import simulated
 from exports import command, favouring_staging
+from isolation import SOURCES, isolated
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_session(request, tmp_path_factory):
-    """Keeps the tests off the system's daemon and the user's files."""
-    root = tmp_path_factory.mktemp("session")
-    with pytest.MonkeyPatch.context() as patch:
-        # Only the GPU's tests, run alone, may be given a profile.
-        if any(not item.path.name.startswith("test_gpu") for item in request.session.items):
-            for name in ("COPYPLAN_SOCKET", "COPYPLAN_DB", "COPYPLAN_PROFILE"):
-                patch.delenv(name, raising=False)
-        patch.setenv("COPYPLAN_SYSTEM_SOCKET", str(root / "absent.sock"))
-        patch.setenv("XDG_STATE_HOME", str(root / "state"))
-        patch.setenv("XDG_CACHE_HOME", str(root / "cache"))
+    # Only the GPU's tests, run alone, may be given a profile.
+    only_gpu = all(item.path.name.startswith("test_gpu") for item in request.session.items)
+    with isolated(tmp_path_factory, unset=() if only_gpu else SOURCES):
         yield
 
 
