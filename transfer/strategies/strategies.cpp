@@ -50,6 +50,12 @@ constexpr auto implementations = std::to_array<Implementation>({
     {.transfer = Transfer::kernel, .rows = run_kernel, .pieces = run_kernel},
 });
 
+// Null for a strategy that moves nothing itself.
+const Implementation* implementation_of(Strategy strategy) {
+  const auto* const found = std::ranges::find(implementations, strategy.transfer, &Implementation::transfer);
+  return found == implementations.end() ? nullptr : found;
+}
+
 }  // namespace
 
 std::vector<CopyPiece> pieces_of(const CopyRows& rows) {
@@ -63,8 +69,7 @@ std::vector<CopyPiece> pieces_of(const CopyRows& rows) {
 
 void enqueue_strategy(const Route& route, const Payload& payload) {
   const Strategy strategy = route.choice.strategy;
-  const auto* const how = std::ranges::find(implementations, strategy.transfer, &Implementation::transfer);
-  if (how != implementations.end()) {
+  if (const Implementation* const how = implementation_of(strategy)) {
     const auto* const block = std::get_if<CopyBlock>(&payload);
     const auto* const rows = std::get_if<CopyRows>(&payload);
     const auto* const pieces = std::get_if<CopyPieces>(&payload);
@@ -82,10 +87,9 @@ bool run_strategy(const Route& route, const Payload& payload) {
   if (block && route.choice.strategy == pageable_copy) {
     return route.backend.copy_plainly(route.stream, route.direction, *block);
   }
-  const auto* const how =
-      std::ranges::find(implementations, route.choice.strategy.transfer, &Implementation::transfer);
+  const Implementation* const how = implementation_of(route.choice.strategy);
   // A strategy that drains the stream itself is not waited for again, which would cost all that it gains.
-  if (block && block->size > 0 && how != implementations.end() && how->drains) {
+  if (block && block->size > 0 && how && how->drains) {
     how->block(route, *block);
     return true;
   }
