@@ -45,9 +45,9 @@ std::ptrdiff_t place_in(std::initializer_list<Value> order, Value value) {
 
 auto display_order(const SeriesKey& key) {
   return std::tuple{
-      place_in(
-          {Term::transfer, Term::copy_and_read, Term::allocate, Term::release, Term::warmup, Term::cpu_read},
-          key.term),
+      place_in({Term::transfer, Term::copy_and_read, Term::burst, Term::allocate, Term::release, Term::warmup,
+                Term::cpu_read},
+               key.term),
       key.direction,
       place_in({Layout::contiguous, Layout::rows, Layout::wide_rows, Layout::odd_rows, Layout::pitched_rows,
                 Layout::pieces},
@@ -72,9 +72,12 @@ std::vector<const Series*> select_series(const Profile& profile, const SeriesFil
   }
   if (!filter.variants) {
     const bool per_strategy = !filter.strategies.empty();
-    // A download with a read is a variant of the transfer, unlike the other terms.
+    // A burst, or a download with a read, is a variant of the transfer, unlike the other terms.
     if (!filter.term)
-      std::erase_if(selected, [](const Series* series) { return series->key.term == Term::copy_and_read; });
+      std::erase_if(selected, [](const Series* series) {
+        return moves_data(series->key.term) && series->key.term != Term::transfer &&
+               !traits(series->key.strategy).bursts_only;
+      });
     prefer_default(selected, &SeriesKey::layout, per_strategy);
     prefer_default(selected, &SeriesKey::memory, per_strategy);
     prefer_default(selected, &SeriesKey::passes, per_strategy);

@@ -175,6 +175,16 @@ copyplan_status copyplan_upload(copyplan_mover* mover, void* device, size_t devi
   return move_block(mover, Direction::h2d, device, device_offset, host, bytes, stream, outcome);
 }
 
+copyplan_status copyplan_upload_nowait(copyplan_mover* mover, void* device, size_t device_offset,
+                                       const void* host, size_t bytes, void* stream,
+                                       copyplan_outcome* outcome) {
+  return reporting(outcome, [&] {
+    ContextMovers& movers = required(mover, "mover")->movers();
+    if (bytes == 0) return CopyOutcome{};
+    return movers.upload_nowait(block_of(device, device_offset, host, bytes), stream);
+  });
+}
+
 copyplan_status copyplan_download(copyplan_mover* mover, void* host, const void* device, size_t device_offset,
                                   size_t bytes, void* stream, copyplan_outcome* outcome) {
   return move_block(mover, Direction::d2h, device, device_offset, host, bytes, stream, outcome);

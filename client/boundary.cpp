@@ -51,7 +51,8 @@ static_assert(numbered<Transfer>({{COPYPLAN_TRANSFER_COPY, "copy"},
                                   {COPYPLAN_TRANSFER_BATCH, "batch"},
                                   {COPYPLAN_TRANSFER_PACKED, "packed"},
                                   {COPYPLAN_TRANSFER_KERNEL, "kernel"},
-                                  {COPYPLAN_TRANSFER_BOUNCE, "bounce"}}));
+                                  {COPYPLAN_TRANSFER_BOUNCE, "bounce"},
+                                  {COPYPLAN_TRANSFER_QUEUED, "queued"}}));
 static_assert(numbered<Basis>({{COPYPLAN_BASIS_MEASURED, "measured"},
                                {COPYPLAN_BASIS_EXTRAPOLATED, "extrapolated"},
                                {COPYPLAN_BASIS_STALE, "stale"},

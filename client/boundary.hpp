@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <string_view>
 
 #include "copyplan.h"
@@ -44,8 +45,7 @@ copyplan_status create(Handle** handle, Make&& make) {
   });
 }
 
-// No struct has grown yet. When one does, its first size becomes the least that these accept, and they must
-// copy no more than the caller has.
+// No struct that the library fills has grown. When one does, no more may be written than the caller has.
 template <class Struct>
 Struct& tagged_output(Struct* given, const char* name) {
   if (required(given, name)->struct_size < sizeof(Struct)) [[unlikely]] {
@@ -54,13 +54,16 @@ Struct& tagged_output(Struct* given, const char* name) {
   return *given;
 }
 
-// A caller built against a later version is served unless it uses a member that this one lacks.
+// A caller built against a later version is served unless it uses a member that this one lacks. One built
+// against an earlier version has at least `first_size`, and the members that it lacks are zero.
 template <class Struct>
-const Struct& tagged_input(const Struct* given, const char* name) {
-  tagged_output(given, name);
-  if (given->struct_size > sizeof(Struct))
-    refuse_unknown_members(name, given, given->struct_size, sizeof(Struct));
-  return *given;
+Struct tagged_input(const Struct* given, const char* name, std::size_t first_size = sizeof(Struct)) {
+  const std::size_t size = required(given, name)->struct_size;
+  if (size < first_size) refuse_struct_size(name, size, first_size);
+  if (size > sizeof(Struct)) refuse_unknown_members(name, given, size, sizeof(Struct));
+  Struct known{};
+  std::memcpy(&known, given, std::min(size, sizeof known));
+  return known;
 }
 
 // The C constants have the values of the planner's enums.

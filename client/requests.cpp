@@ -27,7 +27,7 @@ std::vector<Strategy> strategies_in(std::string_view list) {
 
 DeviceRequest read_request(const copyplan_request* given, SizeIs size) {
   if (given == nullptr && size == SizeIs::optional) return {};
-  const copyplan_request& in = tagged_input(given, "request");
+  const copyplan_request in = tagged_input(given, "request", offsetof(copyplan_request, sync));
   PlanRequest request{
       .bytes = size == SizeIs::required ? in.bytes : 0,
       .direction = enum_from<Direction>(in.direction, "direction"),
@@ -44,6 +44,7 @@ DeviceRequest read_request(const copyplan_request* given, SizeIs size) {
       .pin_budget = in.pin_budget == COPYPLAN_PIN_NOTHING ? Bytes{0} : unless_zero(in.pin_budget),
       .exclude = strategies_in(text_of(in.exclude)),
       .goal = enum_from<Goal>(in.goal, "goal"),
+      .sync = enum_from<Sync>(in.sync, "sync"),
   };
   if (size == SizeIs::required) {
     validate(request);

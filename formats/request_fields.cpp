@@ -46,8 +46,10 @@ constexpr auto word_syntax(std::string_view placeholder) {
 }
 Memory parse_memory(std::string_view text) { return parse_named<Memory>("kind of memory", text); }
 Goal parse_goal(std::string_view text) { return parse_named<Goal>("goal", text); }
+Sync parse_sync(std::string_view text) { return parse_named<Sync>("way to synchronise", text); }
 constexpr auto direction_syntax = word_syntax<parse_direction>("DIR");
 constexpr auto memory_syntax = word_syntax<parse_memory>("KIND");
+constexpr auto sync_syntax = word_syntax<parse_sync>("WHEN");
 constexpr auto goal_syntax = word_syntax<parse_goal>("GOAL");
 
 std::string spell_value(auto number) { return fmt::format("{}", number); }
@@ -138,6 +140,8 @@ constexpr std::array request_table{
     row<&PlanRequest::pin_budget, budget_syntax>("pin_budget", "Pin at most this much memory."),
     exclude_row,
     row<&PlanRequest::goal, goal_syntax>("goal", "Minimise time (the default) or cpu."),
+    row<&PlanRequest::sync, sync_syntax>(
+        "sync", "Wait for each copy (the default), or only for the last of a burst of uploads of SIZE each."),
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ add_library(copyplan_preload OBJECT
   record/opencl/buffers.cpp record/opencl/queues.cpp)
 if(COPYPLAN_HAS_CUDA)
   target_sources(copyplan_preload PRIVATE
-    cuda/decode.cpp cuda/driver.cpp cuda/hooks.cpp record/cuda/copies.cpp)
+    cuda/decode.cpp cuda/driver.cpp cuda/hooks.cpp cuda/pinning.cpp record/cuda/copies.cpp)
   target_include_directories(copyplan_preload SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
 else()
   target_sources(copyplan_preload PRIVATE cuda/absent.cpp)
@@ -38,7 +38,8 @@ foreach(verb run record)
 endforeach()
 
 # What they load at the first copy that could gain. It has private copies of all but the C library.
-add_library(copyplan_reroute MODULE reroute/guest_mover.cpp reroute/movers.cpp reroute/own_fmt.cpp)
+add_library(copyplan_reroute MODULE reroute/guest_mover.cpp reroute/movers.cpp reroute/own_fmt.cpp
+  reroute/pinning.cpp)
 target_include_directories(copyplan_reroute PRIVATE ${PROJECT_BINARY_DIR}/include/trace)
 set_source_files_properties(reroute/own_fmt.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_library(COPYPLAN_STATIC_SQLITE libsqlite3.a)

@@ -76,8 +76,9 @@ struct Copy {
   Pieces pieces;
   void* stream = nullptr;
   Returns returns = Returns::after_copy;
-  bool drains = false;       // On return, it and all before it in its stream have ended.
-  bool within_host = false;  // Neither side is a device's.
+  bool is_asynchronous = false;  // A program cannot count on any wait, even one that the driver makes.
+  bool drains = false;           // On return, it and all before it in its stream have ended.
+  bool within_host = false;      // Neither side is a device's.
 
   // Where the API names device memory by an object.
   void* object = nullptr;
@@ -85,6 +86,7 @@ struct Copy {
   std::size_t pixel_bytes = 1;
   bool in_order = true;
 
+  Seconds gap = Seconds::max();  // The usual time between this thread's short uploads, if it is one.
   std::optional<Reason> bypass;  // Why it may not be rerouted.
 
   std::size_t bytes() const { return extent.bytes(); }

@@ -75,6 +75,22 @@ struct Rerouted {
   }
 };
 
+// The pinning calls whose pages were faulted in for them.
+struct Prefaulted {
+  Tally all;
+  Counter nanoseconds;  // Of the whole calls.
+  // They saved about the difference of these two: faulting in by the driver, and by us.
+  Counter plain_nanoseconds;
+  Counter own_nanoseconds;
+
+  void add(const Prefaulted& more) {
+    all.add(more.all);
+    nanoseconds += more.nanoseconds;
+    plain_nanoseconds += more.plain_nanoseconds;
+    own_nanoseconds += more.own_nanoseconds;
+  }
+};
+
 // Whoever changes `key` from zero writes the text.
 struct FailureText {
   Counter key;
@@ -87,6 +103,7 @@ struct Counters {
   Counter processes;  // Programs that were entered. A fork without an exec is not counted again.
   Rerouted uploads;
   Rerouted downloads;
+  Prefaulted pinning;
   std::array<Tally, reason_names.size()> left_alone;
   Counter most_pinned;  // The most bytes that one process had pinned for one device.
   std::array<FailureText, 6> failures;
@@ -96,6 +113,7 @@ struct Counters {
     processes += inner.processes;
     uploads.add(inner.uploads);
     downloads.add(inner.downloads);
+    pinning.add(inner.pinning);
     for (std::size_t reason = 0; reason < left_alone.size(); ++reason)
       left_alone[reason].add(inner.left_alone[reason]);
     raise_to(most_pinned, inner.most_pinned);

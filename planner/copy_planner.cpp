@@ -61,7 +61,8 @@ CopyPlanner::CopyPlanner(std::shared_ptr<const ServedProfile> served, const Devi
       api_{device.api},
       upload_{prepare(Direction::h2d, Memory::pageable)},
       download_{prepare(Direction::d2h, Memory::pageable)},
-      fresh_download_{prepare(Direction::d2h, Memory::fresh)} {}
+      fresh_download_{prepare(Direction::d2h, Memory::fresh)},
+      burst_{prepare(Direction::h2d, Memory::pageable, Sync::last)} {}
 
 PlanRequest CopyPlanner::request_for(Direction direction, Memory memory) const {
   const PlanRequest request{.direction = direction,
@@ -75,8 +76,11 @@ PlanRequest CopyPlanner::request_for(Direction direction, Memory memory) const {
   return options_.guest ? as_guest(request) : request;
 }
 
-CopyPlanner::Advisors CopyPlanner::prepare(Direction direction, Memory memory) const {
+CopyPlanner::Advisors CopyPlanner::prepare(Direction direction, Memory memory, Sync sync) const {
   PlanRequest request = request_for(direction, memory);
+  request.sync = sync;
+  if (sync == Sync::last)
+    exclude_where(request, [](Strategy strategy) { return !traits(strategy).in_bursts; });
   Advisors advisors{request};
   if (!served_) return advisors;
   try {
@@ -191,6 +195,31 @@ CopyPlan CopyPlanner::for_block(Direction direction, Bytes size, bool fresh) con
 
 CopyPlan CopyPlanner::staged_or(const Choice& plain, Direction direction, Bytes size, bool fresh) const {
   return staged_or_else(for_block(direction, size, fresh), plain);
+}
+
+CopyPlan CopyPlanner::for_nowait(const CopyShape& shape, Seconds gap) const {
+  const Bytes size = shape.bytes;
+  const Choice plain = plain_plan(shape).plain;
+  const int helpers = helpers_in_burst(size, gap);
+  CopyPlan plan;
+  if (options_.forced) {
+    plan.best = cautious::queueing(burst_.request, size);
+  } else if (helpers == 0) {
+    plan = staged_or(plain, Direction::h2d, size, false);
+  } else if (served_ && !burst_.lacks_curves) {
+    plan = burst_.plan(size);
+  } else if (stages_on_trial(Direction::h2d)) {
+    plan = cautious_plan(cautious::queueing(burst_.request, size), plain,
+                         cautious::call + cautious::plain_time(size));
+  }
+  plan.plain = plan.without_ring = plain;
+  if (!uses_staging(plan.best.strategy) || policy_.forbids(pageable_queued)) {
+    plan.best = plain;
+    return plan;
+  }
+  plan.best.strategy = pageable_queued;
+  if (helpers > 0) plan.best.threads = std::min(plan.best.threads, helpers + 1);
+  return plan;
 }
 
 // A profile knows only a kernel's way to pack, so the times are the cautious ones.

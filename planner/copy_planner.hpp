@@ -93,11 +93,12 @@ class CopyPlanner {
   // What it asks an Advisor.
   PlanRequest request_for(Direction direction, Memory memory) const;
 
-  // These four are for pageable memory.
+  // These five are for pageable memory.
   CopyPlan for_block(Direction direction, Bytes size, bool fresh) const;
-  // For what can only be staged as a whole or left to `plain`: separate blocks, or an upload that is sent
-  // later.
+  // For separate blocks, which can only be staged as a whole or left to `plain`.
   CopyPlan staged_or(const Choice& plain, Direction direction, Bytes size, bool fresh) const;
+  // For an upload that must not wait, `gap` after the caller's last. It is queued, or left to the plain call.
+  CopyPlan for_nowait(const CopyShape& shape, Seconds gap) const;
   // For many small blocks, which one thread packs.
   CopyPlan for_small_blocks(std::size_t count, Bytes size) const;
   // Its `best` is the plain call if a file of this size may not be staged.
@@ -139,7 +140,7 @@ class CopyPlanner {
   }
   bool stages_on_trial(Direction direction) const;
   CopyPlan trial_plan(Direction direction, Bytes size) const;
-  Advisors prepare(Direction direction, Memory memory) const;
+  Advisors prepare(Direction direction, Memory memory, Sync sync = Sync::each) const;
   CopyPlan plan_shape(Direction direction, const CopyShape& shape, Pinning pinning) const;
 
   std::shared_ptr<const ServedProfile> served_;
@@ -152,6 +153,7 @@ class CopyPlanner {
   Advisors upload_;
   Advisors download_;
   Advisors fresh_download_;
+  Advisors burst_;
   mutable std::mutex mutex_;
   mutable std::map<ShapeKey, CopyPlan> shapes_;
 };

@@ -112,6 +112,10 @@ class Backend {
   }
   virtual std::shared_ptr<Backend> open_in(ContextView /*other*/) const { return nullptr; }
 
+  // upload_pageable by the fewest calls of the driver, and with no scope. It does nothing, and returns false,
+  // if anything about the stream or the memory is unusual.
+  virtual bool try_upload_pageable(Stream /*stream*/, const CopyBlock& /*block*/) { return false; }
+
   // It is ordered with no other.
   virtual StreamOwner make_stream(bool profiling) = 0;
   virtual std::unique_ptr<Fence> make_fence() = 0;
@@ -134,6 +138,10 @@ class Backend {
   virtual void copy(Stream stream, Direction direction, const CopyBlock& block, Fence* after) = 0;
   // The vendor's plain call: returns once the host memory is free, saying whether the stream has drained too.
   virtual bool copy_plainly(Stream stream, Direction direction, const CopyBlock& block) = 0;
+  // The vendor's call that has read its pageable source on return, and waits for as little as it can.
+  virtual void upload_pageable(Stream stream, const CopyBlock& block) {
+    copy_plainly(stream, Direction::h2d, block);
+  }
   virtual void copy_rows(Stream stream, Direction direction, const CopyRows& rows) = 0;
   // One call for each piece, in any order.
   virtual void copy_each(Stream stream, Direction direction, const CopyPieces& pieces) {

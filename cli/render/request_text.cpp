@@ -71,6 +71,7 @@ std::vector<std::string> further_assumptions(const PlanRequest& request) {
   if (request.pin_budget) parts.push_back("pinning at most " + format_size(*request.pin_budget));
   for (const Strategy strategy : request.exclude)
     parts.push_back(fmt::format("without {}", name_of(strategy)));
+  if (request.sync == Sync::last) parts.emplace_back("in a burst");
   if (request.goal == Goal::cpu) parts.emplace_back("for the least CPU time");
   return parts;
 }

@@ -60,6 +60,10 @@ enum {
 typedef int32_t copyplan_goal;
 enum { COPYPLAN_GOAL_TIME = 0, COPYPLAN_GOAL_CPU = 1 };
 
+/* Whether the caller waits for each copy, or only for the last of a burst of uploads. */
+typedef int32_t copyplan_sync;
+enum { COPYPLAN_SYNC_EACH = 0, COPYPLAN_SYNC_LAST = 1 };
+
 /* The first half of a strategy: where the host bytes live. */
 typedef int32_t copyplan_allocation;
 enum {
@@ -85,7 +89,8 @@ enum {
   COPYPLAN_TRANSFER_BATCH = 8,
   COPYPLAN_TRANSFER_PACKED = 9,
   COPYPLAN_TRANSFER_KERNEL = 10,
-  COPYPLAN_TRANSFER_BOUNCE = 11
+  COPYPLAN_TRANSFER_BOUNCE = 11,
+  COPYPLAN_TRANSFER_QUEUED = 12
 };
 
 /* What an answer rests on. */
@@ -184,6 +189,8 @@ typedef struct copyplan_request {
   copyplan_goal goal;
   int32_t threads;
   uint64_t pin_budget; /* In bytes, or COPYPLAN_PIN_NOTHING. */
+  copyplan_sync sync;
+  int32_t reserved; /* Zero. */
 } copyplan_request;
 
 #define COPYPLAN_PIN_NOTHING UINT64_MAX
@@ -351,6 +358,14 @@ COPYPLAN_API copyplan_status copyplan_upload(copyplan_mover* mover, void* device
 COPYPLAN_API copyplan_status copyplan_download(copyplan_mover* mover, void* host, const void* device,
                                                size_t device_offset, size_t bytes, void* stream,
                                                copyplan_outcome* outcome);
+
+/* For bursts of uploads, as cudaMemcpyAsync from pageable memory: the source has its bytes at the call and
+ * may change on return. Up to 16 MiB are read into the ring and sent as one operation of the stream, without
+ * a wait for the work already in it. The call waits as copyplan_upload does for more than that, for pinned
+ * memory, and where the vendor's call must be made and waits. */
+COPYPLAN_API copyplan_status copyplan_upload_nowait(copyplan_mover* mover, void* device, size_t device_offset,
+                                                    const void* host, size_t bytes, void* stream,
+                                                    copyplan_outcome* outcome);
 
 /* Separate allocations on both sides, such as the tensors of a model, as one job. Their destinations must not
  * overlap. On return all have arrived, and the outcome is that of most of the bytes. With CUDA, the download

@@ -249,6 +249,9 @@ class Mover : public detail::Owner<copyplan_mover, copyplan_mover_free> {
   Outcome upload(DeviceAddress to, const void* from, std::size_t bytes, void* stream = nullptr) const {
     return copy(copyplan_upload, to.memory, to.offset, from, bytes, stream);
   }
+  Outcome upload_nowait(DeviceAddress to, const void* from, std::size_t bytes, void* stream = nullptr) const {
+    return copy(copyplan_upload_nowait, to.memory, to.offset, from, bytes, stream);
+  }
   Outcome download(void* to, DeviceAddress from, std::size_t bytes, void* stream = nullptr) const {
     return copy(copyplan_download, to, from.memory, from.offset, bytes, stream);
   }

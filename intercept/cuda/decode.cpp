@@ -122,7 +122,9 @@ std::optional<Reason> bypass_reason_of_pageable(const Copy& copy) {
 }
 
 std::optional<Reason> bypass_reason(const Copy& copy, const CopyArgs& args, HostMemory to, HostMemory from) {
-  if (is_too_small(copy.bytes(), std::max<std::size_t>(copy.pieces.count, 1))) return Reason::too_small;
+  if (is_too_small(copy.bytes(), std::max<std::size_t>(copy.pieces.count, 1)) &&
+      helpers_in_burst(copy.bytes(), copy.gap) == 0)
+    return Reason::too_small;
   if (!args.is_known_form) return Reason::unknown_form;
   if (to == HostMemory::pinned || from == HostMemory::pinned) return Reason::pinned;
   if (to == HostMemory::pageable && from == HostMemory::pageable) return Reason::unknown_form;
@@ -193,7 +195,7 @@ CopyArgs args_of(std::span<const CUDA_MEMCPY3D_BATCH_OP> boxes) {
 #endif
 
 // Managed memory is the device's side of a copy, unless the other side is.
-Copy decode(const CopyArgs& args, void* stream, bool asynchronous) {
+Copy decode(const CopyArgs& args, void* stream, bool asynchronous, Seconds gap) {
   const HostMemory to = memory_at(args.to);
   const HostMemory from = memory_at(args.from);
   const bool up = is_on_host(from) || (from == HostMemory::managed && to == HostMemory::unknown);
@@ -209,6 +211,8 @@ Copy decode(const CopyArgs& args, void* stream, bool asynchronous) {
             .stream = stream,
             .within_host = is_on_host(to) && is_on_host(from)};
   if (!up) std::swap(copy.pieces.hosts, copy.pieces.devices);
+  if (copy.is_upload()) copy.gap = gap;
+  copy.is_asynchronous = asynchronous;
   copy.returns = returns_of(copy, asynchronous);
   copy.drains = copy.returns == Returns::after_copy && (!up || copy.memory != HostMemory::pageable);
   copy.bypass = bypass_reason(copy, args, to, from);

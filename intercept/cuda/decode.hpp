@@ -32,6 +32,6 @@ CopyArgs args_of(Pieces pieces, const CUmemcpyAttributes* attributes, const std:
 CopyArgs args_of(std::span<const CUDA_MEMCPY3D_BATCH_OP> boxes);
 #endif
 
-Copy decode(const CopyArgs& args, void* stream, bool asynchronous);
+Copy decode(const CopyArgs& args, void* stream, bool asynchronous, Seconds gap);
 
 }  // namespace copyplan::intercept::cuda

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "intercept/cuda/decode.hpp"
+#include "intercept/cuda/pinning.hpp"
 #include "intercept/preload/process.hpp"
 #include "intercept/record/cuda/copies.hpp"
 #include "intercept/record/job.hpp"
@@ -35,28 +36,39 @@ bool is_idle(void* stream) {
 
 // Makes the call or reroutes it, and records it.
 void carry_out(Call& call, const CopyArgs& args, bool asynchronous) {
-  if (passed_as_too_small(call, args.extent.bytes(), std::max<std::size_t>(args.pieces.count, 1))) return;
-  const Copy copy = decode(args, call.stream, asynchronous);
+  // A call that names the host as its target is no upload.
+  const BurstWatch burst{
+      args.shape == Shape::block && args.to.stated != CU_MEMORYTYPE_HOST ? args.extent.bytes() : 0};
+  if (!burst.goes_on() &&
+      passed_as_too_small(call, args.extent.bytes(), std::max<std::size_t>(args.pieces.count, 1)))
+    return;
+  const Copy copy = decode(args, call.stream, asynchronous, burst.gap());
   if (record::is_on() && !copy.bypass) {
     const CaptureMode relaxed;
     prepare_rerouting(copy);
   }
   const auto take_turn = [&] {
+    // Such an upload is one operation, which reads its source at the call and waits for nothing.
+    if (copy.returns == Returns::once_buffered) return true;
     const CaptureMode relaxed;
     // A source that the driver would read in the stream's order may be read now only if nothing comes before
     // it.
-    return call.use->take_turn(copy, [&] { return reaches_its_place(copy); }) &&
-           (copy.blocks() || is_idle(copy.stream));
+    return call.use->take_turn(copy, [&] {
+      const bool may_queue = asynchronous && copy.is_upload() && call.use->follows_own_uploads();
+      return (may_queue && !is_captured(copy.stream)) || reaches_its_place(copy);
+    }) && (copy.blocks() || is_idle(copy.stream));
   };
   const auto make = [&] {
     std::optional<CaptureMode> relaxed;
     if (!copy.bypass && reroutes()) relaxed.emplace();
-    reroute(copy, take_turn, [&] {
+    const auto left_alone = reroute(copy, take_turn, [&] {
       std::optional<CaptureMode> programs;
       if (relaxed) programs.emplace(relaxed->before());
       call.use->end_staging(copy);
       call.make();
     });
+    if (left_alone) burst.note_left_alone(*left_alone);
+    if (!left_alone && copy.returns == Returns::after_copy) call.use->note_own_upload();
     return call.status() == CUDA_SUCCESS;
   };
   record::is_on() ? record_copy(copy, take_turn, make) : static_cast<void>(make());
@@ -135,6 +147,11 @@ constexpr Hook asynchronous(const char* name, int since, bool only_records = fal
   return {name, in_stream, argument<stream_at>, Form::template copy<true>, only_records, since};
 }
 
+template <auto body>
+constexpr Hook pinning(const char* name, int since) {
+  return {.name = name, .body = typed<body>, .since = since, .may_be_missed = true};
+}
+
 // Of two versions of one function, the later comes first.
 // clang-format off
 constexpr auto cuda_hooks = std::to_array<Hook>({
@@ -173,9 +190,9 @@ constexpr auto cuda_hooks = std::to_array<Hook>({
     {"cuCtxSynchronize_v2", nothing, nullptr, record_stream_wait, true, 13000},
     {"cuCtxSynchronize", nothing, nullptr, record_stream_wait, true, 2000},
     {"cuEventSynchronize", nothing, nullptr, record_event_wait, true, 2000},
-    {"cuMemAllocHost_v2", nothing, nullptr, typed<record_pin>, true, 3020},
-    {"cuMemHostAlloc", nothing, nullptr, typed<record_pin>, true, 2020},
-    {"cuMemHostRegister_v2", nothing, nullptr, typed<record_pin>, true, 6050},
+    pinning<allocate_pinned>("cuMemAllocHost_v2", 3020),
+    pinning<allocate_pinned>("cuMemHostAlloc", 2020),
+    pinning<register_pinned>("cuMemHostRegister_v2", 6050),
     {"cuMemFreeHost", nothing, nullptr, typed<record_unpin>, true, 2000},
     {"cuMemHostUnregister", nothing, nullptr, typed<record_unpin>, true, 4000},
     {"cuGetProcAddress_v2", nothing, nullptr, typed<get_proc_address>, false, 12000, true},

@@ -34,6 +34,9 @@ void remember_times(cl_event marker, cl_event last) {
 
 constexpr std::size_t blocking_at = 2;
 
+// Finding a queue busy takes far longer than a non-blocking call does, so after that some go unasked.
+[[gnu::tls_model("initial-exec")]] constinit thread_local int unasked_writes = 0;
+
 // A copy's place in its queue, which a marker stands in for.
 class Turn {
  public:
@@ -48,6 +51,7 @@ class Turn {
   bool operator()() const {
     StreamUse& use = *command_.call.use;
     return use.take_turn(copy_, [&] {
+      if (may_follow_own_uploads() && use.follows_own_uploads()) return true;
       return enqueue_marker() && driver.flush(command_.queue()) == CL_SUCCESS &&
              use.poll_until([&] { return has_ended(marker_); }) &&
              driver.wait_for_events(1U, &marker_) == CL_SUCCESS;
@@ -57,6 +61,12 @@ class Turn {
   cl_event marker() const { return marker_; }
 
  private:
+  // An event's profiling times come from the marker.
+  bool may_follow_own_uploads() const {
+    return !copy_.blocks() && copy_.is_upload() && copy_.in_order && command_.waits() == 0 &&
+           !(command_.event() && has_property(command_.queue(), CL_QUEUE_PROFILING_ENABLE));
+  }
+
   bool enqueue_marker() const {
     if (copy_.in_order || command_.waits() > 0)
       return driver.enqueue_marker(command_.queue(), command_.waits(), command_.list(), &marker_) ==
@@ -84,9 +94,10 @@ void hand_out_event(const Command& command, const Turn& turn, FunctionRef<void(A
   closing.arguments[blocking_at] =
       CL_FALSE;  // PoCL's blocking calls wait for the whole queue, even out of order.
   if (closing.make() != CL_SUCCESS) return static_cast<void>(command.make());
-  driver.wait_for_events(1U, command.event());
-  if (has_property(command.queue(), CL_QUEUE_PROFILING_ENABLE))
-    remember_times(turn.marker(), *command.event());
+  const bool is_profiled = has_property(command.queue(), CL_QUEUE_PROFILING_ENABLE);
+  if (is_profiled || from_word<cl_bool>(command.call.arguments[blocking_at]) != CL_FALSE)
+    driver.wait_for_events(1U, command.event());
+  if (is_profiled) remember_times(turn.marker(), *command.event());
 }
 
 }  // namespace
@@ -99,13 +110,22 @@ cl_ulong corrected_time(cl_event event, cl_profiling_info name, cl_ulong time) {
 
 void carry_out(const Copy& given, const Command& command, FunctionRef<void(Arguments&)> shrink) {
   if (passed_as_too_small(command.call, given.bytes())) return;
-  const Copy copy =
-      decode(given, command, from_word<cl_bool>(command.call.arguments[blocking_at]) != CL_FALSE);
+  const bool blocking = from_word<cl_bool>(command.call.arguments[blocking_at]) != CL_FALSE;
+  Copy copy = decode(given, command, blocking);
+  if (!blocking && !copy.bypass && unasked_writes > 0) {
+    --unasked_writes;
+    copy.bypass = Reason::busy_stream;
+  }
   if (record::is_on() && !copy.bypass) prepare_rerouting(copy);
   const Turn turn{copy, command};
   const auto make = [&] {
     const auto own_call = [&] { command.call.use->end_staging(copy), command.make(); };
-    if (reroute(copy, turn, own_call) && command.event()) hand_out_event(command, turn, shrink);
+    if (!reroute(copy, turn, own_call)) {
+      if (command.event()) hand_out_event(command, turn, shrink);
+      if (copy.is_upload() && copy.in_order) command.call.use->note_own_upload();
+    } else if (!blocking && turn.marker() && !settings().forced) {
+      unasked_writes = 32;
+    }
     return command.succeeded();
   };
   record::is_on() ? record_copy(copy, command, turn, make) : static_cast<void>(make());

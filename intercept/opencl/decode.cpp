@@ -82,8 +82,10 @@ std::optional<Reason> bypass_reason(const Copy& copy, const Command& command) {
   auto* const memory = static_cast<cl_mem>(copy.object);
   if (is_too_small(copy.bytes())) return Reason::too_small;
   if (copy.memory == HostMemory::pinned) return Reason::pinned;
-  // Staging would hold up a program that could have worked on meanwhile. That costs nothing but speed.
-  if (!copy.blocks() && !settings().forced) return Reason::non_blocking;
+  // Only an upload that can be queued is over without a wait. Others would hold up a program that could have
+  // worked on meanwhile, which costs nothing but speed.
+  const bool may_queue = copy.is_upload() && copy.in_order && copy.bytes() <= most_to_queue;
+  if (!copy.blocks() && !may_queue && !settings().forced) return Reason::non_blocking;
   auto* const context = info<cl_context>(driver.queue_info, command.queue(), CL_QUEUE_CONTEXT);
   if (!context || memory_info<cl_context>(memory, CL_MEM_CONTEXT) != context ||
       !has_valid_pitches(copy.host, copy.extent))

@@ -67,7 +67,7 @@ auto body_of(const Match& match, bool is_drivers) {
   const bool repeats = is_bound && hook.only_asks;
   // Such a hook keeps track of something that outlasts the call, as a callback does.
   const bool lost_track =
-      hook.enqueues == Enqueues::nothing && !hook.only_records && !repeats && (!is_bound || binding.body);
+      hook.enqueues == Enqueues::nothing && !hook.may_be_missed && !repeats && (!is_bound || binding.body);
   if (lost_track && !in_body) suspend_staging_for_good();
   if (!in_body) resume_staging();
   return !repeats;

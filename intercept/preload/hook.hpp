@@ -42,10 +42,11 @@ struct Hook {
   const char* name;  // An fnmatch pattern, without the suffix for CUDA's per-thread default stream.
   Enqueues enqueues = Enqueues::nothing;
   Word (*stream)(const Arguments&) = nullptr;
-  void (*body)(Call&) = nullptr;  // It makes the call, or sets its result.
-  bool only_records = false;      // The body is left out unless the process is traced.
-  int since = 0;                  // The version of CUDA whose parameters the body knows.
-  bool only_asks = false;         // The call changes nothing, so it may be made twice.
+  void (*body)(Call&) = nullptr;      // It makes the call, or sets its result.
+  bool only_records = false;          // The body is left out unless the process is traced.
+  int since = 0;                      // The version of CUDA whose parameters the body knows.
+  bool only_asks = false;             // The call changes nothing, so it may be made twice.
+  bool may_be_missed = only_records;  // Nothing but speed or a record is lost if a call misses the body.
 };
 
 template <std::size_t index>
@@ -102,6 +103,9 @@ void* lazy_wrapper(Match match, const char* name, void** slot);
 // and takes the loader's main lock if there is one. The second never takes it.
 void hook_new_objects();
 bool are_all_objects_hooked();
+
+// Sends the calls that the objects of this name make to `function` to `replacement`.
+void redirect_calls(const char* library, const char* function, void* replacement);
 
 // For the program's code that a driver calls from inside a hook. Its calls are hooked like any others.
 void call_program(FunctionRef<void()> code);

@@ -27,7 +27,10 @@ using ImportVisitor = FunctionRef<void(const LoadedObject&, const Import&)>;
 // LoadedObject::loads when all objects were last seen to be hooked.
 constinit std::atomic<std::uint64_t> hooked_loads{};
 
-void visit_imports(const LoadedObject& object, ImportVisitor visit) {
+// Visits the name of each function that the object refers to, the word that holds its address, and whether
+// that may be bound lazily.
+template <class Visit>
+void visit_references(const LoadedObject& object, Visit visit) {
   const auto* const symbols = object.table<ElfW(Sym)>(DT_SYMTAB);
   const auto* const names = object.table<char>(DT_STRTAB);
   if (!symbols || !names) return;
@@ -36,16 +39,37 @@ void visit_imports(const LoadedObject& object, ImportVisitor visit) {
     for (const ElfW(Rela) & relocation : all.subspan(std::min(skipped, all.size()))) {
       const ElfW(Sym)& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
       const int type = ELF64_ST_TYPE(symbol.st_info);
-      if ((type != STT_FUNC && type != STT_NOTYPE) || relocation.r_addend != 0) continue;
-      const Match match = match_symbol(names + symbol.st_name);
-      const Word slot = object.bias + relocation.r_offset;
-      const auto* const segment = match.hook ? object.segment_at(slot) : nullptr;
-      if (segment && (segment->p_flags & PF_W) != 0 && !is_named(object.path, match.api->library))
-        visit(object, {match, names + symbol.st_name, from_word<void**>(slot), start == DT_JMPREL});
+      if ((type == STT_FUNC || type == STT_NOTYPE) && relocation.r_addend == 0)
+        visit(names + symbol.st_name, from_word<void**>(object.bias + relocation.r_offset),
+              start == DT_JMPREL);
     }
   };
   visit_all(DT_RELA, DT_RELASZ, object.entry(DT_RELACOUNT));
   visit_all(DT_JMPREL, DT_PLTRELSZ, 0);
+}
+
+bool is_data(const LoadedObject& object, void** slot) {
+  const auto* const segment = object.segment_at(to_word(slot));
+  return segment && (segment->p_flags & PF_W) != 0;
+}
+
+void visit_imports(const LoadedObject& object, ImportVisitor visit) {
+  visit_references(object, [&](const char* name, void** slot, bool may_be_lazy) {
+    const Match match = match_symbol(name);
+    if (match.hook && is_data(object, slot) && !is_named(object.path, match.api->library))
+      visit(object, {match, name, slot, may_be_lazy});
+  });
+}
+
+bool overwrite(const LoadedObject& object, void** slot, void* function) {
+  // The loader has protected each whole page of this segment.
+  const auto page_bytes = static_cast<Word>(getpagesize());
+  const bool is_protected = object.segment_at(to_word(slot) | (page_bytes - 1), PT_GNU_RELRO) != nullptr;
+  void* const page = from_word<void*>(to_word(slot) & -page_bytes);
+  if (is_protected && mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0) return false;
+  *slot = function;
+  if (is_protected) mprotect(page, page_bytes, PROT_READ);
+  return true;
 }
 
 std::uint64_t loads_so_far() {
@@ -79,16 +103,7 @@ void hook_import(const LoadedObject& object, const Import& import) {
   void* const hooked = !is_stub             ? wrapper_for(import.match, bound)
                        : import.may_be_lazy ? lazy_wrapper(import.match, import.name, import.slot)
                                             : bound;
-  if (hooked == bound) return;
-  // The loader has protected each whole page of this segment.
-  const auto page_bytes = static_cast<Word>(getpagesize());
-  const bool is_protected =
-      object.segment_at(to_word(import.slot) | (page_bytes - 1), PT_GNU_RELRO) != nullptr;
-  void* const page = from_word<void*>(to_word(import.slot) & -page_bytes);
-  if (is_protected && mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0)
-    return suspend_staging_for_good();
-  *import.slot = hooked;
-  if (is_protected) mprotect(page, page_bytes, PROT_READ);
+  if (hooked != bound && !overwrite(object, import.slot, hooked)) suspend_staging_for_good();
 }
 
 // For a program whose objects all lack the start-up code below.
@@ -106,6 +121,16 @@ void hook_new_objects() {
     if (visit_new_imports(loads, [](const auto&... import) { hook_import(import ...); }))
       raise_to(hooked_loads, loads);
   }
+}
+
+void redirect_calls(const char* library, const char* function, void* replacement) {
+  any_object([&](const LoadedObject& object) {
+    if (!is_named(object.path, library)) return false;
+    visit_references(object, [&](const char* name, void** slot, bool /*may_be_lazy*/) {
+      if (std::strcmp(name, function) == 0 && is_data(object, slot)) overwrite(object, slot, replacement);
+    });
+    return false;
+  });
 }
 
 bool are_all_objects_hooked() {

@@ -2,6 +2,7 @@
 
 #include "intercept/preload/hook.hpp"
 #include "intercept/reroute/interface.hpp"
+#include "planner/model/staging_rules.hpp"
 
 // What the preloaded library is to do in this process.
 namespace copyplan::intercept {
@@ -22,6 +23,26 @@ const Rerouter* rerouter(bool load);
 // Pieces count by their mean size.
 bool is_too_small(std::size_t bytes, std::size_t pieces = 1);
 
+// Times the gaps between a thread's uploads, for as long as one of its calls lasts. In a burst, shorter ones
+// gain too.
+class BurstWatch {
+ public:
+  // With no bytes, it watches nothing.
+  explicit BurstWatch(std::size_t bytes);
+  BurstWatch(const BurstWatch&) = delete;
+  BurstWatch& operator=(const BurstWatch&) = delete;
+  ~BurstWatch();
+
+  Seconds gap() const { return gap_; }
+  bool goes_on() const { return helpers_in_burst(bytes_, gap_) > 0; }
+  // If the reason is likely to last, the next calls are spared the clock and the questions about memory.
+  void note_left_alone(Reason reason) const;
+
+ private:
+  std::size_t bytes_;
+  Seconds gap_ = Seconds::max();
+};
+
 // True if nothing more is to be done with a call that is too small: it has been counted, and made.
 bool passed_as_too_small(Call& call, std::size_t bytes, std::size_t pieces = 1);
 
@@ -32,7 +53,7 @@ std::optional<Reason> bypass_reason_of_host(const Copy& copy);
 // whose holder may be waiting for the stream.
 void prepare_rerouting(const Copy& copy);
 
-// Under `run`, reroutes the copy and returns true if it can. In every other case it makes `own_call`.
-bool reroute(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<void()> own_call);
+// Under `run`, reroutes the copy if it can. In every other case it makes `own_call`, and says why.
+std::optional<Reason> reroute(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<void()> own_call);
 
 }  // namespace copyplan::intercept

@@ -70,6 +70,23 @@ class QueueGuard {
   });
 }
 
+// The calls that enqueue without a slot, or in any stream.
+constinit std::atomic<Word> calls_without_slot{};
+
+// Every call that enqueues counts at least once, at the latest when it ends or gets its turn.
+Word calls_counted() {
+  Word calls = calls_without_slot;
+  for (std::size_t index = 0; index < slots_used; ++index) calls += stream_slots[index].uses;
+  return calls;
+}
+
+struct OwnUpload {
+  Word stream = 0;
+  Word group = 0;
+  Word calls = 0;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local OwnUpload last_own_upload;
+
 void nap(Nanoseconds length) {
   const timespec time{0, length};
   nanosleep(&time, nullptr);
@@ -105,6 +122,16 @@ void StreamUse::end_staging(const Copy& copy) {
   if (copy.waits_for_stream()) return;
   take_slot();
   leave_queue();
+}
+
+void StreamUse::note_own_upload() const {
+  if (exclusive_) last_own_upload = {stream_, group_, calls_counted()};
+}
+
+// The one call more is this one.
+bool StreamUse::follows_own_uploads() const {
+  return last_own_upload.stream == stream_ && last_own_upload.group == group_ &&
+         last_own_upload.calls + 1 == calls_counted();
 }
 
 void StreamUse::describe() {
@@ -228,7 +255,11 @@ void suspend_staging() {
   while (queue.moving > 0) QueueGuard::wait();
 }
 
-void resume_staging() { --queue.suspensions; }
+void resume_staging() {
+  ++calls_without_slot;
+  --queue.suspensions;
+}
+
 void suspend_staging_for_good() { ++queue.suspensions; }
 bool is_staging_suspended() { return queue.suspensions > 0 || !are_all_objects_hooked(); }
 

@@ -21,6 +21,7 @@ using GroupOf = Word (*)(Word stream);
 struct alignas(64) StreamSlot {
   std::atomic<Word> stream;
   std::atomic<Word> group;
+  std::atomic<Word> uses;  // How many calls have had it.
 };
 
 inline constexpr Word unknown_group = ~Word{0};
@@ -50,6 +51,12 @@ class StreamUse {
   // the stream is shared again. Only the first call does anything.
   bool take_turn(const Copy& copy, FunctionRef<bool()> wait_for_stream);
 
+  // After a rerouted copy that had its turn, and has left nothing in the stream but its own end.
+  void note_own_upload() const;
+  // During take_turn: whether such a copy of this thread, in this stream, was the process's last call that
+  // enqueues. Then nothing in the stream can write this one's source.
+  bool follows_own_uploads() const;
+
   // During take_turn. It fails rather than keep another thread out for long, since that thread may be the one
   // that the stream waits for. If the copy's own call would not wait, it fails almost at once.
   bool poll_until(FunctionRef<bool()> done);
@@ -72,6 +79,7 @@ class StreamUse {
   }
   void take_slot();
   void release_slot() {
+    slot_->uses.store(slot_->uses.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     slot_->group.store(0, std::memory_order_relaxed);
     std::exchange(slot_, nullptr)->stream.store(0, std::memory_order_release);
   }

@@ -17,8 +17,6 @@ constexpr Seconds profile_timeout{0.25};
 // Of the copy that this thread is making.
 thread_local CopyReport last_report;
 
-std::uint64_t nanoseconds(Seconds time) { return static_cast<std::uint64_t>(time.count() * 1e9); }
-
 void count_rerouted(const CopyReport& report, Counters& counters) {
   raise_to(counters.most_pinned, ProcessBudget::instance().most_pinned());
   Rerouted& rerouted = report.direction == Direction::h2d ? counters.uploads : counters.downloads;
@@ -105,16 +103,19 @@ void* GuestMover::own_stream() {
 
 std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& program) {
   const Direction direction = copy.is_upload() ? Direction::h2d : Direction::d2h;
-  if (copy.bytes() < mover_.plain_below(direction))
-    return reason_for(Fallback::none, direction, copy.bytes());
+  // A burst has gains of its own, whatever single copies have.
+  const Bytes least = helpers_in_burst(copy.bytes(), copy.gap) > 0 ? 0 : mover_.plain_below(direction);
+  if (least >= max_bytes) return mover_.is_limited() ? Reason::limits : Reason::plain_is_faster;
+  if (copy.bytes() < least) return Reason::too_small;
   opencl::ImageRegion region{};
   std::vector<CopyPiece> pieces;
   const Payload payload = payload_of(copy, region, pieces);
   bool was_made = false;
   const auto make = [&] { was_made = true, program.make(); };
-  const ProgramCall watched{make, program.take_turn, copy.blocks()};
-  // Where CUDA's call does not wait for its own copy, staging in parts would wait for more than it does.
-  const bool nowait = copy.api == Api::cuda && copy.returns != Returns::after_copy;
+  const ProgramCall watched{make, program.take_turn, copy.blocks(), copy.is_asynchronous && copy.is_upload(),
+                            copy.gap};
+  // Where the call does not wait for its own copy, staging in parts would wait for more than it does.
+  const bool nowait = copy.is_upload() && copy.in_order && copy.returns != Returns::after_copy;
   const Fallback fallback =
       (nowait ? mover_.upload_nowait(payload, copy.stream, watched)
               : mover_.move(direction, payload, copy.in_order ? copy.stream : own_stream(), &watched))
@@ -126,13 +127,7 @@ std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& prog
   if (fallback == Fallback::strategy_failed)
     note_failure(std::runtime_error{mover_.last_pinning_error()}, false);
   if (fallback == Fallback::no_profile && !as_block(payload)) return Reason::unknown_form;
-  return reason_for(fallback, direction, copy.bytes());
-}
-
-Reason GuestMover::reason_for(Fallback fallback, Direction direction, Bytes bytes) const {
-  const Bytes least = mover_.plain_below(direction);
-  if (least >= max_bytes) return mover_.is_limited() ? Reason::limits : Reason::plain_is_faster;
-  if (bytes < least) return Reason::too_small;
+  if (fallback == Fallback::no_profile && mover_.is_limited() && least == 0) return Reason::limits;
   switch (fallback) {
     case Fallback::no_profile:  // Which is what a trial says until its ring is repaid.
     case Fallback::not_yet_repaid:

@@ -21,10 +21,10 @@ class GuestMover {
   // call.
   std::optional<Reason> move(const Copy& copy, const ProgramCall& program);
 
+  int threads() const { return mover_.threads(); }
   bool context_lives() const { return backend_->context_lives(); }
 
  private:
-  Reason reason_for(Fallback fallback, Direction direction, Bytes bytes) const;
   void* own_stream();
 
   std::shared_ptr<Backend> backend_;
@@ -32,6 +32,11 @@ class GuestMover {
   std::once_flag stream_made_;
   StreamOwner stream_;
 };
+
+// In pinning.cpp. Makes `own_call`, with up to `threads` threads to fault in what it pins, and counts it.
+void pin_with_helpers(int threads, FunctionRef<bool(Prefault)> own_call);
+
+inline std::uint64_t nanoseconds(Seconds time) { return static_cast<std::uint64_t>(time.count() * 1e9); }
 
 // Into the report. Where there is none, a bad setting is told on stderr, once in each process.
 void note_failure(const std::exception& error, bool is_bad_setting);

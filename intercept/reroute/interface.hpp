@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "base/function_ref.hpp"
 #include "intercept/copy.hpp"
 
@@ -22,12 +24,18 @@ struct Settings {
 // Each of the two libraries defines it.
 const Settings& settings();
 
+// Takes memory that the driver is about to pin, and whether the driver has just mapped that itself.
+using Prefault = FunctionRef<void(std::span<std::byte>, bool)>;
+
 struct Rerouter {
-  // Counts the copy, and either carries it out and returns true, or makes `own_call` once. Before it enqueues
+  // Counts the copy, and either carries it out, or makes `own_call` once and says why. Before it enqueues
   // anything it calls `take_turn`, and if that fails it leaves the copy alone.
-  bool (*reroute)(const Copy&, FunctionRef<bool()> take_turn, FunctionRef<void()> own_call) noexcept;
+  std::optional<Reason> (*reroute)(const Copy&, FunctionRef<bool()> take_turn,
+                                   FunctionRef<void()> own_call) noexcept;
   // Sets up what `reroute` would set up before it takes the turn.
   void (*prepare)(const Copy&) noexcept;
+  // Makes `own_call`, which pins memory in the current CUDA context and says whether it succeeded.
+  void (*pin)(FunctionRef<bool(Prefault)> own_call) noexcept;
   // The program is about to give up its last reference to an OpenCL context.
   void (*release)(void* context) noexcept;
 };

@@ -127,10 +127,21 @@ Movers& process_movers() {
   return movers;
 }
 
-bool reroute_copy(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<void()> own_call) noexcept {
-  // A cancellation would unwind through helpers that are still at work.
-  int cancel_state = 0;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+// A cancellation would unwind through helpers that are still at work.
+class NoCancellation {
+ public:
+  NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  NoCancellation(const NoCancellation&) = delete;
+  NoCancellation& operator=(const NoCancellation&) = delete;
+  ~NoCancellation() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+std::optional<Reason> reroute_copy(const Copy& copy, FunctionRef<bool()> take_turn,
+                                   FunctionRef<void()> own_call) noexcept {
+  const NoCancellation uncancelled;
   bool was_made = false;
   bool has_turn = true;
   const auto make_once = [&] {
@@ -153,8 +164,7 @@ bool reroute_copy(const Copy& copy, FunctionRef<bool()> take_turn, FunctionRef<v
                           copy.bytes());
     make_once();
   }
-  pthread_setcancelstate(cancel_state, nullptr);
-  return !reason;
+  return reason;
 }
 
 void prepare_for(const Copy& copy) noexcept {
@@ -166,7 +176,19 @@ void prepare_for(const Copy& copy) noexcept {
   }
 }
 
-constexpr Rerouter rerouter{reroute_copy, prepare_for,
+void pin_memory(FunctionRef<bool(Prefault)> own_call) noexcept {
+  const NoCancellation uncancelled;
+  int threads = 0;
+  try {
+    Reason unused{};
+    if (const auto mover = process_movers().for_copy({.api = Api::cuda}, unused)) threads = mover->threads();
+  } catch (const std::exception& error) {
+    note_failure(error, false);
+  }
+  pin_with_helpers(threads, own_call);
+}
+
+constexpr Rerouter rerouter{reroute_copy, prepare_for, pin_memory,
                             [](void* context) noexcept { process_movers().release(context); }};
 
 }  // namespace

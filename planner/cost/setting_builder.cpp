@@ -101,9 +101,9 @@ class SettingBuilder {
 
   void add_first_use(Leg& leg, const SeriesKey& key) {
     SeriesKey first = key;
-    if (leg.contiguous == nullptr) {
-      // Only contiguous copies are measured on such memory. Packing takes its page faults on several threads,
-      // so it borrows from the staging that has most of them.
+    if (leg.contiguous == nullptr || key.term == Term::burst) {
+      // Only single contiguous copies are measured on such memory. The ring takes its page faults on several
+      // threads, so a strategy that uses it borrows from the staging that has most of them.
       first = {.strategy = pageable_copy, .direction = key.direction};
       for (const Series& series : profile_.series) {
         const SeriesKey& other = series.key;
@@ -144,7 +144,10 @@ class SettingBuilder {
 
   Leg need_leg(Direction direction) {
     const Strategy strategy = strategy_for_leg(choice_.strategy, direction);
-    const SeriesKey key{.strategy = traits(strategy).measured_as,
+    // The other strategies wait for each copy, in a burst too.
+    const bool in_burst = request_.sync == Sync::last && traits(strategy).in_bursts;
+    const SeriesKey key{.term = in_burst ? Term::burst : Term::transfer,
+                        .strategy = traits(strategy).measured_as,
                         .direction = direction,
                         .threads = choice_.threads,
                         .wait = choice_.wait};
@@ -158,7 +161,7 @@ class SettingBuilder {
       leg.migrates_all = migrates_all(traits(strategy), profile_.device);
     } else if (role == Role::contiguous) {
       leg.contiguous = need(key);
-      if (uses_staging(strategy) && leg.contiguous != nullptr)
+      if (uses_staging(strategy) && leg.contiguous != nullptr && !in_burst)
         leg.link = link_behind(*leg.contiguous, profile_, direction);
       if (request_.memory == Memory::warm) leg.warm = find_cache_curves(key, Term::transfer, Memory::warm);
       if (direction == Direction::d2h && request_.cpu_passes > 0)

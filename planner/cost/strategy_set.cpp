@@ -14,6 +14,7 @@ namespace {
 bool applies_to(const CatalogueEntry& entry, const PlanRequest& request, Form form) {
   if (entry.role == Role::in_place && !request.gpu_passes) return false;
   if (entry.role == Role::rows && !request.rows) return false;
+  if (entry.bursts_only && request.sync != Sync::last) return false;
   if (entry.download_only && request.direction == Direction::duplex) return false;
   if (entry.download_only && request.direction == Direction::h2d) return false;
   return entry.shaped() == (form == Form::shaped);
@@ -62,8 +63,7 @@ std::string reason_against(const CatalogueEntry& entry, const Profile& profile, 
 std::vector<int> measured_threads(const Profile& profile, Strategy strategy) {
   std::vector<int> counts;
   for (const Series& series : profile.series) {
-    if (series.key.term == Term::transfer && series.key.strategy == strategy)
-      counts.push_back(series.key.threads);
+    if (moves_data(series.key.term) && series.key.strategy == strategy) counts.push_back(series.key.threads);
   }
   sort_without_repeats(counts);
   // One count that no series has leads to a report of the missing series.
@@ -75,7 +75,8 @@ std::vector<Choice> choices_for(const CatalogueEntry& entry, const Profile& prof
                                 const PlanRequest& request) {
   std::vector<Choice> choices;
   for (const Wait wait : {Wait::spin, Wait::block}) {
-    if (wait == Wait::block && (request.goal != Goal::cpu || !entry.may_block)) continue;
+    if (wait == Wait::block && (request.goal != Goal::cpu || !entry.may_block || request.sync == Sync::last))
+      continue;
     for (const int threads :
          entry.uses_ring ? measured_threads(profile, entry.measured_as) : std::vector{0}) {
       const Choice plain{.strategy = entry.strategy, .threads = threads, .wait = wait};

@@ -10,6 +10,8 @@ namespace copyplan {
 namespace {
 
 TransferRecipe library_recipe(Strategy strategy, const PlanRequest& request) {
+  if (traits(strategy).bursts_only)
+    return {.upload = "copyplan_upload_nowait(mover, {device}, 0, {host}, {bytes}, {stream}, NULL);"};
   if (!traits(strategy).shaped()) {
     return {.upload = "copyplan_upload(mover, {device}, 0, {host}, {bytes}, {stream}, NULL);",
             .download = "copyplan_download(mover, {host}, {device}, 0, {bytes}, {stream}, NULL);",

@@ -21,6 +21,7 @@ constexpr auto transfer_words = std::to_array<TransferWords>({
     {"svm/map", "map", "let the kernel work on it between maps"},
     {"map", "map + memcpy", "memcpy it through a map of the device's buffer"},
     {"staged", "staging", "stage it: {engine}"},
+    {"queued", "queueing", "queue it in the pinned ring without waiting: {engine}"},
     {"bounce", "a pinned slot", "download it through the library's small pinned slot"},
     {"zero_copy", "zero-copy", "let the kernel work on it in place, with no copy"},
     {"on_demand", "paging on demand", "let its pages migrate on demand"},

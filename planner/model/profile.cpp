@@ -41,8 +41,8 @@ bool has_warm_curves(const Profile& profile) {
 
 bool needs_only_core(const PlanRequest& request) {
   return (request.memory == Memory::pageable || request.memory == Memory::pinned) &&
-         request.goal == Goal::time && request.direction != Direction::duplex && !request.rows &&
-         !request.pieces && !request.gpu_passes && !request.cpu_passes && !request.compute;
+         request.goal == Goal::time && request.sync == Sync::each && request.direction != Direction::duplex &&
+         !request.rows && !request.pieces && !request.gpu_passes && !request.cpu_passes && !request.compute;
 }
 
 std::optional<Bytes> cut_short_at(const Profile& profile) {
@@ -65,6 +65,7 @@ std::string describe(const SeriesKey& key) {
   if (moves_data(key.term)) {
     text = fmt::format("{} {}", name_of(key.strategy), name_of(key.direction));
     if (key.term == Term::copy_and_read) text += " and a read";
+    if (key.term == Term::burst) text += " in a burst";
   } else {
     text = fmt::format("{} {}", name_of(key.term),
                        key.term == Term::warmup ? name_of(key.strategy) : name_of(key.strategy.allocation));

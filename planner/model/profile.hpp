@@ -15,13 +15,15 @@ enum class Effort { quick, normal, thorough };
 constexpr auto names_of(Effort /*tag*/) { return spelled("quick", "normal", "thorough"); }
 
 // What a series times. docs/profiles.md describes each term.
-enum class Term { transfer, allocate, release, warmup, cpu_read, copy_and_read };
+enum class Term { transfer, allocate, release, warmup, cpu_read, copy_and_read, burst };
 constexpr auto names_of(Term /*tag*/) {
-  return spelled("transfer", "allocate", "release", "warmup", "cpu_read", "copy_and_read");
+  return spelled("transfer", "allocate", "release", "warmup", "cpu_read", "copy_and_read", "burst");
 }
 
 // Whether a series of this term runs its strategy, in its direction.
-constexpr bool moves_data(Term term) { return term == Term::transfer || term == Term::copy_and_read; }
+constexpr bool moves_data(Term term) {
+  return term == Term::transfer || term == Term::copy_and_read || term == Term::burst;
+}
 
 // How a series' payload lies in memory, in rows or pieces of piece_bytes each.
 enum class Layout {
@@ -116,7 +118,11 @@ struct Policy {
   std::optional<Bytes> pin_budget;
   std::vector<Strategy> forbidden;
 
-  bool forbids(Strategy strategy) const { return std::ranges::count(forbidden, strategy) > 0; }
+  // Queued uploads are staged ones that do not wait.
+  bool forbids(Strategy strategy) const {
+    return std::ranges::count(forbidden, strategy) > 0 ||
+           (strategy == pageable_queued && std::ranges::count(forbidden, pageable_staged) > 0);
+  }
   bool operator==(const Policy&) const = default;
 };
 

@@ -42,19 +42,20 @@ void check_width(std::string_view option, std::optional<Bytes> pitch, Bytes widt
   }
 }
 
-void check_duplex(const PlanRequest& request) {
-  const auto refuse_beside = [&](bool given, std::string_view option) {
-    if (!given || request.direction != Direction::duplex) return;
-    refuse_request(fmt::format(
-        "--direction duplex is measured for two plain blocks, so it does not go with {}; --direction "
-        "roundtrip does",
-        option));
-  };
-  refuse_beside(request.rows.has_value(), "--rows");
-  refuse_beside(request.pieces.has_value(), "--pieces");
-  refuse_beside(request.gpu_passes.has_value(), "--gpu-passes");
-  refuse_beside(request.cpu_passes.has_value(), "--cpu-passes");
-  refuse_beside(request.compute.has_value(), "--compute");
+// `subject` is measured only for plain blocks. `hint` ends the message.
+void require_plain_blocks(const PlanRequest& request, std::string_view subject, std::string_view hint = {}) {
+  for (const auto& [given, option] :
+       {std::pair{request.rows.has_value(), "--rows"}, std::pair{request.pieces.has_value(), "--pieces"},
+        std::pair{request.gpu_passes.has_value(), "--gpu-passes"},
+        std::pair{request.cpu_passes.has_value(), "--cpu-passes"},
+        std::pair{request.compute.has_value(), "--compute"}}) {
+    if (given) refuse_request(fmt::format("{}, so it does not go with {}{}", subject, option, hint));
+  }
+}
+
+void check_burst(const PlanRequest& request) {
+  if (request.direction != Direction::h2d) refuse_request("--sync last is measured only for uploads");
+  require_plain_blocks(request, "--sync last is measured for plain blocks");
 }
 
 constexpr Bytes smallest_page = 4 * KiB;
@@ -75,7 +76,11 @@ void validate_without_size(const PlanRequest& request) {
     refuse_request(
         "--rows and --pieces contradict each other: the payload is a rectangle or scattered pieces");
   }
-  check_duplex(request);
+  if (request.direction == Direction::duplex) {
+    require_plain_blocks(request, "--direction duplex is measured for two plain blocks",
+                         "; --direction roundtrip does");
+  }
+  if (request.sync == Sync::last) check_burst(request);
   check_pitch("--pitch", request.pitch, request);
   check_pitch("--device-pitch", request.device_pitch, request);
   if (request.gpu_passes && !(*request.gpu_passes > 0 && *request.gpu_passes <= most_passes)) {

@@ -18,6 +18,10 @@ constexpr auto names_of(Memory /*tag*/) {
 enum class Goal { time, cpu };
 constexpr auto names_of(Goal /*tag*/) { return spelled("time", "cpu"); }
 
+// Whether the caller waits for each copy, or only for the last of a burst of uploads.
+enum class Sync { each, last };
+constexpr auto names_of(Sync /*tag*/) { return spelled("each", "last"); }
+
 // A question about one device, which the caller has picked already.
 struct PlanRequest {
   Bytes bytes = 0;
@@ -35,6 +39,7 @@ struct PlanRequest {
   std::optional<Bytes> pin_budget;
   std::vector<Strategy> exclude;
   Goal goal = Goal::time;
+  Sync sync = Sync::each;
   bool may_mean_duplex = false;  // The user wrote "both" or "bidirectional". It only adds a note.
   // Only the library sets these, from what it knows of the copy and its caller.
   bool may_register = true;

@@ -8,6 +8,7 @@
 #include "base/names.hpp"
 #include "base/units.hpp"
 #include "planner/model/api.hpp"
+#include "planner/model/staging_rules.hpp"
 
 namespace copyplan {
 
@@ -62,11 +63,12 @@ enum class Transfer {
   batch,
   packed,
   kernel,
-  bounce
+  bounce,
+  queued
 };
 constexpr auto names_of(Transfer /*tag*/) {
   return spelled("copy", "map", "staged", "zero_copy", "on_demand", "prefetch", "rect", "loop", "batch",
-                 "packed", "kernel", "bounce");
+                 "packed", "kernel", "bounce", "queued");
 }
 
 struct Strategy {
@@ -129,6 +131,8 @@ struct CatalogueEntry {
   bool pieces_only = false;    // It takes rows as a list of pieces.
   bool migrates_all = false;   // In place, yet the whole buffer crosses, however little the kernel reads.
   bool may_block = false;      // It is measured with Wait::block too.
+  bool in_bursts = false;      // It is measured in bursts of uploads too.
+  bool bursts_only = false;    // It is measured and advised only there.
   bool download_only = false;  // A round trip then goes up by the plain copy.
   Bytes largest_bytes = max_bytes;  // It cannot win beyond this, so it is neither probed nor advised there.
   // It gains too little to be worth a new probe, so a profile without its curves answers as if it did not
@@ -150,15 +154,21 @@ struct CatalogueEntry {
 
 // Every strategy, the simplest first: of two that tie, the earlier wins.
 inline constexpr auto catalogue_rows = std::to_array<CatalogueEntry>({
-    {.name = "pageable/copy"},
+    {.name = "pageable/copy", .in_bursts = true},
     {.name = "pageable/map", .apis = on(Api::opencl)},
-    {.name = "pinned/copy", .may_block = true},
+    {.name = "pinned/copy", .may_block = true, .in_bursts = true},
     {.name = "registered/copy", .may_block = true},
     {.name = "pageable/bounce",
      .slot_bytes = 64 * KiB,
      .download_only = true,
      .largest_bytes = 256 * KiB,
      .optional = true},
+    {.name = "pageable/queued",
+     .uses_ring = true,
+     .in_bursts = true,
+     .bursts_only = true,
+     .largest_bytes = most_to_queue,
+     .upload_only = true},
     {.name = "pageable/staged", .uses_ring = true},
     {.name = "write_combined/copy", .apis = on(Api::cuda)},
     {.name = "pageable/zero_copy", .role = Role::in_place},
@@ -209,6 +219,7 @@ bool may_mean_duplex(std::string_view direction);
 
 inline constexpr Strategy pageable_copy{Allocation::pageable, Transfer::copy};
 inline constexpr Strategy pageable_staged{Allocation::pageable, Transfer::staged};
+inline constexpr Strategy pageable_queued{Allocation::pageable, Transfer::queued};
 inline constexpr Strategy pageable_loop{Allocation::pageable, Transfer::loop};
 inline constexpr Strategy registered_copy{Allocation::registered, Transfer::copy};
 inline constexpr Strategy pinned_copy{Allocation::pinned, Transfer::copy};

@@ -65,11 +65,12 @@ std::vector<Unavailable> list_unavailable(ProbeBackend& backend, const Sweep& sw
       list.push_back({entry.strategy, *reason, false});
       continue;
     }
+    const Term term = entry.bursts_only ? Term::burst : Term::transfer;
     const bool measured = std::ranges::any_of(series, [&](const Series& one) {
-      return one.key.term == Term::transfer && one.key.strategy == entry.strategy;
+      return one.key.term == term && one.key.strategy == entry.strategy;
     });
     for (const Sweep::Failed& failed : sweep.failures()) {
-      if (failed.key.term == Term::transfer && failed.key.strategy == entry.strategy &&
+      if (failed.key.term == term && failed.key.strategy == entry.strategy &&
           (failed.wrong_bytes || !measured)) {
         list.push_back({entry.strategy, failed.reason, true});
         break;

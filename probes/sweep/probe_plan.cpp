@@ -23,6 +23,10 @@ std::vector<Bytes> from_one_byte(Bytes step, Bytes last) {
   return sizes;
 }
 
+bool moves_single_blocks(const CatalogueEntry& entry, Direction direction) {
+  return entry.role == Role::contiguous && entry.goes(direction) && !entry.bursts_only;
+}
+
 // Several threads need enough to share.
 Bytes least_size_for(int threads) { return threads > 1 ? 128 * KiB : 0; }
 
@@ -73,6 +77,8 @@ constexpr Bytes largest_shaped = 64 * MiB;
 constexpr Bytes largest_cached = 64 * MiB;
 constexpr Bytes most_rows = 1024 * KiB;
 constexpr Bytes most_pieces = 64 * KiB;
+// For one upload of a burst, though a sample takes up to 32 of them.
+constexpr TimeLimits burst_limits{Seconds{4e-3}, Seconds{100e-6}};
 
 // Of a buffer a few times the last-level cache, too little stays there to matter.
 Bytes reach_of_cache() {
@@ -165,7 +171,7 @@ Experiment ProbePlan::shaped(const SeriesKey& key) const {
 void ProbePlan::add_copies(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
-    if (entry.role != Role::contiguous || !entry.goes(direction) || !runs(strategy)) continue;
+    if (!moves_single_blocks(entry, direction) || !runs(strategy)) continue;
     const Bytes largest = std::min(harness_.largest(strategy.allocation), entry.largest_bytes);
     for (const int threads : thread_counts(strategy, effort_.threads)) {
       list.push_back(transfers({.strategy = strategy, .direction = direction, .threads = threads},
@@ -182,7 +188,7 @@ void ProbePlan::add_first_touches(List& list, Direction direction) const {
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
     if (strategy.allocation != Allocation::pageable) continue;
-    if (entry.role != Role::contiguous || !entry.goes(direction) || !runs(strategy)) continue;
+    if (!moves_single_blocks(entry, direction) || !runs(strategy)) continue;
     const Bytes largest = std::min(harness_.largest_special(), entry.largest_bytes);
     for (const Memory memory : {Memory::fresh, Memory::file}) {
       for (const int threads : thread_counts(strategy, {1, 4, 12})) {
@@ -198,7 +204,7 @@ void ProbePlan::add_cache_effects(List& list, Direction direction) const {
   const Bytes reach = std::min(reach_of_cache(), harness_.largest_special());
   for (const CatalogueEntry& entry : catalogue()) {
     const Strategy strategy = entry.strategy;
-    if (entry.role != Role::contiguous || !entry.goes(direction) || !runs(strategy)) continue;
+    if (!moves_single_blocks(entry, direction) || !runs(strategy)) continue;
     const auto sizes = from_one_byte(
         effort_.size_step, std::min({reach, harness_.largest(strategy.allocation), entry.largest_bytes}));
     for (const int threads : thread_counts(strategy, {1, 4, 12})) {
@@ -268,6 +274,21 @@ void ProbePlan::add_duplex(List& list) const {
       const SeriesKey key{.strategy = entry.strategy, .direction = Direction::duplex, .wait = wait};
       const Bytes step = wait == Wait::spin ? effort_.size_step : 4;
       list.push_back({key, from_one_byte(step, largest), effort_.special, false, unprepared(copy)});
+    }
+  }
+}
+
+void ProbePlan::add_bursts(List& list) const {
+  for (const CatalogueEntry& entry : catalogue()) {
+    if (!entry.in_bursts || !runs(entry.strategy)) continue;
+    const Bytes largest =
+        std::min({harness_.largest(entry.strategy.allocation), harness_.largest_special(), most_to_queue});
+    for (const int threads : thread_counts(entry.strategy, {4, 8, 12})) {
+      const SeriesKey key{.term = Term::burst, .strategy = entry.strategy, .threads = threads};
+      const auto send = [&harness = harness_, key](const Point& point, bool check) {
+        return Observation{harness.burst(transfer_of(key, point).choice, point.bytes, check)};
+      };
+      list.push_back({key, ladder(4 * KiB, 4, largest), burst_limits, false, unprepared(send)});
     }
   }
 }
@@ -346,6 +367,7 @@ std::vector<Experiment> ProbePlan::experiments() const {
     add_shapes(list, direction);
   }
   add_duplex(list);
+  add_bursts(list);
   add_allocations(list);
   add_cpu_work(list);
   return list;

@@ -28,6 +28,7 @@ class ProbePlan {
   void add_kernels(List& list, Direction direction) const;
   void add_shapes(List& list, Direction direction) const;
   void add_duplex(List& list) const;
+  void add_bursts(List& list) const;
   void add_allocations(List& list) const;
   void add_cpu_work(List& list) const;
 

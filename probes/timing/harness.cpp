@@ -210,6 +210,25 @@ Sample Harness::transfer(const TimedTransfer& copy, std::byte* host, bool check,
   return sample;
 }
 
+Sample Harness::burst(const Choice& choice, Bytes size, bool check) {
+  const Route route{*backend_, stream(), Direction::h2d, choice,
+                    uses_staging(choice.strategy) ? &engine() : nullptr};
+  const auto send = [&](Bytes count) {
+    for (Bytes sent = 0; sent < count; ++sent)
+      enqueue_strategy(route, CopyBlock{pooled(choice.strategy.allocation, size), {device_memory()}, size});
+  };
+  // The helpers wake during the first uploads, which a long burst would not notice.
+  const Bytes count = std::clamp<Bytes>(8 * MiB / size, 4, 32);
+  for (const Seconds awake = now() + longest_idle_spin; choice.threads > 1 && now() < awake;) send(1);
+  backend_->finish(stream(), Wait::spin);
+  const Stopwatch watch;
+  send(count);
+  backend_->finish(stream(), Wait::spin);
+  const Sample sample = watch.stop(choice.threads > 1 ? threads_fall_asleep : Seconds{});
+  if (check) transfer({choice, Direction::h2d, {size}}, pooled(choice.strategy.allocation, size), true);
+  return sample * (1.0 / static_cast<double>(count));
+}
+
 Sample Harness::both_ways(const Choice& choice, Bytes size, std::byte* from, std::byte* into, bool check) {
   if (!second_memory_) {
     // A buffer of its own, since a driver may order the commands that share one.

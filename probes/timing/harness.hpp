@@ -66,6 +66,8 @@ class Harness {
   }
   Sample transfer(const TimedTransfer& copy, std::byte* host, bool check, Stream on,
                   const ConcurrentWork& beside = {});
+  // The time of each of many uploads in a row, with one wait at the end.
+  Sample burst(const Choice& choice, Bytes size, bool check);
   // An upload and a download on two streams, of at most largest_special.
   Sample both_ways(const Choice& choice, Bytes size, std::byte* from, std::byte* into, bool check);
   Sample work_in_place(const TimedTransfer& copy, SharedBuffer& buffer, bool check);

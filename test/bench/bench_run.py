@@ -6,6 +6,7 @@ warm up. The exit code is 1 if a target is missed, a result differs or a program
 
 import argparse
 import json
+import math
 import os
 import re
 import subprocess
@@ -33,6 +34,20 @@ class Row:
     target: float | None
     rounds: int  # A row of one round is a check, and its time says nothing.
     function: str = ""  # The program's, for a round's copies. By default "step_" and the name.
+    of_pinned: bool = False  # The target is a share of the rate of the same row from pinned memory.
+    over_rival: float = 0  # How many times as fast as the program's rival it must be.
+    most_seconds: float = math.inf
+    most_cpu_per_saved: float = math.inf  # More CPU seconds for each second saved.
+    most_cpu: float = math.inf  # As a multiple of the plain program's.
+
+
+def streamed(size, title, target, **more):
+    title = f"1 GiB from a mapped file into a busy stream, in pieces of {title}"
+    return Row(f"pieces_{size}", title, target, 5, "timed_round", **more)
+
+
+def without_gain(name, title, rounds):
+    return Row(name, title, 0.98, rounds, most_cpu=1.05)
 
 
 # Rows that share imports share a process. Each program's first row is prepared while all of them start.
@@ -49,11 +64,33 @@ ROWS = {
     "models.py": [
         Row("round_trip", "the same, repeated, so that malloc reuses its pages", 8, 5),
         Row("cpu_offload", "the same model, a forward pass under `accelerate.cpu_offload`", 4, 5),
+        Row("generate", "`generate()` with half the layers offloaded", None, 5, most_cpu_per_saved=3),
         Row("from_pretrained", '`from_pretrained(device_map="cuda")`, repeated', 2.8, 5),
         Row("resnet", "ResNet-50 in bf16, on 8 fp32 batches of 128", 1.7, 11),
         Row("profiler", "torch.profiler records every byte of 64 MiB up and down", None, 1),
     ],
-    "with_cupy.py": [Row("cupy_set", "CuPy `set`, 1 GiB", 6, 11), Row("cupy_get", "CuPy `get`, 1 GiB", 6, 3)],
+    "pinning.py": [
+        Row("pinned_pool", "a pinned pool of 4 GiB", 7, 3, over_rival=1.5),
+        Row("first_offload", "a first non-blocking offload of 2 GiB", 6, 3, over_rival=1.5),
+        Row("pin_memory", "`pin_memory()` of 200 tensors of 11 MiB", 2, 3),
+        Row("fork", "a fork beside a pinned pool of 4 GiB", None, 3, most_seconds=0.02),
+    ],
+    "bench_run_streaming": [
+        streamed(64 << 10, "64 KiB", 2.5),
+        streamed(150_000, "150 KB", None),
+        streamed(256 << 10, "256 KiB", 3),
+        streamed(1 << 20, "1 MiB", 4),
+        streamed(4 << 20, "4 MiB", 0.8, of_pinned=True),
+        streamed(16 << 20, "16 MiB", 0.8, of_pinned=True),
+        streamed(64 << 20, "64 MiB", 0.8, of_pinned=True),
+        without_gain("pinned_65536", "the same in pieces of 64 KiB, from pinned memory", 15),
+        Row("register", "registering 2 GiB of new memory", 2, 3),
+    ],
+    "with_cupy.py": [
+        Row("cupy_set", "CuPy `set`, 1 GiB", 6, 11),
+        Row("cupy_get", "CuPy `get`, 1 GiB", 6, 3),
+        Row("cupy_asarray", "a first `cupy.asarray` of 1 GiB", 3, 3),
+    ],
     "with_jax.py": [Row("jax_put", "`jax.device_put`, 1 GiB", 6, 5)],
     "with_numba.py": [Row("numba_up", "Numba up, 1 GiB", 6, 5), Row("numba_down", "Numba down, 1 GiB", 6, 3)],
     "bench_run_static_cudart": [
@@ -63,13 +100,22 @@ ROWS = {
         Row("launches", "the same, 20,000 launches of an empty kernel", 0.98, 47),
         Row("launches_threaded", "the same, from four threads", 0.98, 47),
     ],
-    "with_pyopencl.py": [Row("opencl_up", "PyOpenCL, 256 MiB up", 4, 7)],
-    "nothing_to_gain.py": [
-        Row("compiled", "`torch.compile`, 50 small batches", 0.98, 100),
-        Row("items", "1,000 calls of `.item()`", 0.98, 100),
-        Row("graphs", "50 replays of a CUDA graph with copies", 0.98, 100),
-        Row("training", "training from pinned memory, a worker on each core", 0.98, 60),
+    "with_pyopencl.py": [
+        Row("opencl_up", "PyOpenCL, 256 MiB up", 4, 7),
+        Row("opencl_burst", "the same, in non-blocking writes of 2 MiB", None, 7),
     ],
+    "nothing_to_gain.py": [
+        without_gain("compiled", "`torch.compile`, 50 small batches", 100),
+        without_gain("items", "1,000 calls of `.item()`", 100),
+        without_gain("graphs", "50 replays of a CUDA graph with copies", 100),
+        without_gain("training", "training from pinned memory, a worker on each core", 60),
+    ],
+}
+# What the program's users would try without copyplan.
+RIVALS = {
+    "pinning.py": [
+        "PYTORCH_CUDA_ALLOC_CONF=pinned_use_cuda_host_register:True,pinned_num_register_threads:16"
+    ]
 }
 NUMBA_TESTS = "numba_tests"
 
@@ -81,7 +127,8 @@ class Benchmark:
         self.end, self.seconds = time.monotonic() + options.limit, options.seconds
         self.other = options.against
         self.environment = environment_for(options.device, Path(folder))
-        self.profile = options.profile or export_profile(Path(folder))
+        self.traces = not options.no_trace
+        self.profile = options.profile or (self.traces and export_profile(Path(folder)))
         self.started, self.reports, self.traced, self.missed = [], {}, [], []
 
     def deadline(self, seconds):
@@ -92,11 +139,13 @@ class Benchmark:
         # Counting has a small cost of its own, which the rows with nothing to gain must not include.
         report = [] if program == "nothing_to_gain.py" else ["--report"]
         prefixes = {"plain": [], "run": [BIN / "copyplan", "run", *report, "--"]}
-        if name != NUMBA_TESTS:
+        if name != NUMBA_TESTS and self.traces:
             options = ["--profile", self.profile, "-o", self.logs / f"{name}.trace"]
             prefixes["trace"] = [BIN / "copyplan", "trace", *options, "--"]
-            if self.other:
-                prefixes["other"] = [self.other, "run", *report, "--"]
+        if name != NUMBA_TESTS and self.other:
+            prefixes["other"] = [self.other, "run", *report, "--"]
+        if program in RIVALS:
+            prefixes["rival"] = RIVALS[program]
         sides = Sides(command, prefixes, self.environment | (settings or {}), self.logs / name)
         self.started.append(sides)
         return sides
@@ -107,26 +156,53 @@ class Benchmark:
             self.missed.append(name)
 
     def print_failure(self, name, title, error):
-        self.print_row(name, [title, "", "", "", "", "failed"], met=False)
+        self.print_row(name, [title, "", "", "", "", "", "failed"], met=False)
         print(f"{name}: {error}", file=sys.stderr, flush=True)
 
     def measure(self, sides, row):
         seconds = self.seconds if row.rounds > 1 else 0
         deadline = self.deadline(seconds + ROW_SECONDS)
-        rounds = list(sides.take_turns(row.rounds + 1, seconds, deadline))
-        plain, run, _, *other = (median(times[1:]) for times in rounds)
+        first = sides.take_turns(1, 0, deadline)
+        cpu_before = sides.cpu_seconds(deadline)
+        rounds = sides.take_turns(row.rounds, seconds, deadline)
+        cpu = {name: used - cpu_before[name] for name, used in sides.cpu_seconds(deadline).items()}
+        times = {name: median(each) for name, each in rounds.items()}
         sides.tell("checksum")
         checksums = sides.answers(deadline)
         agree = len(set(checksums)) == 1
+        if row.of_pinned:
+            plain = sides.sides[0]
+            plain.ask(f"prepare {row.name.replace('pieces', 'pinned')}", deadline)
+            times["pinned"] = median(float(plain.ask("round", deadline)) for _ in range(row.rounds))
+
+        speed = times["pinned" if row.of_pinned else "plain"] / times["run"]
+        saved = sum(rounds["plain"]) - sum(rounds["run"])
+        met = (
+            agree
+            and speed >= (row.target or 0)
+            and times["run"] * row.over_rival <= times.get("rival", math.inf)
+            and times["run"] <= row.most_seconds
+            and cpu["run"] - cpu["plain"] <= row.most_cpu_per_saved * max(saved, 1e-9)
+            and cpu["run"] <= row.most_cpu * max(cpu["plain"], 1e-9)
+        )
+        others = [f"{name} {times[name] * 1e3:.1f}" for name in ("other", "rival", "pinned") if name in times]
+        figures = [
+            f"{times['plain'] * 1e3:.1f}",
+            f"{times['run'] * 1e3:.1f}" + "".join(f" ({other})" for other in others),
+            f"{speed:.0%} of pinned" if row.of_pinned else f"{speed:.3g}x",
+            ", ".join(
+                f"{cpu[name] / len(rounds[name]) * 1e3:.0f}"
+                for name in ("plain", "run", "other")
+                if name in cpu
+            ),
+        ]
         same = f"same ({checksums[0]})" if agree else f"**differ** ({', '.join(checksums)})"
         target = f"{row.target:g}x" if row.target else "none"
-        figures = [f"{plain * 1e3:.1f}", f"{run * 1e3:.1f}", f"{plain / run:.3g}x"]
-        figures[1] += "".join(f" ({seconds * 1e3:.1f})" for seconds in other)
-        cells = [row.title, *(figures if row.rounds > 1 else [""] * 3), same, target]
-        self.print_row(row.name, cells, agree and plain / run >= (row.target or 0))
-        if row.rounds > 1:
+        self.print_row(row.name, [row.title, *(figures if row.rounds > 1 else [""] * 4), same, target], met)
+        if row.rounds > 1 and self.traces and row.target and not row.name.startswith(("pieces", "pinned_6")):
             function, recording = row.function or f"step_{row.name}", Path(f"{sides.logs}.trace")
-            self.traced.append(bench_run_trace.TracedRow(row.name, function, *rounds[:3], recording))
+            all_rounds = [first[name] + rounds[name] for name in ("plain", "run", "trace")]
+            self.traced.append(bench_run_trace.TracedRow(row.name, function, *all_rounds, recording))
 
     def measure_all(self, program, rows, sides):
         """`sides` have prepared the first row. A failure may ruin a context, so new sides follow one."""
@@ -168,20 +244,20 @@ class Benchmark:
         same = f"**differ** ({', '.join(differing[:10])})" if differing else "same"
         # Tests that all fail, or whose copies are all left alone, would agree and show nothing.
         telling = passed[0] > len(plain) / 2 and "run: rerouted" in self.reports.get(NUMBA_TESTS, "")
-        self.print_row(NUMBA_TESTS, [title, *counts, "", same, "the same"], telling and not differing)
+        self.print_row(NUMBA_TESTS, [title, *counts, "", "", same, "the same"], telling and not differing)
 
     def print_pinned(self):
         sizes = re.findall(r"[Pp]inned at most ([\d.]+) (\w+)", "\n".join(self.reports.values()))
         most = max((float(number) * UNITS[unit] for number, unit in sizes), default=None)
         measured = "unknown" if most is None else f"{most / (1 << 20):.0f} MiB"
-        cells = ["the most that one process pinned", "", measured, "", "", f"{MOST_PINNED >> 20} MiB"]
+        cells = ["the most that one process pinned", "", measured, "", "", "", f"{MOST_PINNED >> 20} MiB"]
         self.print_row("pinned", cells, most is not None and most <= MOST_PINNED)
 
     def run(self, chosen):
         selection = {program: [row for row in rows if row.name in chosen] for program, rows in ROWS.items()}
         selection = {program: rows for program, rows in selection.items() if rows}
-        print("| Program | Plain, ms | Under `run`, ms | Speed | Results | Target |")
-        print("|---|--:|--:|--:|---|---|", flush=True)
+        print("| Program | Plain, ms | Under `run`, ms | Speed | CPU, ms | Results | Target |")
+        print("|---|--:|--:|--:|--:|---|---|", flush=True)
 
         # What is not timed happens at once, and is over before the first round.
         deadline = self.deadline(START_SECONDS)
@@ -202,8 +278,9 @@ class Benchmark:
             self.measure_all(program, rows, started[program])
         if self.reports:
             self.print_pinned()
-        analyze = [BIN / "copyplan", "analyze", "--profile", self.profile]
-        bench_run_trace.print_table(self.traced, analyze, self.print_row)
+        if self.traces:
+            analyze = [BIN / "copyplan", "analyze", "--profile", self.profile]
+            bench_run_trace.print_table(self.traced, analyze, self.print_row)
 
 
 def export_profile(folder):
@@ -243,6 +320,7 @@ def main():
     parser.add_argument(
         "--against", metavar="COPYPLAN", help="another build's command; its times are in brackets"
     )
+    parser.add_argument("--no-trace", action="store_true", help="leave out the programs under `trace`")
     parser.add_argument("--logs", metavar="FOLDER", help="keep what each program printed, and the recordings")
     parser.add_argument("--profile", metavar="FILE", help="prices for `trace`; by default this host's export")
     options = parser.parse_args()

@@ -66,6 +66,7 @@ class Sides:
             return Side(name, [*prefix, *command], environment | own, Path(f"{logs}-{name}.log"))
 
         self.logs = logs
+        self.names = list(prefixes)
         self.sides = [side(name, prefix) for name, prefix in prefixes.items()]
 
     def tell(self, order):
@@ -74,6 +75,10 @@ class Sides:
 
     def answers(self, deadline):
         return [side.answer(deadline) for side in self.sides]
+
+    def cpu_seconds(self, deadline):
+        self.tell("cpu")
+        return dict(zip(self.names, map(float, self.answers(deadline)), strict=True))
 
     def take_turns(self, least_rounds, least_seconds, deadline):
         """The seconds of each side's rounds. They come in every order, so that drift favours none."""
@@ -85,7 +90,7 @@ class Sides:
                 break
             for side in order:
                 times[side].append(float(side.ask("round", deadline)))
-        return times.values()
+        return {side.name: seconds for side, seconds in times.items()}
 
     def end(self, patience):
         for side in self.sides:

@@ -52,6 +52,7 @@ void require_equal(const std::byte* a, const std::byte* b, Bytes size);
 void run_first_use(Rotation& ordinary);  // Before anything else has used the library.
 void run_loaded_contests(Rotation& ordinary);
 void run_cuda_contests(Rotation& ordinary);
+void run_stream_contests(Rotation& pageable);
 void run_opencl_contests(Rotation& ordinary);
 
 }  // namespace copyplan::bench

@@ -1,4 +1,4 @@
-// Usage: bench_transfer [first-use] [opencl] [idle] [loaded]
+// Usage: bench_transfer [first-use] [opencl] [idle] [streams] [loaded]
 // The library against the vendors' calls, on a GPU that has a profile. docs/performance.md has the method.
 #include <algorithm>
 #include <cstdio>
@@ -14,11 +14,12 @@ int main(int count, char** words) {
       {"first-use", bench::run_first_use},
       {"opencl", bench::run_opencl_contests},
       {"idle", bench::run_cuda_contests},
+      {"streams", bench::run_stream_contests},
       {"loaded", bench::run_loaded_contests}};
   try {
     for (const std::string_view name : named) {
       if (std::ranges::none_of(parts, [&](const auto& part) { return part.first == name; })) {
-        throw std::runtime_error{"the parts are first-use, opencl, idle and loaded"};
+        throw std::runtime_error{"the parts are first-use, opencl, idle, streams and loaded"};
       }
     }
     std::vector<std::byte> memory(2 * GiB + 256 * MiB);

@@ -27,6 +27,13 @@ void wait_with(CUresult (*synchronise)(Handle), Handle handle, const char* doing
   fail(first, doing);
 }
 
+bool is_pageable(const std::byte* host) {
+  unsigned type = CU_MEMORYTYPE_HOST;
+  CUpointer_attribute asked = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  void* answer = &type;
+  return driver().cuPointerGetAttributes(1, &asked, &answer, raw(host)) == CUDA_SUCCESS && type == 0;
+}
+
 class CudaEvent final : public Fence {
  public:
   CudaEvent(ContextOwner context, Wait wait) : context_{std::move(context)} {
@@ -106,6 +113,14 @@ class CudaBackend final : public ProbeBackend {
     return std::make_shared<CudaBackend>(device_, static_cast<CUcontext>(other.handle));
   }
 
+  bool try_upload_pageable(Stream stream, const CopyBlock& block) override {
+    const bool is_default = is_legacy(stream) || raw(stream) == CU_STREAM_PER_THREAD;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return has_read(block.host) && (!is_default || context_->is_current()) &&
+           api_.cuStreamIsCapturing(raw(stream), &status) == CUDA_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_NONE &&
+           api_.cuMemcpyHtoDAsync(raw(block.device), block.host, block.size, raw(stream)) == CUDA_SUCCESS;
+  }
+
   StreamOwner make_stream(bool /*profiling*/) override {
     CUstream stream = nullptr;
     check(api_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "create a stream");
@@ -175,6 +190,7 @@ class CudaBackend final : public ProbeBackend {
       if (direction == Direction::h2d && api_.cuStreamQuery(raw(stream)) != CUDA_SUCCESS)
         finish(stream, Wait::spin);
       copy(stream, direction, block, nullptr);
+      if (direction == Direction::h2d && has_read(block.host)) return false;
       finish(stream, Wait::spin);
       return true;
     }
@@ -184,6 +200,11 @@ class CudaBackend final : public ProbeBackend {
     }
     check(api_.cuMemcpyDtoH(block.host, raw(block.device), block.size), "download");
     return true;
+  }
+
+  void upload_pageable(Stream stream, const CopyBlock& block) override {
+    copy(stream, Direction::h2d, block, nullptr);
+    if (!buffers_pageable_) finish(stream, Wait::spin);
   }
 
   void copy_rows(Stream stream, Direction direction, const CopyRows& rows) override {
@@ -284,6 +305,9 @@ class CudaBackend final : public ProbeBackend {
  private:
   static bool is_legacy(Stream stream) { return !stream.handle || raw(stream) == CU_STREAM_LEGACY; }
 
+  // Whether an asynchronous upload from here has read its source by the time that the call returns.
+  bool has_read(const std::byte* host) const { return buffers_pageable_ && is_pageable(host); }
+
   ThreadSettings enter() override { return context_->enter(); }
   void leave(ThreadSettings before) noexcept override { context_->leave(before); }
 
@@ -298,6 +322,9 @@ class CudaBackend final : public ProbeBackend {
   Device device_;
   ContextOwner context_;
   Bytes max_pitch_;
+  // A device that shares the host's page tables reads pageable memory when its stream gets there.
+  bool buffers_pageable_ =
+      attribute(context_->device(), CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES) == 0;
   std::mutex loading_;
   std::optional<KernelModule> kernels_;
   std::atomic<bool> loaded_{false};

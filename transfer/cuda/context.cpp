@@ -149,8 +149,10 @@ AddressRange Context::owned_around(CUdeviceptr memory) const {
   return {memory, owner.device == device_ ? 1U : 0U};
 }
 
+bool Context::is_current() const noexcept { return current_context(api_) == handle_ && id_of(api_, nullptr) == id_; }
+
 std::optional<ThreadSettings> Context::try_enter() const noexcept {
-  const bool switched = current_context(api_) != handle_ || id_of(api_, nullptr) != id_;
+  const bool switched = !is_current();
   if (switched) {
     CUcontext live = live_handle();
     if (!live || api_.cuCtxPushCurrent(live) != CUDA_SUCCESS) return std::nullopt;

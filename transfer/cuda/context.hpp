@@ -38,6 +38,7 @@ class Context {
   AddressRange owned_around(CUdeviceptr memory) const;
 
   // Makes it current, and lets the thread make any call while another captures a graph. Throws if it is dead.
+  bool is_current() const noexcept;
   ThreadSettings enter() const;
   void leave(ThreadSettings before) const noexcept;
 

@@ -3,13 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cstdlib>
-#include <system_error>
-#include <thread>
 
 #include "base/error.hpp"
 #include "transfer/host/pages.hpp"
+#include "transfer/host/prefault.hpp"
 
 namespace copyplan {
 namespace {
@@ -24,30 +22,17 @@ class HeapBuffer final : public HostBuffer {
   ~HeapBuffer() override { std::free(data()); }
 };
 
-void fault_in(std::span<std::byte> memory, int threads) {
-  std::atomic<Bytes> next{0};
-  const auto work = [&] {
-    for (Bytes offset = 0; (offset = next.fetch_add(huge_page_bytes)) < memory.size();) {
-      touch(memory.subspan(offset, std::min(huge_page_bytes, memory.size() - offset)));
-    }
-  };
-  // Starting a thread takes about as long as clearing one huge page, so each must get a few.
-  const Bytes worthwhile = std::min<Bytes>(threads, memory.size() / (2 * huge_page_bytes));
-  std::vector<std::jthread> helpers;
-  try {
-    while (helpers.size() + 1 < worthwhile) helpers.emplace_back(work);
-  } catch (const std::system_error&) {
-    // At the limit on threads, those that did start do it all.
-  }
-  work();
+// Starting a thread takes about as long as clearing one huge page, so each must get a few.
+ThreadPool pool_for(int node, Bytes size, int threads) {
+  return {static_cast<int>(std::min<Bytes>(threads, size / (2 * huge_page_bytes))),
+          size < 4 * huge_page_bytes ? CpuList{} : Topology{}.cpus_near(node), false};
 }
 
-class HugePageBuffer final : public HostBuffer {
+class MappedBuffer final : public HostBuffer {
  public:
-  HugePageBuffer(int node, Bytes size, int threads)
-      : HostBuffer{Allocation::pageable, size}, mapping_{Mapping::huge(size, node)} {
+  MappedBuffer(Mapping mapping, Bytes size)
+      : HostBuffer{Allocation::pageable, size}, mapping_{std::move(mapping)} {
     set_data(mapping_.data());
-    fault_in({data(), size}, threads);
   }
 
  private:
@@ -61,7 +46,6 @@ class RegisteredBuffer final : public HostBuffer {
         memory_{std::move(memory)},
         registration_{backend.register_host(memory_->data(), size())} {
     set_data(memory_->data());
-    if (fork_moves_pinned_pages()) hide_from_children({data(), size()});
   }
 
  private:
@@ -74,7 +58,11 @@ class RegisteredBuffer final : public HostBuffer {
 std::unique_ptr<HostBuffer> allocate_pageable(Bytes size) { return std::make_unique<HeapBuffer>(size); }
 
 std::unique_ptr<HostBuffer> allocate_huge_pages(int node, Bytes size, int threads) {
-  return std::make_unique<HugePageBuffer>(node, size, threads);
+  auto buffer = std::make_unique<MappedBuffer>(Mapping::shared(size, node), size);
+  ThreadPool pool = pool_for(node, size, threads);
+  const std::span memory{buffer->data(), size < huge_page_bytes ? size : round_up(size, huge_page_bytes)};
+  if (prefault_shared(memory, pool) < size) touch(memory.first(size));
+  return buffer;
 }
 
 std::unique_ptr<HostBuffer> allocate_pinned(Backend& backend, Allocator allocator, Bytes size, int threads) {
@@ -84,6 +72,15 @@ std::unique_ptr<HostBuffer> allocate_pinned(Backend& backend, Allocator allocato
 
 std::unique_ptr<HostBuffer> allocate_pinned_on_node(Backend& backend, int node, Bytes size, int threads) {
   return std::make_unique<RegisteredBuffer>(backend, allocate_huge_pages(node, size, threads));
+}
+
+std::unique_ptr<HostBuffer> allocate_pinned_unshared(Backend& backend, Bytes size, int threads) {
+  const int node = backend.device().numa_node;
+  auto buffer = std::make_unique<MappedBuffer>(Mapping::huge(size, node), size);
+  ThreadPool pool = pool_for(node, size, threads);
+  hide_from_children({buffer->data(), size});
+  touch_in_parallel({buffer->data(), size}, pool);
+  return std::make_unique<RegisteredBuffer>(backend, std::move(buffer));
 }
 
 }  // namespace copyplan

@@ -5,14 +5,12 @@
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bitset>
-#include <cstdio>
 #include <system_error>
 #include <utility>
 
@@ -32,6 +30,11 @@ void prefer_node(void* start, Bytes length, int node) {
   syscall(SYS_mbind, start, length, MPOL_PREFERRED, &nodes, nodes.size(), 0);
 }
 
+[[noreturn]] void refuse_mapping(Bytes size) {
+  throw Exception{Failure::failed, fmt::format("cannot map {} bytes of host memory: {}", size,
+                                               std::generic_category().message(errno))};
+}
+
 }  // namespace
 
 Bytes page_bytes() {
@@ -43,10 +46,7 @@ Mapping::Mapping(Bytes size, int protection, int flags, int descriptor, Bytes of
     : start_{mmap(nullptr, size, protection, flags, descriptor, static_cast<off_t>(offset))},
       length_{size},
       data_{static_cast<std::byte*>(start_)} {
-  if (start_ == MAP_FAILED) {
-    throw Exception{Failure::failed, fmt::format("cannot map {} bytes of host memory: {}", size,
-                                                 std::generic_category().message(errno))};
-  }
+  if (start_ == MAP_FAILED) refuse_mapping(size);
 }
 
 Mapping::Mapping(Mapping&& other) noexcept
@@ -68,6 +68,17 @@ Mapping Mapping::huge(Bytes size, int node) {
   const auto inside = huge_pages_inside({mapping.data_, mapping.length_});
   madvise(inside.data(), inside.size(), MADV_HUGEPAGE);
   mapping.data_ = inside.data();
+  return mapping;
+}
+
+Mapping Mapping::shared(Bytes size, int node) {
+  const Bytes length = size < huge_page_bytes ? size : round_up(size, huge_page_bytes);
+  Mapping mapping{length + huge_page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0};
+  mapping.data_ += round_up(address_of(mapping.data_), huge_page_bytes) - address_of(mapping.data_);
+  if (mmap(mapping.data_, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+      MAP_FAILED)
+    refuse_mapping(size);
+  prefer_node(mapping.data_, length, node);
   return mapping;
 }
 
@@ -93,9 +104,8 @@ std::span<std::byte> huge_pages_inside(std::span<std::byte> memory) {
 
 // The kernel judges the mapping before it finds that one small page leaves it nothing to collapse.
 bool refuses_huge_pages(std::byte* huge_page) {
-  constexpr int collapse = 25;  // MADV_COLLAPSE, which older headers lack.
-  return madvise(huge_page, page_bytes(), collapse) != 0 && errno == EINVAL &&
-         madvise(huge_page, 0, collapse) == 0;
+  return madvise(huge_page, page_bytes(), collapse_advice) != 0 && errno == EINVAL &&
+         madvise(huge_page, 0, collapse_advice) == 0;
 }
 
 std::span<std::byte> ask_for_huge_pages(std::span<std::byte> memory) {
@@ -127,14 +137,6 @@ void touch(std::span<std::byte> memory) {
   // Atomic, so that it is one fault for writing and not one for reading first.
   for (Bytes offset = 0; offset < memory.size(); offset += page)
     __atomic_fetch_or(data + offset, 0, __ATOMIC_RELAXED);
-}
-
-bool fork_moves_pinned_pages() {
-  utsname system{};
-  std::pair version{0, 0};
-  uname(&system);
-  std::sscanf(system.release, "%d.%d", &version.first, &version.second);
-  return version < std::pair{5, 9};
 }
 
 void hide_from_children(std::span<std::byte> memory) { madvise(memory.data(), memory.size(), MADV_DONTFORK); }

@@ -20,6 +20,8 @@ class Mapping {
   static Mapping anonymous(Bytes size, int node = -1);
   // The same, aligned for huge pages and asking for them.
   static Mapping huge(Bytes size, int node);
+  // Aligned for huge pages too. A forked child shares it, so a fork copies none of its pages, pinned or not.
+  static Mapping shared(Bytes size, int node);
   static Mapping of_file(int descriptor, Bytes offset, Bytes size, bool writable);
 
   Mapping(Mapping&& other) noexcept;
@@ -42,6 +44,8 @@ bool looks_untouched(std::span<const std::byte> memory);
 // The NUMA node of a touched page; -1 if the kernel will not say.
 int node_holding(const std::byte* address);
 
+inline constexpr int collapse_advice = 25;  // MADV_COLLAPSE, which older headers lack.
+
 // Whether the owner has advised against them for the mapping of this huge page. Linux tells from 6.1 on.
 bool refuses_huge_pages(std::byte* huge_page);
 
@@ -58,9 +62,7 @@ bool has_mappings_to_spare();
 // with every thread that is added.
 void touch(std::span<std::byte> memory);
 
-// Before Linux 5.9, a fork makes the parent's next write to a pinned page go to a copy that the device never
-// sees. Memory that children do not inherit is safe from that.
-bool fork_moves_pinned_pages();
+// A fork copies private memory that is pinned at once, unless children do not inherit it.
 void hide_from_children(std::span<std::byte> memory);
 
 }  // namespace copyplan

@@ -37,6 +37,12 @@ class ContextMovers {
     return add(make_entry(context.id == home_->context_id() ? home_ : home_->open_in(context)));
   }
 
+  // As DeviceMover's. Finding the mover would add a quarter to an upload that is too short to queue.
+  CopyOutcome upload_nowait(const CopyBlock& block, void* stream) {
+    if (block.size < least_to_queue && home_->try_upload_pageable({stream}, block)) return {};
+    return for_call(stream, block.device.memory)->upload_nowait(block, stream);
+  }
+
   // The last that was handed out. Its context may have died since.
   std::shared_ptr<DeviceMover> latest() const {
     const std::lock_guard lock{mutex_};

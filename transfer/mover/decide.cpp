@@ -105,8 +105,9 @@ Decision DeviceMover::watched(const Copy& copy, const CopyPlan& plan) {
                                            : copy.payload.index();
   const MonitorKey key{copy.direction, shape, plan.plain.strategy.allocation, plan.fresh,
                        std::bit_width(copy.footprint.bytes)};
+  const Seconds least_judged{copy.nowait && copy.footprint.bytes < least_to_reroute ? 2e-3 : 0};
   const std::lock_guard lock{mutex_};
-  SpeedMonitor& monitor = monitors_.try_emplace(key, plan.measured).first->second;
+  SpeedMonitor& monitor = monitors_.try_emplace(key, plan.measured, least_judged).first->second;
   if (!is_timed) {
     // It goes by what the blocking copies have shown.
     if (monitor.backed_off(seconds_now())) decision.declined = Fallback::plain_is_faster;

@@ -102,6 +102,16 @@ void EnginePool::await_turn(std::unique_lock<std::mutex>& lock, Lane lane) {
 }
 
 EnginePool::Grant EnginePool::acquire(const Claim& claim) {
+  // Long enough for a link to send all that a ring holds. Uploads that are left then are held up by a kernel.
+  constexpr Seconds longest_drain{1e-3};
+  Grant grant = acquire_any(claim);
+  StagingEngine* const engine = claim.queues ? nullptr : grant.lease.engine();
+  if (engine && engine->has_queued_uploads(std::min(claim.saving, longest_drain)))
+    return {{}, Fallback::ring_busy};
+  return grant;
+}
+
+EnginePool::Grant EnginePool::acquire_any(const Claim& claim) {
   std::unique_lock lock{mutex_};
   if (claim.blocking_in) await_turn(lock, *claim.blocking_in);
   retire_outdated(lock);
@@ -127,10 +137,10 @@ EnginePool::Grant EnginePool::acquire(const Claim& claim) {
   return {{}, Fallback::ring_busy};
 }
 
-EnginePool::Lease EnginePool::acquire_with_tail() {
+EnginePool::Lease EnginePool::acquire_if(bool (StagingEngine::*test)() const) {
   const std::lock_guard lock{mutex_};
   Slot* const ready = find_ready({});
-  return ready && ready->engine->has_tail() ? lease(*ready, {}) : Lease{};
+  return ready && (*ready->engine.*test)() ? lease(*ready, {}) : Lease{};
 }
 
 void EnginePool::note_failure(const std::string& message) {

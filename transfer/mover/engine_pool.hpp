@@ -48,6 +48,7 @@ class EnginePool {
     // they share an engine.
     std::optional<std::uint64_t> deferred_in;
     std::optional<Lane> blocking_in;
+    bool queues = false;  // It can share a ring with uploads that are still queued there.
   };
 
   struct Grant {
@@ -61,8 +62,8 @@ class EnginePool {
   void limit(const Policy& policy);
   void prepare();
   Grant acquire(const Claim& claim);
-  // An idle engine whose last upload left a tail, if there is one.
-  Lease acquire_with_tail();
+  // An engine that nobody is using and that passes the test, if there is one. The test calls no driver.
+  Lease acquire_if(bool (StagingEngine::*test)() const);
 
   void note_failure(const std::string& message);
   std::string last_failure() const;
@@ -84,6 +85,7 @@ class EnginePool {
     std::thread::id thread;
   };
 
+  Grant acquire_any(const Claim& claim);
   Slot* find_ready(const Claim& claim);
   Slot* find_vacant();
   void await_turn(std::unique_lock<std::mutex>& lock, Lane lane);

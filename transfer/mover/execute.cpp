@@ -18,6 +18,12 @@ bool may_leave_tail(const Copy& copy, const CopyPlan& plan) {
          std::holds_alternative<CopyBlock>(copy.payload) && !copy.stream.handle && !copy.program;
 }
 
+// The next upload of a burst can then be queued behind it.
+bool may_queue_tail(const Copy& copy, const CopyPlan& plan) {
+  return copy.program && copy.program->is_asynchronous && plan.best.strategy == pageable_staged &&
+         std::holds_alternative<CopyBlock>(copy.payload) && copy.footprint.bytes <= most_to_queue_for_programs;
+}
+
 }  // namespace
 
 Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
@@ -35,6 +41,8 @@ Completion DeviceMover::execute(const Copy& copy, const Decision& decision) {
   } else if (!copy.program->take_turn()) {
     copy.program->make();
     return Completion{{decision.plan.plain, Fallback::ring_busy}};
+  } else if (const auto choice = queue_behind_own(copy, decision)) {
+    return Completion{{*choice}};
   }
   if (decision.samples_plain && std::holds_alternative<CopyBlock>(copy.payload) &&
       copy.footprint.bytes >= least_to_sample)
@@ -89,7 +97,7 @@ Completion DeviceMover::enqueue(const Copy& copy, const Decision& decision) {
 std::optional<Choice> DeviceMover::continue_burst(const Copy& copy, const Decision& decision) {
   const CopyPlan& plan = decision.plan;
   if (decision.declined || !may_leave_tail(copy, plan)) return {};
-  const auto lease = state_->engines.acquire_with_tail();
+  const auto lease = state_->engines.acquire_if(&StagingEngine::has_tail);
   if (!lease.engine()) return {};
   backend_.require_waitable(copy.stream);
   const Choice choice = choice_on(*lease.engine(), plan);
@@ -175,14 +183,17 @@ CopyOutcome DeviceMover::run_planned(const Copy& copy, const CopyPlan& plan, Sec
       const EnginePool::Lane lane{backend_.identity_of(copy.stream), copy.direction};
       const auto grant = state_->engines.acquire({plan.saving(), plan.warmup, {}, lane});
       if (StagingEngine* const engine = grant.lease.engine()) {
-        if (engine->has_queued_uploads()) return {plan.plain, Fallback::ring_busy};
         require_helpers(*engine, plan.best);
         // Got before any byte moves, so that a full device wastes no time.
         if (plan.best.strategy != pageable_staged && shape.has_device_gaps()) engine->scratch();
         engine->await_tail();
         outcome.choice = choice_on(*engine, plan);
         start = seconds_now();
-        if (may_leave_tail(copy, plan)) {
+        if (may_queue_tail(copy, plan)) {
+          const auto& block = std::get<CopyBlock>(copy.payload);
+          engine->upload(copy.stream, HostSide{block}, block.device, outcome.choice);
+          engine->queue_tail(copy.stream, block.size, outcome.choice);
+        } else if (may_leave_tail(copy, plan)) {
           const auto& block = std::get<CopyBlock>(copy.payload);
           engine->upload(copy.stream, HostSide{block}, block.device, outcome.choice);
           if (!engine->leave_tail()) backend_.finish(copy.stream, plan.best.wait);

@@ -28,6 +28,10 @@ struct ProgramCall {
   // only `make` may follow.
   FunctionRef<bool()> take_turn;
   bool copies_in_call = true;  // Else its time says nothing of the copy's.
+  // It is an upload that may return at any time once it has read its source. Then `take_turn` need not wait
+  // for those that the mover has queued itself.
+  bool is_asynchronous = false;
+  Seconds gap = Seconds::max();  // As UploadGaps gives it.
 };
 
 // A payload that has been checked, with where it is to go.
@@ -98,8 +102,10 @@ class DeviceMover {
   PlanRequest request_for(Direction direction, Memory memory) const {
     return current_plans()->request_for(direction, memory);
   }
+  // How many threads it may use.
+  int threads() const { return current_plans()->threads(); }
   // Whether its options or a lack of CPUs may be what keeps it from staging.
-  bool is_limited() const { return options_.goal == Goal::cpu || current_plans()->threads() < 3; }
+  bool is_limited() const { return options_.goal == Goal::cpu || threads() < 3; }
 
   // Sets up the ring, its threads and the kernels now, not once they would have paid for themselves.
   void prepare();
@@ -109,8 +115,10 @@ class DeviceMover {
   CopyOutcome move(Direction direction, const Payload& payload, void* stream,
                    const ProgramCall* program = nullptr);
 
-  // In nowait.cpp. The upload is one operation of the stream, and the call waits neither for it nor for
-  // earlier work. Pieces need the API's batched copy.
+  // In nowait.cpp. The source is read at the call. If the upload fits in the ring, it is one operation of the
+  // stream, and the call waits neither for it nor for earlier work.
+  CopyOutcome upload_nowait(const CopyBlock& block, void* stream);
+  // The same, but what does not fit is left to the program's call. Pieces need the API's batched copy.
   CopyOutcome upload_nowait(const Payload& payload, void* stream, const ProgramCall& program);
 
   // Separate blocks as one job. On return the stream has drained. The outcome is that of most of the bytes.
@@ -170,7 +178,11 @@ class DeviceMover {
   CopyOutcome run_planned(const Copy& copy, const CopyPlan& plan, Seconds& start);
   Fallback run_registered(const Route& route, const CopyBlock& block);
 
+  // In nowait.cpp.
+  CopyOutcome queue_or(Copy copy, const ProgramCall& plain);
   CopyOutcome queue_upload(const Copy& copy, const CopyPlan& plan, Seconds& start);
+  CopyOutcome queue_in(StagingEngine& engine, const Copy& copy, const CopyPlan& plan, Seconds& start);
+  std::optional<Choice> queue_behind_own(const Copy& copy, const Decision& decision);
 
   // In blocks.cpp.
   CopyOutcome run_job(Direction direction, std::span<const CopyBlock> blocks, Stream stream,

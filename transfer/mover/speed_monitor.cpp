@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "planner/model/staging_rules.hpp"
 
@@ -22,7 +23,7 @@ constexpr double parts_with_cause = 25;
 
 double SpeedMonitor::Recent::least() const { return std::ranges::min(paces); }
 
-SpeedMonitor::SpeedMonitor(bool promise_is_measured) {
+SpeedMonitor::SpeedMonitor(bool promise_is_measured, Seconds least_judged) : least_judged_{least_judged} {
   if (promise_is_measured) plain_.paces.fill(1);
 }
 
@@ -63,6 +64,13 @@ bool SpeedMonitor::comparison_due() const {
 }
 
 void SpeedMonitor::record_plan(double pace, Seconds took, Seconds now) {
+  if (least_judged_ > Seconds{}) {
+    unjudged_ = {unjudged_.copies + 1, unjudged_.took + took, unjudged_.promised + took / pace};
+    if (unjudged_.promised < least_judged_) return;
+    pace = unjudged_.took / unjudged_.promised;
+    took = unjudged_.took;
+    copies_judged_ = std::exchange(unjudged_, {}).copies;
+  }
   plan_.add(pace);
   ++since_compared_;
   if (!knows_plain() || plain_left_ > 0) return;
@@ -82,7 +90,7 @@ void SpeedMonitor::record_plan(double pace, Seconds took, Seconds now) {
 void SpeedMonitor::back_off(Seconds lost, Seconds now) {
   // Each back-off in a row lasts longer, until a retry costs a hundredth of the time.
   const double parts = parts_with_cause * (1 << std::min(back_offs_++, 2));
-  plain_left_ = static_cast<int>(parts * std::clamp(-balance_, 1.0, 1e4));
+  plain_left_ = static_cast<int>(parts * std::clamp(-balance_, 1.0, 1e4)) * copies_judged_;
   plain_made_ = 0;
   retry_at_ = now + std::max(Seconds{2}, parts * lost);
 }

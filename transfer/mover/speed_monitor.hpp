@@ -20,7 +20,9 @@ class SpeedMonitor {
   };
 
   // Without a profile the promise is only a unit, and says nothing of the vendor's call.
-  explicit SpeedMonitor(bool promise_is_measured);
+  // Copies are judged together until `least_judged` was promised for them, since one late helper can outlast
+  // many short copies.
+  explicit SpeedMonitor(bool promise_is_measured, Seconds least_judged = {});
 
   Next next(Seconds now);
   // After Next::plain: how many more such answers are to come, which are hereby taken as given.
@@ -47,6 +49,14 @@ class SpeedMonitor {
   bool comparison_due() const;
   void back_off(Seconds lost, Seconds now);
   void resume();
+
+  Seconds least_judged_;
+  struct {
+    int copies = 0;
+    Seconds took{};
+    Seconds promised{};
+  } unjudged_;
+  int copies_judged_ = 1;  // Together, the last time.
 
   Recent plan_;
   Recent plain_;

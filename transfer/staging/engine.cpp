@@ -24,9 +24,7 @@ std::unique_ptr<HostBuffer> allocate_for_staging(Backend& backend, Bytes size, i
   // promise that such memory is pinned.
   if (traits(backend.device().api).registered_memory_is_pinned && !backend.lacks(registered_copy)) {
     try {
-      auto memory = allocate_pinned(backend, Allocator::huge_pages, size, threads);
-      hide_from_children({memory->data(), size});  // Or each fork would copy it.
-      return memory;
+      return allocate_pinned_unshared(backend, size, threads);
     } catch (const Exception&) {
       // Some hosts refuse registration and still allocate.
     }
@@ -187,27 +185,6 @@ bool StagingEngine::upload_behind_tail(Stream stream, const ChunkSource& host, D
   return true;
 }
 
-bool StagingEngine::upload_nowait(Stream stream, const ChunkSource& host, const Choice& choice,
-                                  FunctionRef<void(std::byte*)> enqueue) {
-  const auto at = queued_.find_room(host.size(), ring_->size());
-  if (!at) return false;
-  fill_or_drain(Direction::h2d, host, ring_->data() + *at, choice);
-  enqueue(ring_->data() + *at);
-  try {
-    queued_.add(backend_, stream, *at, host.size());
-  } catch (const std::exception&) {
-    backend_.finish(stream, Wait::spin);  // Nothing else would tell when that part of the ring is free.
-  }
-  return true;
-}
-
-bool StagingEngine::has_queued_uploads() {
-  for (const auto limit = SteadyClock::now() + std::chrono::microseconds{200}; !queued_.are_done();) {
-    if (SteadyClock::now() > limit) return true;
-  }
-  return false;
-}
-
 void StagingEngine::feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout,
                               ParallelCopy& cpu) {
   DeviceCopies copies{*this, stream, device, layout};
@@ -278,16 +255,18 @@ void StagingEngine::download(Stream stream, const ChunkSource& host, DeviceSide 
 }
 
 void StagingEngine::exchange_at_once(Direction direction, const ChunkSource& host, const Choice& choice) {
-  fill_or_drain(direction, host, ring_->data(), choice);
+  fill_or_drain(direction, host, ring_->data(), choice, options_.stays_awake_in_bursts);
 }
 
 // Every chunk has a slot of its own, and the last is cut to the end, so the span may overshoot.
 void StagingEngine::fill_or_drain(Direction direction, const ChunkSource& host, std::byte* place,
-                                  const Choice& choice) {
+                                  const Choice& choice, bool stay_awake) {
   const Bytes chunk_bytes = std::max(chunk_bytes_for(choice), divide_up(host.size(), ChunkLayout::max_slots));
   const ChunkLayout layout{
       direction, 0, host.size(), {place, round_up(host.size(), chunk_bytes)}, chunk_bytes, choice.routine};
-  ParallelCopy{threads_, host, layout, threads_for(choice), layout.chunks}.finish();
+  ParallelCopy::Threads threads = threads_for(choice);
+  threads.stay_awake = stay_awake;
+  ParallelCopy{threads_, host, layout, threads, layout.chunks}.finish();
 }
 
 StagingEngine::Scratch& StagingEngine::scratch() {

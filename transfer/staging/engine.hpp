@@ -9,6 +9,7 @@
 #include "planner/model/staging_rules.hpp"
 #include "transfer/backend.hpp"
 #include "transfer/host/fresh_pages.hpp"
+#include "transfer/staging/burst_copy.hpp"
 #include "transfer/staging/parallel_copy.hpp"
 #include "transfer/staging/queued_uploads.hpp"
 
@@ -77,6 +78,9 @@ struct EngineOptions {
 class StagingEngine {
  public:
   StagingEngine(Backend& backend, Bytes ring_bytes, int threads, EngineOptions options = {});
+  StagingEngine(const StagingEngine&) = delete;
+  StagingEngine& operator=(const StagingEngine&) = delete;
+  ~StagingEngine();
 
   // The stream must be idle, or the threads would read the host too early, and spin meanwhile. An upload's
   // last copies are still in the stream on return: finish it before the engine is used again.
@@ -92,12 +96,21 @@ class StagingEngine {
   // copied, if the tail has ended or the stream has other work.
   bool upload_behind_tail(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice);
 
-  // Reads the host now, has `enqueue` send it from that place in the ring, and waits for nothing. False, with
-  // nothing done, if the ring has no room.
-  bool upload_nowait(Stream stream, const ChunkSource& host, const Choice& choice,
-                     FunctionRef<void(std::byte*)> enqueue);
-  // Until such uploads have been sent, the ring serves nothing else. This waits only for a moment.
-  bool has_queued_uploads();
+  struct Queueing {
+    bool in_burst = false;
+    bool must_queue = false;  // Otherwise it soon gives up waiting for room.
+  };
+  // Reads the host now, and has `enqueue` send it from that place in the ring. It waits only for room there,
+  // and gives the time that this took. Unset, with nothing done, if it gives up.
+  std::optional<Seconds> queue_upload(Stream stream, const ChunkSource& host, const Choice& choice,
+                                      Queueing how, FunctionRef<void(std::byte*)> enqueue);
+  // After `upload`, in place of finishing the stream: its last copies count as a queued upload.
+  void queue_tail(Stream stream, Bytes size, const Choice& choice);
+  // Calls for the helpers of a burst, if too few are awake.
+  BurstCopy::Help rally_helpers(const Choice& choice) { return burst_->rally(threads_, choice.threads - 1); }
+  // Until queued uploads have been sent, the ring serves nothing else. This waits for at most `patience`.
+  bool has_queued_uploads(Seconds patience = {});
+  bool may_have_queued_uploads() const { return queued_.may_have_any(); }
 
   // If `atomic`, it is one operation of the stream, or else it throws.
   void download(Stream stream, const ChunkSource& host, DeviceSide device, const Choice& choice,
@@ -144,7 +157,11 @@ class StagingEngine {
 
   std::span<std::byte> next_download_window(Bytes size, Bytes chunk_bytes);
   ChunkLayout upload_layout(Bytes size, const Choice& choice, bool read_ahead) const;
-  void fill_or_drain(Direction direction, const ChunkSource& host, std::byte* place, const Choice& choice);
+  void fill_or_drain(Direction direction, const ChunkSource& host, std::byte* place, const Choice& choice,
+                     bool stay_awake);
+  void fill_queued(const ChunkSource& host, std::byte* place, const Choice& choice, bool in_burst);
+  std::optional<Bytes> await_room(Stream stream, Bytes size, bool must_queue);
+  void note_queued(Stream stream, Bytes begin, Bytes size);
   void feed_link(Stream stream, DeviceSide device, const ChunkLayout& layout, ParallelCopy& cpu);
 
   ThreadPool threads_;
@@ -155,6 +172,8 @@ class StagingEngine {
   std::array<std::unique_ptr<Fence>, max_in_flight> fences_;
   std::unique_ptr<Fence> stream_reached_;
   QueuedUploads queued_;
+  bool queue_is_held_ = false;  // The last wait for room was in vain.
+  std::shared_ptr<BurstCopy> burst_ = std::make_shared<BurstCopy>();
   StreamOwner side_stream_;  // For downloads while the caller's stream is held.
   int stalled_holds_ = 0;    // How many holds in a row saw no byte arrive.
   Fence* last_copy_ = nullptr;

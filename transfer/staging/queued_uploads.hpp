@@ -4,47 +4,71 @@
 #include <optional>
 #include <vector>
 
+#include "planner/model/staging_rules.hpp"
 #include "transfer/backend.hpp"
 #include "transfer/host/pages.hpp"
 
 namespace copyplan {
 
 // The parts of a ring that uploads still have to be sent from. Their streams may be held for any time, so
-// nothing here waits.
+// only `await` waits.
 class QueuedUploads {
  public:
-  // Where `size` bytes are free, behind the newest upload.
+  // Where `size` bytes are free, behind the newest upload. It keeps to the ring's start while that is enough,
+  // so that the shared cache holds all that is in use, and asks the driver only when it runs out of room.
   std::optional<Bytes> find_room(Bytes size, Bytes ring_bytes) {
+    const Bytes enough = std::max(most_demoted / 2, 2 * size);
+    if (!parts_.empty() && next() + size <= (has_wrapped() ? oldest() : std::min(ring_bytes, enough)))
+      return next();
     if (are_done()) return size <= ring_bytes ? std::optional<Bytes>{0} : std::nullopt;
-    const Bytes next = round_up(queued_.back().end, 4 * KiB);
-    const Bytes oldest = queued_.front().begin;
-    const bool has_wrapped = queued_.back().begin < oldest;
-    if (next + size <= (has_wrapped ? oldest : ring_bytes)) return next;
-    return !has_wrapped && size <= oldest ? std::optional<Bytes>{0} : std::nullopt;
+    if (!has_wrapped() && next() + size > enough && size <= oldest()) return 0;
+    if (next() + size <= (has_wrapped() ? oldest() : ring_bytes)) return next();
+    return !has_wrapped() && size <= oldest() ? std::optional<Bytes>{0} : std::nullopt;
   }
 
-  // The upload has just been put into the stream.
+  // The upload has just been put into the stream. Small ones in a row share a fence, which is moved along.
   void add(Backend& backend, Stream stream, Bytes begin, Bytes size) {
+    const std::uint64_t identity = backend.identity_of(stream);
+    if (Part* const last = parts_.empty() ? nullptr : &parts_.back();
+        last && last->stream == identity && begin == next() && begin - last->begin < MiB) {
+      backend.mark(stream, *last->sent);
+      last->end = begin + size;
+      return;
+    }
     if (spare_.empty()) spare_.push_back(backend.make_fence());
     backend.mark(stream, *spare_.back());
-    queued_.push_back({begin, begin + size, std::move(spare_.back())});
+    parts_.push_back({begin, begin + size, identity, std::move(spare_.back())});
     spare_.pop_back();
   }
 
   bool are_done() {
-    for (; !queued_.empty() && queued_.front().sent->reached(); queued_.pop_front())
-      spare_.push_back(std::move(queued_.front().sent));
-    return queued_.empty();
+    for (; !parts_.empty() && parts_.front().sent->reached(); parts_.pop_front())
+      spare_.push_back(std::move(parts_.front().sent));
+    return parts_.empty();
+  }
+
+  // It asks no driver, so it may be true although all have been sent.
+  bool may_have_any() const { return !parts_.empty(); }
+
+  bool oldest_is_in(std::uint64_t stream) const { return parts_.front().stream == stream; }
+
+  void await() {
+    for (const Part& part : parts_) part.sent->wait();
   }
 
  private:
-  struct Upload {
+  struct Part {
     Bytes begin;
     Bytes end;
+    std::uint64_t stream;
     std::unique_ptr<Fence> sent;
   };
 
-  std::deque<Upload> queued_;
+  Bytes next() const { return round_up(parts_.back().end, 4 * KiB); }
+  Bytes oldest() const { return parts_.front().begin; }
+  bool has_wrapped() const { return parts_.back().begin < oldest(); }
+
+  std::deque<Part> parts_;
   std::vector<std::unique_ptr<Fence>> spare_;
 };
 

@@ -13,6 +13,7 @@
 #include <system_error>
 #include <utility>
 
+#include "planner/model/staging_rules.hpp"
 #include "transfer/host/signals.hpp"
 #include "transfer/staging/process_budget.hpp"
 #include "transfer/staging/revocable_copy.hpp"
@@ -20,9 +21,8 @@
 namespace copyplan {
 namespace {
 
-// A job that starts soon after the last is part of a burst, in which helpers stay awake for as long. "Soon"
-// is at least a few times what waking them takes, and grows with the jobs, whose length bounds what is spent
-// in vain.
+// A job that starts soon after the last is part of a burst, and finds the ring in the shared cache. "Soon"
+// grows with the jobs.
 constexpr SteadyClock::duration shortest_burst_gap = std::chrono::microseconds{300};
 constexpr SteadyClock::duration longest_burst_gap = std::chrono::milliseconds{3};
 
@@ -94,7 +94,7 @@ void ThreadPool::Helper::release() {
   if (moved_.load(std::memory_order_relaxed) && moved_.exchange(false)) run_this_thread_on(cpus_);
 }
 
-ThreadPool::ThreadPool(int threads, CpuList cpus) : cpus_{std::move(cpus)} {
+ThreadPool::ThreadPool(int threads, CpuList cpus, bool revocable) : cpus_{std::move(cpus)} {
   if (threads <= 1) return;
   ProcessBudget::instance().set_threads(std::max(threads, Topology{}.threads_near(-1)));
   const std::size_t count = std::min<std::size_t>(threads, sizeof(Mask) * CHAR_BIT);
@@ -106,7 +106,7 @@ ThreadPool::ThreadPool(int threads, CpuList cpus) : cpus_{std::move(cpus)} {
       for (std::size_t i = index; i < cpus_.size(); i += count) helper.cpus_.push_back(cpus_[i]);
       helper.thread_ = std::thread{[this, &helper, index] { serve(helper, Mask{1} << index); }};
     }
-    if (!revocation_enabled()) revocation_ = std::jthread{enable_revocation};
+    if (revocable && !revocation_enabled()) revocation_ = std::jthread{enable_revocation};
   } catch (const std::exception&) {
     // Fewer helpers are slower, but every job still ends.
     if (!helpers_.empty() && !helpers_.back().thread_.joinable()) helpers_.pop_back();
@@ -136,9 +136,19 @@ void ThreadPool::start(std::shared_ptr<Job> job, int helpers, bool stay_awake) {
   job_ = std::move(job);
   last_start_ = SteadyClock::now();
   ProcessBudget::instance().begin_copy(last_start_);
-  awake_for_.store(stay_awake && burst_goes_on() ? burst_gap_ : SteadyClock::duration{},
+  // The helpers spin after this job only if spinning after the last one would have paid.
+  const SteadyClock::duration spin = longest_idle_spin;
+  in_burst_ = stay_awake && burst_goes_on();
+  awake_for_.store(in_burst_ && last_start_ - last_end_ < spin ? spin : SteadyClock::duration{},
                    std::memory_order_relaxed);
   rebalance();
+}
+
+void ThreadPool::post(std::shared_ptr<Job> job, int helpers) {
+  if (ProcessBudget::instance().has_several_callers(SteadyClock::now())) return;
+  start(std::move(job), helpers, false);
+  wake_some(helpers);
+  end();
 }
 
 bool ThreadPool::take_cpu_for(Helper& helper) const {

@@ -51,7 +51,8 @@ class ThreadPool {
   };
 
   // For jobs of up to `threads` threads, the caller's included. It starts as many as the system allows.
-  ThreadPool(int threads, CpuList cpus);
+  // Copies that the caller can take over need `revocable`, which takes a thread tens of milliseconds once.
+  ThreadPool(int threads, CpuList cpus, bool revocable = true);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -60,11 +61,13 @@ class ThreadPool {
   bool was_refused() const { return refused_; }
 
   void start(std::shared_ptr<Job> job, int helpers, bool stay_awake);
+  // For a job that ends by itself, and that the caller does not attend to.
+  void post(std::shared_ptr<Job> job, int helpers);
   // Whether a job that started now would be part of a burst.
   bool burst_goes_on() const;
   int threads() const { return static_cast<int>(helpers_.size()); }
-  // Whether the last job came right after the one before, so that its helpers stay awake for the next.
-  bool in_burst() const { return awake_for_.load(std::memory_order_relaxed).count() > 0; }
+  // Whether the last job came soon after the one before.
+  bool in_burst() const { return in_burst_; }
   // Now and then during a job: follows its share of the process's threads, and wakes whom others have not.
   void rebalance();
   // Moves the helpers that hold work to the caller's CPU, which the caller should then yield.
@@ -87,6 +90,7 @@ class ThreadPool {
   // Only the caller uses these.
   std::shared_ptr<Job> job_;
   int wanted_ = 0;
+  bool in_burst_ = false;
   Mask members_ = 0;
   SteadyClock::time_point last_start_;
   SteadyClock::time_point last_end_;

@@ -9,6 +9,7 @@
 namespace copyplan {
 
 void run_bounce(const Route& route, const CopyBlock& block);
+void run_queued(const Route& route, const CopyBlock& block);
 
 namespace {
 
@@ -42,6 +43,7 @@ constexpr auto implementations = std::to_array<Implementation>({
     {.transfer = Transfer::copy, .block = run_copy},
     {.transfer = Transfer::map, .block = run_map},
     {.transfer = Transfer::staged, .block = run_staged, .rows = run_staged},
+    {.transfer = Transfer::queued, .block = run_queued},
     {.transfer = Transfer::bounce, .block = run_bounce, .drains = true},
     {.transfer = Transfer::rect, .rows = run_rect},
     {.transfer = Transfer::loop, .pieces = run_loop},

@@ -110,6 +110,7 @@ class Client(FileMethods, MovingMethods):
         pin_budget: int | str | None = None,
         exclude: str | Sequence[str] | None = None,
         goal: Literal["time", "cpu"] = "time",
+        sync: Literal["each", "last"] = "each",
     ) -> Plan:
         """How to move `size`: bytes, text such as "15MB", an array, or with `dtype` a shape or a count.
 
@@ -133,6 +134,7 @@ class Client(FileMethods, MovingMethods):
             "pin_budget": pin_budget,
             "exclude": exclude,
             "goal": goal,
+            "sync": None if sync == "each" else sync,
         }
         request = _request_json(_plans.request_for(size, dtype, options))
         return _plans.plan_from(self._source.ask(_native.plan_create, _native.plan_free, request))

@@ -176,12 +176,12 @@ void record_wait(Call& call, const record::Stream* stream) {
   if (!ended_copy) wait.enter(current_device_row());
 }
 
-void record_pinning(Call& call, Operation operation, std::size_t bytes) {
+void record_pinning(Operation operation, std::size_t bytes, FunctionRef<bool()> make) {
   record::CallRecord entry{
       .kind = record::kind_of(record::own_site(), current_device_row(), operation, bytes, HostMemory::pinned),
       .start = record::now(),
       .bytes = static_cast<std::int64_t>(bytes)};
-  if (call.make() != CUDA_SUCCESS) return;
+  if (!make()) return;
   entry.end = record::now();
   if (operation == Operation::unpin && record::may_be_busy()) {
     // Freeing waits for all work on the device, and by itself takes no more than about this.
@@ -242,13 +242,12 @@ void record_stream_wait(Call& call) {
 
 void record_event_wait(Call& call) { record_wait(call, nullptr); }
 
-void record_pin(Call& call, void* /*memory*/, std::size_t bytes) {
-  record_pinning(call, Operation::pin, bytes);
-}
+void record_pin(std::size_t bytes, FunctionRef<bool()> make) { record_pinning(Operation::pin, bytes, make); }
 
 void record_unpin(Call& call, Word memory) {
   if (memory == 0) return static_cast<void>(call.make());
-  record_pinning(call, Operation::unpin, look_up(memory, true).bytes_on);
+  record_pinning(Operation::unpin, look_up(memory, true).bytes_on,
+                 [&] { return call.make() == CUDA_SUCCESS; });
 }
 
 }  // namespace copyplan::intercept::cuda

@@ -14,7 +14,7 @@ void record_queued(Call& call);
 // A call without a stream waits for all of them.
 void record_stream_wait(Call& call);
 void record_event_wait(Call& call);
-void record_pin(Call& call, void* memory, std::size_t bytes);
+void record_pin(std::size_t bytes, FunctionRef<bool()> make);
 void record_unpin(Call& call, Word memory);
 
 }  // namespace copyplan::intercept::cuda

@@ -54,6 +54,21 @@ def cpu_offload():
     return torch_work(step_cpu_offload)
 
 
+def generate():
+    model = llama()
+    layers = {f"model.layers.{index}": "cpu" if index % 2 or DRY else 0 for index in range(22)}
+    rest = dict.fromkeys(
+        ["model.embed_tokens", "model.norm", "model.rotary_emb", "lm_head"], "cpu" if DRY else 0
+    )
+    model = accelerate.dispatch_model(model.cpu(), layers | rest)
+    prompt = torch.arange(32, device=DEVICE)[None]
+
+    def step_generate():
+        return model.generate(prompt, min_new_tokens=4, max_new_tokens=4, do_sample=False, pad_token_id=0)
+
+    return torch_work(step_generate)
+
+
 def from_pretrained():
     folder = Path(os.environ["BENCH_FOLDER"]) / "llama"
     with folder.with_suffix(".lock").open("w") as lock:
@@ -107,4 +122,4 @@ def profiler():
 
 if __name__ == "__main__":
     transformers.logging.disable_progress_bar()
-    serve(round_trip, cpu_offload, from_pretrained, resnet, profiler)
+    serve(round_trip, cpu_offload, generate, from_pretrained, resnet, profiler)

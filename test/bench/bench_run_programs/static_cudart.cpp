@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
+#include <ctime>
 #include <iostream>
 #include <memory>
 #include <numeric>
@@ -105,6 +106,8 @@ int main() {
       std::cout << "ready";
     } else if (order == "round") {
       std::cout << copies.timed_round(row);
+    } else if (order == "cpu") {
+      std::cout << static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
     } else {
       std::cout << std::hex << copies.checksum(row);
     }

@@ -1,7 +1,8 @@
 """Lets a program do one round of its work at a time, when bench_run.py says so.
 
-Each line of stdin gets one line in answer: `prepare ROW` gets `ready`, `round` its seconds, and `checksum` a
-word. A failure ends the program. Nothing in this folder knows of copyplan.
+Each line of stdin gets one line in answer: `prepare ROW` gets `ready`, `round` its seconds, `cpu` the
+process's CPU seconds so far, and `checksum` a word. A failure ends the program. Nothing in this folder knows of
+copyplan.
 """
 
 import faulthandler
@@ -65,6 +66,8 @@ def serve(*rows):
                 start = time.perf_counter()
                 last = work.round()
                 answer = time.perf_counter() - start
+            case ["cpu"]:
+                answer = time.process_time()
             case ["checksum"]:
                 answer = checksum(work.arrays(last))
         print(answer, file=answers, flush=True)

@@ -25,4 +25,19 @@ def cupy_get():
     return Work(step_cupy_get, lambda last: [last])
 
 
-serve(cupy_set, cupy_get)
+def cupy_asarray():
+    host = pattern(GIB)
+
+    def step_cupy_asarray():
+        array = cupy.asarray(host)
+        cupy.cuda.runtime.deviceSynchronize()
+        return array
+
+    def forget_pinned_memory():
+        cupy.asarray(host[:1]).get()  # This returns the last round's buffer to the pool.
+        cupy.get_default_pinned_memory_pool().free_all_blocks()
+
+    return Work(step_cupy_asarray, lambda last: [last.get()], forget_pinned_memory)
+
+
+serve(cupy_set, cupy_get, cupy_asarray)

@@ -1,0 +1,149 @@
+#include "transfer/host/prefault.hpp"
+
+#include <linux/mempolicy.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/function_ref.hpp"
+#include "transfer/host/fresh_pages.hpp"
+#include "transfer/staging/parallel_copy.hpp"
+
+namespace copyplan {
+namespace {
+
+using Pages = std::span<std::byte>;
+
+// More threads only wait for the lock that guards a mapping's small pages.
+constexpr int most_threads_for_small_pages = 4;
+// What drivers take for a huge page's worth. Collapsing is slower only where the kernel must compact memory.
+constexpr Seconds drivers_pace{700e-6};
+constexpr Seconds collapsing_trial{20e-3};
+
+// Unlike a store, it fails where there is no memory that may be written. Linux has it from 5.14 on.
+bool populate(Pages pages) {
+  constexpr int populate_write = 23;
+  return madvise(pages.data(), pages.size(), populate_write) == 0;
+}
+
+// Calls `work` with the number of each of `count` items, on up to `threads` threads.
+void for_each_in_parallel(Bytes count, ThreadPool& pool, int threads, FunctionRef<void(Bytes)> work) {
+  // To the queue, each item is a huge page's worth of bytes, which tells it how long a helper may take.
+  struct Items final : ChunkSource {
+    Items(Bytes count, FunctionRef<void(Bytes)> work) : count{count}, work{work} {}
+    Bytes size() const override { return count * huge_page_bytes; }
+    void exchange(Direction /*direction*/, Bytes offset, Pages slot, Routine /*routine*/) const override {
+      for (Bytes at = offset; at < offset + slot.size(); at += huge_page_bytes) work(at / huge_page_bytes);
+    }
+    Bytes count;
+    FunctionRef<void(Bytes)> work;
+  } const items{count, work};
+  if (count == 0) return;
+  const Bytes chunk_bytes = divide_up(count, ChunkLayout::max_slots) * huge_page_bytes;
+  // No slot is read or written, so any address will do for the ring.
+  std::byte nowhere{};
+  const ChunkLayout layout{
+      Direction::h2d, 0, items.size(), {&nowhere, round_up(items.size(), chunk_bytes)}, chunk_bytes};
+  ParallelCopy{pool, items, layout, {.count = threads, .share_cpu = true, .stay_awake = false}, layout.chunks}
+      .finish();
+}
+
+Pages huge_page_of(Pages memory, Bytes index) {
+  const Pages rest = memory.subspan(index * huge_page_bytes);
+  return rest.first(std::min<Bytes>(rest.size(), huge_page_bytes));
+}
+
+// Such memory alternates between the nodes page by page, which a huge page cannot.
+bool is_interleaved(const std::byte* address) {
+  constexpr int weighted_interleave = 6;
+  const auto interleaves = [](const std::byte* asked, int flags) {
+    int policy = MPOL_DEFAULT;
+    syscall(SYS_get_mempolicy, &policy, nullptr, 0, asked, flags);
+    policy &= ~MPOL_MODE_FLAGS;
+    return policy == MPOL_INTERLEAVE || policy == weighted_interleave;
+  };
+  return interleaves(nullptr, 0) || interleaves(address, MPOL_F_ADDR);
+}
+
+// The kernel puts a huge page on the node that has its small ones. So the calling thread faults in one of
+// each, under its own NUMA policy. Returns how many bytes became huge.
+Bytes collapse(Pages huge_pages, ThreadPool& pool) {
+  const Bytes count = huge_pages.size() / huge_page_bytes;
+  const auto start = SteadyClock::now();
+  for (Bytes index = 0; index < count; ++index) {
+    if (!populate(huge_page_of(huge_pages, index).first(page_bytes()))) return 0;
+  }
+  std::atomic<Bytes> collapsed{0};
+  std::atomic<bool> gave_up{false};
+  for_each_in_parallel(count, pool, pool.threads(), [&](Bytes index) {
+    if (gave_up) return;
+    const bool worked =
+        madvise(huge_page_of(huge_pages, index).data(), huge_page_bytes, collapse_advice) == 0;
+    const bool may_work = worked || errno == EAGAIN;
+    const Bytes done = worked ? ++collapsed : collapsed.load();
+    if (!may_work || SteadyClock::now() - start > collapsing_trial + drivers_pace * done) gave_up = true;
+  });
+  return collapsed * huge_page_bytes;
+}
+
+// Small pages lie on the node of the thread that faults them in, so this is only for hosts with one node.
+Bytes populate_small_pages(Pages huge_pages, ThreadPool& pool) {
+  if (pool.threads() < 2 || Topology{}.farthest_node_from(0)) return 0;
+  std::atomic<Bytes> populated{0};
+  for_each_in_parallel(huge_pages.size() / huge_page_bytes, pool, most_threads_for_small_pages,
+                       [&](Bytes index) {
+                         if (populate(huge_page_of(huge_pages, index))) populated += huge_page_bytes;
+                       });
+  return populated;
+}
+
+// Near a limit, the driver should be the one to meet it, since it has an error for that.
+bool may_prefault(Pages huge_pages) {
+  return !huge_pages.empty() && !is_interleaved(huge_pages.data()) &&
+         huge_pages.size() < Topology{}.available_bytes() / 8 * 7;
+}
+
+Bytes collapse_or_populate(Pages huge_pages, ThreadPool& pool) {
+  const Bytes collapsed = collapse(huge_pages, pool);
+  return collapsed > huge_pages.size() / 2 ? collapsed
+                                           : std::max(collapsed, populate_small_pages(huge_pages, pool));
+}
+
+}  // namespace
+
+Bytes prefault_shared(Pages memory, ThreadPool& pool) {
+  const Pages inside = huge_pages_inside(memory);
+  return may_prefault(inside) ? collapse_or_populate(inside, pool) : 0;
+}
+
+Bytes prefault_foreign(Pages memory, ThreadPool& pool) {
+  const Pages inside = huge_pages_inside(memory);
+  if (!may_prefault(inside) || !looks_untouched(inside) || !populate(inside.last(page_bytes()))) return 0;
+  // Private memory collapses under the address space's lock, so one page at a time. Moving pages in is
+  // quicker.
+  FreshPages fresh{inside, HugePages::by_moving};
+  const auto parts = fresh.parts();
+  if (parts.empty()) return collapse_or_populate(inside, pool);
+  for_each_in_parallel(parts.size(), pool, pool.threads(), [&](Bytes index) { touch(parts[index]); });
+  fresh.install();
+  return looks_untouched(inside) ? 0 : parts.size() * huge_page_bytes;
+}
+
+void touch_in_parallel(Pages memory, ThreadPool& pool) {
+  for_each_in_parallel(divide_up(memory.size(), huge_page_bytes), pool, pool.threads(),
+                       [&](Bytes index) { touch(huge_page_of(memory, index)); });
+}
+
+Seconds time_in_small_pages(Bytes size) {
+  constexpr Bytes sample_bytes = MiB;
+  const auto sample = [] {
+    const Mapping mapping = Mapping::shared(sample_bytes, -1);
+    const auto start = SteadyClock::now();
+    populate({mapping.data(), sample_bytes});
+    return Seconds{SteadyClock::now() - start};
+  };
+  static const Seconds each = std::min(sample(), sample());
+  return each * static_cast<double>(size) / sample_bytes;
+}
+
+}  // namespace copyplan
