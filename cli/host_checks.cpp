@@ -10,7 +10,7 @@
 #include "base/text.hpp"
 #include "cli/render/output.hpp"
 #include "formats/profile_json.hpp"
-#include "service/health/doctor.hpp"
+#include "service/health/checks.hpp"
 #include "service/probe_runner.hpp"
 #include "store/reader.hpp"
 

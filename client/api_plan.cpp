@@ -12,7 +12,7 @@
 #include "client/profile_cache.hpp"
 #include "formats/field.hpp"
 #include "formats/plan_json.hpp"
-#include "formats/request_json.hpp"
+#include "formats/request_fields.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;

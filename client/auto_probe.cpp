@@ -17,9 +17,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "base/file_descriptor.hpp"
 #include "base/retry.hpp"
 #include "client/forks.hpp"
-#include "ipc/file_descriptor.hpp"
 #include "store/records.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/host/topology.hpp"

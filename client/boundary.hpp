@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "copyplan.h"
-#include "formats/request_json.hpp"
+#include "formats/request_fields.hpp"
 #include "planner/model/strategy.hpp"
 
 // What every function of the C interface does at its edge.

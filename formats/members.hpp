@@ -164,7 +164,7 @@ bool read_value(const Field& field, Value& value, const MemberRule& rule) {
 
 template <class Value>
 Value read_as(const Json& json) {
-  Value value;
+  Value value{};
   read_value(Field{json}, value, {});
   return value;
 }

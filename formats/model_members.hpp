@@ -127,8 +127,10 @@ void members(Io& io, Subject<Io, ExportOrigin> origin) {
 
 // "allocation/transfer", also for a pair outside the catalogue: managed/copy stands for the allocation alone.
 std::string pair_name(Strategy strategy);
+std::optional<Strategy> pair_from_name(std::string_view name);
 std::optional<Strategy> read_pair(const Field& field);
 
+// Without the members that have their default.
 void members(MemberWriter& out, const SeriesKey& key);
 void members(MemberWriter& out, const Series& series);
 // Without those that a later version added.
@@ -144,7 +146,7 @@ class SeriesReader {
   std::set<std::array<Bytes, 11>> seen_;
 };
 
-Profile read_profile(const Field& field);
+bool read_value(const Field& field, Profile& profile, const MemberRule& rule);
 
 void members(MemberWriter& out, const PlanRequest& request);
 bool read_value(const Field& field, PlanRequest& request, const MemberRule& rule);

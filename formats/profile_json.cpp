@@ -48,6 +48,10 @@ void members(Io& io, Subject<Io, Profile> profile) {
   io.member("series", profile.series);
 }
 
+bool read_value(const Field& field, Profile& profile, const MemberRule& rule) {
+  return read_value<Profile>(field, profile, rule);
+}
+
 template <class Io>
 void members(Io& io, Subject<Io, ServedProfile> served) {
   io.member("basis", served.basis);
@@ -57,34 +61,12 @@ void members(Io& io, Subject<Io, ServedProfile> served) {
 }
 
 Json device_to_json(const Device& device) { return json_of(device); }
-Device device_from_json(const Json& json) { return read_as<Device>(json); }
-
-Json policy_to_json(const Policy& policy) { return json_of(policy); }
-Policy policy_from_json(const Json& json) { return read_as<Policy>(json); }
-
-Json readings_to_json(const Readings& readings) { return json_of(readings, profile_digits); }
-Readings readings_from_json(const Json& json) { return read_as<Readings>(json); }
-
-Json shared_links_to_json(std::span<const SharedLink> links) { return json_of(links, profile_digits); }
-std::vector<SharedLink> shared_links_from_json(const Json& json) {
-  return read_as<std::vector<SharedLink>>(json);
-}
-
-Json series_key_to_json(const SeriesKey& key) { return json_of(key); }
 
 Json profile_to_json(const Profile& profile) { return json_of(profile, profile_digits); }
-std::string profile_to_text(const Profile& profile) { return dump_json(profile_to_json(profile)); }
 Profile profile_from_json(const Json& json) { return read_as<Profile>(json); }
 
 Json served_to_json(const ServedProfile& served) { return json_of(served, profile_digits); }
-std::string served_to_text(const ServedProfile& served) { return dump_json(served_to_json(served)); }
 ServedProfile served_from_json(const Json& json) { return read_as<ServedProfile>(json); }
-
-Profile read_profile(const Field& field) {
-  Profile profile;
-  read_value(field, profile, {});
-  return profile;
-}
 
 std::string write_export(std::span<const Profile> profiles, const ExportOrigin& origin) {
   Json header = json_of(origin);

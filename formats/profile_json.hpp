@@ -12,19 +12,6 @@
 namespace copyplan {
 
 Json device_to_json(const Device& device);
-Device device_from_json(const Json& json);
-
-Json policy_to_json(const Policy& policy);
-Policy policy_from_json(const Json& json);
-
-Json readings_to_json(const Readings& readings);
-Readings readings_from_json(const Json& json);
-
-Json shared_links_to_json(std::span<const SharedLink> links);
-std::vector<SharedLink> shared_links_from_json(const Json& json);
-
-// Without the members that have their default.
-Json series_key_to_json(const SeriesKey& key);
 
 // Times keep five significant digits.
 Json profile_to_json(const Profile& profile);
@@ -32,10 +19,6 @@ Profile profile_from_json(const Json& json);
 
 Json served_to_json(const ServedProfile& served);
 ServedProfile served_from_json(const Json& json);
-
-// The same two as text on one line.
-std::string profile_to_text(const Profile& profile);
-std::string served_to_text(const ServedProfile& served);
 
 // The file of `export`, `import` and `--profile`, with one series on each line.
 inline constexpr std::string_view export_format = "copyplan-profiles";

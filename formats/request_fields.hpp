@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/field.hpp"
+#include "formats/json.hpp"
 #include "planner/model/request.hpp"
 
 namespace copyplan {
@@ -41,7 +42,21 @@ void add_strategies(std::string_view list, std::vector<Strategy>& strategies);
 // Throws bad_input unless the text is a whole number from 1 to `most`.
 int parse_count_up_to(std::string_view text, int most);
 
-// A number of bytes, or text for parse_size.
-Bytes read_size(const Field& field, std::string_view dtype = {});
+// A request and the device that it is about.
+struct DeviceRequest {
+  PlanRequest request;
+  std::string device;              // For select_device; empty for the default.
+  std::vector<std::string> notes;  // On how its words were read, for the plan to repeat.
+};
+
+enum class SizeIs { required, optional };
+
+// Keys: bytes, dtype, device, and those of request_fields(). A size is a number of bytes or any text that
+// parse_size reads; a time is a number of seconds or text with a unit; null means absent. Unknown keys and
+// wrong types are refused by name, and the request is validated. An optional size that is absent is 0.
+DeviceRequest question_from_json(const Json& json, SizeIs size = SizeIs::required);
+
+// Always bytes (unless 0), direction, memory and reuse; the rest where they are set.
+Json request_to_json(const PlanRequest& request);
 
 }  // namespace copyplan

@@ -105,9 +105,13 @@ std::string pair_name(Strategy strategy) {
 }
 
 std::optional<Strategy> read_pair(const Field& field) {
-  const std::string_view name = field.text();
+  if (field.text().find('/') == std::string::npos)
+    field.refuse("expected a strategy, such as \"pinned/copy\"");
+  return pair_from_name(field.text());
+}
+
+std::optional<Strategy> pair_from_name(std::string_view name) {
   const std::size_t slash = name.find('/');
-  if (slash == std::string_view::npos) field.refuse("expected a strategy, such as \"pinned/copy\"");
   const auto allocation = from_name<Allocation>(name.substr(0, slash));
   const auto transfer = from_name<Transfer>(name.substr(slash + 1));
   if (!allocation || !transfer) return std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -16,17 +17,41 @@ class FrameReader {
  public:
   FrameReader(std::string_view delimiter, std::size_t max_frame) : delimiter_{delimiter}, max_{max_frame} {}
 
-  void feed(std::string_view bytes);
+  void feed(std::string_view bytes) {
+    if (overflowed_) return;
+    buffer_.erase(0, start_);
+    searched_ -= start_;
+    start_ = 0;
+    buffer_.append(bytes);
+  }
 
   // Without its delimiter, and valid until the next feed or shrink. Nothing if the message is unfinished or
   // too long.
-  std::optional<std::string_view> next();
+  std::optional<std::string_view> next() {
+    if (overflowed_) return std::nullopt;
+    const std::size_t end = buffer_.find(delimiter_, searched_);
+    if (end == std::string::npos) {
+      searched_ = buffer_.size() - std::min(buffered(), delimiter_.size() - 1);
+      overflowed_ = searched_ - start_ > max_;
+      return std::nullopt;
+    }
+    const std::string_view frame{buffer_.data() + start_, end - start_};
+    overflowed_ = frame.size() > max_;
+    if (overflowed_) return std::nullopt;
+    start_ = searched_ = end + delimiter_.size();
+    return frame;
+  }
 
   bool overflowed() const { return overflowed_; }
   std::size_t buffered() const { return buffer_.size() - start_; }
 
   // Gives back the memory of a large message that has been read.
-  void shrink();
+  void shrink() {
+    constexpr std::size_t worth_keeping = 4096;
+    if (buffer_.capacity() <= worth_keeping || buffered() > worth_keeping) return;
+    feed({});
+    buffer_.shrink_to_fit();
+  }
 
  private:
   std::string_view delimiter_;

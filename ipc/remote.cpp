@@ -6,11 +6,9 @@
 #include <sstream>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/profile_json.hpp"
 #include "ipc/connection.hpp"
 #include "ipc/service_json.hpp"
 #include "ipc/varlink.hpp"
@@ -27,12 +25,10 @@ class RemoteService final : public Service {
   RemoteService(const std::string& path, Seconds timeout)
       : path_{path}, timeout_{timeout}, connection_{std::in_place, path, timeout} {}
 
-  Status status() override {
-    return read(service_status_from_json, ask("GetStatus", Json::object()), "status");
-  }
+  Status status() override { return read(read_as<Status>, ask("GetStatus", Json::object()), "status"); }
 
   std::vector<Device> devices() override {
-    return read(device_list_from_json, ask("ListDevices", Json::object()), "devices");
+    return read(read_as<std::vector<Device>>, ask("ListDevices", Json::object()), "devices");
   }
 
   Snapshot profile(std::string_view selector, std::uint64_t known_generation) override {
@@ -47,7 +43,7 @@ class RemoteService final : public Service {
   }
 
   std::vector<HistoryEntry> history(std::string_view selector) override {
-    return read(history_list_from_json, ask("GetHistory", about_device(selector)), "history");
+    return read(read_as<std::vector<HistoryEntry>>, ask("GetHistory", about_device(selector)), "history");
   }
 
   std::vector<ProbeOutcome> probe(const ProbeOrder& order, const ProbeObserver& observer) override {
@@ -55,14 +51,14 @@ class RemoteService final : public Service {
     if (order.effort) parameters["effort"] = name_of(*order.effort);
     parameters["force"] = order.force;
     const Json last = stream("Probe", parameters, [&](const Json& reply) {
-      if (observer) observer(read(probe_progress_from_json, reply, "progress"));
+      if (observer) observer(read(read_as<ProbeProgress>, reply, "progress"));
     });
-    return read(probe_outcomes_from_json, last, "outcomes");
+    return read(read_as<std::vector<ProbeOutcome>>, last, "outcomes");
   }
 
   Status wait(std::optional<Seconds> timeout) override {
     const Json parameters = timeout ? Json{{"timeout", timeout->count()}} : Json::object();
-    return read(service_status_from_json, stream("Wait", parameters, [](const Json& /*reply*/) {}), "status");
+    return read(read_as<Status>, stream("Wait", parameters, [](const Json& /*reply*/) {}), "status");
   }
 
   std::vector<Device> import_profiles(std::span<const Profile> profiles, const ImportOrder& order) override {
@@ -72,7 +68,7 @@ class RemoteService final : public Service {
     Json& list = parameters["profiles"] = Json::array();
     ask("Import", parameters);
     for (const Profile& profile : profiles) list.push_back(profile_to_json(profile));
-    return read(device_list_from_json, ask("Import", parameters), "devices");
+    return read(read_as<std::vector<Device>>, ask("Import", parameters), "devices");
   }
 
  private:
@@ -127,7 +123,7 @@ std::string limits_path(const std::string& socket_path) { return socket_path + "
 
 std::string limits_to_text(const PublishedLimits& limits) {
   Json json = Json::object();
-  for (const auto& [key, policy] : limits) json[key] = policy_to_json(policy);
+  for (const auto& [key, policy] : limits) json[key] = json_of(policy);
   return dump_json(json) + '\n';
 }
 
@@ -136,7 +132,7 @@ std::optional<Policy> published_limits(const std::string& socket_path, const Dev
   try {
     const Json json =
         parse_json((std::ostringstream{} << std::ifstream{limits_path(socket_path)}.rdbuf()).str());
-    return policy_from_json(json.at(json.contains(device.id) ? device.id : std::string{name_of(device.api)}));
+    return read_as<Policy>(json.at(json.contains(device.id) ? device.id : std::string{name_of(device.api)}));
   } catch (const std::exception&) {
     // There is no such file.
   }

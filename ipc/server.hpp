@@ -4,17 +4,44 @@
 
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include "base/file_descriptor.hpp"
 #include "base/units.hpp"
-#include "ipc/file_descriptor.hpp"
 
 // A single-threaded server of delimited messages. Only Server::post may be called from another thread.
 namespace copyplan {
+
+// Work in which users take turns, so that one cannot queue ahead of all the others.
+class FairQueue {
+ public:
+  using Job = std::function<void()>;
+
+  bool empty() const { return queues_.empty(); }
+  void push(uid_t user, Job job) { queues_[user].push_back(std::move(job)); }
+
+  // It must not be empty.
+  Job pop() {
+    auto queue = queues_.upper_bound(last_user_);
+    if (queue == queues_.end()) queue = queues_.begin();
+    last_user_ = queue->first;
+    Job job = std::move(queue->second.front());
+    queue->second.pop_front();
+    if (queue->second.empty()) queues_.erase(queue);
+    return job;
+  }
+
+ private:
+  std::map<uid_t, std::deque<Job>> queues_;
+  uid_t last_user_ = 0;
+};
 
 // The client's credentials, from the kernel. Over TCP there is none, and the user is -1.
 struct Peer {

@@ -13,7 +13,6 @@
 #include "planner/cost/ranking.hpp"
 #include "planner/cost/usual_cost.hpp"
 #include "planner/model/profile.hpp"
-#include "planner/overlap_advice.hpp"
 #include "planner/plan_notes.hpp"
 
 namespace copyplan {

@@ -1,4 +1,4 @@
-#include "planner/overlap_advice.hpp"
+#include "planner/plan_notes.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "planner/cost/usual_cost.hpp"
-#include "planner/overlap_advice.hpp"
 
 namespace copyplan {
 namespace {

@@ -4,12 +4,10 @@
 #include <utility>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "formats/profile_json.hpp"
-#include "formats/verification_json.hpp"
+#include "formats/plan_json.hpp"
 #include "probes/job_json.hpp"
 #include "probes/worker_process.hpp"
 
@@ -41,17 +39,13 @@ auto read_answer(Reader reader) {
   }
 }
 
-Progress progress_from_json(const Json& json) {
-  return {json.at("fraction").get<double>(), json.at("activity").get<std::string>()};
-}
-
 Exception error_from_json(const Json& json) {
   const auto failure = std::clamp(json.at("failure").get<Failure>(), Failure::failed, Failure::not_ready);
   return {failure, json.at("message").get<std::string>()};
 }
 
 Json measuring_job(const char* name, const Device& device, const ProbeSettings& settings) {
-  return {{"job", name}, {"device", device_to_json(device)}, {"settings", probe_settings_to_json(settings)}};
+  return {{"job", name}, {"device", device_to_json(device)}, {"settings", json_of(settings, all_digits)}};
 }
 
 }  // namespace
@@ -74,7 +68,7 @@ auto Prober::run(const Job& job, Reader read_result, std::stop_token stop) const
     Json message = read_answer([&] { return parse_json(*line); });
     if (message.contains("result")) return read_answer([&] { return read_result(message["result"]); });
     if (message.contains("error")) throw read_answer([&] { return error_from_json(message["error"]); });
-    const Progress progress = read_answer([&] { return progress_from_json(message.at("progress")); });
+    const Progress progress = read_answer([&] { return read_as<Progress>(message.at("progress")); });
     if (job.progress) job.progress(progress);
     if (job.progress_renews_deadline) deadline = Clock::now() + allowed;
   }
@@ -85,11 +79,11 @@ auto Prober::run(const Job& job, Reader read_result, std::stop_token stop) const
 Prober::Prober() : worker_{locate_worker()} {}
 
 Discovery Prober::discover(std::stop_token stop) const {
-  return run({{{"job", "discover"}}}, discovery_from_json, std::move(stop));
+  return run({{{"job", "discover"}}}, read_as<Discovery>, std::move(stop));
 }
 
 Occupancy Prober::occupancy(const Device& device, std::stop_token stop) const {
-  return run({{{"job", "occupancy"}, {"device", device_to_json(device)}}}, occupancy_from_json,
+  return run({{{"job", "occupancy"}, {"device", device_to_json(device)}}}, read_as<Occupancy>,
              std::move(stop));
 }
 
@@ -101,15 +95,15 @@ Profile Prober::probe(const Device& device, const ProbeSettings& settings, const
 }
 
 Readings Prober::spot_check(const Device& device, const ProbeSettings& settings, std::stop_token stop) const {
-  return run({measuring_job("spot_check", device, settings)}, readings_from_json, std::move(stop));
+  return run({measuring_job("spot_check", device, settings)}, read_as<Readings>, std::move(stop));
 }
 
 std::vector<SharedLink> Prober::copy_at_once(const std::vector<Device>& devices, bool yields,
                                              std::stop_token stop) const {
-  Json job = discovery_to_json({devices});
+  Json job = json_of(Discovery{devices}, all_digits);
   job["job"] = "at_once";
   job["yields"] = yields;
-  return run({job}, shared_links_from_json, std::move(stop));
+  return run({job}, read_as<std::vector<SharedLink>>, std::move(stop));
 }
 
 Verification Prober::verify(const ServedProfile& served, const VerifySettings& settings,

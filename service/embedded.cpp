@@ -11,7 +11,7 @@
 #include "planner/model/profile.hpp"
 #include "service/inventory.hpp"
 #include "service/probe_runner.hpp"
-#include "store/host_identity.hpp"
+#include "store/host_views.hpp"
 #include "transfer/host/topology.hpp"
 
 namespace copyplan {

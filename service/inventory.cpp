@@ -6,10 +6,9 @@
 #include <utility>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "formats/profile_json.hpp"
+#include "formats/model_members.hpp"
 #include "planner/model/profile.hpp"
 #include "store/digest.hpp"
 
@@ -26,9 +25,9 @@ std::string host_name() {
 std::uint64_t generation_of(ServedProfile& served) {
   Digest digest;
   auto all_series = std::exchange(served.profile.series, {});
-  digest.add(served_to_text(served));
+  digest.add(dump_json(served_to_json(served)));
   for (const Series& series : all_series) {
-    digest.add(dump_json(series_key_to_json(series.key)));
+    digest.add(dump_json(json_of(series.key)));
     for (const Point& point : series.curve.points()) {
       const Timing& timing = point.timing;
       for (const Seconds time : {timing.seconds, timing.low, timing.high, timing.cpu})

@@ -1,7 +1,7 @@
 find_package(SQLite3 3.31 REQUIRED)
 
 copyplan_library(store
-  SOURCES archive.cpp digest.cpp host_identity.cpp host_views.cpp lock_file.cpp reader.cpp records.cpp
-          schema.cpp series_rows.cpp sqlite.cpp store.cpp
-  PUBLIC copyplan_planner
-  PRIVATE copyplan_formats SQLite::SQLite3)
+  SOURCES archive.cpp host_views.cpp reader.cpp
+          schema.cpp store.cpp
+  PUBLIC copyplan_planner SQLite::SQLite3
+  PRIVATE copyplan_formats)

@@ -1,10 +1,17 @@
 #pragma once
 
+#include <glob.h>
+#include <sys/stat.h>
+
+#include <array>
 #include <bit>
 #include <cstdint>
+#include <cstdio>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include <fmt/core.h>
 
 namespace copyplan {
 
@@ -26,14 +33,35 @@ class Digest {
 };
 
 // These are for noticing that files have changed. A file that is missing adds nothing.
-std::vector<std::string> paths_like(const std::string& pattern);
+inline std::vector<std::string> paths_like(const std::string& pattern) {
+  glob_t found{};
+  std::vector<std::string> paths;
+  if (glob(pattern.c_str(), 0, nullptr, &found) == 0)
+    paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
+}
 
 // At most a page, which is all that a file of /sys holds.
-std::string start_of_file(const std::string& path);
+inline std::string start_of_file(const std::string& path) {
+  std::FILE* file = std::fopen(path.c_str(), "re");
+  if (file == nullptr) return {};
+  std::array<char, 4096> text{};
+  const std::size_t size = std::fread(text.data(), 1, text.size(), file);
+  std::fclose(file);
+  return {text.data(), size};
+}
 
 // Its name, size and time of change.
-void add_file_version(Digest& digest, const std::string& path);
+inline void add_file_version(Digest& digest, const std::string& path) {
+  struct stat facts {};
+  if (stat(path.c_str(), &facts) != 0) return;
+  digest.add(path);
+  digest.add(facts.st_size);
+  digest.add(facts.st_ctim.tv_sec);
+  digest.add(facts.st_ctim.tv_nsec);
+}
 
-std::string as_hex(const Digest& digest);
+inline std::string as_hex(const Digest& digest) { return fmt::format("{:016x}", digest.value()); }
 
 }  // namespace copyplan

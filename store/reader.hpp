@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "planner/model/profile.hpp"
-#include "store/host_identity.hpp"
+#include "store/host_views.hpp"
 
 // For programs that only plan: these never create, repair or change a database. Profiles are labelled stale
 // or imported where they are. They throw not_ready if there is no such file, and a StoreError if it cannot be

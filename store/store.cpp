@@ -8,10 +8,9 @@
 #include <cstring>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
-#include "formats/profile_json.hpp"
+#include "formats/model_members.hpp"
 #include "store/schema.hpp"
 
 namespace copyplan {
@@ -94,8 +93,8 @@ bool step_to(sql::Statement& rows, const Fingerprint& wanted) {
 }
 
 StoredDevice read_device_row(const sql::Database& database, const sql::Statement& row) {
-  return {read_json_column(database, row.text(0), device_from_json),
-          read_json_column(database, row.text(1), policy_from_json)};
+  return {read_json_column(database, row.text(0), read_as<Device>),
+          read_json_column(database, row.text(1), read_as<Policy>)};
 }
 
 StoredProfile read_profile_row(const sql::Database& database, const sql::Statement& row,
@@ -105,7 +104,7 @@ StoredProfile read_profile_row(const sql::Database& database, const sql::Stateme
   profile.series = std::move(series);
   return {.device_id = text(device_column),
           .valid_for = fingerprint_in(row),
-          .probed_under = read_json_column(database, row.text(policy_column), policy_from_json),
+          .probed_under = read_json_column(database, row.text(policy_column), read_as<Policy>),
           .imported = text(imported_column),
           .drift = text(drift_column),
           .profile = std::make_shared<const Profile>(std::move(profile))};
@@ -131,8 +130,7 @@ StoredHost Store::host() {
   const sql::Transaction snapshot{database_, sql::Transaction::Kind::read};
   if (sql::Statement row{database_, "SELECT stamp, problems FROM host"}; row.step()) {
     host.stamp = row.text(0);
-    host.problems = read_json_column(database_, row.text(1),
-                                     [](const Json& json) { return json.get<std::vector<std::string>>(); });
+    host.problems = read_json_column(database_, row.text(1), read_as<std::vector<std::string>>);
   }
   sql::Statement rows{database_,
                       "SELECT details, policy FROM devices WHERE position IS NOT NULL ORDER BY position"};
@@ -196,7 +194,7 @@ void Store::write_host(const StoredHost& host, int absent_devices) {
   int position = 0;
   for (const auto& [device, policy] : host.devices) {
     add.with(device.id, label_of(device), device.name, position++, format_timestamp(timestamp_now()),
-             dump_json(device_to_json(device)), dump_json(policy_to_json(policy)))
+             dump_json(device_to_json(device)), dump_json(json_of(policy)))
         .step();
   }
   sql::Statement{database_,
@@ -215,9 +213,8 @@ void Store::add_profile(const StoredProfile& record, int history) {
                  "probe_version, policy, imported, drift, details, checksum) "
                  "VALUES (?,?,?,?,?,?,?,?,?,?,?,?,0)"}
       .with(record.device_id, format_timestamp(details.measured_at), name_of(details.effort), valid.driver,
-            valid.link, valid.cpu, valid.kernel, valid.probe_version,
-            dump_json(policy_to_json(record.probed_under)), record.imported, record.drift,
-            profile_to_text(details))
+            valid.link, valid.cpu, valid.kernel, valid.probe_version, dump_json(json_of(record.probed_under)),
+            record.imported, record.drift, dump_json(profile_to_json(details)))
       .step();
   const std::int64_t id = sqlite3_last_insert_rowid(database_.handle());
   insert_series(database_, id, record.profile->series);
@@ -237,7 +234,8 @@ void Store::rewrite_details(const StoredProfile& record) {
   const RowChecksum before = checksum_of_newest(database_, record.device_id);
   sql::Statement{database_,
                  "UPDATE profiles SET details = ? WHERE id = ? AND checksum = ? AND measured_at = ?"}
-      .with(profile_to_text(details), before.id, before.checksum, format_timestamp(details.measured_at))
+      .with(dump_json(profile_to_json(details)), before.id, before.checksum,
+            format_timestamp(details.measured_at))
       .step();
   if (sqlite3_changes(database_.handle()) > 0) seal_newest(database_, record.device_id);
 }

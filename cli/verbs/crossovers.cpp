@@ -12,7 +12,7 @@
 #include "cli/source.hpp"
 #include "formats/plan_json.hpp"
 #include "formats/profile_json.hpp"
-#include "formats/request_json.hpp"
+#include "formats/request_fields.hpp"
 #include "planner/advisor.hpp"
 #include "planner/plan_notes.hpp"
 

@@ -10,8 +10,8 @@
 #include "cli/render/verification_text.hpp"
 #include "cli/request_options.hpp"
 #include "cli/source.hpp"
+#include "formats/plan_json.hpp"
 #include "formats/profile_json.hpp"
-#include "formats/verification_json.hpp"
 #include "probes/prober.hpp"
 
 namespace copyplan::cli {

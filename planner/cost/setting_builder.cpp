@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "planner/cost/strategy_set.hpp"
-#include "planner/overlap_advice.hpp"
+#include "planner/plan_notes.hpp"
 
 namespace copyplan {
 namespace {

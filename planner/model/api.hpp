@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "base/names.hpp"
+#include "base/words.hpp"
 
 namespace copyplan {
 

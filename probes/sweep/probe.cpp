@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "probes/discovery/discovery.hpp"
-#include "probes/sweep/probe.hpp"
+#include "probes/sweep/probe_plan.hpp"
 #include "probes/sweep/refinement.hpp"
 
 namespace copyplan {

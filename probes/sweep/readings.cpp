@@ -1,5 +1,5 @@
 #include "probes/discovery/discovery.hpp"
-#include "probes/sweep/probe.hpp"
+#include "probes/sweep/probe_plan.hpp"
 #include "probes/timing/harness.hpp"
 #include "transfer/host/allocation.hpp"
 #include "transfer/host/topology.hpp"

@@ -97,8 +97,8 @@ void Supervisor::run_task(const Device& device, Task task, const std::stop_token
 void Supervisor::defer(const Device& device, Task task, const std::string& reason) {
   bool news = false;
   with_schedule([&] {
-    news = needs_idle_node(task) ? schedule_.node_in_use(device, reason, steady_now())
-                                 : schedule_.deferred(device, reason, steady_now());
+    news = Schedule::needs_idle_node(task) ? schedule_.node_in_use(device, reason, steady_now())
+                                           : schedule_.deferred(device, reason, steady_now());
   });
   if (!news) return;
   const char* const measuring = task == Task::at_once ? "measuring all GPUs at once" : "measuring";

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "service/daemon/log.hpp"
-#include "store/host_identity.hpp"
+#include "store/host_views.hpp"
 
 namespace copyplan {
 namespace {
@@ -182,11 +182,11 @@ void Supervisor::rescan(const std::stop_token& stop) {
 
 void Supervisor::plan_rescan(bool looked, const std::optional<Discovery>& found) {
   const auto now = steady_now();
-  next_rescan_ = later_by(now, settings_.probe.rescan_interval);
+  next_rescan_ = Schedule::later_by(now, settings_.probe.rescan_interval);
   if (found && !found->incomplete) driver_down_since_.reset();
   if (found && found->incomplete && !driver_down_since_) driver_down_since_ = now;
   if (!driver_down_since_) return;
-  if (looked) next_rediscovery_ = later_by(now, rediscovery_delay(now - *driver_down_since_));
+  if (looked) next_rediscovery_ = Schedule::later_by(now, rediscovery_delay(now - *driver_down_since_));
   next_rescan_ = std::min(next_rescan_, next_rediscovery_);
 }
 

@@ -8,7 +8,7 @@
 #include <mutex>
 #include <thread>
 
-#include "ipc/fair_queue.hpp"
+#include "ipc/server.hpp"
 
 namespace copyplan {
 

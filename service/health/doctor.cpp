@@ -1,4 +1,3 @@
-#include "service/health/doctor.hpp"
 
 #include <algorithm>
 

@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "base/names.hpp"
+#include "base/words.hpp"
 
 namespace copyplan {
 

@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 #include "planner/advisor.hpp"
-#include "service/health/doctor.hpp"
+#include "service/health/checks.hpp"
 
 namespace copyplan {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "../support/scratch.hpp"
-#include "ipc/file_descriptor.hpp"
+#include "base/file_descriptor.hpp"
 #include "planner/model/profile.hpp"
 
 namespace copyplan {

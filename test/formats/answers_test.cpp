@@ -5,8 +5,7 @@
 
 #include "formats/members.hpp"
 #include "formats/plan_json.hpp"
-#include "formats/request_json.hpp"
-#include "formats/verification_json.hpp"
+#include "formats/request_fields.hpp"
 #include "made_up/checks.hpp"
 #include "planner/verify/verification.hpp"
 

@@ -1,9 +1,7 @@
 #include <random>
 
-#include <nlohmann/json.hpp>
-
 #include "base/text.hpp"
-#include "formats/profile_json.hpp"
+#include "formats/model_members.hpp"
 #include "made_up/checks.hpp"
 
 namespace copyplan {
@@ -76,17 +74,17 @@ TEST_CASE("profiles keep five digits, and then survive any number of round trips
   }
   const ServedProfile served{read[1], Basis::stale, "the driver changed", {4, GiB, {registered_copy}}};
   CHECK(served_from_json(served_to_json(served)) == served);
-  CHECK(readings_from_json(readings_to_json(served.profile.readings)) == served.profile.readings);
+  CHECK(read_as<Readings>(json_of(served.profile.readings, profile_digits)) == served.profile.readings);
 }
 
 TEST_CASE("a driver's text stays text") {
   Device device = small_profile().device;
   device.name = std::string{"\"},\\\x1b[2J\n😀 µ"} + '\0';
-  CHECK(device_from_json(device_to_json(device)).name == device.name);
+  CHECK(read_as<Device>(device_to_json(device)).name == device.name);
   const std::string text = dump_json(device_to_json(device));
   CHECK(printable(text) == text);
   device.name = "bad \xff byte";
-  CHECK(device_from_json(parse_json(dump_json(device_to_json(device)))).name == "bad \ufffd byte");
+  CHECK(read_as<Device>(parse_json(dump_json(device_to_json(device)))).name == "bad \ufffd byte");
 }
 
 TEST_CASE("a wrong profile is refused at its path") {

@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "formats/request_json.hpp"
+#include "formats/request_fields.hpp"
 #include "properties.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -106,10 +106,10 @@ TEST_CASE("a status and a history survive their JSON") {
                       {"problem"},
                       {"notice"},
                       {1, 2, 3, 4, 5, 6, 7}};
-  CHECK(service_status_from_json(parse_json(dump_json(service_status_to_json(status)))) == status);
+  CHECK(read_as<Status>(parse_json(dump_json(service_status_to_json(status)))) == status);
   const std::vector<HistoryEntry> history{
       {date, Effort::thorough, true, device.fingerprint, {pinned_copy, MiB, Seconds{0.5}, Seconds{0.25}}}};
-  CHECK(history_list_from_json(parse_json(dump_json(history_list_to_json(history)))) == history);
+  CHECK(read_as<std::vector<HistoryEntry>>(parse_json(dump_json(json_of(history, all_digits)))) == history);
 }
 
 }  // namespace

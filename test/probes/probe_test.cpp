@@ -1,4 +1,4 @@
-#include "probes/sweep/probe.hpp"
+#include "probes/sweep/probe_plan.hpp"
 
 #include <doctest/doctest.h>
 

@@ -4,7 +4,7 @@
 
 #include "planner/advisor.hpp"
 #include "planner/cost/usual_cost.hpp"
-#include "planner/overlap_advice.hpp"
+#include "planner/plan_notes.hpp"
 
 namespace copyplan::trace {
 namespace {

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <string>
 
-#include "service/health/doctor.hpp"
+#include "service/health/checks.hpp"
 
 // A sound GPU and a fake host, for tests to spoil one thing at a time.
 namespace copyplan::patients {
