@@ -1,4 +1,4 @@
-#include "cli/command_line.hpp"
+#include "cli/verb.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -29,9 +29,8 @@ bool looks_like_option(std::string_view word) {
 }
 
 const Option* find_option(std::span<const Option> options, std::string_view name) {
-  const auto found = std::find_if(options.begin(), options.end(), [&](const Option& option) {
-    return option.name == name || option.short_name == name;
-  });
+  const auto found = std::ranges::find_if(
+      options, [&](const Option& each) { return each.name == name || each.short_name == name; });
   return found == options.end() ? nullptr : &*found;
 }
 
@@ -153,7 +152,7 @@ std::string help_for(CLI::App& parser, const Verb* verb) {
       {"A verb's options and examples", "copyplan plan --help"},
   }));
   Words codes;
-  for (const ExitCode& exit : exit_codes()) codes.push_back(fmt::format("{} {}", exit.code, exit.meaning));
+  for (const auto meaning : exit_meanings) codes.push_back(fmt::format("{} {}", codes.size(), meaning));
   return "Usage: copyplan [--socket PATH | --db FILE | --profile FILE] VERB [OPTIONS] [--json]\n\n" +
          wrapped(
              "",
@@ -204,6 +203,40 @@ Words take_command(std::span<const Option> options, Words& words) {
 }
 
 }  // namespace
+
+std::span<const Verb> verbs() {
+  static const std::vector<Verb> all{
+      plan_verb(),    crossovers_verb(), diagnose_verb(), run_verb(),          trace_verb(),
+      analyze_verb(), curves_verb(),     devices_verb(),  status_verb(),       probe_verb(),
+      wait_verb(),    verify_verb(),     doctor_verb(),   compare_verb(),      report_verb(),
+      metrics_verb(), export_verb(),     import_verb(),   check_config_verb(),
+  };
+  return all;
+}
+
+std::span<const Option> global_options() {
+  static const std::vector<Option> all{
+      {"--socket", "PATH", "Ask the daemon on this socket. Or set COPYPLAN_SOCKET."},
+      {"--db", "FILE", "Use this database without a daemon, probing first if need be. Or set COPYPLAN_DB."},
+      {"--profile", "FILE", "Answer from an exported file, on any machine. Or set COPYPLAN_PROFILE."},
+      {"--json", "", "Print the result as JSON."},
+      {.name = "--help", .help = "Show the help.", .short_name = "-h"},
+      {"--version", "", "Show the version."},
+  };
+  return all;
+}
+
+std::string synopsis_of(const Verb& verb) {
+  std::string synopsis = fmt::format("copyplan {}", verb.name);
+  for (const Option& option : verb.options) {
+    if (option.is_command)
+      return fmt::format("copyplan {} [OPTIONS] -- {} [ARGS...]", verb.name, option.name);
+    if (option.required)
+      synopsis += fmt::format(" {}{}{}", option.name, option.value.empty() ? "" : " ", option.value);
+    if (!option.required && option.is_operand()) synopsis += fmt::format(" [{}]", option.name);
+  }
+  return synopsis + " [OPTIONS]";
+}
 
 CommandLine parse_command_line(std::span<const std::string> words) {
   Words rest(words.begin(), words.end());

@@ -35,8 +35,7 @@ void probe_unprobed(Source& source, std::string_view selector) {
 std::vector<ServedProfile> stored_profiles(const Source& source, const Status& status,
                                            std::string_view selector) {
   if (source.kind() != SourceKind::database || !status.storage_problem.empty()) return {};
-  std::vector<Device> devices;
-  for (const DeviceStatus& each : status.devices) devices.push_back(each.device);
+  const std::vector<Device> devices = devices_in(status);
   std::set<std::string> ids;
   for (std::size_t i = 0; i < devices.size(); ++i) {
     const auto& profile = status.devices[i].profile;
@@ -177,9 +176,8 @@ std::vector<DeviceRecord> read_records(Source& source, std::string_view selector
   std::vector<ServedProfile> stored = stored_profiles(source, status, selector);
   std::vector<DeviceRecord> records;
   for (const DeviceStatus& each : status.devices) {
-    const auto found = std::find_if(stored.begin(), stored.end(), [&](const ServedProfile& served) {
-      return served.profile.device.id == each.device.id;
-    });
+    const auto found =
+        std::ranges::find(stored, each.device.id, [](const auto& one) { return one.profile.device.id; });
     if (found == stored.end() || !each.profile) {
       records.push_back(read_record(service, each));
       continue;

@@ -1,7 +1,7 @@
 #include <exception>
 
-#include "cli/command_line.hpp"
 #include "cli/render/output.hpp"
+#include "cli/verb.hpp"
 
 int main(int argc, char** argv) {
   using namespace copyplan;

@@ -1,4 +1,4 @@
-#include "cli/request_options.hpp"
+#include "cli/verb.hpp"
 
 #include <algorithm>
 

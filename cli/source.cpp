@@ -7,7 +7,6 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "base/text.hpp"
 #include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
 #include "ipc/paths.hpp"
@@ -115,10 +114,7 @@ Status Source::discovered_status() {
 std::vector<Device> Source::devices() {
   const Status status = discovered_status();
   if (status.devices.empty()) throw Exception{Failure::no_such_device, no_device_message(status)};
-  std::vector<Device> found;
-  found.reserve(status.devices.size());
-  for (const DeviceStatus& entry : status.devices) found.push_back(entry.device);
-  return found;
+  return devices_in(status);
 }
 
 std::string Source::describe() const {
@@ -127,7 +123,7 @@ std::string Source::describe() const {
 
 void Source::print_provenance(const ServedProfile& served, Basis basis) const {
   const bool coarse = kind_ == SourceKind::database && served.profile.effort == Effort::quick;
-  print_line(describe_basis(served, basis) + (coarse ? " For finer figures, run `copyplan probe`." : ""));
+  print_heading(describe_basis(served, basis) + (coarse ? " For finer figures, run `copyplan probe`." : ""));
   print_line("Read from " + describe());
 }
 
@@ -148,6 +144,13 @@ void Source::print_json(Json answer) const {
   if (!status.storage_problem.empty()) answer["source"]["storage_problem"] = status.storage_problem;
   if (!status.notices.empty()) answer["source"]["notices"] = status.notices;
   cli::print_json(answer);
+}
+
+std::vector<Device> devices_in(const Status& status) {
+  std::vector<Device> found;
+  found.reserve(status.devices.size());
+  for (const DeviceStatus& entry : status.devices) found.push_back(entry.device);
+  return found;
 }
 
 std::string no_device_message(const Status& status) {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/arguments.hpp"
-#include "cli/render/progress.hpp"
+#include "cli/render/output.hpp"
+#include "cli/verb.hpp"
 #include "client/source.hpp"
 #include "formats/json.hpp"
 #include "ipc/service.hpp"
@@ -50,7 +50,7 @@ class Source {
   // "the daemon at PATH", "the database PATH" or "the file PATH".
   std::string describe() const;
 
-  // The last lines of an answer: when and how the profile was measured, and where it came from. The
+  // The last paragraph of an answer: when and how the profile was measured, and where it came from. The
   // answer's own basis adds to the profile's.
   void print_provenance(const ServedProfile& served, Basis basis = Basis::measured) const;
 
@@ -72,6 +72,8 @@ class Source {
   std::string path_;
   std::unique_ptr<Service> service_;
 };
+
+std::vector<Device> devices_in(const Status& status);
 
 // The message of no_such_device for a host without devices.
 std::string no_device_message(const Status& status);

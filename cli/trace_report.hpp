@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "cli/verb.hpp"
 #include "trace/trace.hpp"
 
@@ -9,12 +7,6 @@
 namespace copyplan::cli {
 
 enum class ReportTo { standard_output, standard_error };
-
-// Those that both verbs offer. `trace` adds "--output".
-std::vector<Option> trace_report_options();
-
-// Throws bad_input if --output or --html cannot be written. Call it before the work that would be lost.
-void check_trace_outputs(const Arguments& arguments);
 
 // Keeps the recording (--output), finds the profiles, prints the report as text or JSON, and writes the page
 // (--html). It does all that it can, and then throws if a file could not be written. `once_kept` is

@@ -1,13 +1,13 @@
 # Apart, since cli/ and intercept/ find profiles in the same way.
 copyplan_library(profile_source
-  SOURCES file_service.cpp forks.cpp source.cpp
+  SOURCES forks.cpp source.cpp
   PUBLIC copyplan_ipc
   PRIVATE copyplan_store copyplan_transfer)
 target_compile_definitions(copyplan_profile_source PUBLIC COPYPLAN_LIBRARY_VERSION="${PROJECT_VERSION}")
 
 add_library(copyplan_client SHARED
-  api_client.cpp api_copy.cpp api_mover.cpp api_plan.cpp api_question.cpp
-  auto_probe.cpp boundary.cpp profile_cache.cpp requests.cpp)
+  api_client.cpp api_copy.cpp api_mover.cpp api_plan.cpp
+  auto_probe.cpp boundary.cpp profile_cache.cpp)
 add_library(copyplan::client ALIAS copyplan_client)
 copyplan_expose_folder(copyplan_client)
 target_include_directories(copyplan_client PUBLIC

@@ -61,8 +61,7 @@ std::string copyplan_mover::explain(Fallback fallback) const {
       return movers().latest()->last_pinning_error();
     case Fallback::plain_is_faster:
       return "copies like this one have lately been slower as planned than by the plain call, as on a busy "
-             "host or "
-             "with data in the cache; the plan will be tried again";
+             "host or with data in the cache; the plan will be tried again";
     case Fallback::comparing:
       return "now and then the plain call is timed, to see that the plan still beats it";
   }

@@ -7,8 +7,10 @@
 #include <new>
 
 #include <fmt/core.h>
+#include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/parse.hpp"
 #include "planner/model/profile.hpp"
 #include "transfer/mover/outcome.hpp"
 
@@ -76,6 +78,22 @@ copyplan_status fail(Failure failure, std::string_view message) {
   return static_cast<copyplan_status>(failure);
 }
 
+template <class T>
+std::optional<T> unless_zero(T value) {
+  return value == T{} ? std::nullopt : std::optional{value};
+}
+
+std::vector<Strategy> strategies_in(std::string_view list) {
+  constexpr std::string_view separators = ", ";
+  std::vector<Strategy> strategies;
+  for (auto start = list.find_first_not_of(separators); start != std::string_view::npos;) {
+    const auto end = list.find_first_of(separators, start);
+    strategies.push_back(parse_strategy(list.substr(start, end - start)));
+    start = list.find_first_not_of(separators, end);
+  }
+  return strategies;
+}
+
 }  // namespace
 
 copyplan_status report_exception() {
@@ -117,6 +135,38 @@ void refuse_unknown_members(const char* name, const void* given, std::size_t siz
 }
 
 const char* strategy_name(Strategy strategy) { return traits(strategy).name.data(); }
+
+DeviceRequest read_request(const copyplan_request* given, SizeIs size) {
+  if (given == nullptr && size == SizeIs::optional) return {};
+  const copyplan_request& in = tagged_input(given, "request");
+  PlanRequest request{
+      .bytes = size == SizeIs::required ? in.bytes : 0,
+      .direction = enum_from<Direction>(in.direction, "direction"),
+      .memory = enum_from<Memory>(in.memory, "memory"),
+      .reuse = unless_zero(in.reuse).value_or(1),
+      .rows = unless_zero(in.rows),
+      .pitch = unless_zero(in.pitch),
+      .device_pitch = unless_zero(in.device_pitch),
+      .pieces = unless_zero(in.pieces),
+      .gpu_passes = unless_zero(in.gpu_passes),
+      .cpu_passes = unless_zero(in.cpu_passes),
+      .compute = unless_zero(Seconds{in.compute_seconds}),
+      .threads = unless_zero(in.threads),
+      .pin_budget = in.pin_budget == COPYPLAN_PIN_NOTHING ? Bytes{0} : unless_zero(in.pin_budget),
+      .exclude = strategies_in(text_of(in.exclude)),
+      .goal = enum_from<Goal>(in.goal, "goal"),
+  };
+  if (size == SizeIs::required) {
+    validate(request);
+  } else {
+    validate_without_size(request);
+  }
+  return {std::move(request), std::string{text_of(in.device)}};
+}
+
+DeviceRequest read_request(const char* json, SizeIs size) {
+  return question_from_json(parse_json(required(json, "request")), size);
+}
 
 }  // namespace copyplan::client
 

@@ -2,17 +2,72 @@
 
 #include <algorithm>
 #include <array>
+#include <cstddef>
 #include <map>
+#include <set>
 #include <tuple>
+#include <vector>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "trace/findings/processes.hpp"
-#include "trace/findings/wording.hpp"
+#include "trace/findings/losses.hpp"
+#include "trace/findings/prices.hpp"
+#include "trace/trace.hpp"
 
 namespace copyplan::trace {
 namespace {
+
+// From the first call to the last, which leaves out a slow start such as importing a framework.
+Seconds active_time(const Trace& trace) {
+  if (trace.timeline.empty()) return trace.wall;
+  Seconds end{};
+  for (const Span& span : trace.timeline) end = std::max(end, span.start + span.length);
+  return end - trace.timeline.front().start;
+}
+
+// Ranks wait for each other, so among processes that live at the same time, the one that copies most counts.
+// What a second saved in one process saves the job: 1/8 where eight ranks copy at the same time, and 1 where
+// processes follow each other.
+double wall_clock_share(const Trace& trace) {
+  struct Life {
+    Seconds start = Seconds::max();
+    Seconds end{};
+    Seconds copying{};
+  };
+  std::vector<Life> lives(trace.processes.size());
+  for (const Span& span : trace.timeline) {
+    Life& life = lives[span.process];
+    life.start = std::min(life.start, span.start);
+    life.end = std::max(life.end, span.start + span.length);
+    if (is_host_copy(trace.groups[span.group])) life.copying += span.busy;
+  }
+  std::erase_if(lives, [](const Life& life) { return life.copying <= Seconds{}; });
+  std::ranges::sort(lives, {}, &Life::end);
+
+  // The most that a chain of processes copies, each starting after the one before has ended.
+  std::vector<Seconds> longest_chain{Seconds{}};
+  Seconds all{};
+  for (auto life = lives.begin(); life != lives.end(); ++life) {
+    const auto before = std::ranges::upper_bound(lives.begin(), life, life->start, {}, &Life::end);
+    longest_chain.push_back(
+        std::max(longest_chain.back(), longest_chain[before - lives.begin()] + life->copying));
+    all += life->copying;
+  }
+  return lives.empty() ? 1 : longest_chain.back() / all;
+}
+
+// For each device, how many processes made calls of the groups that are flagged. It is at least 1.
+std::vector<std::size_t> processes_by_device(const Trace& trace, const std::vector<bool>& groups) {
+  std::set<std::pair<std::uint32_t, std::uint32_t>> pairs;
+  for (const Span& span : trace.timeline) {
+    if (groups[span.group]) pairs.emplace(trace.groups[span.group].device, span.process);
+  }
+  std::vector<std::size_t> counts(trace.devices.size());
+  for (const auto& [device, process] : pairs) ++counts[device];
+  for (std::size_t& count : counts) count = std::max<std::size_t>(count, 1);
+  return counts;
+}
 
 // One cause at one site, in one direction.
 struct SiteLoss {
@@ -169,6 +224,24 @@ void add_totals(Analysis& analysis, const Trace& trace) {
 }
 
 }  // namespace
+
+void Group::add(const Group& part) {
+  calls += part.calls;
+  bytes += part.bytes;
+  parts += part.parts;
+  time += part.time;
+  waited += part.waited;
+  overlappable_kernels += part.overlappable_kernels;
+  if (part.fastest > Seconds{} && (fastest == Seconds{} || part.fastest < fastest)) fastest = part.fastest;
+  slowest = std::max(slowest, part.slowest);
+  for (Share Group::*share :
+       {&Group::untimed, &Group::blocking, &Group::reroutable, &Group::untouched, &Group::back_to_back,
+        &Group::overlappable, &Group::duplicate, &Group::round_trip, &Group::repinned}) {
+    (this->*share).calls += (part.*share).calls;
+    (this->*share).bytes += (part.*share).bytes;
+    (this->*share).time += (part.*share).time;
+  }
+}
 
 Analysis analyze(const Trace& trace, const Profiles& profiles) {
   Analysis analysis{.provenance = provenance_of(profiles), .notes = trace.notes};

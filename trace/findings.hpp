@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -66,6 +65,9 @@ struct Analysis {
 using Profiles = std::vector<std::shared_ptr<const ServedProfile>>;
 
 Analysis analyze(const Trace& trace, const Profiles& profiles);
+
+// What --json prints, as docs/formats.md describes it. It ends with a newline.
+std::string analysis_json(const Trace& trace, const Analysis& analysis);
 
 // "serve.py:41 (load)", with the file's folders left out.
 std::string describe(const Site& site);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/names.hpp"
@@ -11,7 +12,7 @@
 
 // What a job did with its devices, from a recording or from another profiler's file. Like calls are merged
 // into groups, so the size of a trace follows the program's text and not its running time. A member is kept
-// in a recording only if recording_file.cpp lists it.
+// in a recording only if json.cpp lists it.
 namespace copyplan::trace {
 
 enum class Origin { recording, pytorch, nsight };
@@ -101,6 +102,8 @@ struct Group {
   Share round_trip;    // The same bytes had come the other way before. Only with Trace::hashed.
   Share repinned;      // Pins that took the place of an earlier unpin in their process, one for one.
   Seconds overlappable_kernels{};  // The kernels' time that `overlappable` ran in turn with.
+
+  void add(const Group& part);  // Counts its calls here too.
 };
 
 // A stretch of one process's time in which it mostly did one thing. Neighbours are merged as a trace grows.
@@ -132,5 +135,16 @@ struct Trace {
   std::vector<Span> timeline;      // Ordered by start.
   std::vector<std::string> notes;  // What a reader must know, such as that the program was killed.
 };
+
+inline constexpr Bytes max_recording_size = 64 * MiB;
+
+// Whether a file that starts so claims to be a recording. Its first 256 bytes are enough.
+bool starts_like_recording(std::string_view start);
+
+// A trace as it is kept, which docs/formats.md describes.
+std::string recording_text(const Trace& trace);
+
+// Throws bad_input, naming the place, for text that is cut short, damaged, too large, or of a later version.
+Trace parse_recording(std::string_view text);
 
 }  // namespace copyplan::trace

@@ -12,9 +12,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS assets/chart.css 
                                                                assets/trace.css)
 
 copyplan_library(html
-  SOURCES canvas.cpp curve_chart.cpp document.cpp history_chart.cpp page.cpp plot.cpp
-          size_curves.cpp tables.cpp trace_page.cpp trace_points.cpp trace_timeline.cpp winner_map.cpp
+  SOURCES canvas.cpp curve_chart.cpp history_chart.cpp page.cpp
+          size_curves.cpp trace_page.cpp trace_points.cpp trace_timeline.cpp winner_map.cpp
           ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp
-  PUBLIC copyplan_health copyplan_trace)
+  PUBLIC copyplan_answers copyplan_health copyplan_trace)
 # Nothing here is hot.
 target_compile_options(copyplan_html PRIVATE -O1)

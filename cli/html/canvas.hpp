@@ -1,14 +1,60 @@
 #pragma once
 
 #include <cmath>
+#include <concepts>
+#include <cstddef>
 #include <string>
 #include <string_view>
 
-#include "cli/html/markup.hpp"
+#include <fmt/core.h>
+
+#include "base/text.hpp"
 #include "planner/model/strategy.hpp"
 
-// What the charts share: scales, axes, and the style of each strategy.
+// What the pages and their charts share: markup, scales, axes, and the style of each strategy.
 namespace copyplan::report {
+
+// HTML or SVG in which text stays text: tags come only from literals, and every string that fills a {} is
+// escaped for elements and quoted attributes alike.
+class Markup {
+ public:
+  Markup() = default;
+  template <std::size_t N, class... Values>
+  explicit Markup(const char (&literal)[N], const Values&... values) {
+    add(literal, values...);
+  }
+
+  template <std::size_t N, class... Values>
+  void add(const char (&literal)[N], const Values&... values) {
+    text_ += fmt::format(fmt::runtime(literal), prepared(values)...);
+  }
+
+  // For this folder's own style sheets and script.
+  void add_asset(std::string_view asset) { text_ += asset; }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  static std::string prepared(std::string_view text) {
+    std::string escaped;
+    for (const char c : printable(text)) {
+      if (c == '<' || c == '>' || c == '&' || c == '"' || c == '\'') {
+        escaped += fmt::format("&#{};", static_cast<int>(c));
+      } else {
+        escaped += c;
+      }
+      // U+FFFE and U+FFFF are UTF-8, but an XML file that holds one does not open.
+      if (escaped.ends_with("\xef\xbf\xbe") || escaped.ends_with("\xef\xbf\xbf")) escaped.back() = '\xbd';
+    }
+    return escaped;
+  }
+
+  static const std::string& prepared(const Markup& markup) { return markup.text_; }
+  static double prepared(double coordinate) { return std::round(coordinate * 10) / 10; }
+  static auto prepared(std::integral auto number) { return number; }
+
+  std::string text_;
+};
 
 struct LogScale {
   double low = 1;
@@ -63,5 +109,21 @@ inline std::string_view heading_of(Direction direction) {
 // An area with values to show on hover and focus. In `tip`, lines are rows and tabs part their cells.
 void draw_tooltip(Markup& svg, const Markup& tip, double left, double top, double right, double bottom,
                   const Markup& highlight = {});
+
+// The files of assets/, compiled in, and the SHA-256 of what the page embeds, in hexadecimal.
+extern const std::string_view chart_style;
+extern const std::string_view page_style;  // With chart_style, and that of a trace.
+extern const std::string_view page_style_hash;
+extern const std::string_view page_script;
+extern const std::string_view page_script_hash;
+
+// With the style, the script, and a policy that admits no others.
+std::string html_document(std::string_view title, const Markup& body);
+
+void add_figure(Markup& html, std::string_view caption, std::string_view topic, const Frame& frame,
+                const Markup& chart);
+
+// Inside a <dl class="tiles">.
+void add_tile(Markup& html, std::string_view name, std::string_view value, std::string_view note);
 
 }  // namespace copyplan::report

@@ -5,12 +5,16 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "cli/html/canvas.hpp"
 #include "ipc/service.hpp"
 #include "planner/advisor.hpp"
+#include "service/health/finding.hpp"
+#include "service/health/record.hpp"
+#include "trace/findings.hpp"
 
 namespace copyplan::report {
 
@@ -65,7 +69,39 @@ Markup winner_map(const std::shared_ptr<const ServedProfile>& served, PlanReques
 // Of two or more entries, newest first.
 Markup history_chart(std::span<const HistoryEntry> history, const Frame& frame);
 
-// The sizes of a range, such as "700 KB to 12 MB".
-std::string span_of(const Range& range);
+struct Contents {
+  std::span<const DeviceRecord> records;
+  std::span<const Finding> findings;
+  std::string source;  // Such as "the daemon at /run/copyplan/copyplan.sock".
+  std::string version;
+  Timestamp made_at{};
+  std::string host;  // Its name, if that is known.
+};
+
+// One HTML page that needs nothing else.
+std::string html_page(const Contents& contents);
+
+// A device's bandwidth against size in both directions, as an SVG file with a background of its own. Throws
+// not_ready if the profile has no curve to draw.
+std::string svg_plot(const std::shared_ptr<const ServedProfile>& served);
+
+struct TraceContents {
+  const trace::Trace& trace;
+  const trace::Analysis& analysis;
+  const trace::Profiles& profiles;
+  std::string_view version;
+};
+
+// One HTML page that needs nothing else.
+std::string trace_page(const TraceContents& contents);
+
+inline constexpr std::size_t most_findings_on_page = 30;
+
+// Its sections. Each is empty if it has nothing to show.
+Markup timeline_section(const trace::Trace& trace, std::span<const trace::Finding> findings);
+Markup points_section(const TraceContents& contents);
+
+// Empty if it is not known.
+std::string_view memory_word(trace::HostMemory memory);
 
 }  // namespace copyplan::report

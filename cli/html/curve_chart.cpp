@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "cli/html/charts.hpp"
+#include "cli/render/answer_text.hpp"
 
 namespace copyplan::report {
 namespace {
@@ -236,7 +237,7 @@ class CurveChart {
     Markup tip{"{}", format_size(size)};
     for (const Range& range : curves_.ranges) {
       if (range.from_bytes <= size && size <= range.to_bytes.value_or(size)) {
-        tip.add(": {} is best, {}", name_of(range.strategy), span_of(range));
+        tip.add(": {} is best, {}", name_of(range.strategy), cli::describe_range(range, {}));
       }
     }
     for (const Line& line : curves_.lines) {
@@ -285,13 +286,6 @@ class CurveChart {
 Markup curve_chart(const SizeCurves& shown, std::span<const SizeCurves> peers, Quantity quantity,
                    const Frame& frame, const Overlay* overlay) {
   return CurveChart{shown, peers, quantity, frame, overlay}.draw();
-}
-
-std::string span_of(const Range& range) {
-  if (!range.to_bytes)
-    return range.from_bytes <= 1 ? "at every size" : "from " + format_size(range.from_bytes) + " up";
-  const std::string end = format_size(*range.to_bytes + 1);
-  return range.from_bytes <= 1 ? "below " + end : "from " + format_size(range.from_bytes) + " to " + end;
 }
 
 }  // namespace copyplan::report

@@ -1,11 +1,12 @@
-#include "cli/html/trace_page.hpp"
+#include "cli/html/charts.hpp"
 
 #include <algorithm>
 #include <map>
 #include <tuple>
 
 #include "base/text.hpp"
-#include "cli/html/document.hpp"
+#include "cli/html/canvas.hpp"
+#include "cli/render/output.hpp"
 
 namespace copyplan::report {
 namespace {
@@ -59,8 +60,7 @@ std::string share_of_run(Seconds time, const trace::Trace& trace) {
 void add_totals_tile(Markup& html, std::string_view name, const trace::Totals& totals) {
   if (totals.calls == 0) return add_tile(html, name, "none", "");
   add_tile(html, name, totals.time > Seconds{} ? format_time(totals.time) : "not timed",
-           fmt::format("{} in {} call{}", format_size(totals.bytes), format_count(totals.calls),
-                       totals.calls == 1 ? "" : "s"));
+           format_size(totals.bytes) + " in " + cli::counted(totals.calls, "call"));
 }
 
 void add_trace_summary(Markup& html, const TraceContents& contents) {
@@ -136,13 +136,7 @@ std::vector<trace::Group> copies_by_site(const trace::Trace& trace) {
   for (const trace::Group& group : trace.groups) {
     if (group.operation != Operation::upload && group.operation != Operation::download) continue;
     const auto [found, is_new] = sums.try_emplace({group.site, group.operation, group.memory}, group);
-    if (is_new) continue;
-    trace::Group& sum = found->second;
-    sum.calls += group.calls;
-    sum.bytes += group.bytes;
-    sum.time += group.time;
-    sum.waited += group.waited;
-    sum.untimed.bytes += group.untimed.bytes;
+    if (!is_new) found->second.add(group);
   }
   std::vector<trace::Group> rows;
   rows.reserve(sums.size());

@@ -3,9 +3,8 @@
 #include <limits>
 
 #include "base/text.hpp"
+#include "cli/html/canvas.hpp"
 #include "cli/html/charts.hpp"
-#include "cli/html/document.hpp"
-#include "cli/html/trace_page.hpp"
 
 namespace copyplan::report {
 namespace {

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/text.hpp"
-#include "cli/html/document.hpp"
-#include "cli/html/trace_page.hpp"
+#include "cli/html/canvas.hpp"
+#include "cli/html/charts.hpp"
 
 namespace copyplan::report {
 namespace {
@@ -22,19 +22,10 @@ constexpr std::size_t column_count = 270;
 constexpr double lane_height = 40;
 
 std::size_t lane_of(trace::Operation operation) {
-  switch (operation) {
-    case trace::Operation::upload:
-      return 0;
-    case trace::Operation::download:
-      return 1;
-    case trace::Operation::device_copy:
-      return 2;
-    case trace::Operation::pin:
-    case trace::Operation::unpin:
-      return 3;
-    default:
-      return waiting_lane;
-  }
+  if (operation == trace::Operation::upload) return 0;
+  if (operation == trace::Operation::download) return 1;
+  if (operation == trace::Operation::device_copy) return 2;
+  return operation == trace::Operation::pin || operation == trace::Operation::unpin ? 3 : waiting_lane;
 }
 
 // The stretch of the run that is drawn, in seconds.

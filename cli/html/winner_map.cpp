@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "cli/html/charts.hpp"
+#include "cli/render/answer_text.hpp"
 
 namespace copyplan::report {
 namespace {
@@ -117,7 +118,7 @@ Markup winner_map(const std::shared_ptr<const ServedProfile>& served, PlanReques
     const Markup tip(
         "{}\n{}\t{}",
         cell.row == 0 ? "Used once" : "Used " + format_count(std::uint64_t{1} << cell.row) + " times",
-        name_of(cell.range.strategy), span_of(cell.range));
+        name_of(cell.range.strategy), cli::describe_range(cell.range, {}));
     draw_tooltip(spots, tip, cell.left, top, cell.right, bottom);
   }
   draw_borders(svg, cells, frame);

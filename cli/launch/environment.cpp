@@ -12,7 +12,6 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "cli/launch/obstacle.hpp"
 #include "cli/render/output.hpp"
 #include "client/source.hpp"
 

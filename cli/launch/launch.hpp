@@ -5,13 +5,29 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "cli/arguments.hpp"
+#include "cli/verb.hpp"
 
 // Starting the user's program, as `env` does.
 namespace copyplan::cli {
+
+// Why the loader will not put our library into a program.
+struct Obstacle {
+  std::string reason;  // "/usr/bin/busybox is linked statically".
+  // Its loader would complain of our library, or refuse to start it. Other programs ignore LD_PRELOAD.
+  bool rejects_preload = false;
+  // Only a check of AddressSanitizer's is in the way, which an option turns off.
+  bool is_asan_check = false;
+};
+
+// Looks the program up as execvp does, and follows "#!". Nothing, too, if the file does not tell.
+std::optional<Obstacle> obstacle_in(const std::string& program);
+
+// False for a stripped file, and for one that is not ELF.
+bool has_symbol_table(const std::string& path);
 
 // The program inherits this process's own environment, so the next four functions change that in place.
 void set_variable(const char* name, const std::string& value);

@@ -1,4 +1,4 @@
-#include "cli/launch/obstacle.hpp"
+#include "cli/launch/launch.hpp"
 
 #include <elf.h>
 #include <link.h>

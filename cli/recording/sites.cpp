@@ -18,7 +18,7 @@
 
 #include <fmt/core.h>
 
-#include "cli/launch/obstacle.hpp"
+#include "cli/launch/launch.hpp"
 
 namespace copyplan::cli {
 namespace {

@@ -6,9 +6,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
@@ -48,6 +49,23 @@ std::vector<std::string> unbreakable_runs(std::string_view text) {
   return runs;
 }
 
+constexpr int bar_cells = 24;
+constexpr const char* erase_line = "\r\x1b[K";
+
+bool stderr_can_redraw() {
+  const char* term = std::getenv("TERM");
+  return isatty(STDERR_FILENO) == 1 && (term == nullptr || std::string_view{term} != "dumb");
+}
+
+// A bar that wraps cannot be erased. No character takes more cells than bytes, so bytes are a safe measure.
+std::string_view fit_terminal(std::string_view line) {
+  winsize size{};
+  const bool known = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  std::size_t end = known ? size.ws_col - 1 : 79;
+  while (end > 0 && end < line.size() && utf8_length(line.substr(end)) == 0) --end;
+  return line.substr(0, end);
+}
+
 }  // namespace
 
 std::string captured_output(const std::function<void()>& print) {
@@ -72,6 +90,8 @@ void print_verbatim(std::string_view text) {
 }
 
 void print_line(std::string_view text) { print_verbatim(printable(text) + '\n'); }
+
+void print_heading(std::string_view text) { print_verbatim('\n' + printable(text) + '\n'); }
 
 void print_json(const Json& value) { print_verbatim(dump_json(value, true) + '\n'); }
 
@@ -130,12 +150,21 @@ std::string counted(std::uint64_t count, std::string_view noun) {
 }
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (const std::string& part : parts) {
-    if (&part != parts.data()) text += separator;
-    text += part;
+  return fmt::to_string(fmt::join(parts, separator));
+}
+
+std::string csv_text(std::string_view text) {
+  std::string safe = printable(text);
+  // A spreadsheet runs a field that starts with one of these, quoted or not.
+  const std::size_t first = safe.find_first_not_of(' ');
+  if (first != std::string::npos && std::string_view{"=+-@"}.find(safe[first]) != std::string_view::npos) {
+    safe.insert(0, 1, '\'');
   }
-  return text;
+  // Some locales split fields at semicolons.
+  if (safe.find_first_of("\",;") == std::string::npos) return safe;
+  std::string quoted = "\"";
+  for (const char byte : safe) quoted.append(byte == '"' ? 2 : 1, byte);
+  return quoted + '"';
 }
 
 Table::Table(const std::vector<std::string_view>& headings) : rows_(1) {
@@ -169,6 +198,29 @@ void Table::print(std::string_view indent) const {
     line.erase(line.find_last_not_of(' ') + 1);
     if (!line.empty()) print_line(std::string{indent} + line);
   }
+}
+
+ProgressDisplay::ProgressDisplay() : on_terminal_{stderr_can_redraw()} {}
+
+void ProgressDisplay::show(std::string_view task, double fraction, std::string_view activity) {
+  const int percent = fraction > 0 ? static_cast<int>(std::min(fraction, 1.0) * 100) : 0;
+  if (on_terminal_) {
+    const std::string done(percent * bar_cells / 100, '#');
+    const std::string line =
+        printable(fmt::format("{} [{:-<{}}] {:3}% {}", task, done, bar_cells, percent, activity));
+    std::fputs(fmt::format("{}{}", erase_line, fit_terminal(line)).c_str(), stderr);
+    bar_drawn_ = true;
+  } else if (task != task_ || percent / 10 != tenth_) {
+    const auto line = fmt::format("{}: {}%{}{}", task, percent, activity.empty() ? "" : ", ", activity);
+    std::fprintf(stderr, "%s\n", printable(line).c_str());
+    task_ = task;
+    tenth_ = percent / 10;
+  }
+}
+
+void ProgressDisplay::clear() {
+  if (bar_drawn_) std::fputs(erase_line, stderr);
+  bar_drawn_ = false;
 }
 
 }  // namespace copyplan::cli

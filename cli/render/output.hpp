@@ -19,6 +19,9 @@ void print_line(std::string_view text = {});
 void print_json(const Json& value);
 void print_verbatim(std::string_view text);  // For formats with escapes of their own.
 
+// An empty line, and then the text.
+void print_heading(std::string_view text);
+
 // Breaks the text at spaces to fit line_width(). Later lines are indented as far as `lead` is wide.
 std::string wrapped(std::string_view lead, std::string_view text);
 void print_wrapped(std::string_view lead, std::string_view text);
@@ -46,6 +49,9 @@ std::string counted(std::uint64_t count, std::string_view noun);
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator);
 
+// Foreign text as one field that stays text, in a spreadsheet and on a terminal.
+std::string csv_text(std::string_view text);
+
 class Table {
  public:
   // A heading that starts with ">" aligns its column to the right. Where all are empty, none is printed. A
@@ -53,6 +59,7 @@ class Table {
   explicit Table(const std::vector<std::string_view>& headings);
 
   void add(std::vector<std::string> cells);
+  bool empty() const { return rows_.size() == 1; }
   void print(std::string_view indent = {}) const;
 
  private:
@@ -62,5 +69,26 @@ class Table {
 
 // What `print` would have written to stdout from this thread, as wide as it would be for a file.
 std::string captured_output(const std::function<void()>& print);
+
+// Progress on stderr: one redrawn bar on a terminal, and elsewhere a plain line for each tenth of the way.
+class ProgressDisplay {
+ public:
+  ProgressDisplay();
+  ~ProgressDisplay() { clear(); }
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+
+  // The task is such as "Probing cuda:0".
+  void show(std::string_view task, double fraction, std::string_view activity);
+
+  // Removes the bar, so that other output starts on a clean line.
+  void clear();
+
+ private:
+  bool on_terminal_;
+  bool bar_drawn_ = false;
+  std::string task_;
+  int tenth_ = -1;
+};
 
 }  // namespace copyplan::cli

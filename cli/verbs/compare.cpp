@@ -153,8 +153,7 @@ Verb compare_verb() {
       .description =
           "Reads the exports of any number of hosts, and groups like devices. It names each GPU whose large "
           "copies reach under 85% of its group's upper quartile, and says what else differs about it. The "
-          "exit "
-          "code is then 1. It is 2 if a file could not be read, though the others are still compared.",
+          "exit code is then 1. It is 2 if a file could not be read, though the others are still compared.",
       .options = {{.name = "EXPORT",
                    .help = "Files that export wrote, gzipped or not.",
                    .required = true,

@@ -7,9 +7,8 @@
 #include "base/text.hpp"
 #include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
-#include "cli/render/range_chart.hpp"
-#include "cli/request_options.hpp"
 #include "cli/source.hpp"
+#include "cli/verb.hpp"
 #include "formats/plan_json.hpp"
 #include "formats/profile_json.hpp"
 #include "formats/request_json.hpp"
@@ -100,7 +99,6 @@ int run_crossovers(const Arguments& arguments) {
   print_range_chart(advisor.ranges(), request);
   print_crossings(advisor, request, arguments.parsed("--dtype", parse_dtype_bits));
   print_notes(notes);
-  print_line();
   source.print_provenance(*served);
   return 0;
 }

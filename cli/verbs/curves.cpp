@@ -1,14 +1,17 @@
+#include <span>
+#include <string>
+#include <string_view>
+
 #include <fmt/core.h>
 
 #include "base/parse.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
-#include "cli/render/curves_csv.hpp"
+#include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
-#include "cli/render/readings_text.hpp"
-#include "cli/request_options.hpp"
 #include "cli/series_filter.hpp"
 #include "cli/source.hpp"
+#include "cli/verb.hpp"
 #include "formats/model_members.hpp"
 #include "formats/profile_json.hpp"
 #include "planner/model/profile.hpp"
@@ -28,6 +31,32 @@ void members(MemberWriter& out, const Point& point) {
 
 namespace copyplan::cli {
 namespace {
+
+// A heading, and a line for each measured point.
+std::string curves_csv(const Device& device, std::span<const Series* const> selected) {
+  std::string csv =
+      "device,device_name,term,strategy,direction,memory,layout,piece_bytes,threads,passes,allocator,wait,"
+      "bytes,seconds,low_seconds,high_seconds,cpu_seconds,samples,chunk_bytes,routine,"
+      "fixed_overhead_seconds,peak_bytes_per_second\n";
+  for (const Series* series : selected) {
+    const SeriesKey& key = series->key;
+    const CurveSummary summary = summarise(series->curve);
+    const std::string start = fmt::format("{},{},{},{},{},{},{},{},{},{},{},{}", label_of(device),
+                                          csv_text(device.name), name_of(key.term), pair_name(key.strategy),
+                                          moves_data(key.term) ? name_of(key.direction) : "",
+                                          name_of(key.memory), name_of(key.layout), key.piece_bytes,
+                                          key.threads, key.passes, name_of(key.allocator), name_of(key.wait));
+    for (const Point& point : series->curve.points()) {
+      const Timing& timing = point.timing;
+      csv +=
+          fmt::format("{},{},{:.5g},{:.5g},{:.5g},{:.5g},{},{},{},{:.5g},{:.0f}\n", start, point.bytes,
+                      timing.seconds.count(), timing.low.count(), timing.high.count(), timing.cpu.count(),
+                      point.samples, point.chunk_bytes, point.chunk_bytes > 0 ? name_of(point.routine) : "",
+                      summary.fixed_overhead.count(), summary.peak_bytes_per_second);
+    }
+  }
+  return csv;
+}
 
 using Selection = std::vector<const Series*>;
 
@@ -134,8 +163,7 @@ void print_points(const Series& series) {
                format_count(point.samples), staged ? format_size(point.chunk_bytes) : "",
                staged ? std::string{name_of(point.routine)} : ""});
   }
-  print_line();
-  print_line(describe(series.key));
+  print_heading(describe(series.key));
   table.print("  ");
 }
 
@@ -147,9 +175,20 @@ void print_curves(const Profile& profile, const Selection& selected, bool every_
     for (const Series* series : selected) print_points(*series);
   } else {
     print_times_by_size(selected);
-    print_line();
-    print_line("  --points lists every measured point with its spread.");
+    print_heading("  --points lists every measured point with its spread.");
   }
+}
+
+void print_buffer_lives(const Profile& profile) {
+  if (profile.buffer_lives.empty()) return;
+  Table table{{"Buffer", ">Size", ">Create", ">First launch", ">Later ones", ">Release", ">One copy"}};
+  for (const BufferLife& life : profile.buffer_lives) {
+    table.add({life.flags, format_size(life.bytes), format_time(life.create), format_time(life.first_launch),
+               format_time(life.later_launch), format_time(life.release), format_time(life.one_copy)});
+  }
+  print_heading(
+      "Transfers nobody asked for: the time beyond the kernel's own, with one pinned copy for scale");
+  table.print("  ");
 }
 
 [[noreturn]] void refuse_empty_selection(const Profile& profile, const SeriesFilter& filter) {
@@ -187,7 +226,6 @@ int run_curves(const Arguments& arguments) {
       print_buffer_lives(profile);
       print_unavailable(profile);
     }
-    print_line();
     source.print_provenance(*served);
   }
   return 0;

@@ -1,9 +1,13 @@
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "cli/host_checks.hpp"
 #include "cli/render/output.hpp"
 #include "formats/members.hpp"
 #include "service/health/checks.hpp"
+#include "service/health/monitoring.hpp"
+#include "service/inventory.hpp"
 
 namespace copyplan::cli {
 namespace {
@@ -103,6 +107,27 @@ int run_doctor(const Arguments& arguments) {
   return static_cast<int>(Failure::not_ready);
 }
 
+int run_metrics(const Arguments& arguments) {
+  if (arguments.json()) {
+    throw Exception{Failure::bad_input,
+                    "metrics prints Prometheus text; for JSON, see status, curves and doctor"};
+  }
+  Source source{arguments};
+  const std::vector<DeviceRecord> records = read_records(source);
+  Status status = source.service().status();
+  if (source.kind() != SourceKind::daemon) status.started_at = {};
+  status.devices.clear();
+  for (const DeviceRecord& record : records) status.devices.push_back(record.status);
+
+  // This machine's sysfs says nothing about the devices of a file.
+  MetricsWriter writer{source.kind() == SourceKind::file ? "" : "/"};
+  const auto record_of = [&](const DeviceStatus& wanted) {
+    return *std::ranges::find(records, wanted, &DeviceRecord::status);
+  };
+  print_verbatim(writer.render(status, record_of, timestamp_now()));
+  return 0;
+}
+
 }  // namespace
 
 Verb doctor_verb() {
@@ -127,6 +152,17 @@ Verb doctor_verb() {
            {"Check one GPU before a job", "copyplan doctor --device cuda:0 --json"},
            {"Read another machine's profile", "copyplan doctor --profile node7.json"}},
           run_doctor};
+}
+
+Verb metrics_verb() {
+  return {
+      "metrics",
+      "Print bandwidth, crossovers and health for Prometheus",
+      "Prints the text that the daemon's optional /metrics serves: bandwidth, latency, crossovers, the "
+      "age of each profile, the checks' grades and the daemon's counters. It comes from the stored probes.",
+      {},
+      {{"For node_exporter's textfile collector", "copyplan metrics > copyplan.prom"}},
+      run_metrics};
 }
 
 }  // namespace copyplan::cli

@@ -1,14 +1,12 @@
-#include <algorithm>
-
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include "base/text.hpp"
 #include "base/words.hpp"
+#include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
-#include "cli/render/readings_text.hpp"
-#include "cli/request_options.hpp"
 #include "cli/source.hpp"
+#include "cli/verb.hpp"
 #include "formats/profile_json.hpp"
 
 namespace copyplan::cli {

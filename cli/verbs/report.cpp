@@ -1,7 +1,8 @@
-#include "cli/html/report.hpp"
+#include "cli/html/charts.hpp"
+
+#include <sys/stat.h>
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 #include <nlohmann/json.hpp>
 
 #include "base/replace_file.hpp"
@@ -75,10 +76,8 @@ Verb report_verb() {
   return {"report",
           "Draw the curves, the winners and the checks on one page",
           "Writes one HTML file that uses no network. For each device it shows bandwidth and time against "
-          "size, the "
-          "crossovers, the winner over size and reuse, the doctor's findings, overlap and history. Like "
-          "doctor, it "
-          "measures each idle device for a second or two.",
+          "size, the crossovers, the winner over size and reuse, the doctor's findings, overlap and history. "
+          "Like doctor, it measures each idle device for a second or two.",
           options,
           {{"Every device of this host", "copyplan report -o report.html"},
            {"One plot, from an exported profile", "copyplan report -o plot.svg --profile node7.json"}},

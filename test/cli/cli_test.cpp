@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <sstream>
 
-#include "cli/command_line.hpp"
-#include "cli/render/curves_csv.hpp"
+#include "cli/render/answer_text.hpp"
 #include "cli/render/output.hpp"
-#include "cli/render/range_chart.hpp"
-#include "cli/request_options.hpp"
+#include "cli/verb.hpp"
 #include "made_up/devices.hpp"
 #include "planner/verify/verification.hpp"
 

@@ -1,4 +1,4 @@
-#include "trace/recording_file.hpp"
+#include "trace/trace.hpp"
 
 #include <doctest/doctest.h>
 

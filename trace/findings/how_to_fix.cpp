@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "trace/findings/wording.hpp"
+#include "trace/findings/losses.hpp"
 
 namespace copyplan::trace {
 namespace {

@@ -1,5 +1,5 @@
 copyplan_library(importers
-  SOURCES activity.cpp builder.cpp chrome_json.cpp device_pass.cpp enclosing_ranges.cpp host_pass.cpp
-          nsight.cpp pytorch.cpp site_names.cpp timeline.cpp trace_file.cpp
+  SOURCES activity.cpp builder.cpp chrome_json.cpp host_pass.cpp
+          nsight.cpp pytorch.cpp site_names.cpp trace_file.cpp
   PUBLIC copyplan_trace
   PRIVATE copyplan_store copyplan_formats)

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <optional>
 #include <string_view>
 
+#include "formats/input_file.hpp"
 #include "store/sqlite.hpp"
 #include "trace/importers/builder.hpp"
+#include "trace/trace.hpp"
 
 // What a profiler saw, in terms that PyTorch's and Nsight's files share.
 namespace copyplan::trace {
@@ -86,9 +90,45 @@ class Activity {
   bool used_a_device_ = false;
 };
 
-// The steps of to_trace. The first fills the table of copies, and the second reads it.
-void relate_copies_to_kernels(sql::Database& database);
+// The second step of to_trace, once the table of copies is filled.
 void replay_threads(sql::Database& database, const Identities& identities, std::int64_t origin,
                     TraceBuilder& builder);
+
+// These make sites from the names in profilers' files, and cut long names short.
+
+// From "train.py(12): main". Nothing for a built-in, or for a frame of a framework or the standard library.
+std::optional<Site> user_python_frame(std::string_view name);
+
+// Nothing for a frame of CUDA, the profiler, a framework, Python or the C and C++ libraries.
+std::optional<Site> user_native_frame(std::string_view module, std::string_view symbol);
+
+// An operator or an annotation, without what differs from one call to the next: "step 17" is "step N".
+Site range_site(std::string_view name);
+
+// Tells the site of each call from the ranges around it. Calls must come in order of thread and start.
+class EnclosingRanges {
+ public:
+  explicit EnclosingRanges(sql::Database& database);
+
+  Site site_of(Thread thread, Interval call);
+
+ private:
+  struct Range {
+    std::int64_t end = 0;
+    Site site;
+  };
+
+  void open_ranges_until(std::int64_t time);
+
+  sql::Statement next_;
+  bool more_ = false;
+  Thread thread_;
+  // One stack for each RangeKind, since a range need not nest in those of another kind.
+  std::array<std::deque<Range>, 3> open_;
+};
+
+// The readers throw bad_input without the file's name, and leave the title empty.
+Trace read_pytorch_profile(InputFile& input);
+Trace read_nsight_export(const std::string& path);
 
 }  // namespace copyplan::trace

@@ -9,25 +9,6 @@
 namespace copyplan::trace {
 namespace {
 
-void add_to(Group& sum, const Group& part) {
-  sum.calls += part.calls;
-  sum.bytes += part.bytes;
-  sum.parts += part.parts;
-  sum.time += part.time;
-  sum.waited += part.waited;
-  sum.overlappable_kernels += part.overlappable_kernels;
-  if (part.fastest > Seconds{} && (sum.fastest == Seconds{} || part.fastest < sum.fastest))
-    sum.fastest = part.fastest;
-  sum.slowest = std::max(sum.slowest, part.slowest);
-  for (Share Group::*share :
-       {&Group::untimed, &Group::blocking, &Group::reroutable, &Group::untouched, &Group::back_to_back,
-        &Group::overlappable, &Group::duplicate, &Group::round_trip, &Group::repinned}) {
-    (sum.*share).calls += (part.*share).calls;
-    (sum.*share).bytes += (part.*share).bytes;
-    (sum.*share).time += (part.*share).time;
-  }
-}
-
 auto site_key(const Site& site) { return std::tie(site.file, site.line, site.function, site.framework); }
 
 template <class Item>
@@ -37,6 +18,46 @@ std::uint32_t append(std::vector<Item>& items, Item item) {
 }
 
 }  // namespace
+
+void Timeline::put(Slots& slots, const Slot& slot, const Merged& part) {
+  const auto [found, is_new] = slots.try_emplace(slot, part);
+  if (is_new) return;
+  Span& span = found->second.span;
+  const Seconds end = std::max(span.start + span.length, part.span.start + part.span.length);
+  span.start = std::min(span.start, part.span.start);
+  span.length = end - span.start;
+  span.busy += part.span.busy;
+  span.waited += part.span.waited;
+  span.calls += part.span.calls;
+  span.bytes += part.span.bytes;
+  if (part.heaviest > found->second.heaviest) {
+    found->second.heaviest = part.heaviest;
+    span.group = part.span.group;
+  }
+}
+
+void Timeline::add(const Span& span, Operation operation) {
+  const auto microseconds = static_cast<std::uint64_t>(std::clamp(span.start.count() * 1e6, 0.0, 1e18));
+  put(slots_, {span.process, operation, microseconds >> doublings_}, {span, span.busy + span.waited});
+  // After 63 doublings each process has one span an operation, which cannot be merged further.
+  while (slots_.size() > most_spans && doublings_ < 63) {
+    Slots wider;
+    for (const auto& [slot, merged] : slots_) {
+      const auto& [process, its_operation, number] = slot;
+      put(wider, {process, its_operation, number / 2}, merged);
+    }
+    slots_ = std::move(wider);
+    ++doublings_;
+  }
+}
+
+std::vector<Span> Timeline::spans() const {
+  std::vector<Span> all;
+  all.reserve(slots_.size());
+  for (const auto& [slot, merged] : slots_) all.push_back(merged.span);
+  std::ranges::stable_sort(all, {}, &Span::start);
+  return all;
+}
 
 std::uint32_t TraceBuilder::add_process(Process process) {
   return append(trace_.processes, std::move(process));
@@ -107,7 +128,7 @@ std::uint32_t TraceBuilder::add(Group group) {
   if (is_new) {
     found->second = append(trace_.groups, group);
   } else {
-    add_to(trace_.groups[found->second], group);
+    trace_.groups[found->second].add(group);
   }
   return found->second;
 }

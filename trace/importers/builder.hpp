@@ -6,11 +6,36 @@
 #include <span>
 #include <string>
 #include <tuple>
+#include <vector>
 
-#include "trace/importers/timeline.hpp"
 #include "trace/trace.hpp"
 
 namespace copyplan::trace {
+
+// Spans in bounded memory, in whatever order they come. Those of one process and operation that start in the
+// same slot of time become one, and the slots double in length whenever there are too many.
+class Timeline {
+ public:
+  static constexpr std::size_t most_spans = 4000;
+
+  void add(const Span& span, Operation operation);
+
+  // Ordered by start.
+  std::vector<Span> spans() const;
+
+ private:
+  using Slot = std::tuple<std::uint32_t, Operation, std::uint64_t>;  // Process, operation, number.
+  struct Merged {
+    Span span;
+    Seconds heaviest{};  // Of the part that gave `span` its group.
+  };
+  using Slots = std::map<Slot, Merged>;
+
+  static void put(Slots& slots, const Slot& slot, const Merged& part);
+
+  Slots slots_;
+  int doublings_ = 0;
+};
 
 // One call. The indices come from the builder, and the other members mean what they do in a Group.
 struct Event {
@@ -71,5 +96,9 @@ class TraceBuilder {
 
 // One or more traces as the processes of one job, which all start at time 0. The origin is the first's.
 Trace merge(std::span<const Trace> traces);
+
+// A recording, a PyTorch profile or an Nsight Systems export, told apart by their contents. For anything else
+// it throws bad_input, naming the file and the cause.
+Trace read_trace_file(const std::string& path);
 
 }  // namespace copyplan::trace

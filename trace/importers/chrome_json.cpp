@@ -103,25 +103,16 @@ class ChromeParser {
   }
 
   Place object_place() const {
-    switch (places_.back()) {
-      case Place::document:
-        return Place::top;
-      case Place::events:
-        return Place::event;
-      case Place::devices:
-        return Place::device;
-      case Place::event:
-        return is("args") ? Place::arguments : Place::other;
-      default:
-        return Place::other;
-    }
+    if (places_.back() == Place::document) return Place::top;
+    if (places_.back() == Place::events) return Place::event;
+    if (places_.back() == Place::devices) return Place::device;
+    return places_.back() == Place::event && is("args") ? Place::arguments : Place::other;
   }
 
   // The events may also be the whole document.
   Place array_place() {
     if (places_.back() == Place::document) return Place::events;
     if (places_.back() != Place::top) return Place::other;
-    file_.has_profiles = file_.has_profiles || is("profiles");
     if (is("traceEvents")) return Place::events;
     return is("deviceProperties") ? Place::devices : Place::other;
   }

@@ -30,7 +30,6 @@ struct ChromeEvent {
 
 struct ChromeFile {
   bool has_events = false;
-  bool has_profiles = false;  // As copyplan's own exports have.
   std::map<std::int64_t, std::string> device_names;
   std::uint64_t broken_events = 0;
   std::string first_broken_at;

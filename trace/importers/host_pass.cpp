@@ -8,7 +8,6 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "trace/importers/activity.hpp"
-#include "trace/importers/enclosing_ranges.hpp"
 
 namespace copyplan::trace {
 namespace {

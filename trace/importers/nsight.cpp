@@ -6,8 +6,6 @@
 
 #include "base/error.hpp"
 #include "trace/importers/activity.hpp"
-#include "trace/importers/readers.hpp"
-#include "trace/importers/site_names.hpp"
 
 namespace copyplan::trace {
 namespace {

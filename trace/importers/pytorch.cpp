@@ -7,8 +7,6 @@
 #include "base/text.hpp"
 #include "trace/importers/activity.hpp"
 #include "trace/importers/chrome_json.hpp"
-#include "trace/importers/readers.hpp"
-#include "trace/importers/site_names.hpp"
 
 namespace copyplan::trace {
 namespace {
@@ -57,18 +55,11 @@ std::optional<Operation> hip_direction(std::int64_t kind) {
 
 // Names break events, and so do figures such as "inf" that follow all that is needed of a copy or a kernel.
 bool can_spare_rest(const ChromeEvent& event) {
-  switch (category_of(event)) {
-    case Category::call:
-      return event.length && event.correlation;
-    case Category::copy:
-      return event.length && event.correlation && event.bytes;
-    case Category::kernel:
-      return event.length && event.device;
-    case Category::other:
-      return event.phase == "M";
-    default:
-      return true;
-  }
+  const Category category = category_of(event);
+  if (category == Category::call) return event.length && event.correlation;
+  if (category == Category::copy) return event.length && event.correlation && event.bytes;
+  if (category == Category::kernel) return event.length && event.device;
+  return category != Category::other || event.phase == "M";
 }
 
 class PyTorchReader {
@@ -162,7 +153,6 @@ class PyTorchReader {
   void refuse_other_json(const ChromeFile& file) const {
     if (activity_.used_a_device()) return;
     const auto refuse = [](const char* cause) { throw Exception{Failure::bad_input, cause}; };
-    if (file.has_profiles) refuse("it is a device's profile, not a program's. Pass it with --profile");
     if (!file.has_events)
       refuse(R"(it is JSON, but neither a recording nor a PyTorch profile: it has no "traceEvents")");
     if (has_operators_) {

@@ -1,4 +1,4 @@
-#include "trace/importers/trace_file.hpp"
+#include "trace/importers/builder.hpp"
 
 #include <filesystem>
 
@@ -7,8 +7,8 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "store/records.hpp"
-#include "trace/importers/readers.hpp"
-#include "trace/recording_file.hpp"
+#include "trace/importers/activity.hpp"
+#include "trace/trace.hpp"
 
 namespace copyplan::trace {
 namespace {

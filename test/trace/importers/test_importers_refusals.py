@@ -30,7 +30,7 @@ FILES = {
     "nests more than 64 deep": b"[" * 100_000,
     "is too long": gzip.compress(b'{"traceEvents": "' + b"x" * 9_000_000),
     'no "traceEvents"': b'{"loss": [0.5, 0.4]}',
-    "Pass it with --profile": RECORDED.read_bytes(),
+    "neither a recording nor a PyTorch profile": RECORDED.read_bytes(),
     "ProfilerActivity.CUDA": b'{"traceEvents": [{"ph": "X", "cat": "cpu_op", "ts": 1, "dur": 1}]}',
     "a Chrome trace, but": b'[{"ph": "X", "cat": "v8", "name": "GC", "ts": 1, "dur": 1}]',
     r'It starts with "\xfd7zXZ': lzma.compress(PROFILE),

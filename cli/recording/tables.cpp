@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <tuple>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -98,28 +99,26 @@ class TablesReader {
     if (totals.calls <= 0) return;
     const trace::Share all{recorded_amount(totals.calls), recorded_amount(totals.bytes),
                            recorded_time(totals.own)};
-    group.calls += all.calls;
-    group.bytes += all.bytes;
-    group.time += all.time;
-    group.parts += recorded_amount(totals.parts);
-    group.waited += recorded_time(totals.waited);
-    const Seconds fastest = recorded_time(totals.fastest);
-    if (fastest > Seconds{} && (group.fastest == Seconds{} || fastest < group.fastest))
-      group.fastest = fastest;
-    group.slowest = std::max(group.slowest, recorded_time(totals.slowest));
-
-    const auto add_if = [&](record::Property property, trace::Share& share) {
-      if ((kind.properties & property) != 0)
-        share = {share.calls + all.calls, share.bytes + all.bytes, share.time + all.time};
+    const auto share_if = [&](record::Property property) {
+      return (kind.properties & property) != 0 ? all : trace::Share{};
     };
-    add_if(record::untimed, group.untimed);
-    add_if(record::blocking, group.blocking);
-    add_if(record::reroutable, group.reroutable);
-    add_if(record::untouched, group.untouched);
-    add_if(record::back_to_back, group.back_to_back);
-    add_if(record::overlappable, group.overlappable);
-    add_if(record::repeated, group.operation == trace::Operation::pin ? group.repinned : group.duplicate);
-    add_if(record::round_trip, group.round_trip);
+    const bool is_pin = group.operation == trace::Operation::pin;
+    group.add({.calls = all.calls,
+               .bytes = all.bytes,
+               .parts = recorded_amount(totals.parts),
+               .time = all.time,
+               .waited = recorded_time(totals.waited),
+               .fastest = recorded_time(totals.fastest),
+               .slowest = recorded_time(totals.slowest),
+               .untimed = share_if(record::untimed),
+               .blocking = share_if(record::blocking),
+               .reroutable = share_if(record::reroutable),
+               .untouched = share_if(record::untouched),
+               .back_to_back = share_if(record::back_to_back),
+               .overlappable = share_if(record::overlappable),
+               .duplicate = is_pin ? trace::Share{} : share_if(record::repeated),
+               .round_trip = share_if(record::round_trip),
+               .repinned = is_pin ? share_if(record::repeated) : trace::Share{}});
   }
 
   void add_process(const record::ProcessRow& row) {
@@ -165,12 +164,73 @@ class TablesReader {
   trace::Trace trace_;
 };
 
+// Where each row of `inner` lies in `outer`. `copy` fills in one that is new there.
+template <class Rows>
+std::vector<record::RowIndex> merge_rows(const Rows& inner, Rows& outer, auto copy) {
+  std::vector<record::RowIndex> places;
+  places.reserve(std::size(inner));
+  for (const auto& row : inner)
+    places.push_back(row.ready ? record::index_in(outer, row.key, [&](auto& fresh) { copy(row, fresh); })
+                               : 0);
+  return places;
+}
+
+// The program could have written anything into its tables.
+record::RowIndex place_of(const std::vector<record::RowIndex>& places, std::size_t row) {
+  return row < places.size() ? places[row] : 0;
+}
+
 }  // namespace
 
 trace::Trace read_tables(const record::Tables& tables, record::Nanoseconds start, record::Nanoseconds end) {
   trace::Trace trace = TablesReader{tables, start}.take();
   trace.wall = recorded_time(end - start);
   return trace;
+}
+
+void merge_tables(const record::Tables& inner, record::Tables& outer) {
+  using record::Tables;
+  const auto devices = merge_rows(inner.devices, outer.devices, [](const auto& from, auto& to) {
+    std::tie(to.api, to.name, to.uuid) = std::tie(from.api, from.name, from.uuid);
+  });
+  const auto modules =
+      merge_rows(inner.modules, outer.modules, [](const auto& from, auto& to) { to.path = from.path; });
+  const auto sites = merge_rows(inner.sites, outer.sites, [&](const auto& from, auto& to) {
+    std::tie(to.framework, to.line, to.depth, to.frames, to.file, to.function) =
+        std::tie(from.framework, from.line, from.depth, from.frames, from.file, from.function);
+    for (record::NativeFrame& frame : to.frames) frame.module = place_of(modules, frame.module);
+  });
+  const auto in_outer = [&](record::Kind kind) {
+    kind.site = place_of(sites, kind.site);
+    kind.device = static_cast<std::uint8_t>(place_of(devices, kind.device));
+    return kind;
+  };
+
+  for (const auto rows : {std::span<const record::Totals>{inner.totals}, {inner.totals_without_site}}) {
+    for (const record::Totals& from : rows) {
+      auto* const to =
+          from.key == 0 ? nullptr : outer.totals_of(in_outer(std::bit_cast<record::Kind>(from.key.load())));
+      if (!to) continue;
+      using record::Totals;
+      for (const auto sum :
+           {&Totals::calls, &Totals::bytes, &Totals::parts, &Totals::own, &Totals::waited, &Totals::kernels})
+        to->*sum += from.*sum;
+      if (from.fastest == 0) continue;
+      to->add_time(from.fastest);
+      to->add_time(from.slowest);
+    }
+  }
+
+  const auto first = static_cast<std::size_t>(outer.process_count.fetch_add(inner.process_count));
+  const auto count = std::min(static_cast<std::size_t>(inner.process_count), inner.processes.size());
+  for (std::size_t index = 0; index < count && first + index < outer.processes.size(); ++index) {
+    record::ProcessRow& process = outer.processes[first + index] = inner.processes[index];
+    for (record::Step& step : process.timeline) step.longest_kind = in_outer(step.longest_kind);
+  }
+  for (const auto sum : {&Tables::programs, &Tables::under_run, &Tables::captured, &Tables::without_site,
+                         &Tables::lost, &Tables::unknown_python}) {
+    outer.*sum += inner.*sum;
+  }
 }
 
 }  // namespace copyplan::cli
