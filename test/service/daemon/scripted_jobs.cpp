@@ -16,7 +16,7 @@
 #include "base/error.hpp"
 #include "made_up/devices.hpp"
 #include "probes/jobs.hpp"
-#include "probes/sweep/probe_plan.hpp"
+#include "probes/sweep/effort.hpp"
 
 namespace copyplan {
 namespace {
