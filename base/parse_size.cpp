@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/names.hpp"
 #include "base/parse.hpp"
 #include "base/scanner.hpp"
-#include "base/words.hpp"
 
 // A size is either one number as people write it, with a unit or without, or an expression as Python writes
 // it. Digit groups and decimal commas belong to the first alone: in the second, a comma separates dimensions.

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/names.hpp"
 #include "base/units.hpp"
-#include "base/words.hpp"
 #include "planner/model/api.hpp"
 
 // What a job did with its devices, from a recording or from another profiler's file. Like calls are merged

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "base/words.hpp"
+#include "base/names.hpp"
 
 namespace copyplan {
 

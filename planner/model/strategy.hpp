@@ -5,8 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "base/names.hpp"
 #include "base/units.hpp"
-#include "base/words.hpp"
 #include "planner/model/api.hpp"
 
 namespace copyplan {

@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-#include "base/words.hpp"
+#include "base/names.hpp"
 
 namespace copyplan {
 
