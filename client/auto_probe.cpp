@@ -18,7 +18,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/retry.hpp"
-#include "client/forks.hpp"
+#include "client/source.hpp"
 #include "ipc/file_descriptor.hpp"
 #include "store/records.hpp"
 #include "transfer/cuda/api.hpp"

@@ -1,4 +1,4 @@
-#include "client/forks.hpp"
+#include "client/source.hpp"
 
 #include <pthread.h>
 

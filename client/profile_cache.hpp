@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "client/auto_probe.hpp"
-#include "client/forks.hpp"
 #include "client/source.hpp"
 #include "copyplan.h"
 #include "planner/advisor.hpp"

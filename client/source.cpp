@@ -18,7 +18,6 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "client/forks.hpp"
 #include "formats/profile_json.hpp"
 #include "ipc/paths.hpp"
 #include "ipc/remote.hpp"

@@ -69,6 +69,8 @@ Markup winner_map(const std::shared_ptr<const ServedProfile>& served, PlanReques
 // Of two or more entries, newest first.
 Markup history_chart(std::span<const HistoryEntry> history, const Frame& frame);
 
+// The pages.
+
 struct Contents {
   std::span<const DeviceRecord> records;
   std::span<const Finding> findings;

@@ -13,7 +13,6 @@
 #include "cli/recording/recording.hpp"
 #include "cli/render/output.hpp"
 #include "cli/source.hpp"
-#include "cli/trace_report.hpp"
 #include "cli/verb.hpp"
 #include "trace/importers/builder.hpp"
 

@@ -1,4 +1,4 @@
-#include "cli/trace_report.hpp"
+#include "cli/recording/recording.hpp"
 
 #include <algorithm>
 #include <cstdio>
