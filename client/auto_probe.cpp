@@ -19,7 +19,7 @@
 
 #include "base/file_descriptor.hpp"
 #include "base/retry.hpp"
-#include "client/forks.hpp"
+#include "client/source.hpp"
 #include "store/records.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/host/topology.hpp"
