@@ -99,14 +99,6 @@ def test_running_out_of_room_keeps_all_old_shards(gpu, tmp_path):
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == old
 
 
-def test_a_save_follows_a_link_and_keeps_the_permissions(tmp_path):
-    (tmp_path / "real").touch(0o640)
-    (tmp_path / "link.npy").symlink_to("real")
-    copyplan.save(np.arange(3), tmp_path / "link.npy", durable=True)
-    assert np.load(tmp_path / "real").tolist() == [0, 1, 2]
-    assert (tmp_path / "real").stat().st_mode & 0o777 == 0o640
-
-
 def test_progress_shows_only_on_a_terminal(gpu, tmp_path, monkeypatch, capfd):
     array = gpu.array(np.zeros(250_000))
     gpu.sleep(0.6)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 
 import copyplan
 import numpy as np
@@ -106,6 +107,47 @@ def test_shards(place, tmp_path):
     (folder / "config.json").write_text("{}")
     copyplan.save(state, folder)
     assert sorted(os.listdir(folder)) == ["config.json", "model-00001-of-00001.safetensors", index_path.name]
+
+
+def test_metadata_that_was_read_can_be_saved(tmp_path):
+    state, single = {"a": np.zeros(2)}, tmp_path / "single.safetensors"
+    copyplan.save(state, tmp_path / "old", shard_size=9, metadata={"format": "pt"})
+    metadata = copyplan.read_metadata(tmp_path / "old") | {"total_parameters": 2}
+    copyplan.save(state, single, metadata=metadata)
+    assert copyplan.read_metadata(single) == {"format": "pt"}
+
+    metadata["merged_from"] = ["x", "y"]
+    copyplan.save({"a": np.zeros(2, "int8")}, tmp_path / "new", shard_size=9, metadata=metadata)
+    assert copyplan.read_metadata(tmp_path / "new") == metadata | {"total_size": 2}
+    with safetensors.safe_open(tmp_path / "new" / "model-00001-of-00001.safetensors", "np") as file:
+        assert file.metadata() == {"format": "pt"}
+
+
+def test_more_shards_than_descriptors(place, tmp_path, monkeypatch):
+    state = {str(number): np.full(1, number) for number in range(1100)}
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, before[1]))
+    try:
+        for _ in range(2):
+            copyplan.save(state, tmp_path, shard_size=8)
+        assert len(os.listdir(tmp_path)) == 1101
+        assert described(copyplan.load(tmp_path, **place)) == described(state)
+        out = {name: np.zeros_like(array) for name, array in state.items()}
+        assert described(copyplan.load(tmp_path, out=out)) == described(state)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+
+
+def test_jax_narrows_no_value(tmp_path):
+    device, path = pytest.importorskip("jax").devices("cpu")[0], tmp_path / "wide.safetensors"
+    state = {"steps": np.arange(3), "halves": np.array([0.5, np.nan]), "ids": np.array([2**40])}
+    copyplan.save(state | {"tenth": np.array([0.1])}, path)
+    for name in ("steps", "halves"):
+        assert np.array_equal(copyplan.load(path, device, names=[name])[name], state[name], equal_nan=True)
+    for name in ("ids", "tenth"):
+        with pytest.raises(copyplan.BadInputError, match=f"'{name}' is .*64.*jax_enable_x64"):
+            copyplan.load(path, device, names=[name])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -153,6 +153,7 @@ BAD_SAVES = {
     "the key 1": ({1: ONE}, "a.safetensors", {}),
     "cannot be named": ({"__metadata__": ONE}, "a.safetensors", {}),
     "only text as keys and values": ({}, "a.safetensors", {"metadata": {"step": 3}}),
+    "neither text nor JSON": ({}, "folder", {"metadata": {"step": ONE}, "shard_size": 5}),
     "shards need a folder": ({}, "a.safetensors", {"shard_size": 5}),
     "shard_size: ": ({}, "folder", {"shard_size": "big"}),
     "name it .safetensors": ({}, "a.pt", {}),

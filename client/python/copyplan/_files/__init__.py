@@ -41,14 +41,15 @@ class FileMethods:
         state: Any,
         path: Path,
         *,
-        metadata: Mapping[str, str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
         shard_size: int | str | None = None,
         durable: bool = False,
         progress: bool | None = None,
     ) -> None:
-        """Writes a dict of arrays as safetensors, or one array as .npy. A failure leaves `path` as it was.
+        """Writes a dict of arrays as safetensors, or one array as .npy.
 
         The arrays may be on any devices, or on the host. With `shard_size`, such as "5GB", `path` is a folder
-        for the shards and their index. `durable` waits until all is on the disk.
+        for the shards and their index. However the call ends, `path` has all of the old checkpoint or all of
+        the new one. A save that replaces one waits for the disk, and with `durable` so does any other.
         """
         saving.save(self._movers, state, path, metadata, shard_size, durable, progress)

@@ -3,12 +3,13 @@
 import contextlib
 import difflib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from .._adapters import Adapter, adapter_for, note_write, numpy_dtype, view_of
 from .._allocation import dtype_of
 from .._errors import BadInputError
+from .._frameworks import required_module
 from .._layout import check_writable
 from .._movers import Movers
 from .._view import View
@@ -18,6 +19,10 @@ from .progress import Progress
 from .stored import Entry, Path, StoredFile, brief, path_text, short_list
 
 Sources = dict[StoredFile, list[Entry]]
+
+# An open shard can be read to its end even if a save removes it. But descriptors are limited, often to 1,024,
+# so any further shards are closed after their headers, and opened again in their turn.
+_MOST_OPEN_SHARDS = 128
 
 
 def _open(path: Path) -> StoredFile:
@@ -31,7 +36,7 @@ def read_metadata(path: Path) -> dict[str, Any]:
         if file.start.startswith(npy_format.MAGIC):
             return {}
         if shards.is_index(file.path):
-            return shards.read_index(file)[1]
+            return shards.read_index(file).metadata
         return safetensors_format.read_header(file)[1]
 
 
@@ -109,12 +114,13 @@ def _tensors_in(
         entries = safetensors_format.read_header(file)[0]
         order = _chosen(file, entries, names, out)
         return order, {file: [entries[name] for name in order]}
-    paths = shards.read_index(file)[0]
+    paths = shards.read_index(file).paths
     order = _chosen(file, paths, names, out)
     wanted: dict[str, list[str]] = {}
     for name in order:
         wanted.setdefault(paths[name], []).append(name)
     if missing := [os.path.basename(path) for path in wanted if not os.path.exists(path)]:
+        file.require_in_place()
         raise file.error(f"the folder lacks {short_list(missing)}, as after an unfinished download")
     sources = {}
     for path, its_names in wanted.items():
@@ -123,14 +129,25 @@ def _tensors_in(
         if missing := [name for name in its_names if name not in entries]:
             raise shard.error(f"it lacks {short_list(missing)}, which the index says that it has")
         sources[shard] = [entries[name] for name in its_names]
+        if len(sources) > _MOST_OPEN_SHARDS:
+            shard.close()
+    # If another folder has taken this one's place, some of the shards may be that one's.
+    file.require_in_place()
     return order, sources
+
+
+def _each_open(sources: Sources) -> Iterator[tuple[StoredFile, list[Entry]]]:
+    for source, entries in sources.items():
+        with source.reopened() as file:
+            yield file, entries
+            file.require_unchanged()
 
 
 def _fill_new(movers: Movers, sources: Sources, target: Adapter, progress: Progress) -> dict[str, Any]:
     examples = {entry.dtype: entry for entries in sources.values() for entry in entries}
     dtypes = {dtype: target.dtype(entry.native_dtype, entry.role) for dtype, entry in examples.items()}
     arrays = {}
-    for file, entries in sources.items():
+    for file, entries in _each_open(sources):
         entries.sort(key=lambda entry: entry.offset)
         jobs = Jobs(movers, uploads=True)
         pieces: list[Piece] = []
@@ -141,24 +158,36 @@ def _fill_new(movers: Movers, sources: Sources, target: Adapter, progress: Progr
                 pieces.append(Piece(entry.offset, memory, 0, entry.nbytes))
             elif entry.nbytes:
                 pieces = _place(movers, file, entry, view_of(array, "the new array"), jobs, progress)
-            arrays[entry.name] = target.own_upload([array])[0] if memory is None else array
+            arrays[entry.name] = _own_upload(target, array, file, entry) if memory is None else array
         jobs.run(file.fileno(), file.path, progress)
-        file.require_unchanged()
     return arrays
+
+
+def _own_upload(target: Adapter, host: Any, file: StoredFile, entry: Entry) -> Any:
+    """JAX narrows 64-bit dtypes by default, which must not change a value."""
+    array = target.own_upload([host])[0]
+    if array.dtype != host.dtype:
+        numpy = required_module("numpy")
+        with numpy.errstate(over="ignore"):
+            if not numpy.array_equal(host.astype(array.dtype), host, equal_nan=True):
+                raise file.error(
+                    f"{entry.role} is {host.dtype}, and its values would change as {array.dtype}: "
+                    "turn on jax_enable_x64, or load it with framework='numpy'"
+                )
+    return array
 
 
 def _fill_given(movers: Movers, sources: Sources, out: Mapping[str, Any], progress: Progress) -> None:
     views = {
         entry.name: _checked_view(entry, out[entry.name]) for entries in sources.values() for entry in entries
     }
-    for file, entries in sources.items():
+    for file, entries in _each_open(sources):
         jobs = Jobs(movers, uploads=True)
         for entry in entries:
             if entry.nbytes:
                 _place(movers, file, entry, views[entry.name], jobs, progress)
                 note_write(views[entry.name], views[entry.name].stream)
         jobs.run(file.fileno(), file.path, progress)
-        file.require_unchanged()
 
 
 def _checked_view(entry: Entry, array: object) -> View:

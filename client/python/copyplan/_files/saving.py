@@ -1,7 +1,7 @@
 """From arrays to files. All are checked before anything is written."""
 
-import contextlib
 import ctypes
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,8 +12,7 @@ from .._allocation import dtype_of
 from .._errors import BadInputError
 from .._movers import Movers
 from .._view import View
-from . import npy_format, rearranging, safetensors_format, shards
-from .atomic import AtomicWriter, write_at
+from . import atomic, npy_format, rearranging, safetensors_format, shards
 from .pieces import Jobs, host_steps
 from .progress import Progress
 from .stored import Entry, Path, brief, path_text, printable
@@ -31,14 +30,14 @@ class _Item(NamedTuple):
 
 class _Content(NamedTuple):
     header: bytes
-    items: Sequence[_Item] = ()
+    items: Sequence[_Item]
 
 
 def save(
     movers: Movers,
     state: Any,
     path: Path,
-    metadata: Mapping[str, str] | None,
+    metadata: Mapping[str, Any] | None,
     shard_size: int | str | None,
     durable: bool,
     show_progress: bool | None,
@@ -46,27 +45,32 @@ def save(
     if isinstance(state, str | os.PathLike):
         raise BadInputError("the arrays come first, and then the path")
     text = path_text(path)
-    outdated: set[str] = set()
+    target, index_metadata = text, None
     if not isinstance(state, Mapping):
-        files = {text: _npy_content(state, text, has_options=metadata is not None or shard_size is not None)}
+        contents = [_npy_content(state, text, has_options=metadata is not None or shard_size is not None)]
     elif shard_size is not None or text.endswith((shards.INDEX_SUFFIX, os.sep)) or os.path.isdir(text):
-        index = _index_path(text)
-        files = _sharded_contents(_tensors(state), index, metadata, shard_size)
-        outdated = shards.own_shards(index) - set(files)
-        os.makedirs(os.path.dirname(index), exist_ok=True)
+        target = _index_path(text)
+        in_header = shards.header_metadata(metadata, has_index=True)
+        contents = [_safetensors_content(group, in_header) for group in _groups(_tensors(state), shard_size)]
+        index_metadata = dict(metadata or {})
     elif text.lower().endswith(_OTHER_SUFFIXES):
         raise BadInputError(f"{printable(text)}: a dict is saved as safetensors, so name it .safetensors")
     else:
-        files = {text: _safetensors_content(_tensors(state), metadata)}
+        contents = [_safetensors_content(_tensors(state), shards.header_metadata(metadata, has_index=False))]
 
-    total = sum(item.entry.nbytes for content in files.values() for item in content.items)
-    with Progress("Saving", text, total, show_progress) as progress, AtomicWriter(durable) as writer:
-        for name, content in files.items():
-            with writer.create(name) as descriptor:
-                _write(movers, descriptor, name, content, progress)
-    for name in outdated:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(name)
+    total = sum(item.entry.nbytes for content in contents for item in content.items)
+    with Progress("Saving", text, total, show_progress) as progress:
+        files = [
+            atomic.NewFile(
+                [item.entry.name for item in content.items],
+                functools.partial(_write, movers, content, progress),
+            )
+            for content in contents
+        ]
+        if index_metadata is None:
+            atomic.save_file(target, files[0], durable)
+        else:
+            atomic.save_shards(target, files, list(state), {**index_metadata, "total_size": total}, durable)
 
 
 def _view_and_dtype(array: Any, role: str) -> tuple[View, Any]:
@@ -112,17 +116,11 @@ def _index_path(path: str) -> str:
         raise BadInputError(
             f"{printable(path)}: shards need a folder, or a name that ends in {shards.INDEX_SUFFIX}"
         )
-    index = path if path.endswith(shards.INDEX_SUFFIX) else os.path.join(path, f"model{shards.INDEX_SUFFIX}")
-    # Other loaders would go on reading that one.
-    if os.path.exists(single := index.removesuffix(".index.json")):
-        raise BadInputError(f"{printable(single)} would hide the shards: remove it, or save to that name")
-    return os.path.abspath(index)
+    return path if path.endswith(shards.INDEX_SUFFIX) else os.path.join(path, f"model{shards.INDEX_SUFFIX}")
 
 
-def _sharded_contents(
-    items: list[_Item], index: str, metadata: Mapping[str, str] | None, shard_size: int | str | None
-) -> dict[str, _Content]:
-    """The index comes last. A tensor that is larger than a shard has one to itself."""
+def _groups(items: list[_Item], shard_size: int | str | None) -> list[list[_Item]]:
+    """One for each shard. A tensor that is larger than a shard has one to itself."""
     limit = ctypes.c_uint64(2**63)
     if shard_size is not None:
         try:
@@ -137,15 +135,11 @@ def _sharded_contents(
             groups.append([])
             size = item.entry.nbytes
         groups[-1].append(item)
-    named = dict(zip(shards.shard_paths(index, len(groups)), groups, strict=True))
-    files = {path: _safetensors_content(group, metadata) for path, group in named.items()}
-    paths = {item.entry.name: path for path, group in named.items() for item in group}
-    total = sum(item.entry.nbytes for item in items)
-    return {**files, index: _Content(shards.make_index(paths, total, metadata))}
+    return groups
 
 
-def _write(movers: Movers, descriptor: int, path: str, content: _Content, progress: Progress) -> None:
-    write_at(descriptor, memoryview(content.header), 0)
+def _write(movers: Movers, content: _Content, progress: Progress, descriptor: int, path: str) -> None:
+    atomic.write_at(descriptor, memoryview(content.header), 0)
     jobs = Jobs(movers, uploads=False)
     offset = len(content.header)
     for entry, view, swap in content.items:
@@ -155,7 +149,7 @@ def _write(movers: Movers, descriptor: int, path: str, content: _Content, progre
             view = rearranging.dense_copy(movers, view, swap)
         if view.side == "host":
             for memory, place in host_steps(view, offset, progress):
-                write_at(descriptor, memory, place)
+                atomic.write_at(descriptor, memory, place)
         else:
             jobs.add(view, offset)
         offset += entry.nbytes

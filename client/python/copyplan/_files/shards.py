@@ -4,18 +4,32 @@ import json
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import BadInputError
+from .journal import hidden_path
 from .stored import StoredFile, brief, json_at, printable, short_list
 
 INDEX_SUFFIX = ".safetensors.index.json"
 _SHARD = re.compile(r"(.*)-\d{5,}-of-\d{5,}\.safetensors")
+_TAG = re.compile(r"-[0-9a-f]{12}$")
+_EARLIER_COUNTS = "earlier_shard_counts"
+_TOTALS = ("total_size", "total_parameters")
+
+
+class Index(NamedTuple):
+    paths: dict[str, str]  # Of each tensor's shard.
+    metadata: dict[str, Any]
+    earlier_counts: list[int]  # Of the saves before this one, whose shards had plain names.
 
 
 def model_in(folder: str) -> str:
     """The folder's one index or, without any, its one safetensors file."""
-    names = sorted(name for name in os.listdir(folder) if not name.startswith("."))
+    listed = set(os.listdir(folder))
+    names = sorted(name for name in listed if not name.startswith("."))
+    # While a save changes a checkpoint's form, the single file is the checkpoint for as long as it exists.
+    for single in [name for name in names if hidden_path(name) in listed]:
+        names = [name for name in names if name != f"{single}.index.json" and not is_shard_of(single, name)]
     indexes = [name for name in names if name.endswith(INDEX_SUFFIX)]
     files = [name for name in names if name.endswith(".safetensors")]
     rivals = [name for name in files if f"{name}.index.json" in indexes]
@@ -33,8 +47,7 @@ def is_index(path: str) -> bool:
     return path.lower().endswith(".json")
 
 
-def read_index(file: StoredFile) -> tuple[dict[str, str], dict[str, Any]]:
-    """The path of each tensor's shard, and the metadata."""
+def read_index(file: StoredFile) -> Index:
     index = json_at(file, 0, file.size, "index")
     shards = index.get("weight_map") if isinstance(index, dict) else None
     if not isinstance(shards, dict):
@@ -48,27 +61,44 @@ def read_index(file: StoredFile) -> tuple[dict[str, str], dict[str, Any]]:
                 raise file.error(f"the shard {brief(shard)} lies outside the index's folder")
             paths[shard] = os.path.join(os.path.dirname(file.path), shard)
     metadata = index["metadata"] if isinstance(index.get("metadata"), dict) else {}
-    return {name: paths[shard] for name, shard in shards.items()}, metadata
+    counts = index[_EARLIER_COUNTS] if isinstance(index.get(_EARLIER_COUNTS), list) else []
+    return Index({name: paths[shard] for name, shard in shards.items()}, metadata, counts)
 
 
-def shard_paths(index: str, count: int) -> list[str]:
-    stem = index.removesuffix(INDEX_SUFFIX)
-    return [f"{stem}-{number:05}-of-{count:05}.safetensors" for number in range(1, count + 1)]
+def shard_paths(single: str, count: int, tag: str = "") -> list[str]:
+    """`single` is the path that the checkpoint would have as one file."""
+    stem = single.removesuffix(".safetensors")
+    return [f"{stem}{tag}-{number:05}-of-{count:05}.safetensors" for number in range(1, count + 1)]
 
 
-def make_index(paths: Mapping[str, str], total_size: int, metadata: Mapping[str, str] | None) -> bytes:
-    index = {
-        "metadata": {**(metadata or {}), "total_size": total_size},
-        "weight_map": {name: os.path.basename(path) for name, path in paths.items()},
+def is_shard_of(single: str, path: str) -> bool:
+    match = _SHARD.fullmatch(path)
+    return match is not None and single in (
+        f"{stem}.safetensors" for stem in (match[1], _TAG.sub("", match[1]))
+    )
+
+
+def make_index(index: Index) -> bytes:
+    members: dict[str, Any] = {
+        "metadata": index.metadata,
+        "weight_map": {name: os.path.basename(path) for name, path in index.paths.items()},
     }
-    return f"{json.dumps(index, indent=2)}\n".encode()
+    if index.earlier_counts:
+        members[_EARLIER_COUNTS] = index.earlier_counts
+    return f"{json.dumps(members, indent=2)}\n".encode()
 
 
-def own_shards(index: str) -> set[str]:
-    """Those that an index lists, if it exists, and that bear its name."""
-    try:
-        with StoredFile(index) as file:
-            paths = set(read_index(file)[0].values())
-    except (OSError, BadInputError):
-        return set()
-    return {path for path in paths if (match := _SHARD.fullmatch(path)) and match[1] + INDEX_SUFFIX == index}
+def header_metadata(metadata: Any, *, has_index: bool) -> Any:
+    """A header holds only text. Totals, and an index's other JSON values, belong to the index alone."""
+    if not isinstance(metadata, Mapping) or not metadata:
+        return metadata
+    kept = {}
+    for key, value in metadata.items():
+        if isinstance(value, str) or not (key in _TOTALS or (has_index and isinstance(key, str))):
+            kept[key] = value
+        else:
+            try:
+                json.dumps({key: value})
+            except (TypeError, ValueError) as error:
+                raise BadInputError(f"metadata[{brief(key)}] is neither text nor JSON: {error}") from None
+    return kept or None

@@ -121,8 +121,30 @@ class StoredFile(io.FileIO):
             memory, offset = memory[count:], offset + count
 
     def require_unchanged(self) -> None:
-        now = os.fstat(self.fileno())
-        if (now.st_size, now.st_mtime_ns) != (self.size, self._opened.st_mtime_ns):
+        self._require_same(os.fstat(self.fileno()))
+
+    def require_in_place(self) -> None:
+        """Its path must still lead to it."""
+        self._require_same(os.stat(self.path))
+
+    def reopened(self) -> "StoredFile":
+        """Itself, unless it has been closed."""
+        if not self.closed:
+            return self
+        file = StoredFile(self.path)
+        try:
+            self._require_same(file._opened)
+        except BadInputError:
+            file.close()
+            raise
+        return file
+
+    def _require_same(self, now: os.stat_result) -> None:
+        if (now.st_ino, now.st_size, now.st_mtime_ns) != (
+            self._opened.st_ino,
+            self.size,
+            self._opened.st_mtime_ns,
+        ):
             raise self.error("it was changed while it was read")
 
 
