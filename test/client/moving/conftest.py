@@ -40,6 +40,16 @@ def cuda(monkeypatch):
         pytest.skip("needs an NVIDIA GPU or the simulated driver")
 
 
+@pytest.fixture
+def copied_blocks(monkeypatch):
+    """The size of each tensor that the library copies for `to`."""
+    from copyplan._adapters.pytorch import jobs
+
+    sizes, real = [], jobs.copy_blocks
+    monkeypatch.setattr(jobs, "copy_blocks", lambda *call: sizes.extend(call[1][3::4]) or real(*call))
+    return sizes
+
+
 @pytest.fixture(scope="session")
 def client(tmp_path_factory):
     """On CUDA it stages all it can, whatever the host."""

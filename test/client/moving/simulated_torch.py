@@ -143,4 +143,5 @@ class SimulatedTorch(contextlib.AbstractContextManager):
             return tensor
         if not non_blocking:
             self.current_stream().finish()
-        return self._copy(tensor, device.type == "cuda")
+        with torch._C._DisableFuncTorch():
+            return self._copy(tensor, device.type == "cuda")

@@ -54,7 +54,7 @@ def test_a_modules_tensors_are_not_left_to_its_own_call(client, monkeypatch):
 
     def counted(tensor, *arguments, **options):
         moved = own_call(tensor, *arguments, **options)
-        crossed.append(moved is not tensor)
+        crossed.extend([moved is not tensor] if tensor.numel() else [])
         return moved
 
     monkeypatch.setattr(torch.Tensor, "to", counted)
@@ -88,3 +88,55 @@ def test_a_module_that_overrides_to_may_refuse(client):
         client.to(model, "cuda")
     assert not model.weight.is_cuda
     assert "_apply" not in vars(model)
+
+
+class KeepsItsTable(nn.Module):
+    """As an embedding that is too large for the GPU does."""
+
+    def __init__(self):
+        super().__init__()
+        self.table, self.head = nn.Embedding(4096, 1024), nn.Linear(1024, 1024)
+
+
+class ByApply(KeepsItsTable):
+    def _apply(self, convert, *_):
+        self.head._apply(convert)
+        return self
+
+
+class ByFilter(KeepsItsTable):
+    def _apply(self, convert, *_):
+        return super()._apply(lambda tensor: tensor if tensor is self.table.weight else convert(tensor))
+
+
+class ByTo(KeepsItsTable):
+    def to(self, device):
+        self.head.to(device)
+        return self
+
+
+class ByOwnFunction(KeepsItsTable):
+    def to(self, device):
+        return self._apply(lambda tensor: tensor if len(tensor) == 4096 else tensor.to(device))
+
+
+class ByAnotherDevice(KeepsItsTable):
+    def to(self, device):
+        super().to("cpu")
+        self.head.to(device)
+        return self
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_nested"),
+    [(kind, False) for kind in (ByApply, ByFilter, ByTo, ByOwnFunction, ByAnotherDevice)]
+    + [(ByApply, True), (ByFilter, True)],
+)
+def test_a_part_that_a_module_keeps_on_the_host_is_not_uploaded(client, copied_blocks, kind, is_nested):
+    part = kind()
+    table, head = part.table.weight.data_ptr(), part.head.weight.detach().clone()
+    client.to(nn.Sequential(nn.Linear(8, 8), part) if is_nested else part, "cuda")
+    assert part.table.weight.data_ptr() == table
+    assert part.head.weight.is_cuda
+    assert torch.equal(part.head.weight.cpu(), head)
+    assert copied_blocks == ([4 << 20] if kind in (ByApply, ByFilter) else [])

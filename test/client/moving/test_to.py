@@ -1,11 +1,13 @@
 """`to` against PyTorch's `.to()`, on a GPU or the simulated driver."""
 
+import dataclasses
 import itertools
 import random as seeded
 
 import copyplan
 import numpy as np
 import pytest
+import simulated
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
@@ -141,6 +143,90 @@ def test_tensors_that_are_more_than_their_bytes_go_by_their_own_call(client):
     assert not moved[1].batch_sizes.is_cuda
     assert torch.equal(moved[2].cpu().to_dense(), torch.eye(3))
     assert moved[3].is_cuda
+
+
+class Graph:
+    """It moves in place and is no container, like torch_geometric's Batch."""
+
+    def __init__(self):
+        self.nodes = torch.ones(3)
+
+    def to(self, device, *names, non_blocking=False):
+        self.nodes, self.non_blocking = self.nodes.to(device), non_blocking
+        return self
+
+
+@dataclasses.dataclass
+class Padded:
+    tokens: object
+    lengths: object  # PyTorch wants these on the host.
+
+    def to(self, device):
+        return Padded(self.tokens.to(device), self.lengths)
+
+
+@dataclasses.dataclass
+class Delegating:
+    tokens: object
+
+    def to(self, device):
+        return copyplan.to(self, device)
+
+
+@pytest.mark.parametrize("way", ["blocking", "non_blocking", "prefetch", "workers"])
+def test_an_object_moves_by_its_own_call(client, way):
+    batch = [Graph(), Padded(torch.ones(3), torch.ones(1)), Delegating(torch.ones(3)), torch.ones(3)]
+    if way == "workers":
+        (moved,) = client.prefetch(
+            torch.utils.data.DataLoader(batch, 4, num_workers=1, collate_fn=list), "cuda"
+        )
+    elif way == "prefetch":
+        (moved,) = client.prefetch([batch], "cuda")
+    else:
+        moved = client.to(batch, "cuda", non_blocking=way == "non_blocking")
+    graph, padded, delegating, tensor = moved
+    assert all(each.is_cuda for each in (graph.nodes, padded.tokens, delegating.tokens, tensor))
+    assert not padded.lengths.is_cuda
+    assert graph.non_blocking == (way == "non_blocking")
+    assert client.to(Graph(), "cuda").nodes.is_cuda
+
+
+def test_a_tokenizers_batch_moves_as_one_job(client, copied_blocks):
+    transformers = pytest.importorskip("transformers", reason="needs transformers")
+    for kind in (transformers.BatchEncoding, transformers.BatchFeature):
+        batch = kind({"input_ids": torch.arange(LARGE)})
+        moved = client.to(batch, "cuda")
+        assert type(moved) is kind
+        assert moved.input_ids.is_cuda
+        assert torch.equal(moved["input_ids"].cpu(), batch["input_ids"])
+    assert copied_blocks == [8 * LARGE] * 2
+
+
+def test_named_results_and_sets_come_back_whole(client):
+    top = torch.arange(5.0).topk(2)
+    moved, (member,) = client.to([top, frozenset([top.values])], "cuda")
+    assert type(moved) is type(top)
+    assert moved.values is member
+    assert moved.indices.is_cuda
+
+
+@pytest.mark.parametrize("transform", ["vmap", "grad"])
+@pytest.mark.parametrize("moves", ["a constant", "a parameter", "the argument"])
+def test_it_works_within_torch_func(client, transform, moves):
+    if moves == "the argument" and simulated.PRESENT:
+        pytest.skip("a tensor of torch.func's has no storage to simulate")
+    outer = torch.rand(LARGE, requires_grad=moves == "a parameter")
+
+    def result(move):
+        def function(row):
+            there = move([row if moves == "the argument" else outer])[0]
+            return (there.cpu() * row).sum()
+
+        rows = torch.arange(2.0 * LARGE).reshape(2, -1) % 7
+        return getattr(torch.func, transform)(function)(rows if transform == "vmap" else rows[0])
+
+    expected = result(lambda tensors: [each.to("cuda") for each in tensors])
+    assert torch.equal(result(lambda tensors: client.to(tensors, "cuda")), expected)
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,15 +1,23 @@
 """Moves all that a tree of containers holds to one device."""
 
+import contextlib
+import contextvars
+import inspect
 import operator
 import sys
 from typing import Any
 
 from .._adapters import Adapter, Timing, TorchAdapter, adapter_for, adapter_of, in_native_order
-from .._adapters.pytorch import modules
+from .._adapters.pytorch.modules import move_module
 from .._errors import BadInputError
+from .._frameworks import is_a
 from .._movers import Movers
 from .._transfers import ArrayCopy, copy_together
+from .containers import is_container
 from .trees import Tree
+
+# The ids of the objects whose own `to` is running. That method may hand its object back to us.
+_in_own_call: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("in_own_call", default=())
 
 
 def target_for(device: object, timing: Timing) -> Adapter:
@@ -21,42 +29,59 @@ def target_for(device: object, timing: Timing) -> Adapter:
 
 def move_tree(movers: Movers, thing: object, target: Adapter) -> tuple[Any, list[Any]]:
     """Returns the new tree, and the arrays that were moved for it."""
+    is_torch = isinstance(target, TorchAdapter)
     if isinstance(target, TorchAdapter) and type(thing) in (dict, list, tuple):
         flat = _move_flat(movers, thing, target)
         if flat is not None:
             return flat
-    tree = Tree(thing)
-    sources, host_arrays, device_arrays, all_modules, packed_sequences = tree.leaves
-    device, non_blocking = target.device, target.timing is Timing.NON_BLOCKING
-    if not isinstance(target, TorchAdapter) and (all_modules or packed_sequences):
-        name = type(next(iter((all_modules or packed_sequences).values()))).__name__
-        raise BadInputError(f"a {name} can only go to a device of PyTorch's")
+    opens = _only_moves_items if is_torch else is_container
+    tree = Tree(thing, opens, opens_root=id(thing) in _in_own_call.get())
+    sources, host_arrays, device_arrays, all_modules, self_moving = tree.leaves
+    for each in () if is_torch else (*all_modules.values(), *self_moving.values()):
+        if id(each) in all_modules or is_a(each, "torch.nn.utils.rnn", "PackedSequence"):
+            raise BadInputError(f"a {type(each).__name__} can only go to a device of PyTorch's")
 
-    moved: dict[int, Any] = {}
+    # Modules come first, so that their parameters have moved if the tree also holds them on their own.
+    if isinstance(target, TorchAdapter):
+        for module in all_modules.values():
+            move_module(movers, module, target)
+    moved = {key: _by_own_call(each, target) for key, each in self_moving.items()}
     if host_arrays:
         sources.update((key, array) for key, array in host_arrays.items() if _holds_numbers(array))
     if device_arrays:
-        moved = {key: target.adopt(array, adapter_of(array)) for key, array in device_arrays.items()}
+        moved.update((key, target.adopt(array, adapter_of(array))) for key, array in device_arrays.items())
         elsewhere = {key: array for key, array in device_arrays.items() if moved[key] is None}
         sources.update(zip(elsewhere, _download(movers, list(elsewhere.values())), strict=True))
-    owned = modules.tensors_of(all_modules.values()) if all_modules else {}
-    also_loose = [sources[key] for key in owned if key in sources]
-    sources.update((key, source) for key, (_, source) in owned.items())
 
     if isinstance(target, TorchAdapter):
         outs = target.move(movers, list(sources.values()))
     else:
         outs = _upload(movers, list(sources.values()), target)
     moved.update(zip(sources, outs, strict=True))
-
-    if all_modules:
-        copies = {key: out for key in owned if (out := moved.pop(key)) is not sources[key]}
-        sources.clear()
-        for module in all_modules.values():
-            modules.move_module(module, device, non_blocking, copies)
-    for loose in (*also_loose, *packed_sequences.values()):
-        moved[id(loose)] = loose.to(device, non_blocking=non_blocking)
     return tree.rebuilt(moved), outs
+
+
+def _only_moves_items(cls: type) -> bool:
+    """Whether it is known that the class's `to` does just what ours does, so that one job may replace it."""
+    method = getattr(cls, "to")  # noqa: B009
+    return str(getattr(method, "__module__", "")).startswith("transformers.") and method.__qualname__ in (
+        "BatchEncoding.to",
+        "BatchFeature.to",
+    )
+
+
+def _by_own_call(thing: Any, target: Adapter) -> Any:
+    options: dict[str, Any] = {}
+    if target.timing is Timing.NON_BLOCKING:
+        with contextlib.suppress(TypeError, ValueError):  # A method that lacks the option may wait.
+            inspect.signature(thing.to).bind_partial(target.device, non_blocking=True)
+            options["non_blocking"] = True
+    token = _in_own_call.set((*_in_own_call.get(), id(thing)))
+    try:
+        moved = thing.to(target.device, **options)
+    finally:
+        _in_own_call.reset(token)
+    return thing if moved is None else moved  # It has moved in place.
 
 
 def _move_flat(movers: Movers, container: Any, target: TorchAdapter) -> tuple[Any, list[Any]] | None:

@@ -1,48 +1,91 @@
 """PyTorch's modules. Their own `to` does the work, and finds the tensors already copied."""
 
+import functools
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
+from ..base import Timing
+from .adapter import TorchAdapter
+from .jobs import torch_adapter
 from .tensors import is_plain
 
+if TYPE_CHECKING:
+    from ..._movers import Movers
 
-def tensors_of(modules: Iterable[Any]) -> dict[int, tuple[Any, Any]]:
-    """By its id, each plain tensor and what is to be copied for it."""
-    torch = sys.modules["torch"]
-    found = {}
-    for module in modules:
-        for part in module.modules():
-            for parameter in part._parameters.values():
-                for tensor in () if parameter is None else (parameter, parameter.grad):
-                    if is_plain(torch, tensor):
-                        found[id(tensor)] = (tensor, tensor.detach())
-            for buffer in part._buffers.values():
-                if is_plain(torch, buffer):
-                    found[id(buffer)] = (buffer, buffer)
-    return found
+Convert = Callable[[Any], Any]
 
 
-def move_module(module: Any, device: Any, non_blocking: bool, copies: dict[int, Any]) -> None:
-    """Takes out of `copies`, by the ids of their originals, those that it uses.
+def move_module(movers: "Movers", module: Any, target: TorchAdapter) -> None:
+    """Libraries override `to`, to refuse a move or to redirect it, and `_apply`, to move more or less.
 
-    Libraries override `to`, to refuse a move or to note it, and `_apply`, to move more. So both are called as
-    ever, and only the function that one hands to the other is wrapped.
+    So both are called as ever, and only the function that one hands to the other is wrapped.
     """
+    non_blocking = target.timing is Timing.NON_BLOCKING
+    if not non_blocking:
+        target = torch_adapter(target.device, Timing.BLOCKING)
     own_apply, attributes = module._apply, vars(module)
-    had_own = "_apply" in attributes
+    had_own, is_standard = "_apply" in attributes, _has_standard_apply(module)
 
-    def apply(convert: Callable[[Any], Any], *arguments: Any, **options: Any) -> Any:
-        return own_apply(lambda tensor: convert(copies.pop(id(tensor), tensor)), *arguments, **options)
+    def apply(convert: Convert, *arguments: Any, **options: Any) -> Any:
+        # Any other function may treat each tensor in its own way.
+        if getattr(convert, "__qualname__", None) == "Module.to.<locals>.convert":
+            moves_all = is_standard and not arguments and not options
+            convert = _with_copies(movers, target, convert, list(_tensors_of(module)) if moves_all else [])
+        return own_apply(convert, *arguments, **options)
 
     try:
         attributes["_apply"] = apply
-        if non_blocking:
-            module.to(device, non_blocking=True)
-        else:
-            module.to(device)
+        module.to(target.device, **({"non_blocking": True} if non_blocking else {}))
     finally:
         if had_own:
             attributes["_apply"] = own_apply
         else:
             attributes.pop("_apply", None)
+
+
+def _has_standard_apply(module: Any) -> bool:
+    return getattr(module._apply, "__func__", None) is sys.modules["torch"].nn.Module._apply
+
+
+def _tensors_of(module: Any) -> Iterator[Any]:
+    """Those that PyTorch's `_apply` is sure to convert outside autograd's graph."""
+    for child in filter(_has_standard_apply, module.children()):
+        yield from _tensors_of(child)
+    for parameter in module._parameters.values():
+        yield from () if parameter is None else (parameter, parameter.grad)
+    yield from (
+        buffer for buffer in module._buffers.values() if buffer is not None and not buffer.requires_grad
+    )
+
+
+def _with_copies(movers: "Movers", target: TorchAdapter, convert: Convert, certain: list[Any]) -> Convert:
+    """Copies the `certain` tensors now, as one job, and any other when it is asked for."""
+    torch = sys.modules["torch"]
+    probes: dict[tuple[Any, Any], bool] = {}
+
+    def goes_to_target(tensor: Any) -> bool:
+        """An overriding `to` may have named another device, which an empty tensor shows at no cost."""
+        if not is_plain(torch, tensor):
+            return False
+        key = (tensor.device, tensor.dtype)
+        if key not in probes:
+            probe = convert(tensor.new_empty(0))
+            probes[key] = probe.to(target.device) is probe
+        return probes[key]
+
+    with torch.no_grad():
+        sources = {id(tensor): tensor for tensor in filter(goes_to_target, certain)}
+        outs = target.move(movers, list(sources.values()))
+    # Each original is held beside its copy, so that no other tensor can get its id.
+    copies = dict(zip(sources, zip(sources.values(), outs, strict=True), strict=True))
+
+    @functools.wraps(convert)
+    def convert_copy(tensor: Any) -> Any:
+        if id(tensor) in copies:
+            tensor = copies.pop(id(tensor))[1]
+        elif goes_to_target(tensor):
+            (tensor,) = target.move(movers, [tensor])
+        return convert(tensor)
+
+    return convert_copy

@@ -65,9 +65,14 @@ def is_plain(torch: Any, tensor: Any) -> bool:
 
 
 def is_traced(torch: Any) -> bool:
-    """Whether a tracer, a dispatch mode or forward differentiation must see each operation."""
+    """Whether a tracer, a dispatch mode, torch.func or forward differentiation must see each operation."""
     modes = getattr(torch._C, "_len_torch_dispatch_stack", int)
-    return bool(modes() or torch._C._get_tracing_state() or torch.autograd.forward_ad._current_level >= 0)
+    return bool(
+        modes()
+        or torch._C._get_tracing_state()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
 
 
 def has_started_cuda(torch: Any) -> bool:
