@@ -56,7 +56,7 @@ class Block:
 
 class SimulatedTorch(contextlib.AbstractContextManager):
     def __init__(self, patch):
-        self._allocations, self._lock = {}, threading.Lock()
+        self._allocations, self._pinned, self._lock = {}, {}, threading.Lock()
         self._default, self._thread = Stream(), threading.local()
         for name, value in {
             "to": lambda *arguments, **options: self._to(*arguments, **options),
@@ -65,7 +65,7 @@ class SimulatedTorch(contextlib.AbstractContextManager):
             "is_cuda": property(self._holds),
             "is_cpu": property(lambda tensor: not self._holds(tensor)),
             "get_device": lambda tensor: 0 if self._holds(tensor) else -1,
-            "is_pinned": lambda tensor: False,
+            "is_pinned": lambda tensor: tensor.untyped_storage().data_ptr() in self._pinned,
             "record_stream": lambda tensor, stream: self._block_of(tensor).other_streams.add(stream),
         }.items():
             patch.setattr(torch.Tensor, name, value)
@@ -86,6 +86,9 @@ class SimulatedTorch(contextlib.AbstractContextManager):
 
     def __exit__(self, *_):
         jobs._side_stream.cache_clear()
+        simulated.call("cuCtxSynchronize")
+        for address in self._pinned:
+            simulated.call("cuMemFreeHost", ctypes.c_void_p(address))
         for address, block in self._allocations.items():
             block.other_streams.clear()
             simulated.call("cuMemFree_v2", ctypes.c_void_p(address))
@@ -130,6 +133,16 @@ class SimulatedTorch(contextlib.AbstractContextManager):
         out = self._empty_strided(
             tensor.shape, tensor.stride(), dtype=tensor.dtype, device=torch.device("cuda")
         )
+        return self._enqueue_copy(out, tensor)
+
+    def _download_in_stream(self, tensor):
+        """Into pinned memory, which has other bytes until the stream gets there."""
+        address = simulated.created("cuMemAllocHost_v2", ctypes.c_size_t(tensor.nbytes)).value
+        self._pinned[address] = tensor
+        memory = torch.frombuffer((ctypes.c_char * tensor.nbytes).from_address(address), dtype=tensor.dtype)
+        return self._enqueue_copy(memory.as_strided(tensor.shape, tensor.stride()), tensor)
+
+    def _enqueue_copy(self, out, tensor):
         size = ctypes.c_size_t(tensor.numel() * tensor.element_size())
         ends = [ctypes.c_void_p(each.data_ptr()) for each in (out, tensor)]
         simulated.call("cuMemcpyAsync", *ends, size, self.current_stream().handle)
@@ -141,7 +154,11 @@ class SimulatedTorch(contextlib.AbstractContextManager):
             return tensor if device else _to(tensor, *arguments, **options)
         if (device.type == "cuda") == self._holds(tensor):
             return tensor
-        if not non_blocking:
+        if not non_blocking or tensor.is_pinned():
             self.current_stream().finish()
+        elif (
+            device.type == "cpu" and tensor.dtype is torch.int32 and tensor.numel() and tensor.is_contiguous()
+        ):
+            return self._download_in_stream(tensor)
         with torch._C._DisableFuncTorch():
             return self._copy(tensor, device.type == "cuda")

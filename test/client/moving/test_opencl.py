@@ -71,15 +71,43 @@ def test_arrays_stay_in_their_context_and_move_to_another(queue):
     assert moved.get().tolist() == [2, 5, 8]
 
 
-def test_non_blocking_and_prefetch_do_not_wait_for_the_queue(queue):
+def test_non_blocking_does_not_wait_for_the_queue(queue):
     own, values = pyopencl.CommandQueue(queue.context), np.arange(1 << 20)
     gate = pyopencl.UserEvent(queue.context)
     pyopencl.enqueue_barrier(own, wait_for=[gate])
     try:
-        moved = [copyplan.to(values, own, non_blocking=True), *copyplan.prefetch([values, values], own)]
+        moved = copyplan.to([values, values + 0], own, non_blocking=True)
     finally:
         gate.set_status(pyopencl.command_execution_status.COMPLETE)
     assert all(array.queue == own and np.array_equal(array.get(), values) for array in moved)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # Of forking beside threads.
+def test_a_data_loaders_batches_do_not_wait_for_the_queue(queue):
+    torch = pytest.importorskip("torch", reason="needs PyTorch")
+    own, values = pyopencl.CommandQueue(queue.context), torch.arange(1 << 20).reshape(2, -1)
+    gate = pyopencl.UserEvent(queue.context)
+    pyopencl.enqueue_barrier(own, wait_for=[gate])
+    try:
+        moved = list(copyplan.prefetch(torch.utils.data.DataLoader(values, None, num_workers=1), own))
+    finally:
+        gate.set_status(pyopencl.command_execution_status.COMPLETE)
+    assert all(array.queue == own for array in moved)
+    assert np.array_equal([array.get() for array in moved], values)
+
+
+def test_prefetch_follows_a_read_that_is_still_in_the_queue(queue):
+    own, reads = pyopencl.CommandQueue(queue.context), []
+
+    def downloads():
+        for value in (1, 2):
+            there, host = pyopencl.array.to_device(own, np.full(1000, value)), np.zeros(1000, int)
+            gate = pyopencl.UserEvent(queue.context)
+            reads.append(pyopencl.enqueue_copy(own, host, there.data, is_blocking=False, wait_for=[gate]))
+            threading.Timer(0.1, gate.set_status, [pyopencl.command_execution_status.COMPLETE]).start()
+            yield host
+
+    assert [set(batch.get()) for batch in copyplan.prefetch(downloads(), own)] == [{1}, {2}]
 
 
 def test_a_nest_without_end_is_refused_and_a_shared_part_is_moved_once(queue):

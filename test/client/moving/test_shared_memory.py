@@ -67,6 +67,6 @@ def test_a_storage_that_outlives_its_tensors_keeps_its_bytes(tmp_path):
 def test_a_loaders_batches_are_freed_as_it_goes(unmapped):
     samples = torch.arange(12, dtype=torch.int32)[:, None].expand(12, COUNT)
     loader = torch.utils.data.DataLoader(samples, 2, num_workers=1)
-    arrived = [batch.cpu() for batch in copyplan.prefetch((batch for batch in loader), "cuda")]
+    arrived = [batch.cpu() for batch in copyplan.prefetch(loader, "cuda")]
     assert torch.equal(torch.cat(arrived), samples)
     assert unmapped == [8 * COUNT] * 6

@@ -1,5 +1,7 @@
 """What `to` and `prefetch` wait for, on a GPU or the simulated driver."""
 
+import itertools
+
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
@@ -36,20 +38,34 @@ def test_a_blocking_call_comes_after_the_current_stream(client, cuda, sizes):
         assert torch.cuda.current_stream().query()
 
 
-def test_prefetch_uploads_while_the_current_stream_works(client, cuda):
-    batches = [{"x": torch.full((LARGE,), i), "y": torch.tensor([i])} for i in range(3)]
-    cuda(0.6)
-    fetched = list(client.prefetch(batches, "cuda"))
+@pytest.mark.parametrize("workers", [0, 1])
+def test_prefetch_uploads_while_the_current_stream_works(client, cuda, workers):
+    samples = [{"x": torch.full((LARGE,), i), "y": torch.tensor([i])} for i in range(4)]
+    batches = iter(client.prefetch(torch.utils.data.DataLoader(samples, None, num_workers=workers), "cuda"))
+    fetched = [next(batches)]  # The worker has started by now.
+    cuda(1)
+    fetched += itertools.islice(batches, 3)
     assert not torch.cuda.current_stream().query()
     for i, batch in enumerate(fetched):
         assert all(tensor.is_cuda and (tensor == i).all() for tensor in batch.values())
 
 
-@pytest.mark.parametrize("way", ["prefetch", "prefetch, used in another stream", "non_blocking"])
+@pytest.mark.parametrize(
+    "way",
+    [
+        "prefetch",
+        "prefetch, used in another stream",
+        "workers",
+        "workers, used in another stream",
+        "non_blocking",
+    ],
+)
 def test_no_upload_takes_memory_that_queued_kernels_have_yet_to_read(client, cuda, way):
     batches = (torch.full((LARGE,), i, dtype=torch.int32) for i in range(12))
     if way == "non_blocking":
         moved = (client.to(batch, "cuda", non_blocking=True) for batch in batches)
+    elif "workers" in way:
+        moved = client.prefetch(torch.utils.data.DataLoader(list(batches), None, num_workers=1), "cuda")
     else:
         moved = client.prefetch(batches, "cuda")
     first, copies = torch.cuda.current_stream(), []

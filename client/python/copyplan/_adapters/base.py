@@ -20,7 +20,8 @@ ArraySpec = tuple[Shape, Any, bool, int]
 class Timing(enum.Enum):
     BLOCKING = enum.auto()  # After the work in the current stream.
     NON_BLOCKING = enum.auto()  # Without waiting for that work.
-    PREFETCH = enum.auto()  # Concurrently with that work, from a thread that may wait.
+    PREFETCH = enum.auto()  # Concurrently with that work, unless it may have yet to write the source.
+    AHEAD = enum.auto()  # Concurrently with that work, from a thread that may wait. The source is final.
 
 
 class Adapter:
@@ -152,11 +153,13 @@ class Adapter:
         """What `to` returns for a device array of `owner`'s. None if it must come by way of the host."""
         return array if self.gpu is not None and owner.is_on_gpu(array, self.gpu) else None
 
-    def enter_thread(self) -> None:
-        """Gives the prefetching thread the current device and stream of the thread that made this."""
+    def in_thread(self) -> contextlib.AbstractContextManager[Any]:
+        """Gives the prefetching thread the device, stream and modes of the thread that made this."""
+        return contextlib.nullcontext()
 
-    def leave_thread(self) -> None:
-        """Ends the prefetching thread's work."""
+    def modes(self) -> object:
+        """Those settings of the calling thread on which the result of an upload depends."""
+        return None
 
     def begin_use(self, arrays: list[Any]) -> None:
         """Readies a prefetched batch for use in the calling thread."""

@@ -1,5 +1,6 @@
 """CuPy's arrays and devices."""
 
+import contextlib
 import sys
 import threading
 from typing import Any
@@ -24,11 +25,12 @@ class CuPyAdapter(Adapter):
         self._cupy = cupy = required_module("cupy")
         super().__init__(cupy.cuda.Device(getattr(device, "id", device)), timing)
         self.gpu = self.device.id
-        if timing is Timing.BLOCKING:
+        self._is_current_device = device is None
+        if timing in (Timing.BLOCKING, Timing.PREFETCH):
             return
         with self.device:
             self._stream = cupy.cuda.get_current_stream()
-            if timing is Timing.PREFETCH:
+            if timing is Timing.AHEAD:
                 # It waits for what the current stream holds when the arrays are made, since that may still
                 # use their memory, and overlaps with what is queued later.
                 self.upload_stream = cupy.cuda.Stream(non_blocking=True)
@@ -85,7 +87,7 @@ class CuPyAdapter(Adapter):
         return int(array.data.ptr)
 
     def prefers_own_upload(self, host: Any) -> bool:
-        if self.timing is Timing.PREFETCH:
+        if self.timing in (Timing.PREFETCH, Timing.AHEAD):
             return False
         # CuPy's own call goes by way of its pinned pool, and waits for nothing.
         return host.nbytes < _SMALL_BYTES or (self.timing is Timing.NON_BLOCKING and not self._stream.done)
@@ -93,6 +95,12 @@ class CuPyAdapter(Adapter):
     def own_upload(self, hosts: list[Any]) -> list[Any]:
         return list(map(self._cupy.asarray, hosts))
 
-    def enter_thread(self) -> None:
+    def in_thread(self) -> contextlib.AbstractContextManager[Any]:
         self.device.use()
         self._stream.use()
+        return super().in_thread()
+
+    def modes(self) -> object:
+        cuda = self._cupy.cuda
+        with cuda.Device() if self._is_current_device else cuda.Device(self.gpu) as device:
+            return device.id, cuda.get_current_stream().ptr

@@ -58,6 +58,9 @@ class JaxAdapter(Adapter):
             self._jax.block_until_ready(outs)  # Until then it may read the sources.
         return outs
 
+    def modes(self) -> object:
+        return self._jax.config.jax_enable_x64
+
     def adopt(self, array: Any, owner: type[Adapter]) -> Any:
         return self._jax.device_put(array, self.device) if owner is JaxAdapter else None
 

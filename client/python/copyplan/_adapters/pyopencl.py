@@ -20,9 +20,8 @@ class PyOpenClAdapter(Adapter):
         super().__init__(device, timing)
         _forks.check_opencl(device)
         self._arrays = required_module("pyopencl.array")
-        if (
-            timing is not Timing.BLOCKING
-        ):  # No earlier work can be using a new buffer, so any queue may fill it.
+        # No earlier work can be using a new buffer, so any queue may fill it from a source that is final.
+        if timing in (Timing.NON_BLOCKING, Timing.AHEAD):
             self.upload_stream = sys.modules["pyopencl"].CommandQueue(device.context, device.device)
 
     @staticmethod

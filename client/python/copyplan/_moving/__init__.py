@@ -53,5 +53,8 @@ class MovingMethods:
         return move_tree(self._movers, thing, target_for(device, timing))[0]
 
     def prefetch(self, batches: Iterable[Any], device: object, *, depth: int = 2) -> Prefetcher:
-        """Gives each of `batches` as `to` would. A thread fetches and uploads up to `depth` of them ahead."""
+        """Gives each of `batches` as a loop of `to` would, and uploads while the device works.
+
+        For a DataLoader with workers, a thread uploads up to `depth` batches ahead.
+        """
         return Prefetcher(self._movers, batches, device, depth)

@@ -15,7 +15,7 @@ from typing import Any
 from .._errors import BadInputError
 
 _MAPPINGS = (collections.OrderedDict, dict, types.MappingProxyType)
-_COLLECTIONS = (list, tuple, collections.deque, set, frozenset, type({}.values()))
+_COLLECTIONS: tuple[type, ...] = (list, tuple, collections.deque, set, frozenset, type({}.values()))
 # Any other container, such as a UserDict or a dataclass, keeps all that it holds in attributes.
 _RECORDS = (types.SimpleNamespace, object)
 

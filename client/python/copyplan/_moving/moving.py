@@ -9,7 +9,7 @@ from typing import Any
 
 from .._adapters import Adapter, Timing, TorchAdapter, adapter_for, adapter_of, in_native_order
 from .._adapters.pytorch.modules import move_module
-from .._errors import BadInputError
+from .._errors import BadInputError, Error
 from .._frameworks import is_a
 from .._movers import Movers
 from .._transfers import ArrayCopy, copy_together
@@ -30,7 +30,8 @@ def target_for(device: object, timing: Timing) -> Adapter:
 def move_tree(movers: Movers, thing: object, target: Adapter) -> tuple[Any, list[Any]]:
     """Returns the new tree, and the arrays that were moved for it."""
     is_torch = isinstance(target, TorchAdapter)
-    if isinstance(target, TorchAdapter) and type(thing) in (dict, list, tuple):
+    is_ahead = target.timing is Timing.AHEAD
+    if isinstance(target, TorchAdapter) and type(thing) in (dict, list, tuple) and not is_ahead:
         flat = _move_flat(movers, thing, target)
         if flat is not None:
             return flat
@@ -40,6 +41,9 @@ def move_tree(movers: Movers, thing: object, target: Adapter) -> tuple[Any, list
     for each in () if is_torch else (*all_modules.values(), *self_moving.values()):
         if id(each) in all_modules or is_a(each, "torch.nn.utils.rnn", "PackedSequence"):
             raise BadInputError(f"a {type(each).__name__} can only go to a device of PyTorch's")
+
+    if is_ahead and (all_modules or self_moving or not all(map(_is_mere_data, sources.values()))):
+        raise Error("the program's own code, and its autograd, must run in the program's own thread")
 
     # Modules come first, so that their parameters have moved if the tree also holds them on their own.
     if isinstance(target, TorchAdapter):
@@ -59,6 +63,10 @@ def move_tree(movers: Movers, thing: object, target: Adapter) -> tuple[Any, list
         outs = _upload(movers, list(sources.values()), target)
     moved.update(zip(sources, outs, strict=True))
     return tree.rebuilt(moved), outs
+
+
+def _is_mere_data(tensor: Any) -> bool:
+    return type(tensor) is sys.modules["torch"].Tensor and not tensor.requires_grad
 
 
 def _only_moves_items(cls: type) -> bool:

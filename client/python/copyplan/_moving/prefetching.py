@@ -1,27 +1,20 @@
-"""An iterable whose batches a thread fetches and uploads ahead of their use."""
+"""A loop of `to` whose uploads overlap with the device's work.
 
-import atexit
-import contextvars
-import queue
-import threading
-import time
+The source is always advanced by the caller, when a batch is asked for. Advancing it any sooner would change
+what it yields if it draws random numbers, refills a buffer or depends on the loop's body.
+"""
+
+import os
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._adapters import Adapter, Timing
-from .._errors import BadInputError
+from .._errors import BadInputError, Error
+from .._frameworks import untraced
 from .._movers import Movers
+from .lookahead import Lookahead, has_workers
 from .moving import move_tree, target_for
-
-# A source may block for ever, and leaving a loop must not. Its thread then ends when the source returns.
-_JOIN_TIMEOUT_SECONDS = 2
-
-# A short training step is bound by Python until its backward pass, which runs without the GIL. Fetching takes
-# the GIL dozens of times, so with a batch in hand it starts this far into such a step.
-_SHARE_BEFORE_BACKWARD = 0.45
-_SHORT_STEP_SECONDS = 0.025
-
-_running: set["_Fetcher"] = set()
 
 
 class Prefetcher:
@@ -38,97 +31,63 @@ class Prefetcher:
     def __len__(self) -> int:
         return len(self._source)  # type: ignore[arg-type]
 
-    def __iter__(self) -> Iterator[Any]:
-        # A DataLoader with persistent workers has one iterator for all passes.
-        for earlier in list(_running):
-            if earlier.source is self._source and earlier.stopped:
-                earlier.join()
-        # Here, not in the thread: a DataLoader forks, draws its seed and sets a signal handler.
-        batches = iter(self._source)
-        target = target_for(self._device, Timing.PREFETCH)
-        fetcher = _Fetcher(self._movers, self._source, batches, target, self._depth)
-        del batches
-        try:
-            fetcher.start()
-            while (fetched := fetcher.take()) is not None:
-                target.begin_use(fetched.pop())
-                try:
-                    yield fetched.pop()  # So that this frame does not hold it.
-                finally:
-                    target.end_use()
-        finally:
-            fetcher.stop()
+    def __iter__(self) -> "Pass":
+        return Pass(self._movers, iter(self._source), self._device, self._depth)
 
 
-class _Fetcher(threading.Thread):
-    def __init__(
-        self, movers: Movers, source: object, batches: Iterator[Any], target: Adapter, depth: int
-    ) -> None:
-        super().__init__(name="copyplan-prefetch", daemon=True)
+class Pass:
+    """Not a generator, which would end at the first error although a DataLoader can go on after one."""
+
+    def __init__(self, movers: Movers, batches: Iterator[Any], device: object, depth: int) -> None:
         self._movers = movers
-        self.source = source
-        self.stopped = False
-        self._batches: Iterator[Any] = batches
-        self._destination = target
-        self._variables = contextvars.copy_context()
-        self._ready: queue.SimpleQueue[list[Any] | BaseException | None] = queue.SimpleQueue()
-        # For each batch that has been taken, the time at which to fetch another.
-        self._fetch_times: queue.SimpleQueue[float] = queue.SimpleQueue()
-        self._last_taken = 0.0
-        self._depth = depth
-        _running.add(self)
+        self._batches = batches
+        self._device = device
+        self._process = os.getpid()
+        self._in_use: list[Adapter] = []  # The adapter of the batch that the loop is using, if there is one.
+        self._lookahead = None
+        if has_workers(batches):
+            self._lookahead = Lookahead(movers, batches, target_for(device, Timing.AHEAD), depth)
+        # This also runs at exit, since PyTorch aborts if Python ends a thread that is inside it.
+        self._finish = weakref.finalize(self, _finish, self._process, self._in_use, self._lookahead)
 
-    def run(self) -> None:
+    def __iter__(self) -> "Pass":
+        return self
+
+    @untraced
+    def __next__(self) -> Any:
+        if os.getpid() != self._process:
+            raise Error(
+                "a forked child cannot go on with its parent's prefetch: start a new loop in the child"
+            )
+        _end_use(self._in_use)
         try:
-            self._variables.run(self._fetch_all)
-            self._ready.put(None)
-        except BaseException as error:
-            self._ready.put(error)
-        finally:
-            self._batches = iter(())  # A DataLoader's workers end with its iterator.
-            self._destination.leave_thread()
-            _running.discard(self)
+            # Whoever takes the batch out of this list has the last reference, and so frees its memory.
+            fetched = [next(self._batches)]
+        except StopIteration:
+            self.close()
+            raise
+        if self._lookahead is not None and (upload := self._lookahead.take(fetched)) is not None:
+            target, (batch, arrays) = self._lookahead.target, upload
+        else:
+            target = target_for(self._device, Timing.PREFETCH)
+            batch, arrays = move_tree(self._movers, fetched.pop(), target)
+        target.begin_use(arrays)
+        self._in_use.append(target)
+        return batch
 
-    def _fetch_all(self) -> None:
-        self._destination.enter_thread()
-        for count, batch in enumerate(self._batches, 1):
-            if self.stopped:
-                return
-            self._ready.put(list(move_tree(self._movers, batch, self._destination)))
-            del batch
-            if count >= self._depth and (early := self._fetch_times.get() - time.monotonic()) > 0:
-                time.sleep(early)
-            if self.stopped:
-                return
-
-    def take(self) -> list[Any] | None:
-        """A batch and its new arrays, or None after the last."""
-        fetched = self._ready.get()
-        if isinstance(fetched, BaseException):
-            try:
-                raise fetched
-            finally:
-                del fetched  # Its traceback holds this frame.
-        now = time.monotonic()
-        step, self._last_taken = now - self._last_taken, now
-        can_wait = step < _SHORT_STEP_SECONDS and not self._ready.empty()
-        self._fetch_times.put(now + _SHARE_BEFORE_BACKWARD * step if can_wait else now)
-        return fetched
-
-    def stop(self) -> None:
-        self.stopped = True
-        self._fetch_times.put(0)
-        # The garbage collector may close a loop's iterator from any thread.
-        if self.is_alive() and self is not threading.current_thread():
-            self.join(_JOIN_TIMEOUT_SECONDS)
-        if not self.is_alive():
-            _running.discard(self)
-        while not self._ready.empty():
-            self._ready.get()
+    def close(self) -> None:
+        """Ends the pass, as dropping it does."""
+        self._finish()
+        self._batches, self._lookahead = iter(()), None  # A DataLoader's workers end with its iterator.
 
 
-@atexit.register
-def _stop_all() -> None:
-    """Python ends a thread that outlives it at its next turn, and within PyTorch that aborts."""
-    for fetcher in list(_running):
-        fetcher.stop()
+def _end_use(in_use: list[Adapter]) -> None:
+    if in_use:
+        in_use.pop().end_use()
+
+
+def _finish(process: int, in_use: list[Adapter], lookahead: Lookahead | None) -> None:
+    if os.getpid() == process:  # A forked child has neither the thread nor the device.
+        if lookahead is not None:
+            lookahead.stop()
+        _end_use(in_use)

@@ -27,7 +27,7 @@ class TorchAdapter(Adapter):
     def __init__(self, device: Any, timing: Timing) -> None:
         self.device, self.timing = device, timing
         self._torch = sys.modules["torch"]
-        self._tracks_gradients = self._torch.is_grad_enabled()
+        self._is_inference = timing is Timing.AHEAD and self._torch.is_inference_mode_enabled()
 
     @staticmethod
     def cuda_ordinal(device: Any) -> int | None:
@@ -100,8 +100,11 @@ class TorchAdapter(Adapter):
         """Takes tensors and NumPy arrays, and returns what `to` gives for each."""
         return self.own_upload(self._as_tensors(sources))
 
-    def enter_thread(self) -> None:
-        self._torch.set_grad_enabled(self._tracks_gradients)
+    def in_thread(self) -> contextlib.AbstractContextManager[Any]:
+        return self._torch.inference_mode() if self._is_inference else super().in_thread()
+
+    def modes(self) -> object:
+        return self._torch.is_inference_mode_enabled(), tensors.is_traced(self._torch)
 
     def _own_call(self, tensor: Any) -> Any:
         return tensor.to(self.device, non_blocking=self.timing is Timing.NON_BLOCKING)

@@ -1,7 +1,6 @@
 """The host and NVIDIA's GPUs. Plain tensors are copied as one job, and PyTorch's call moves the others."""
 
 import contextlib
-import ctypes
 import functools
 import operator
 import os
@@ -14,9 +13,9 @@ from ..._copies import copy_blocks
 from ..._errors import BadInputError
 from ..._view import dense_order
 from ..base import ArraySpec, Timing
+from ..cuda_driver import is_pageable, relax_capture_mode
 from .adapter import TorchAdapter
 from .batches import PlainTensors, plain_tensors
-from .shared_memory import SharedBatch
 from .tensors import cuda_allocator, current_stream, host_allocator, is_plain, is_traced
 
 if TYPE_CHECKING:
@@ -33,8 +32,6 @@ _MiB = 1024 * 1024
 _BLOCK_BYTES = 1024 * _MiB
 
 _IS_CPU = operator.attrgetter("is_cpu")
-
-_RELAXED_CAPTURE = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 
 Allocator = Callable[[tuple[int, ...], tuple[int, ...], Any], Any]  # Takes a shape, strides and a dtype.
 
@@ -138,10 +135,9 @@ class _CudaAdapter(_JobAdapter):
         cuda = self._torch.cuda
         current = cuda.current_device()  # It also starts CUDA.
         self.gpu = current if device.index is None else device.index
-        if timing is Timing.PREFETCH:
+        if timing in (Timing.PREFETCH, Timing.AHEAD):
             self._users_stream = cuda.current_stream(self.gpu)
             self._in_use: list[Any] = []  # The batch that the loop is using.
-            self._last_fetched = SharedBatch(self._torch)
 
     def device_memory(self, array: Any) -> int:
         return int(array.data_ptr())
@@ -174,11 +170,8 @@ class _CudaAdapter(_JobAdapter):
     def move(self, movers: "Movers", sources: list[Any]) -> list[Any]:
         tensors = self._as_tensors(sources)
         plain = self._plain(list(filter(_IS_CPU, tensors)))
-        if self.timing is Timing.PREFETCH:
-            self._last_fetched.release()
-            if plain.layouts.total_size >= LEAST_JOB_BYTES:
-                pairs = zip(plain.tensors, plain.layouts.sizes, strict=True)
-                self._last_fetched.hold([tensor for tensor, size in pairs if size >= LEAST_JOB_BYTES])
+        if self.timing is Timing.PREFETCH and not all(map(is_pageable, plain.addresses)):
+            self._users_stream.synchronize()  # It may hold a download into that memory.
         elif self.timing is Timing.NON_BLOCKING:
             # PyTorch's own call for pinned memory is the best there is.
             pageable = [tensor for tensor in plain.tensors if not tensor.is_pinned()]
@@ -195,7 +188,7 @@ class _CudaAdapter(_JobAdapter):
 
     def _needs_side_stream(self, plain: PlainTensors) -> bool:
         if self.timing is not Timing.NON_BLOCKING:
-            return self.timing is Timing.PREFETCH
+            return self.timing is not Timing.BLOCKING
         would_wait = _is_worth_a_job(plain) or max(plain.layouts.sizes) > MOST_BYTES_WITHOUT_WAIT
         return would_wait and not self._torch.cuda.current_stream(self.gpu).query()
 
@@ -215,22 +208,20 @@ class _CudaAdapter(_JobAdapter):
                 outs = self._upload(movers, plain)
             finally:
                 cuda.set_stream(current)
-        # Or the next upload could take their memory from under those kernels. A fetching thread leaves it to
-        # begin_use, since each call would pass the GIL back and forth.
+        # Or the next upload could take their memory from under those kernels. A prefetch leaves it to
+        # begin_use, which knows the stream that will use them.
         for out in outs if self.timing is Timing.NON_BLOCKING else ():
             out.record_stream(current)
         return outs
 
-    def enter_thread(self) -> None:
-        super().enter_thread()
-        # Allocating here would otherwise ruin a graph that the other thread captures.
-        mode = ctypes.c_int(_RELAXED_CAPTURE)
-        ctypes.CDLL("libcuda.so.1").cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    def in_thread(self) -> contextlib.AbstractContextManager[Any]:
+        relax_capture_mode()
         self._torch.cuda.set_device(self.gpu)
         self._torch.cuda.set_stream(self._users_stream)
+        return super().in_thread()
 
-    def leave_thread(self) -> None:
-        self._last_fetched.release()
+    def modes(self) -> object:
+        return super().modes(), self._torch.cuda.current_device() if self.device.index is None else None
 
     def begin_use(self, arrays: list[Any]) -> None:
         torch, current = self._torch, self._users_stream

@@ -15,7 +15,7 @@ _madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
 
 
 class SharedBatch:
-    """Holds a batch's storages until the next is fetched, since a generator keeps its last batch so long."""
+    """Holds a batch's storages while its tensors go, so that those free nothing themselves."""
 
     def __init__(self, torch: Any) -> None:
         self._users_of: Any = getattr(torch._C, "_storage_Use_Count", None)
