@@ -31,11 +31,16 @@ def assert_equal(arrays):
         assert np.array_equal(array, expected)
 
 
-@pytest.mark.parametrize("way", ["blocking", "non_blocking", "prefetch"])
+@pytest.mark.parametrize("way", ["blocking", "non_blocking", "prefetch", "workers"])
+@pytest.mark.filterwarnings("ignore:.*fork")
 def test_arrays_go_to_a_frameworks_device_and_come_back(framework, way):
     device, read = framework
     if way == "prefetch":
         (there,) = copyplan.prefetch([ARRAYS], device)
+    elif way == "workers":
+        (there,) = copyplan.prefetch(
+            torch.utils.data.DataLoader(ARRAYS, 6, num_workers=1, collate_fn=list), device
+        )
     else:
         there = copyplan.to(ARRAYS, device, way == "non_blocking")
     assert not any(isinstance(array, np.ndarray | torch.Tensor) for array in there)
@@ -57,6 +62,24 @@ def test_a_frameworks_device_and_arrays_are_known_to_every_call(framework):
     request = copyplan._plans.request_for(there[0], None, {})
     assert (request["bytes"], request["direction"]) == (GRID.nbytes, "d2h")
     assert copyplan._movers.selector_of(request["device"]) == own
+
+
+@pytest.mark.parametrize("framework", ["jax"], indirect=True)
+def test_a_class_that_is_registered_with_jax_is_a_container(framework):
+    import jax
+
+    class Layer:
+        def __init__(self, weights, static):
+            self.weights, self.static = weights, static
+
+    jax.tree_util.register_pytree_node(
+        Layer, lambda layer: ([layer.weights], layer.static), lambda static, parts: Layer(*parts, static)
+    )
+    there = copyplan.to(Layer({"w": GRID, "b": None}, "relu"), framework[0])
+    assert isinstance(there.weights["w"], jax.Array)
+    back = copyplan.to(there, "cpu")
+    assert (type(back), back.static, type(back.weights["w"])) == (Layer, "relu", np.ndarray)
+    assert np.array_equal(back.weights["w"], GRID)
 
 
 @on_a_gpu

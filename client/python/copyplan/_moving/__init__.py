@@ -16,7 +16,7 @@ class MovingMethods:
     _movers: Movers
 
     def to(self, thing: Any, device: object, non_blocking: bool = False) -> Any:
-        """Returns `thing` on `device`: an array, a module, or nested dicts, lists, tuples and dataclasses.
+        """Returns `thing` on `device`: an array, a module, an object with a `to`, or containers of them.
 
         `device` is whatever the framework calls one, or a PyOpenCL queue. As with PyTorch's `.to()`, a module
         is moved in place, and what is there already is not copied. Other objects are left alone. With

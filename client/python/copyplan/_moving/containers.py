@@ -8,6 +8,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import sys
 import types
 from collections.abc import Mapping, Sequence, Set, ValuesView
 from typing import Any
@@ -21,9 +22,24 @@ _RECORDS = (types.SimpleNamespace, object)
 
 
 def is_container(cls: type) -> bool:
+    return _is_pythons(cls) or _is_jax_node(cls)
+
+
+def _is_pythons(cls: type) -> bool:
     if issubclass(cls, Mapping | Sequence | Set | ValuesView | types.SimpleNamespace):
         return not issubclass(cls, str | bytes)
     return dataclasses.is_dataclass(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_jax_node(cls: type) -> bool:
+    """A class that was registered with JAX as a pytree has its own way to be taken apart and rebuilt."""
+    registered = getattr(sys.modules.get("jax._src.tree_util"), "_registry", ())
+    return cls in registered and cls is not type(None) and not _is_pythons(cls)
+
+
+def _flattened_by_jax(node: Any) -> Any:
+    return sys.modules["jax"].tree_util.tree_flatten(node, lambda each: each is not node)
 
 
 def members_of(container: Any) -> list[Any]:
@@ -32,6 +48,8 @@ def members_of(container: Any) -> list[Any]:
         return list(container.values())
     if cls is list or cls is tuple:
         return list(container)
+    if _is_jax_node(cls):
+        return list(_flattened_by_jax(container)[0])
     base = _built_in_base(cls)
     items = (
         () if base in _RECORDS else base.values(container) if base in _MAPPINGS else base.__iter__(container)
@@ -46,6 +64,8 @@ def with_members(container: Any, members: list[Any]) -> Any:
         return dict(zip(container, members, strict=True))
     if cls is list or cls is tuple:
         return cls(members)
+    if _is_jax_node(cls):
+        return _flattened_by_jax(container)[1].unflatten(members)
     names = list(_attributes(container))
     count = len(members) - len(names)
     try:
