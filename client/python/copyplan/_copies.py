@@ -161,7 +161,7 @@ class Channel:
         )
 
     def block(self, host: int, offset: int, size: int) -> None:
-        self._call(_native.upload if self.uploads else _native.download, *self._ends(host, offset), size)
+        self._call(_native.upload if self.uploads else download_block, *self._ends(host, offset), size)
 
     def pieces(self, pieces: Iterable[tuple[int, int, int]]) -> None:
         """Each is a host address, a device offset and a size."""
@@ -220,6 +220,17 @@ class Channel:
 
     def _call(self, function: Any, *arguments: object) -> None:
         _copy(function, self.mover, arguments, self.stream)
+
+
+def download_block(
+    mover: _native.Handle, host: int, memory: int, offset: int, size: int, stream: int, outcome: Any
+) -> None:
+    if threading.active_count() == 1:
+        _native.download(mover, host, memory, offset, size, stream, outcome)
+        return
+    # With CUDA this form is one operation of the stream, so no other thread's kernel lands inside it.
+    block = array.array("Q", (host, memory, offset, size))
+    _native.download_blocks(mover, block.buffer_info()[0], 1, stream, outcome)
 
 
 def copy_blocks(mover: _native.Handle, table: list[int], stream: int, uploads: bool) -> None:

@@ -1,6 +1,8 @@
 """What only CUDA has, on the simulated driver: streams in the interface, captures and contexts."""
 
 import ctypes
+import itertools
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import copyplan
@@ -43,6 +45,24 @@ def test_a_staged_upload_in_another_stream_has_arrived_for_the_arrays_own(stagin
     staging.upload(np.ones(SIZE, "uint8"), device, stream=Stream())
     assert copyplan.last_outcome().strategy == "pageable/staged"
     assert device.get().all()
+
+
+def test_no_other_threads_work_lands_inside_a_download(staging, gpu):
+    device, done = gpu.array(np.zeros(40 * SIZE, "uint8")), threading.Event()
+
+    def train():
+        simulated.use_primary_context()
+        for step in itertools.takewhile(lambda _: not done.is_set(), itertools.count()):
+            device.fill_late(step % 256, seconds=0)
+            gpu.stream.finish()
+
+    with ThreadPoolExecutor() as pool:
+        training = pool.submit(train)
+        try:
+            assert [np.ptp(staging.download(device)) for _ in range(5)] == [0] * 5
+        finally:
+            done.set()
+    training.result()
 
 
 def test_dropping_a_pinned_array_waits_for_no_stream(gpu):

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from ... import _native
-from ..._copies import Channel, note_outcome
+from ..._copies import Channel, download_block, note_outcome
 from ..._movers import Movers
 from . import tensors
 
@@ -43,7 +43,7 @@ def copy_small_tensor(movers: Movers, source: Any, out: Any, uploads: bool) -> A
         if outcome.strategy == b"pageable/staged":
             Channel(mover, out.data_ptr(), stream, uploads).synchronize(0)
     else:
-        _native.download(mover, out.data_ptr(), source.data_ptr(), 0, size, stream, outcome)
+        download_block(mover, out.data_ptr(), source.data_ptr(), 0, size, stream, outcome)
     note_outcome(outcome, mover)
     if not is_new:
         tensors.note_write(out)
