@@ -1,4 +1,4 @@
-"""Usage: bench_to.py [--rounds N] [small] [layout] [text] [images] [module]
+"""Usage: bench_to.py [--rounds N] [small] [layout] [cast] [text] [images] [module]
 
 Times `copyplan.to` and `copyplan.prefetch` beside PyTorch's own ways, in turn, and compares the results.
 It needs an NVIDIA GPU and torchvision. Fails if a target is missed.
@@ -132,6 +132,16 @@ def layout(_):
     report("150 MB in channels_last", *times, 3)
 
 
+def cast(_):
+    pixels = torch.randint(256, (100_000_000,), dtype=torch.uint8)
+    ways = [lambda: pixels.to(DEVICE, torch.float32), lambda: copyplan.to(pixels, DEVICE, torch.float32)]
+    times = per_call(ways, 1, turns=9)
+    pixels += 1
+    theirs, ours = (way() for way in ways)
+    require(ours.dtype is theirs.dtype and torch.equal(ours, theirs), "uint8 as float32")
+    report("100 MB of uint8 as float32", *times, 10)
+
+
 class Samples(torch.utils.data.Dataset):
     """Costs the workers only their collating, as a decoded and cached data set does."""
 
@@ -231,7 +241,7 @@ def images(rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (small, layout, text, images, module)}
+    parts = {part.__name__: part for part in (small, layout, cast, text, images, module)}
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))

@@ -1,5 +1,6 @@
 """Fixtures for the tests of `to` and `prefetch`. PYTHONPATH locates the installed package."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ import pytest
 from isolation import isolated
 
 sys.path.append(str(Path(__file__).parent.parent / "python"))
+
+# A DataLoader's worker aborts if it collects a GPU tensor that an earlier test has left in a cycle.
+os.register_at_fork(after_in_child=gc.freeze)
 
 
 @pytest.fixture(scope="session", autouse=True)

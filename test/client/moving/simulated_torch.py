@@ -150,6 +150,10 @@ class SimulatedTorch(contextlib.AbstractContextManager):
 
     def _to(self, tensor, *arguments, **options):
         device, dtype, non_blocking, _ = torch._C._nn._parse_to(*arguments, **options)
+        if dtype not in (None, tensor.dtype) and tensor.layout == torch.strided:
+            cast = _to(tensor, dtype)
+            is_to_gpu = self._holds(tensor) if device is None else device.type == "cuda"
+            return self._copy(cast, True) if is_to_gpu else cast
         if device is None or tensor.layout != torch.strided:
             return tensor if device else _to(tensor, *arguments, **options)
         if (device.type == "cuda") == self._holds(tensor):

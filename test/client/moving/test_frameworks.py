@@ -125,7 +125,7 @@ def test_a_compiled_function_may_move_a_nest_within_its_graph():
     @torch.compile(backend="eager", fullgraph=True)
     def step(batch):
         moved = copyplan.to(batch, device)
-        return moved["large"].sum() + moved["small"][0] + copyplan.to(batch["large"], device)[0]
+        return moved["large"].sum() + moved["small"][0] + copyplan.to(batch["large"], device, torch.int8)[0]
 
     total = step({"large": torch.ones(1 << 20), "small": [torch.ones(()), None]})
     assert (total.device.type, total.item()) == (device, (1 << 20) + 2)

@@ -151,3 +151,16 @@ def test_no_other_threads_kernel_lands_inside_a_download(queue, tmp_path):
             assert [np.ptp(client.to(array, "cpu")) for _ in range(10)] == [0] * 10
         finally:
             done.set()
+
+
+def test_dtype_applies_to_every_array_wherever_it_is(queue):
+    pixels = np.arange(250, dtype="uint8").reshape(10, 25).T
+    there = copyplan.to(pixels, queue)
+    for dtype in (np.float32, "float32"):
+        for moved in copyplan.to([pixels, there], queue, dtype):
+            assert moved.dtype == np.float32
+            assert np.array_equal(moved.get(), pixels)
+    assert copyplan.to(there, queue, np.uint8) is there
+    for wrong in ("float33", object, 3):
+        with pytest.raises(copyplan.BadInputError, match="dtype"):
+            copyplan.to(pixels, queue, wrong)

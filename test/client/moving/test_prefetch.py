@@ -1,5 +1,6 @@
 """How `prefetch` treats its source and its thread."""
 
+import gc
 import itertools
 import multiprocessing
 import subprocess
@@ -15,6 +16,12 @@ from devices import eventually
 from processes import in_forked_child
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:This DataLoader will create")
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_passes():
+    """A DataLoader's error keeps its iterator, and ours, in a cycle."""
+    gc.collect()
 
 
 def is_fetching():

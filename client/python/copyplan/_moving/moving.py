@@ -7,7 +7,8 @@ import operator
 import sys
 from typing import Any
 
-from .._adapters import Adapter, Timing, TorchAdapter, adapter_for, adapter_of, in_native_order
+from .._adapters import Adapter, Timing, TorchAdapter, adapter_for, adapter_of, in_native_order, numpy_dtype
+from .._adapters.pytorch.casts import move_as
 from .._adapters.pytorch.modules import move_module
 from .._errors import BadInputError, Error
 from .._frameworks import is_a
@@ -27,15 +28,17 @@ def target_for(device: object, timing: Timing) -> Adapter:
     return adapter_for(device, timing)
 
 
-def move_tree(movers: Movers, thing: object, target: Adapter) -> tuple[Any, list[Any]]:
+def move_tree(movers: Movers, thing: object, target: Adapter, dtype: Any = None) -> tuple[Any, list[Any]]:
     """Returns the new tree, and the arrays that were moved for it."""
     is_torch = isinstance(target, TorchAdapter)
     is_ahead = target.timing is Timing.AHEAD
-    if isinstance(target, TorchAdapter) and type(thing) in (dict, list, tuple) and not is_ahead:
+    if dtype is not None:
+        dtype = _dtype_for(target, dtype)
+    elif isinstance(target, TorchAdapter) and type(thing) in (dict, list, tuple) and not is_ahead:
         flat = _move_flat(movers, thing, target)
         if flat is not None:
             return flat
-    opens = _only_moves_items if is_torch else is_container
+    opens = is_container if not is_torch else _only_moves_items if dtype is None else _never
     tree = Tree(thing, opens, opens_root=id(thing) in _in_own_call.get())
     sources, host_arrays, device_arrays, all_modules, self_moving = tree.leaves
     for each in () if is_torch else (*all_modules.values(), *self_moving.values()):
@@ -48,21 +51,51 @@ def move_tree(movers: Movers, thing: object, target: Adapter) -> tuple[Any, list
     # Modules come first, so that their parameters have moved if the tree also holds them on their own.
     if isinstance(target, TorchAdapter):
         for module in all_modules.values():
-            move_module(movers, module, target)
-    moved = {key: _by_own_call(each, target) for key, each in self_moving.items()}
+            move_module(movers, module, target, dtype)
+    moved = {key: _by_own_call(each, target, dtype) for key, each in self_moving.items()}
     if host_arrays:
         sources.update((key, array) for key, array in host_arrays.items() if _holds_numbers(array))
     if device_arrays:
-        moved.update((key, target.adopt(array, adapter_of(array))) for key, array in device_arrays.items())
-        elsewhere = {key: array for key, array in device_arrays.items() if moved[key] is None}
+        for key, array in device_arrays.items():
+            if dtype is None or (not is_torch and array.dtype == dtype):
+                moved[key] = target.adopt(array, adapter_of(array))
+        elsewhere = {key: array for key, array in device_arrays.items() if moved.get(key) is None}
         sources.update(zip(elsewhere, _download(movers, list(elsewhere.values())), strict=True))
 
-    if isinstance(target, TorchAdapter):
-        outs = target.move(movers, list(sources.values()))
+    arrays = list(sources.values())
+    if not isinstance(target, TorchAdapter):
+        outs = _upload(movers, arrays, target, dtype)
+    elif dtype is None:
+        outs = target.move(movers, arrays)
     else:
-        outs = _upload(movers, list(sources.values()), target)
+        outs = _cast_by_torch(movers, arrays, target, dtype)
     moved.update(zip(sources, outs, strict=True))
     return tree.rebuilt(moved), outs
+
+
+def _dtype_for(target: Adapter, dtype: Any) -> Any:
+    if is_a(dtype, "torch", "dtype"):
+        dtype = str(dtype).removeprefix("torch.")
+    elif not isinstance(dtype, str):
+        dtype = numpy_dtype(dtype, "the result")
+    with target.current():
+        return target.dtype(dtype, "the result")
+
+
+def _cast_by_torch(movers: Movers, arrays: list[Any], target: TorchAdapter, dtype: Any) -> list[Any]:
+    """NumPy's arrays stay NumPy's on the host, as they do without a dtype."""
+    host = Adapter("cpu", target.timing)
+    stays = [target.device.type == "cpu" and adapter_of(array) is not TorchAdapter for array in arrays]
+    tensors = target.as_tensors([array for array, own in zip(arrays, stays, strict=True) if not own])
+    outs = iter(move_as(movers, target, [(tensor, dtype) for tensor in tensors]))
+    return [
+        array.astype(_dtype_for(host, dtype), copy=False) if own else next(outs)
+        for array, own in zip(arrays, stays, strict=True)
+    ]
+
+
+def _never(cls: type) -> bool:
+    return False
 
 
 def _is_mere_data(tensor: Any) -> bool:
@@ -78,8 +111,8 @@ def _only_moves_items(cls: type) -> bool:
     )
 
 
-def _by_own_call(thing: Any, target: Adapter) -> Any:
-    options: dict[str, Any] = {}
+def _by_own_call(thing: Any, target: Adapter, dtype: Any) -> Any:
+    options = {} if dtype is None else {"dtype": dtype}
     if target.timing is Timing.NON_BLOCKING:
         with contextlib.suppress(TypeError, ValueError):  # A method that lacks the option may wait.
             inspect.signature(thing.to).bind_partial(target.device, non_blocking=True)
@@ -121,14 +154,16 @@ def _download(movers: Movers, arrays: list[Any]) -> list[Any]:
     return outs
 
 
-def _upload(movers: Movers, sources: list[Any], target: Adapter) -> list[Any]:
+def _upload(movers: Movers, sources: list[Any], target: Adapter, dtype: Any) -> list[Any]:
     """From tensors and NumPy's arrays, to those of a framework other than PyTorch."""
+    if dtype is not None:
+        sources = [adapter_of(source).as_numpy(source).astype(dtype, copy=False) for source in sources]
     if type(target) is Adapter:
         return sources  # NumPy's arrays are on the host already.
     hosts = [in_native_order(adapter_of(source).as_numpy(source)) for source in sources]
     with target.current():
-        for dtype in {host.dtype for host in hosts}:
-            target.dtype(dtype, "an array")
+        for each in {host.dtype for host in hosts}:
+            target.dtype(each, "an array")
         ours = [host for host in hosts if not target.prefers_own_upload(host)]
         if not ours:
             return target.own_upload(hosts)

@@ -98,7 +98,11 @@ class TorchAdapter(Adapter):
 
     def move(self, movers: "Movers", sources: list[Any]) -> list[Any]:
         """Takes tensors and NumPy arrays, and returns what `to` gives for each."""
-        return self.own_upload(self._as_tensors(sources))
+        return self.own_upload(self.as_tensors(sources))
+
+    def can_copy(self, tensor: Any) -> bool:
+        """Whether `move` may give this plain tensor to the library."""
+        return False
 
     def in_thread(self) -> contextlib.AbstractContextManager[Any]:
         return self._torch.inference_mode() if self._is_inference else super().in_thread()
@@ -109,7 +113,7 @@ class TorchAdapter(Adapter):
     def _own_call(self, tensor: Any) -> Any:
         return tensor.to(self.device, non_blocking=self.timing is Timing.NON_BLOCKING)
 
-    def _as_tensors(self, sources: list[Any]) -> list[Any]:
+    def as_tensors(self, sources: list[Any]) -> list[Any]:
         tensor = self._torch.Tensor
         if set(map(type, sources)) == {tensor}:
             return sources

@@ -106,16 +106,17 @@ class _HostAdapter(_JobAdapter):
     def own_upload(self, hosts: list[Any]) -> list[Any]:
         return hosts
 
+    def can_copy(self, tensor: Any) -> bool:
+        # PyTorch's own non-blocking download waits for nothing, since it goes into pinned memory.
+        return tensor.is_cuda and self.timing is not Timing.NON_BLOCKING and not self._torch.version.hip
+
     def move(self, movers: "Movers", sources: list[Any]) -> list[Any]:
         """NumPy's arrays are here already."""
         torch = self._torch
         tensors = [source for source in sources if isinstance(source, torch.Tensor)]
-        # PyTorch's own download waits for nothing, since it goes into pinned memory.
-        left = [] if self.timing is Timing.NON_BLOCKING or torch.version.hip else tensors
         by_gpu: dict[int, list[Any]] = {}
-        for tensor in left:
-            if tensor.is_cuda:
-                by_gpu.setdefault(tensor.get_device(), []).append(tensor)
+        for tensor in filter(self.can_copy, tensors):
+            by_gpu.setdefault(tensor.get_device(), []).append(tensor)
         made: dict[int, Any] = {}
         for index, group in by_gpu.items():
             if _is_worth_a_job(plain := self._plain(group)):
@@ -138,6 +139,9 @@ class _CudaAdapter(_JobAdapter):
         if timing in (Timing.PREFETCH, Timing.AHEAD):
             self._users_stream = cuda.current_stream(self.gpu)
             self._in_use: list[Any] = []  # The batch that the loop is using.
+
+    def can_copy(self, tensor: Any) -> bool:
+        return bool(tensor.is_cpu)
 
     def device_memory(self, array: Any) -> int:
         return int(array.data_ptr())
@@ -168,7 +172,7 @@ class _CudaAdapter(_JobAdapter):
         )
 
     def move(self, movers: "Movers", sources: list[Any]) -> list[Any]:
-        tensors = self._as_tensors(sources)
+        tensors = self.as_tensors(sources)
         plain = self._plain(list(filter(_IS_CPU, tensors)))
         if self.timing is Timing.PREFETCH and not all(map(is_pageable, plain.addresses)):
             self._users_stream.synchronize()  # It may hold a download into that memory.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..base import Timing
 from .adapter import TorchAdapter
+from .casts import move_as
 from .jobs import torch_adapter
 from .tensors import is_plain
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 Convert = Callable[[Any], Any]
 
 
-def move_module(movers: "Movers", module: Any, target: TorchAdapter) -> None:
+def move_module(movers: "Movers", module: Any, target: TorchAdapter, dtype: Any) -> None:
     """Libraries override `to`, to refuse a move or to redirect it, and `_apply`, to move more or less.
 
     So both are called as ever, and only the function that one hands to the other is wrapped.
@@ -34,9 +35,10 @@ def move_module(movers: "Movers", module: Any, target: TorchAdapter) -> None:
             convert = _with_copies(movers, target, convert, list(_tensors_of(module)) if moves_all else [])
         return own_apply(convert, *arguments, **options)
 
+    asked = {"dtype": dtype, "non_blocking": non_blocking}
     try:
         attributes["_apply"] = apply
-        module.to(target.device, **({"non_blocking": True} if non_blocking else {}))
+        module.to(target.device, **{name: value for name, value in asked.items() if value})
     finally:
         if had_own:
             attributes["_apply"] = own_apply
@@ -62,21 +64,21 @@ def _tensors_of(module: Any) -> Iterator[Any]:
 def _with_copies(movers: "Movers", target: TorchAdapter, convert: Convert, certain: list[Any]) -> Convert:
     """Copies the `certain` tensors now, as one job, and any other when it is asked for."""
     torch = sys.modules["torch"]
-    probes: dict[tuple[Any, Any], bool] = {}
+    probes: dict[tuple[Any, Any], Any] = {}
 
-    def goes_to_target(tensor: Any) -> bool:
-        """An overriding `to` may have named another device, which an empty tensor shows at no cost."""
+    def dtype_at_target(tensor: Any) -> Any:
+        """None if it goes elsewhere. An empty tensor shows what an overriding `to` has asked for."""
         if not is_plain(torch, tensor):
-            return False
+            return None
         key = (tensor.device, tensor.dtype)
         if key not in probes:
             probe = convert(tensor.new_empty(0))
-            probes[key] = probe.to(target.device) is probe
+            probes[key] = probe.dtype if probe.to(target.device) is probe else None
         return probes[key]
 
     with torch.no_grad():
-        sources = {id(tensor): tensor for tensor in filter(goes_to_target, certain)}
-        outs = target.move(movers, list(sources.values()))
+        sources = {id(tensor): tensor for tensor in filter(dtype_at_target, certain)}
+        outs = move_as(movers, target, [(tensor, dtype_at_target(tensor)) for tensor in sources.values()])
     # Each original is held beside its copy, so that no other tensor can get its id.
     copies = dict(zip(sources, zip(sources.values(), outs, strict=True), strict=True))
 
@@ -84,8 +86,8 @@ def _with_copies(movers: "Movers", target: TorchAdapter, convert: Convert, certa
     def convert_copy(tensor: Any) -> Any:
         if id(tensor) in copies:
             tensor = copies.pop(id(tensor))[1]
-        elif goes_to_target(tensor):
-            (tensor,) = target.move(movers, [tensor])
+        elif dtype := dtype_at_target(tensor):
+            (tensor,) = move_as(movers, target, [(tensor, dtype)])
         return convert(tensor)
 
     return convert_copy
