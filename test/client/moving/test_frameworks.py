@@ -82,6 +82,17 @@ def test_a_class_that_is_registered_with_jax_is_a_container(framework):
     assert np.array_equal(back.weights["w"], GRID)
 
 
+@pytest.mark.parametrize("framework", ["cupy"], indirect=True)
+def test_a_small_pinned_source_may_change_after_a_blocking_call(framework):
+    device, read = framework
+    source = torch.ones(100).pin_memory().numpy()
+    copyplan.to(source, device)  # Fills the allocator's cache.
+    torch.cuda._sleep(200_000_000)
+    there = copyplan.to(source, device)
+    source[:] = 2
+    assert (read(there) == 1).all()
+
+
 @on_a_gpu
 def test_upload_keeps_channels_last_in_one_block():
     images = torch.rand(4, 3, 64, 64).contiguous(memory_format=torch.channels_last)

@@ -10,6 +10,7 @@ from .._errors import BadInputError
 from .._frameworks import required_module
 from .._view import View
 from .base import Adapter, Shape, Timing, numpy_dtype
+from .cuda_driver import is_pageable
 
 # Below this size CuPy's own call is over before ours has looked at the arrays.
 _SMALL_BYTES = 512 * 1024
@@ -89,8 +90,10 @@ class CuPyAdapter(Adapter):
     def prefers_own_upload(self, host: Any) -> bool:
         if self.timing in (Timing.PREFETCH, Timing.AHEAD):
             return False
-        # CuPy's own call goes by way of its pinned pool, and waits for nothing.
-        return host.nbytes < _SMALL_BYTES or (self.timing is Timing.NON_BLOCKING and not self._stream.done)
+        # CuPy's own call waits for nothing. It reads pageable memory at once, and pinned memory later.
+        if self.timing is Timing.NON_BLOCKING:
+            return host.nbytes < _SMALL_BYTES or not self._stream.done
+        return host.nbytes < _SMALL_BYTES and is_pageable(host.ctypes.data)
 
     def own_upload(self, hosts: list[Any]) -> list[Any]:
         return list(map(self._cupy.asarray, hosts))

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..base import Timing
+from ..cuda_driver import is_pageable
 from .adapter import TorchAdapter
 from .tensors import is_plain, is_traced
 
@@ -61,7 +62,7 @@ def _before_copy(target: TorchAdapter, tensor: Any, dtype: Any) -> Any:
     if tensor.dtype is dtype:
         return tensor
     is_ours = is_plain(torch, tensor) and not is_traced(torch) and target.can_copy(tensor)
-    if not is_ours or (non_blocking and tensor.is_pinned()):
+    if not is_ours or (non_blocking and not is_pageable(tensor.data_ptr())):
         return tensor.to(target.device, dtype, non_blocking=non_blocking)
     old, new = tensor.element_size(), _itemsize(dtype)
     on_gpu = non_blocking

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import operator
 import os
 import sys
@@ -177,8 +178,8 @@ class _CudaAdapter(_JobAdapter):
         if self.timing is Timing.PREFETCH and not all(map(is_pageable, plain.addresses)):
             self._users_stream.synchronize()  # It may hold a download into that memory.
         elif self.timing is Timing.NON_BLOCKING:
-            # PyTorch's own call for pinned memory is the best there is.
-            pageable = [tensor for tensor in plain.tensors if not tensor.is_pinned()]
+            # PyTorch's own call for pinned memory is the best there is, and follows any download into it.
+            pageable = list(itertools.compress(plain.tensors, map(is_pageable, plain.addresses)))
             plain = plain if len(pageable) == len(plain.tensors) else plain_tensors(self._torch, pageable)
         if plain.tensors and self._needs_side_stream(plain):
             return self._completed(movers, tensors, plain, self._upload_in_side_stream(movers, plain))
