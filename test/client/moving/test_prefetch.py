@@ -3,6 +3,7 @@
 import gc
 import itertools
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -188,3 +189,9 @@ def test_a_program_may_end_within_a_pass():
     """
     ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
     assert (ended.returncode, ended.stdout) == (0, "0\n"), ended.stderr
+
+
+def test_a_worker_that_dies_is_reported(torch):
+    loader = torch.utils.data.DataLoader(range(2), num_workers=1, collate_fn=lambda _: os._exit(3))
+    with pytest.raises(RuntimeError, match="exited unexpectedly"):
+        list(copyplan.prefetch(loader, "cpu"))

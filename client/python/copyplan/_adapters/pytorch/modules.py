@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ..base import Timing
 from .adapter import TorchAdapter
 from .casts import move_as
-from .jobs import torch_adapter
+from .jobs import MOST_BYTES_WITHOUT_WAIT, torch_adapter
 from .tensors import is_plain
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def _tensors_of(module: Any) -> Iterator[Any]:
 
 
 def _with_copies(movers: "Movers", target: TorchAdapter, convert: Convert, certain: list[Any]) -> Convert:
-    """Copies the `certain` tensors now, as one job, and any other when it is asked for."""
+    """Copies the `certain` tensors now, as one job, and any other large one when it is asked for."""
     torch = sys.modules["torch"]
     probes: dict[tuple[Any, Any], Any] = {}
 
@@ -86,7 +86,9 @@ def _with_copies(movers: "Movers", target: TorchAdapter, convert: Convert, certa
     def convert_copy(tensor: Any) -> Any:
         if id(tensor) in copies:
             tensor = copies.pop(id(tensor))[1]
-        elif dtype := dtype_at_target(tensor):
+        elif (
+            dtype := dtype_at_target(tensor)
+        ) and tensor.numel() * tensor.element_size() > MOST_BYTES_WITHOUT_WAIT:
             (tensor,) = move_as(movers, target, [(tensor, dtype)])
         return convert(tensor)
 
