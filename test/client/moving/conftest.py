@@ -1,5 +1,6 @@
 """Fixtures for the tests of `to` and `prefetch`. PYTHONPATH locates the installed package."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ import pytest
 from isolation import isolated
 
 sys.path.append(str(Path(__file__).parent.parent / "python"))
+
+# A DataLoader's worker aborts if it collects a GPU tensor that an earlier test has left in a cycle.
+os.register_at_fork(after_in_child=gc.freeze)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -38,6 +42,16 @@ def cuda(monkeypatch):
         torch.cuda.synchronize()
     else:
         pytest.skip("needs an NVIDIA GPU or the simulated driver")
+
+
+@pytest.fixture
+def copied_blocks(monkeypatch):
+    """The size of each tensor that the library copies for `to`."""
+    from copyplan._adapters.pytorch import jobs
+
+    sizes, real = [], jobs.copy_blocks
+    monkeypatch.setattr(jobs, "copy_blocks", lambda *call: sizes.extend(call[1][3::4]) or real(*call))
+    return sizes
 
 
 @pytest.fixture(scope="session")
