@@ -240,6 +240,13 @@ def copy_blocks(mover: _native.Handle, table: list[int], stream: int, uploads: b
     _copy(function, mover, (blocks.buffer_info()[0], len(blocks) // 4), stream)
 
 
+def queue_uploads(mover: _native.Handle, table: list[int], stream: int) -> None:
+    """Takes the table of `copy_blocks`. The sources have been read on return, and the stream sends them."""
+    for start in range(0, len(table), 4):
+        host, memory, offset, size = table[start : start + 4]
+        _copy(_native.upload_nowait, mover, (memory, offset, host, size), stream)
+
+
 def _copy(function: Any, mover: _native.Handle, arguments: tuple[object, ...], stream: int) -> None:
     outcome = _native.new_outcome()
     function(mover, *arguments, stream, ctypes.byref(outcome))

@@ -133,6 +133,7 @@ mover_prepare = _checked("mover_prepare", _P)
 mover_explain = _bind("mover_explain", c_char_p, _P, c_int32)
 
 upload = _checked("upload", _P, _P, _N, _P, _N, _P, ctypes.POINTER(Outcome))
+upload_nowait = _checked("upload_nowait", _P, _P, _N, _P, _N, _P, ctypes.POINTER(Outcome))
 download = _checked("download", _P, _P, _P, _N, _N, _P, ctypes.POINTER(Outcome))
 upload_blocks = _checked("upload_blocks", _P, _P, _N, _P, _P)
 download_blocks = _checked("download_blocks", _P, _P, _N, _P, ctypes.POINTER(Outcome))

@@ -57,6 +57,7 @@ class Block:
 class SimulatedTorch(contextlib.AbstractContextManager):
     def __init__(self, patch):
         self._allocations, self._pinned, self._lock = {}, {}, threading.Lock()
+        self._kernels = []
         self._default, self._thread = Stream(), threading.local()
         for name, value in {
             "to": lambda *arguments, **options: self._to(*arguments, **options),
@@ -142,6 +143,10 @@ class SimulatedTorch(contextlib.AbstractContextManager):
         memory = torch.frombuffer((ctypes.c_char * tensor.nbytes).from_address(address), dtype=tensor.dtype)
         return self._enqueue_copy(memory.as_strided(tensor.shape, tensor.stride()), tensor)
 
+    def _launch(self, function, argument):
+        self._kernels.append(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: function(argument)))
+        simulated.call("cuLaunchHostFunc", self.current_stream().handle, self._kernels[-1], None)
+
     def _enqueue_copy(self, out, tensor):
         size = ctypes.c_size_t(tensor.numel() * tensor.element_size())
         ends = [ctypes.c_void_p(each.data_ptr()) for each in (out, tensor)]
@@ -153,7 +158,10 @@ class SimulatedTorch(contextlib.AbstractContextManager):
         if dtype not in (None, tensor.dtype) and tensor.layout == torch.strided:
             cast = _to(tensor, dtype)
             is_to_gpu = self._holds(tensor) if device is None else device.type == "cuda"
-            return self._copy(cast, True) if is_to_gpu else cast
+            out = self._copy(cast, True) if is_to_gpu else cast
+            if is_to_gpu and self._holds(tensor):  # Its upload may still be in the stream.
+                self._launch(out.data.copy_, tensor.data)
+            return out
         if device is None or tensor.layout != torch.strided:
             return tensor if device else _to(tensor, *arguments, **options)
         if (device.type == "cuda") == self._holds(tensor):

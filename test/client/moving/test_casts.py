@@ -69,7 +69,7 @@ def test_a_non_blocking_cast_does_not_wait(client, cuda):
         cuda(seconds)
         moved = client.to(pixels, "cuda", torch.float32, non_blocking=True)
         is_busy = not torch.cuda.current_stream().query()
-        assert moved.cpu().eq(1).all()
+        assert moved.to("cpu").eq(1).all()
         del moved
     assert is_busy
 

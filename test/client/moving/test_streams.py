@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from copyplan import _native
 
 torch = pytest.importorskip("torch", reason="needs PyTorch")
 
@@ -27,6 +28,19 @@ def test_non_blocking_does_not_wait_and_the_source_may_be_changed(client, cuda, 
     for source in sources:
         source.zero_()
     assert all(tensor.is_cuda and tensor.all() for tensor in moved)
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+def test_a_burst_of_non_blocking_uploads_is_queued_and_outlasts_the_ring(client, cuda, monkeypatch, is_busy):
+    sizes, real = [], _native.upload_nowait
+    monkeypatch.setattr(_native, "upload_nowait", lambda *call: sizes.append(call[4]) or real(*call))
+    source = torch.empty(LARGE // 4, dtype=torch.int32)
+    if is_busy:
+        cuda(2)
+    moved = [client.to(source.fill_(i), "cuda", non_blocking=True) for i in range(80)]
+    assert not (is_busy and torch.cuda.current_stream().query())
+    assert sizes == [LARGE] * 80
+    assert all(client.to(each, "cpu").eq(i).all() for i, each in enumerate(moved))
 
 
 @pytest.mark.parametrize("sizes", [[100], [100, 100], [LARGE], [100] * 20])

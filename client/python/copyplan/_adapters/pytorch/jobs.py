@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ... import _forks
-from ..._copies import copy_blocks
+from ..._copies import copy_blocks, queue_uploads
 from ..._errors import BadInputError
 from ..._view import dense_order
 from ..base import ArraySpec, Timing
@@ -29,6 +29,8 @@ _FEWEST_IN_A_JOB = 8
 MOST_BYTES_WITHOUT_WAIT = 64 * 1024
 
 _MiB = 1024 * 1024
+# The library queues an upload of up to this size in its ring, and returns.
+_MOST_QUEUED_BYTES = 16 * _MiB
 # PyTorch gives a block back to the driver only when all tensors in it have gone, so `load` limits their size.
 _BLOCK_BYTES = 1024 * _MiB
 
@@ -68,6 +70,15 @@ class _JobAdapter(TorchAdapter):
             torch, [each for each, size in pairs if size >= LEAST_JOB_BYTES or not each.requires_grad]
         )
 
+    def _queues(self, plain: PlainTensors) -> bool:
+        """Whether to leave these uploads in the stream. Many tensors are quicker as one job."""
+        return (
+            self.timing is Timing.NON_BLOCKING
+            and len(plain.tensors) < _FEWEST_IN_A_JOB
+            and max(plain.layouts.sizes, default=0) > MOST_BYTES_WITHOUT_WAIT
+            and plain.layouts.total_size <= _MOST_QUEUED_BYTES
+        )
+
     def _job(
         self, movers: "Movers", plain: PlainTensors, empty: Allocator, index: int, stream: int, uploads: bool
     ) -> list[Any]:
@@ -82,7 +93,10 @@ class _JobAdapter(TorchAdapter):
         table[0 if uploads else 1 :: 4] = addresses
         table[1 if uploads else 0 :: 4] = map(cls.data_ptr, outs)
         table[3::4] = layouts.sizes
-        copy_blocks(movers.cuda(index), table, stream, uploads)
+        if self._queues(plain):
+            queue_uploads(movers.cuda(index), table, stream)
+        else:
+            copy_blocks(movers.cuda(index), table, stream, uploads)
         if self.timing is Timing.BLOCKING and layouts.total_size < LEAST_JOB_BYTES:
             movers.count_small_blocks(index, len(outs))
         return outs
@@ -183,7 +197,7 @@ class _CudaAdapter(_JobAdapter):
             plain = plain if len(pageable) == len(plain.tensors) else plain_tensors(self._torch, pageable)
         if plain.tensors and self._needs_side_stream(plain):
             return self._completed(movers, tensors, plain, self._upload_in_side_stream(movers, plain))
-        if _is_worth_a_job(plain):
+        if _is_worth_a_job(plain) or self._queues(plain):
             return self._completed(movers, tensors, plain, self._upload(movers, plain))
         if self.timing is Timing.BLOCKING and len(plain.tensors) == len(tensors) > 1:
             # The wait for the last serves them all.
@@ -203,7 +217,7 @@ class _CudaAdapter(_JobAdapter):
         return self._job(movers, plain, empty, index, current_stream(torch, index), True)
 
     def _upload_in_side_stream(self, movers: "Movers", plain: PlainTensors) -> list[Any]:
-        """In a stream of our own. They have arrived on return, so the current stream need not wait for it."""
+        """In a stream of our own, so that a call that has to wait for its stream waits only for uploads."""
         cuda = self._torch.cuda
         with cuda.device(self.gpu):
             current = cuda.current_stream(self.gpu)
@@ -213,6 +227,8 @@ class _CudaAdapter(_JobAdapter):
                 outs = self._upload(movers, plain)
             finally:
                 cuda.set_stream(current)
+            if self._queues(plain):  # A job has arrived on return.
+                current.wait_stream(_side_stream(self.gpu))
         # Or the next upload could take their memory from under those kernels. A prefetch leaves it to
         # begin_use, which knows the stream that will use them.
         for out in outs if self.timing is Timing.NON_BLOCKING else ():
