@@ -128,6 +128,9 @@ class Backend {
   virtual bool admits_kernels(std::span<const DevicePlace> ends, Direction direction) = 0;
   // Unlike a handle, it names one stream for as long as that has work.
   virtual std::uint64_t identity_of(Stream stream) = 0;
+  // The same, for work that must only follow the steps that this thread has put in with `call`. So it may
+  // also name a later stream, which is then made to wait for those steps.
+  virtual std::uint64_t identity_behind_steps(Stream stream) { return identity_of(stream); }
   // Throws bad_input if the host must not wait for this stream, as while it is captured into a graph.
   virtual void require_waitable(Stream stream) = 0;
 

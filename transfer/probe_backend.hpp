@@ -25,6 +25,8 @@ class SharedBuffer : public HostBuffer {
 class ProbeBackend : public Backend {
  public:
   virtual Bytes free_device_bytes() = 0;
+  // Whether the driver may refuse to pin memory long before the host runs short of it.
+  virtual bool limits_pinning() const { return false; }
   // Has the device start on what was enqueued, where a driver might hold that back until the next wait.
   virtual void flush(Stream /*stream*/) {}
   // For an in-place strategy. `data` is the memory for a pageable or registered one; the others allocate.

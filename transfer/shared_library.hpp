@@ -33,6 +33,12 @@ class SharedLibrary {
     return function;
   }
 
+  template <class Function>
+  Function* required(const char* symbol, const char* older_symbol) const {
+    auto* function = optional<Function>(symbol);
+    return function ? function : required<Function>(older_symbol);
+  }
+
  private:
   std::string name_;
   void* handle_;
@@ -47,6 +53,8 @@ class SharedLibrary {
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declarator.
 #define COPYPLAN_SYMBOL(name) \
   decltype(&::name) name = library.required<decltype(::name)>(COPYPLAN_SYMBOL_TEXT(name))
+#define COPYPLAN_SYMBOL_OR(name, older) \
+  decltype(&::name) name = library.required<decltype(::name)>(COPYPLAN_SYMBOL_TEXT(name), older)
 #define COPYPLAN_OPTIONAL_SYMBOL(name) \
   decltype(&::name) name = library.optional<decltype(::name)>(COPYPLAN_SYMBOL_TEXT(name))
 // NOLINTEND(bugprone-macro-parentheses)

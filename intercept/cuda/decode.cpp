@@ -57,6 +57,12 @@ Returns returns_of(const Copy& copy, bool asynchronous) {
   return asynchronous ? Returns::once_buffered : Returns::after_stream;
 }
 
+bool tells_access() {
+  constexpr int first_with_access_flags = 11010;
+  int version = 0;
+  return driver.version(&version) == CUDA_SUCCESS && version >= first_with_access_flags;
+}
+
 // Staging would write the first chunks of a copy that the driver refuses whole. Reserved addresses may hold
 // many mappings, as PyTorch's expandable segments do, and holes between them.
 bool is_mapped_throughout(Word first, std::size_t span) {
@@ -71,7 +77,7 @@ bool is_mapped_throughout(Word first, std::size_t span) {
     CUdeviceptr start = 0;
     std::size_t size = 0;
     if (driver.address_range(&start, &size, at) != CUDA_SUCCESS || at - start >= size) return false;
-    if (at != first && access_at(at) != access_at(first)) return false;
+    if (at != first && (!tells_access() || access_at(at) != access_at(first))) return false;
     at = start + size;
   }
   return true;

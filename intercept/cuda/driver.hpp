@@ -15,11 +15,10 @@ inline constexpr const char* driver_library = "libcuda.so";
   LazyFunction<decltype(::symbol), CUDA_ERROR_NOT_FOUND> member { driver_library, #symbol }
 
 struct DriverFunctions {
+  DRIVER_FUNCTION(version, cuDriverGetVersion);
   DRIVER_FUNCTION(current_context, cuCtxGetCurrent);
   DRIVER_FUNCTION(current_device, cuCtxGetDevice);
-  DRIVER_FUNCTION(context_id, cuCtxGetId);
   DRIVER_FUNCTION(device_name, cuDeviceGetName);
-  DRIVER_FUNCTION(device_uuid, cuDeviceGetUuid_v2);
   DRIVER_FUNCTION(device_attribute, cuDeviceGetAttribute);
   DRIVER_FUNCTION(pointer_attributes, cuPointerGetAttributes);
   DRIVER_FUNCTION(address_range, cuMemGetAddressRange_v2);
@@ -35,7 +34,6 @@ struct DriverFunctions {
   DRIVER_FUNCTION(record_event, cuEventRecord);
   DRIVER_FUNCTION(elapsed_time, cuEventElapsedTime);  // The first version, which every driver has.
 };
-#undef DRIVER_FUNCTION
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
 // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constinit.
@@ -49,9 +47,14 @@ struct Pointer {
   CUcontext context = nullptr;  // Null for pools and mappings, which belong to the device.
   CUdevice device = -1;
   std::size_t bytes_on = 0;  // To the end of the allocation, or of the addresses that it is mapped into.
+  std::size_t size = 0;      // Of all of them.
 };
 
 Pointer look_up(Word address, bool in_full = false);
+
+// Unlike its handle, it is never used for a second context. Zero if the thread has none that lives.
+unsigned long long current_context_id();
+CUuuid uuid_of(CUdevice device);
 
 // The context of a stream that is ordered with the legacy stream, and else zero.
 Word group_of(Word stream);

@@ -24,7 +24,10 @@ void* definition_for(void* handle, const char* name, const void* caller) {
 extern "C" [[gnu::used]] Answer copyplan_answer_dlsym(void* handle, const char* name, const void* caller) {
   const ErrnoGuard keep_errno;
   const Match match = match_symbol(name);
-  void* const found = match.hook ? definition_for(handle, name, caller) : nullptr;
+  // Under WSL2 the driver looks its functions up in a second library. A hook between the two would see the
+  // program's calls twice, and would take our own calls for the program's.
+  const bool is_hooked = match.hook && !is_named(path_at(caller), match.api->library);
+  void* const found = is_hooked ? definition_for(handle, name, caller) : nullptr;
   if (found) keep_loaded(match.api->library);
   // A module without the usual start-up code is hooked before its caller learns where its functions are.
   if (handle != RTLD_DEFAULT && handle != RTLD_NEXT) hook_new_objects();

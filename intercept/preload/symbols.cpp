@@ -111,9 +111,15 @@ void* certain_definition_of(const char* name, const void* slot) {
   int definitions = 0;
   int objects = 0;
   bool is_the_programs = false;
+  bool is_the_drivers = false;
   any_object([&](const LoadedObject& object) {
     if (objects++ == 0) is_the_programs = object.holds(slot);
-    if (object.definition_of(name) && ++definitions == 1) found = object.function(name);
+    // WSL2's driver passes its calls on to a library of this name, which no other object is linked to.
+    if (is_the_drivers && is_named(object.path, "libcuda.so.1.1")) return false;
+    if (object.definition_of(name) && ++definitions == 1) {
+      found = object.function(name);
+      is_the_drivers = is_named(object.path, "libcuda.so");
+    }
     // The program's own scope is the libraries that it started with, in the order of loading.
     return definitions > (is_the_programs ? 0 : 1);
   });

@@ -123,6 +123,10 @@ std::string try_adding(const CatalogueEntry& entry, const Profile& profile, cons
                        most_threads.value_or(0));
   if (profile.why_unavailable(missing->strategy) != nullptr)
     return fmt::format("its cost is taken from {}, which is unavailable", name_of(missing->strategy));
+  // No new probe would measure a kernel that the driver cannot load.
+  if (const auto* kernels = profile.why_unavailable({Allocation::pinned, Transfer::kernel});
+      kernels && !kernels->failed && missing->term == Term::transfer && missing->passes > 0)
+    return "the probe could not run kernels on this device";
   strategies.unmeasured.push_back(entry.strategy);
   return fmt::format("the profile lacks the curve \"{}\": re-probe", describe(*missing));
 }

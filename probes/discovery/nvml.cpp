@@ -49,7 +49,9 @@ struct Nvml::Library {
   int (*driver_version)(char*,
                         unsigned) = library.required<int(char*, unsigned)>("nvmlSystemGetDriverVersion");
   Lookup* by_uuid = library.required<Lookup>("nvmlDeviceGetHandleByUUID");
-  Processes* processes = library.required<Processes>("nvmlDeviceGetComputeRunningProcesses_v3");
+  // CUDA 11.4's driver has only the second version, which fills the same rows.
+  Processes* processes = library.required<Processes>("nvmlDeviceGetComputeRunningProcesses_v3",
+                                                     "nvmlDeviceGetComputeRunningProcesses_v2");
   int status = init();
 
   // For what some editions of the library lack.

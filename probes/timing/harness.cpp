@@ -34,12 +34,26 @@ Bytes largest_size(ProbeBackend& backend, const ProbeSettings& settings, Bytes w
   return size;
 }
 
-Pools::Sizes pool_sizes(const ProbeSettings& settings, Bytes largest) {
+bool can_pin(ProbeBackend& backend, Bytes size) {
+  try {
+    backend.allocate_host(Allocation::pinned, size);
+    return true;
+  } catch (const Exception&) {
+    return false;
+  }
+}
+
+Pools::Sizes pool_sizes(ProbeBackend& backend, const ProbeSettings& settings, Bytes largest) {
   const Bytes beyond_cache = round_up(2 * Topology{}.cache_bytes(), MiB);
   const Bytes pool = std::max(largest, std::min(beyond_cache, host_share(settings)));
   // Three pinned pools and one allocation share what the rings leave of the budget.
   const Bytes budget = settings.policy.pin_budget.value_or(max_bytes);
-  return {pool, std::min(pool, (budget - 2 * ring_bytes_within(budget)) / 4), std::min(pool / 2, 256 * MiB)};
+  const Bytes rings = 2 * ring_bytes_within(budget);
+  Bytes pinned = std::min(pool, (budget - rings) / 4);
+  // Otherwise the first pool could take all that there is, and the other strategies would seem to be broken.
+  while (backend.limits_pinning() && pinned > MiB && !can_pin(backend, 4 * pinned + rings))
+    pinned = std::bit_floor(pinned - 1);
+  return {pool, pinned, std::min(pool / 2, 256 * MiB)};
 }
 
 // Only the library stages, and it first waits for the stream and looks the memory up. Without those calls,
@@ -80,7 +94,7 @@ Harness::Harness(std::shared_ptr<ProbeBackend> backend, const ProbeSettings& set
       threads_{staging_threads_for(backend_->device(), settings.policy.max_threads)},
       ring_bytes_{ring_bytes_within(settings.policy.pin_budget)},
       largest_{largest_size(*backend_, settings, wanted)},
-      sizes_{pool_sizes(settings, largest_)},
+      sizes_{pool_sizes(*backend_, settings, largest_)},
       pools_{*backend_, sizes_, threads_},
       stream_{backend_->make_stream(false)},
       device_memory_{backend_->allocate_device(largest_)},

@@ -45,6 +45,7 @@ class FaultyBackend final : public ProbeBackend {
     return !closed_to_kernels && real_->admits_kernels(ends, direction);
   }
   std::uint64_t identity_of(Stream stream) override { return real_->identity_of(stream); }
+  std::uint64_t identity_behind_steps(Stream stream) override { return real_->identity_behind_steps(stream); }
   void require_waitable(Stream stream) override { real_->require_waitable(stream); }
   void copy(Stream stream, Direction direction, const CopyBlock& block, Fence* after) override {
     before_copy();

@@ -6,6 +6,7 @@
 #include "transfer/cuda/api.hpp"
 #include "transfer/cuda/context.hpp"
 #include "transfer/cuda/kernel_module.hpp"
+#include "transfer/cuda/last_steps.hpp"
 
 namespace copyplan::cuda {
 namespace {
@@ -64,6 +65,8 @@ class CudaBackend final : public ProbeBackend {
       // Only now is it certain that there is no kernel to wait for.
       const DeviceScope scope{*this};
       load_kernels();
+    } catch (const KernelsUnsupported& error) {
+      why_no_kernels_ = error.what();
     } catch (const Exception&) {
       // Whoever needs them tries again, and gets the reason.
     }
@@ -71,6 +74,11 @@ class CudaBackend final : public ProbeBackend {
 
   const Device& device() const override { return device_; }
   Bytes free_device_bytes() override { return cuda::free_device_bytes(); }
+
+  // WSL2 does not tell its limit. It is recognised by the other address that it gives registered memory.
+  bool limits_pinning() const override {
+    return attribute(context_->device(), CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0;
+  }
 
   std::optional<std::string> lacks(Strategy strategy) override {
     const auto has = [&](CUdevice_attribute which) { return attribute(context_->device(), which) != 0; };
@@ -91,6 +99,7 @@ class CudaBackend final : public ProbeBackend {
         !has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)) {
       return "kernels cannot reach pageable memory here, which takes HMM or ATS";
     }
+    if (why_no_kernels_ && traits(strategy).needs_kernel) return why_no_kernels_;
     if (strategy.transfer == Transfer::batch && !api_.copy_batch) {
       return "batched copies need a toolkit and a driver for CUDA 12.8 or later";
     }
@@ -143,9 +152,19 @@ class CudaBackend final : public ProbeBackend {
   }
 
   std::uint64_t identity_of(Stream stream) override {
+    // A new stream may get the handle of one that was destroyed and still has work. So without ids, only the
+    // legacy stream is recognised, and any other is taken for a new stream each time.
+    if (!api_.cuStreamGetId) return is_legacy(stream) ? 0 : ++unknown_streams_;
     unsigned long long id = 0;
     check(api_.cuStreamGetId(raw(stream), &id), "use the stream");
     return id;
+  }
+
+  std::uint64_t identity_behind_steps(Stream stream) override {
+    if (api_.cuStreamGetId) return identity_of(stream);
+    require_waitable(stream);
+    last_steps_.follow(raw(stream));
+    return reinterpret_cast<std::uintptr_t>(stream.handle);
   }
 
   void require_waitable(Stream stream) override {
@@ -266,6 +285,7 @@ class CudaBackend final : public ProbeBackend {
     const CUresult result = api_.cuLaunchHostFunc(raw(stream), run, owned);
     if (result != CUDA_SUCCESS) delete owned;
     check(result, "enqueue a staging step");
+    if (!api_.cuStreamGetId) last_steps_.note(raw(stream));
   }
 
   void mark(Stream stream, Fence& fence) override { static_cast<CudaEvent&>(fence).record(stream); }
@@ -301,17 +321,12 @@ class CudaBackend final : public ProbeBackend {
   std::mutex loading_;
   std::optional<KernelModule> kernels_;
   std::atomic<bool> loaded_{false};
+  std::optional<std::string> why_no_kernels_;  // Only the constructor sets it.
+  std::atomic<std::uint64_t> unknown_streams_{0};
+  LastSteps last_steps_{context_};
 };
 
 }  // namespace
-
-std::pair<ContextId, int> current_context_id() {
-  unsigned long long id = 0;
-  CUdevice device = 0;
-  check(driver().cuCtxGetId(nullptr, &id), "use the current context");
-  check(driver().cuCtxGetDevice(&device), "use the current context");
-  return {id, device};
-}
 
 std::shared_ptr<ProbeBackend> open(int ordinal) {
   return std::make_shared<CudaBackend>(describe(ordinal), current_context_on(device_at(ordinal)));

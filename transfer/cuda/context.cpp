@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "transfer/cuda/api.hpp"
 
 namespace copyplan::cuda {
 namespace {
@@ -24,13 +25,6 @@ class RelaxedCapture {
   int before_ = exchange_capture_mode(driver(), CU_STREAM_CAPTURE_MODE_RELAXED);
 };
 
-// Null asks about the current context, which is safe even if that is dead.
-std::optional<ContextId> id_of(const Driver& api, CUcontext handle) {
-  unsigned long long id = 0;
-  if (api.cuCtxGetId(handle, &id) != CUDA_SUCCESS) return std::nullopt;
-  return id;
-}
-
 CUcontext current_context(const Driver& api) {
   CUcontext current = nullptr;
   api.cuCtxGetCurrent(&current);
@@ -40,6 +34,34 @@ CUcontext current_context(const Driver& api) {
 void pop_context(const Driver& api) {
   CUcontext left = nullptr;
   api.cuCtxPopCurrent(&left);
+}
+
+// Calls `step` with `handle` as the current context. It must live, unless it is null or already current.
+template <class Step>
+CUresult in_context(const Driver& api, CUcontext handle, Step step) {
+  if (!handle || handle == current_context(api)) return step();
+  if (const CUresult pushed = api.cuCtxPushCurrent(handle); pushed != CUDA_SUCCESS) return pushed;
+  const CUresult result = step();
+  pop_context(api);
+  return result;
+}
+
+// Throws if a context that lives cannot be marked. Taking it for dead would send the copy to the default
+// stream of another context.
+[[gnu::cold]] std::optional<ContextId> id_by_marker(const Driver& api, CUcontext handle) {
+  ContextMarker marker;
+  const CUresult result = in_context(api, handle, [&] { return find_lasting_marker(api, marker); });
+  if (result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_CONTEXT_IS_DESTROYED) return std::nullopt;
+  check(result, "use the context");
+  return marker.id;
+}
+
+// Null asks about the current context, which is safe even if that is dead.
+std::optional<ContextId> id_of(const Driver& api, CUcontext handle) {
+  if (!api.cuCtxGetId) return id_by_marker(api, handle);
+  unsigned long long id = 0;
+  if (api.cuCtxGetId(handle, &id) != CUDA_SUCCESS) return std::nullopt;
+  return id;
 }
 
 bool primary_is_active(CUdevice device) {
@@ -60,7 +82,6 @@ CUcontext active_primary(CUdevice device) {
 
 struct Owner {
   CUcontext context = nullptr;
-  unsigned long long allocation = 0;
   CUdevice device = CU_DEVICE_INVALID;
   AddressRange range;
 };
@@ -68,24 +89,20 @@ struct Owner {
 // Nobody for an address that the driver does not know.
 Owner owner_of(CUdeviceptr address) {
   Owner owner;
-  std::array asked{CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_BUFFER_ID,
-                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                   CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  std::array<void*, asked.size()> answers{&owner.context, &owner.allocation, &owner.device,
-                                          &owner.range.start, &owner.range.size};
+  std::array asked{CU_POINTER_ATTRIBUTE_CONTEXT, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void*, asked.size()> answers{&owner.context, &owner.device, &owner.range.start,
+                                          &owner.range.size};
   const CUresult result =
       driver().cuPointerGetAttributes(asked.size(), asked.data(), answers.data(), address);
   return result == CUDA_SUCCESS ? owner : Owner{};
 }
 
-// `handle` must live.
+// `handle` must live, or be current.
 bool is_on(CUdevice device, CUcontext handle) {
-  const Driver& api = driver();
-  if (current_context(api) == handle) return current_context_on(device) != nullptr;
-  if (api.cuCtxPushCurrent(handle) != CUDA_SUCCESS) return false;
-  const bool same = current_context_on(device) != nullptr;
-  pop_context(api);
-  return same;
+  CUdevice found = -1;
+  return in_context(driver(), handle, [&] { return driver().cuCtxGetDevice(&found); }) == CUDA_SUCCESS &&
+         found == device;
 }
 
 }  // namespace
@@ -97,31 +114,27 @@ Context::Context(CUdevice device, CUcontext handle) : device_{device}, handle_{h
     check(api_.cuDevicePrimaryCtxRetain(&handle_, device), "open the device");
     retained_ = true;
   }
-  unsigned long long id = 0;
-  const CUresult result = api_.cuCtxGetId(handle_, &id);
+  const CUresult result = identify();
   if (result != CUDA_SUCCESS && retained_) api_.cuDevicePrimaryCtxRelease(device_);
   check(result, "open the device");
-  id_ = id;
-  if (!retained_ && handle_ != active_primary(device)) place_marker();
 }
 
-void Context::place_marker() {
-  check(api_.cuCtxPushCurrent(handle_), "switch to the device");
-  Marker marker;
-  CUresult result = api_.cuMemAlloc(&marker.address, 1);
-  if (result != CUDA_SUCCESS) {
-    void* host = nullptr;
-    result = api_.cuMemHostAlloc(&host, 1, CU_MEMHOSTALLOC_PORTABLE);
-    marker = {.address = reinterpret_cast<CUdeviceptr>(host), .on_host = true};
+CUresult Context::identify() {
+  if (!api_.cuCtxGetId) {
+    ContextMarker& marker = marker_.emplace();
+    const CUresult result = in_context(api_, handle_, [&] { return find_lasting_marker(api_, marker); });
+    id_ = marker.id;
+    return result;
   }
-  marker.id = owner_of(marker.address).allocation;
-  pop_context(api_);
-  check(result, "open the device");
-  marker_ = marker;
+  unsigned long long id = 0;
+  const CUresult result = api_.cuCtxGetId(handle_, &id);
+  id_ = id;
+  if (result != CUDA_SUCCESS || retained_ || handle_ == active_primary(device_)) return result;
+  return in_context(api_, handle_, [&] { return marker_.emplace().place(api_); });
 }
 
 Context::~Context() {
-  if (marker_) {
+  if (marker_ && api_.cuCtxGetId) {
     release([marker = *marker_](const Driver& api) {
       marker.on_host ? api.cuMemFreeHost(reinterpret_cast<void*>(marker.address))
                      : api.cuMemFree(marker.address);
@@ -137,8 +150,7 @@ Context::~Context() {
 CUcontext Context::live_handle() const noexcept {
   // The primary context keeps its handle through a reset, and gets a new id.
   if (!marker_) return primary_is_active(device_) && id_of(api_, handle_) == id_ ? handle_ : nullptr;
-  const Owner owner = owner_of(marker_->address);
-  return owner.allocation == marker_->id ? owner.context : nullptr;
+  return marker_->context(api_);
 }
 
 AddressRange Context::owned_around(CUdeviceptr memory) const {
@@ -150,7 +162,8 @@ AddressRange Context::owned_around(CUdeviceptr memory) const {
 }
 
 std::optional<ThreadSettings> Context::try_enter() const noexcept {
-  const bool switched = current_context(api_) != handle_ || id_of(api_, nullptr) != id_;
+  const bool switched =
+      current_context(api_) != handle_ || (api_.cuCtxGetId ? id_of(api_, nullptr) != id_ : !live_handle());
   if (switched) {
     CUcontext live = live_handle();
     if (!live || api_.cuCtxPushCurrent(live) != CUDA_SUCCESS) return std::nullopt;
@@ -175,6 +188,14 @@ CUcontext current_context_on(CUdevice device) {
   return on_it ? current_context(api) : nullptr;
 }
 
+std::pair<ContextId, int> current_context_id() {
+  CUdevice device = 0;
+  check(driver().cuCtxGetDevice(&device), "use the current context");
+  const auto id = id_of(driver(), nullptr);
+  if (!id) fail(CUDA_ERROR_INVALID_CONTEXT, "use the current context");
+  return {*id, device};
+}
+
 ContextView choose_context(const Context& home, CUstream stream, const void* device_memory) {
   const Driver& api = driver();
   const bool is_default = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
@@ -184,6 +205,8 @@ ContextView choose_context(const Context& home, CUstream stream, const void* dev
   } else if (api.cuStreamGetCtx(stream, &named) != CUDA_SUCCESS) {
     named = nullptr;  // The copy itself will say what is wrong with the stream.
   }
+  // Asking for an id would otherwise put a marker into another device's memory.
+  if (!api.cuCtxGetId && named && !is_on(home.device(), named)) named = nullptr;
   const auto id = named ? id_of(api, is_default ? nullptr : named) : std::nullopt;
   if (id == home.id()) return {named, id};
 

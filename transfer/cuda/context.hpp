@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 
+#include "transfer/cuda/context_marker.hpp"
 #include "transfer/cuda/driver.hpp"
 #include "transfer/probe_backend.hpp"
 
@@ -52,16 +53,8 @@ class Context {
   }
 
  private:
-  // Only the primary context can be asked whether it lives. For another, a byte is allocated in it: any
-  // address may be looked up, and no two allocations ever have the same id.
-  struct Marker {
-    CUdeviceptr address = 0;
-    unsigned long long id = 0;
-    bool on_host = false;
-  };
-
   std::optional<ThreadSettings> try_enter() const noexcept;
-  void place_marker();
+  CUresult identify();
 
   const Driver& api_ = driver();
   CUdevice device_;
@@ -69,7 +62,9 @@ class Context {
   ContextId id_ = 0;
   bool retained_ = false;
   bool is_new_ = false;
-  std::optional<Marker> marker_;
+  // Only the primary context can be asked whether it lives, and only if the driver has ids. Without ids, the
+  // marker is the context's lasting one, which this object does not own.
+  std::optional<ContextMarker> marker_;
 };
 
 using ContextOwner = std::shared_ptr<const Context>;

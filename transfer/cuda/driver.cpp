@@ -9,7 +9,6 @@
 #include "transfer/devices.hpp"
 
 namespace copyplan::cuda {
-namespace {
 
 std::string explain(const Driver& api, CUresult result) {
   const char* name = nullptr;
@@ -18,6 +17,8 @@ std::string explain(const Driver& api, CUresult result) {
   api.cuGetErrorString(result, &text);
   return fmt::format("{} ({})", text ? text : "unknown error", name ? name : std::to_string(result));
 }
+
+namespace {
 
 const Driver* load_driver() {
   Driver api;
@@ -72,9 +73,11 @@ Device describe(int ordinal) {
   Uuid uuid{};
   std::memcpy(uuid.data(), raw.bytes, uuid.size());
   set_uuid(device, uuid);
-  set_pci_address(device, attribute(handle, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID),
-                  attribute(handle, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
-                  attribute(handle, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID), 0);
+  const int domain = attribute(handle, CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID);
+  const int bus = attribute(handle, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID);
+  const int slot = attribute(handle, CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID);
+  // A Jetson's GPU is not on PCI and gives zeros, which are the address of the host's own bridge.
+  if (domain != 0 || bus != 0 || slot != 0) set_pci_address(device, domain, bus, slot, 0);
 
   check(api.cuDeviceTotalMem(&device.memory_bytes, handle), "read the device's memory size");
   device.max_allocation_bytes = device.memory_bytes;

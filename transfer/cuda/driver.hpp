@@ -18,14 +18,11 @@ struct Driver {
   COPYPLAN_SYMBOL(cuDeviceGetCount);
   COPYPLAN_SYMBOL(cuDeviceGet);
   COPYPLAN_SYMBOL(cuDeviceGetName);
-  COPYPLAN_SYMBOL(cuDeviceGetUuid_v2);
   COPYPLAN_SYMBOL(cuDeviceGetAttribute);
   COPYPLAN_SYMBOL(cuDeviceTotalMem);
   COPYPLAN_SYMBOL(cuDevicePrimaryCtxRetain);
-  COPYPLAN_SYMBOL(cuDevicePrimaryCtxRelease);
   COPYPLAN_SYMBOL(cuDevicePrimaryCtxGetState);
   COPYPLAN_SYMBOL(cuCtxGetCurrent);
-  COPYPLAN_SYMBOL(cuCtxGetId);
   COPYPLAN_SYMBOL(cuCtxGetDevice);
   COPYPLAN_SYMBOL(cuCtxPushCurrent);
   COPYPLAN_SYMBOL(cuCtxPopCurrent);
@@ -48,7 +45,7 @@ struct Driver {
   COPYPLAN_SYMBOL(cuStreamDestroy);
   COPYPLAN_SYMBOL(cuStreamSynchronize);
   COPYPLAN_SYMBOL(cuStreamQuery);
-  COPYPLAN_SYMBOL(cuStreamGetId);
+  COPYPLAN_SYMBOL(cuStreamWaitEvent);
   COPYPLAN_SYMBOL(cuStreamGetCtx);
   COPYPLAN_SYMBOL(cuStreamIsCapturing);
   COPYPLAN_SYMBOL(cuThreadExchangeStreamCaptureMode);
@@ -61,14 +58,22 @@ struct Driver {
   COPYPLAN_SYMBOL(cuLaunchKernel);
   COPYPLAN_SYMBOL(cuGraphCreate);
   COPYPLAN_SYMBOL(cuGraphDestroy);
-  COPYPLAN_SYMBOL(cuGraphAddKernelNode);
-  COPYPLAN_SYMBOL(cuGraphInstantiateWithFlags);
-  COPYPLAN_SYMBOL(cuGraphExecKernelNodeSetParams);
   COPYPLAN_SYMBOL(cuGraphExecDestroy);
   COPYPLAN_SYMBOL(cuGraphLaunch);
   COPYPLAN_SYMBOL(cuModuleLoadData);
   COPYPLAN_SYMBOL(cuModuleUnload);
   COPYPLAN_SYMBOL(cuModuleGetFunction);
+
+  // CUDA 10.2 has all of the above. It has these two only in their first versions, with the same parameters.
+  COPYPLAN_SYMBOL_OR(cuDeviceGetUuid_v2, "cuDeviceGetUuid");
+  COPYPLAN_SYMBOL_OR(cuDevicePrimaryCtxRelease, "cuDevicePrimaryCtxRelease");
+
+  // A driver before CUDA 12 may lack any of these.
+  COPYPLAN_OPTIONAL_SYMBOL(cuCtxGetId);
+  COPYPLAN_OPTIONAL_SYMBOL(cuStreamGetId);
+  COPYPLAN_OPTIONAL_SYMBOL(cuGraphAddKernelNode);
+  COPYPLAN_OPTIONAL_SYMBOL(cuGraphInstantiateWithFlags);
+  COPYPLAN_OPTIONAL_SYMBOL(cuGraphExecKernelNodeSetParams);
 
   // These two changed their signatures in CUDA 13. Drivers keep the first versions, so those serve both.
   using Prefetch = CUresult(CUdeviceptr, size_t, CUdevice, CUstream);
@@ -86,6 +91,7 @@ struct Driver {
 // Loaded and initialised at first use. Throws no_such_device where there is no driver or no GPU.
 const Driver& driver();
 
+std::string explain(const Driver& api, CUresult result);
 [[noreturn]] void fail(CUresult result, const char* doing);
 inline void check(CUresult result, const char* doing) {
   if (result != CUDA_SUCCESS) fail(result, doing);

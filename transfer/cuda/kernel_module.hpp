@@ -69,6 +69,8 @@ class ReplayedLaunch {
     call.kernelParams = pointers.data();
 
     const Driver& api = driver();
+    if (!api.cuGraphAddKernelNode || !api.cuGraphInstantiateWithFlags || !api.cuGraphExecKernelNodeSetParams)
+      return false;
     if (executable_) return api.cuGraphExecKernelNodeSetParams(executable_, node_, &call) == CUDA_SUCCESS;
     return api.cuGraphCreate(&graph_, 0) == CUDA_SUCCESS &&
            api.cuGraphAddKernelNode(&node_, graph_, nullptr, 0, &call) == CUDA_SUCCESS &&
@@ -85,6 +87,12 @@ class ReplayedLaunch {
   CUgraphExec executable_ = nullptr;
 };
 
+// The driver or the device is older than the toolkit that compiled the kernels can serve.
+struct KernelsUnsupported : Exception {
+  explicit KernelsUnsupported(const std::string& cause)
+      : Exception{Failure::failed, "this build's kernels need a newer driver or GPU: " + cause} {}
+};
+
 // The kernels, loaded into one context.
 class KernelModule {
  public:
@@ -94,7 +102,11 @@ class KernelModule {
         max_blocks_{
             static_cast<Bytes>(attribute(context_->device(), CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) *
             1024 / block_threads} {
-    check(driver().cuModuleLoadData(&module_, copyplan_cuda_kernels), "load the kernels");
+    const CUresult result = driver().cuModuleLoadData(&module_, copyplan_cuda_kernels);
+    if (result == CUDA_ERROR_NO_BINARY_FOR_GPU || result == CUDA_ERROR_INVALID_IMAGE ||
+        result == CUDA_ERROR_INVALID_PTX || result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+      throw KernelsUnsupported{explain(driver(), result)};
+    check(result, "load the kernels");
     try {
       move_rows = find("move_rows");
       move_spans = find("move_spans");

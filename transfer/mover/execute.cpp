@@ -58,7 +58,8 @@ Completion DeviceMover::enqueue(const Copy& copy, const Decision& decision) {
   const auto pass = enter_gate(copy.footprint.host);
   Fallback fallback = decision.declined.value_or(Fallback::none);
   if (!decision.declined) {
-    auto grant = state_->engines.acquire({plan.saving(), plan.warmup, backend_.identity_of(copy.stream)});
+    auto grant =
+        state_->engines.acquire({plan.saving(), plan.warmup, backend_.identity_behind_steps(copy.stream)});
     fallback =
         grant.refusal == Fallback::not_yet_repaid && !plan.measured ? Fallback::no_profile : grant.refusal;
     try {

@@ -125,6 +125,8 @@ std::unique_ptr<HostBuffer> DeviceMover::allocate_pinned(Bytes size) {
 
 std::unique_ptr<HostBuffer> DeviceMover::pinned_buffer(Allocator allocator, Bytes size, int threads) {
   const DeviceScope scope{backend_};
+  // An imported profile may come from a host whose driver can register.
+  if (allocator != Allocator::driver && backend_.lacks(registered_copy)) allocator = Allocator::driver;
   return buffers_.take([&] { return copyplan::allocate_pinned(backend_, allocator, size, threads); });
 }
 

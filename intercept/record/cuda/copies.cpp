@@ -38,11 +38,6 @@ bool is_affordable() {
   return true;
 }
 
-unsigned long long current_context() {
-  unsigned long long id = 0;
-  return driver.context_id(nullptr, &id) == CUDA_SUCCESS ? id + 1 : 0;
-}
-
 std::span<EventPair> used_pairs() { return {pairs.data(), std::min(pairs_in_use.load(), pairs.size())}; }
 
 EventPair* take_pair(unsigned long long context) {
@@ -86,7 +81,7 @@ bool read(EventPair& pair, std::uint64_t serial) {
 // Reads the pairs of the current context that have been reached.
 void read_device_times() {
   if (pairs_awaited.load(std::memory_order_relaxed) == 0) return;
-  const unsigned long long context = current_context();
+  const unsigned long long context = current_context_id();
   const CaptureMode relaxed;
   // The oldest first. If that has not been reached, the rest are unlikely to have been.
   while (true) {
@@ -119,7 +114,7 @@ class DeviceTimer {
   bool reserve(bool needed) {
     if (!needed && !record::tables().hash && !is_affordable()) return false;
     read_device_times();
-    const unsigned long long context = current_context();
+    const unsigned long long context = current_context_id();
     pair_ = context != 0 ? take_pair(context) : nullptr;
     return pair_ != nullptr;
   }
@@ -153,9 +148,8 @@ std::uint8_t current_device_row() {
   const bool is_kept = static_cast<std::size_t>(device) < device_rows.size();
   if (const std::uint8_t known = is_kept ? device_rows[device].load() : 0) return known;
   decltype(record::DeviceRow::name) name{};
-  CUuuid uuid{};
+  const CUuuid uuid = uuid_of(device);
   driver.device_name(name.data(), static_cast<int>(name.size() - 1), device);
-  driver.device_uuid(&uuid, device);
   const auto row =
       record::device_index(Api::cuda, name.data(), std::bit_cast<std::array<unsigned char, 16>>(uuid));
   if (is_kept) device_rows[device] = row;
@@ -248,7 +242,7 @@ void record_pin(Call& call, void* /*memory*/, std::size_t bytes) {
 
 void record_unpin(Call& call, Word memory) {
   if (memory == 0) return static_cast<void>(call.make());
-  record_pinning(call, Operation::unpin, look_up(memory, true).bytes_on);
+  record_pinning(call, Operation::unpin, look_up(memory, true).size);
 }
 
 }  // namespace copyplan::intercept::cuda
