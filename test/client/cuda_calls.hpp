@@ -44,4 +44,9 @@ inline void* primary_context() {
   return context;
 }
 
+// CUDA 10.2 has only the first version of the call.
+inline void reset_primary_context() {
+  if (try_driver("cuDevicePrimaryCtxReset_v2", 0) != 0) driver("cuDevicePrimaryCtxReset", 0);
+}
+
 }  // namespace client_test

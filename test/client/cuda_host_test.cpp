@@ -232,7 +232,7 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
     {
       // As cudaDeviceReset does, it leaves the context current.
       const CurrentContext scope{primary_context()};
-      driver("cuDevicePrimaryCtxReset_v2", 0);
+      reset_primary_context();
       std::memset(steered->mover.allocate_pinned(4096).data(), 1, 4096);
     }
     rig = cuda_rig();
@@ -259,6 +259,31 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
     }
     leftovers->check_and_free();
     work_in(*primary, *steered, primary_context());
+  }
+
+  TEST_CASE("a stream at a destroyed one's address does not disturb its copy" *
+            doctest::skip(!is_simulated())) {
+    const auto rig = cuda_rig();
+    const Steered steered{*rig};
+    steered.favour("pageable/staged");
+    const std::array sent{noise(8 << 20, 1), noise(3 << 20, 2)};
+    const std::array memories{rig->new_memory(Data(sent[0].size())), rig->new_memory(Data(sent[1].size()))};
+    // A slow link keeps the first copy's bytes in the ring while the second copy is staged.
+    const Control control;
+    control.set_rates(0, 4e7);
+    std::array<void*, 2> streams{};
+    std::vector<copyplan::Ticket> tickets;
+    for (std::size_t i = 0; i < 2; ++i) {
+      const CurrentContext scope{primary_context()};
+      driver("cuStreamCreate", &streams[i], 1U);
+      tickets.push_back(steered.mover.upload_async(memories[i], sent[i].data(), sent[i].size(), streams[i]));
+      driver("cuStreamDestroy_v2", streams[i]);
+    }
+    tickets[1].wait();
+    // Copies in one handle share a ring, so the shorter one must have come after the longer.
+    if (streams[0] == streams[1]) CHECK(tickets[0].done());
+    tickets[0].wait();
+    for (std::size_t i = 0; i < 2; ++i) CHECK((rig->read(memories[i], sent[i].size(), nullptr) == sent[i]));
   }
 
   TEST_CASE("no kernel is sent to another context's memory" * doctest::skip(!is_simulated())) {
@@ -359,7 +384,7 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
 
   TEST_CASE("a mover that creates the context loads the kernels then" * doctest::skip(!is_simulated())) {
     const Control control;
-    driver("cuDevicePrimaryCtxReset_v2", 0);
+    reset_primary_context();
     const ProfileFile file;
     const Mover mover = Mover::for_cuda(0, client_for(file));
     CHECK(control.live("modules") == 1);

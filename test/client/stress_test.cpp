@@ -117,7 +117,7 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
     std::optional<Steered> steered{*cuda_rig()};
     std::optional<copyplan::Buffer> from_dead_context;
     for (std::uint64_t round = 0; round < 3; ++round) {
-      if (round > 0) driver("cuDevicePrimaryCtxReset_v2", 0);
+      if (round > 0) reset_primary_context();
       const auto rig = cuda_rig();
       const std::uint64_t seed = first_seed() * 1000 + round * 100;
       const bool fails = control.is_simulated() && round > 0;

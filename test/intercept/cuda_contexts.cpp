@@ -81,7 +81,9 @@ void copy_in_many_contexts() {
   });
   there_and_back("at first");
   short_lived_contexts();
-  must(DRIVER(cuDevicePrimaryCtxReset)(0));
+  // CUDA 10.2 has only the first version of the call.
+  must(DRIVER(cuDevicePrimaryCtxReset) ? DRIVER(cuDevicePrimaryCtxReset)(0)
+                                       : call(dlsym(libcuda(), "cuDevicePrimaryCtxReset"), 0));
   int devices = 0;
   must(DRIVER(cuDeviceGetCount)(&devices));
   for (int device = std::min(devices, 2) - 1; device >= 0; --device) {

@@ -100,6 +100,7 @@ void busy_streams(CUdeviceptr device) {
 
 void batch_behind_legacy_stream([[maybe_unused]] CUdeviceptr device) {
 #if CUDA_VERSION >= 13000
+  if (!DRIVER(cuMemcpyBatchAsync)) return;
   const Block host = pattern(large);
   CUstream blocking = make_stream(CU_STREAM_DEFAULT);
   const auto upload = [&] {

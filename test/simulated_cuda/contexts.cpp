@@ -71,6 +71,12 @@ void end_context(Lock& lock, CUcontext handle) {
   release_memory_of(context);
 }
 
+void release_primary(Lock& lock, CUdevice device) {
+  int& users = state().primary_users[valid_device(device)];
+  require(users > 0, CUDA_ERROR_INVALID_CONTEXT);
+  if (--users == 0) end_context(lock, primary_handle(device));
+}
+
 void synchronise_context(Lock& lock, const ContextOwner& context) {
   require(!invalidate_captures_of(context), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   wait_for_context(lock, context);
@@ -90,12 +96,10 @@ ENTRY(cuDevicePrimaryCtxRetain, , 7000, (CUcontext * context, CUdevice device), 
   if (!state().contexts.contains(*context)) start_context(*context, device, 0);
   ++state().primary_users[device];
 });
-ENTRY(cuDevicePrimaryCtxRelease, _v2, 11000, (CUdevice device), {
-  int& users = state().primary_users[valid_device(device)];
-  require(users > 0, CUDA_ERROR_INVALID_CONTEXT);
-  if (--users == 0) end_context(call.lock, primary_handle(device));
-});
+ENTRY(cuDevicePrimaryCtxRelease, , 7000, (CUdevice device), release_primary(call.lock, device));
+ENTRY(cuDevicePrimaryCtxRelease, _v2, 11000, (CUdevice device), release_primary(call.lock, device));
 // The context is then inactive until it is retained again.
+ENTRY(cuDevicePrimaryCtxReset, , 7000, (CUdevice device), end_context(call.lock, primary_handle(device)));
 ENTRY(cuDevicePrimaryCtxReset, _v2, 11000, (CUdevice device), end_context(call.lock, primary_handle(device)));
 ENTRY(cuDevicePrimaryCtxGetState, , 7000, (CUdevice device, unsigned* flags, int* active), {
   output(active) = state().contexts.contains(primary_handle(device));

@@ -25,8 +25,14 @@ void initialise(unsigned flags) {
 }
 
 int device_attribute(CUdevice_attribute which, CUdevice device) {
-  require(which > 0 && which < CU_DEVICE_ATTRIBUTE_MAX);
+  const int attributes = edition().version < 11000   ? 106
+                         : edition().version < 12000 ? 120
+                                                     : CU_DEVICE_ATTRIBUTE_MAX;
+  require(which > 0 && which < attributes);
+  const bool integrated = edition().integrated;
   switch (which) {
+    case CU_DEVICE_ATTRIBUTE_INTEGRATED:
+      return integrated;
     case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
       return max_pitch;
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
@@ -40,18 +46,20 @@ int device_attribute(CUdevice_attribute which, CUdevice device) {
       return 2;
     // A domain that hosts do not have, so that no real device's sysfs entries are taken for this one's.
     case CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID:
-      return 0xfffe;
+      return integrated ? 0 : 0xfffe;
     case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
-      return 1 + device;
+      return integrated ? 0 : 1 + device;
     case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
     case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
+      return 1;
     case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED:
+      return !integrated;
     case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
-    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
     case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
-      return 1;
+      return !integrated && !edition().wsl2;
     default:
       return 0;
   }
@@ -67,7 +75,7 @@ CUuuid uuid_of(CUdevice device) {
 }  // namespace
 
 ENTRY(cuInit, , 2000, (unsigned flags), initialise(flags));
-ENTRY(cuDriverGetVersion, , 2020, (int* version), output(version) = CUDA_VERSION);
+ENTRY(cuDriverGetVersion, , 2020, (int* version), output(version) = edition().version);
 ENTRY(cuDeviceGetCount, , 2000, (int* count), output(count) = state().devices);
 ENTRY(cuDeviceGet, , 2000, (CUdevice * device, int ordinal), output(device) = valid_device(ordinal));
 ENTRY(cuDeviceGetUuid, , 9020, (CUuuid * uuid, CUdevice device), output(uuid) = uuid_of(device));

@@ -13,11 +13,13 @@ enum class Access { read, write };
 // The device has no HMM, so a kernel that strays from CUDA's own memory leaves its context with an error.
 std::byte* reach(CUdeviceptr start, std::size_t size, Access access) {
   const Lock lock{state().mutex};
-  const Range* range = range_overlapping(start);
-  if (!range || !holds(*range, start, size) || (access == Access::write && range->read_only)) {
+  const CUdeviceptr on_host = start & ~alias_bit;
+  const Range* range = range_overlapping(on_host);
+  if (!range || !holds(*range, on_host, size) || start - range->on_device() >= range->size ||
+      (access == Access::write && range->read_only)) {
     throw Refusal{CUDA_ERROR_ILLEGAL_ADDRESS};
   }
-  return range->bytes + (start - range->start);
+  return range->bytes + (on_host - range->start);
 }
 
 void move_rows(const KernelArguments& arguments) {

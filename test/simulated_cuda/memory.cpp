@@ -32,11 +32,19 @@ std::size_t free_bytes(CUdevice device) {
   return free;
 }
 
+// WSL2's limit is as low as 500 MB. This one is lower still, so that a quick probe meets it.
+void require_room_to_pin(std::size_t size) {
+  if (!edition().wsl2) return;
+  for (const auto& [start, range] : state().ranges) size += range.on_host() ? range.size : 0;
+  require(size <= std::size_t{100} << 20, CUDA_ERROR_OUT_OF_MEMORY);
+}
+
 CUdeviceptr allocate(Range::Kind kind, std::size_t size) {
   ContextOwner context = current_context();
   refuse_if_unsafe();
   require(size > 0);
   require(kind != Range::Kind::device || size <= free_bytes(context->device), CUDA_ERROR_OUT_OF_MEMORY);
+  if (kind == Range::Kind::pinned) require_room_to_pin(size);
   const std::size_t offset = offset_of_bytes(kind, size);
   void* const start =
       mmap(nullptr, offset + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -88,6 +96,7 @@ bool is_mapped(CUdeviceptr start, std::size_t size, bool writable) {
 void register_range(void* pointer, std::size_t size, unsigned flags) {
   ContextOwner context = current_context();
   refuse_if_unsafe();
+  require(!edition().integrated, CUDA_ERROR_NOT_SUPPORTED);
   const CUdeviceptr start = address_of(pointer);
   const bool read_only = (flags & CU_MEMHOSTREGISTER_READ_ONLY) != 0;
   require(pointer && size > 0 && flags < 2 * CU_MEMHOSTREGISTER_READ_ONLY);
@@ -95,6 +104,7 @@ void register_range(void* pointer, std::size_t size, unsigned flags) {
     throw Refusal{other->on_host() ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED : CUDA_ERROR_INVALID_VALUE};
   }
   require(is_mapped(start, size, !read_only));
+  require_room_to_pin(size);
   state().ranges.emplace(start, Range{std::move(context), Range::Kind::registered, start, size,
                                       static_cast<std::byte*>(pointer), read_only});
 }

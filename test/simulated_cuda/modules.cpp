@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "capture.hpp"
 #include "contexts.hpp"
 #include "kernels.hpp"
@@ -23,10 +25,12 @@ void launch_kernel(const StreamOwner& stream, const CUDA_KERNEL_NODE_PARAMS& lau
 
 }  // namespace
 
-// The image is not read: every module has the same kernels.
+// Every module has the same kernels, whatever its image holds.
 ENTRY(cuModuleLoadData, , 2000, (CUmodule * module, const void* image), {
   const ContextOwner context = current_context();
   require(module && image);
+  const bool is_compiled = std::strncmp(static_cast<const char*>(image), "\x50\xed\x55\xba", 4) == 0;
+  require(!is_compiled || edition().loads_compiled_kernels, CUDA_ERROR_NO_BINARY_FOR_GPU);
   refuse_if_unsafe();
   wait_for_context(call.lock, context);
   output(module) = state().modules.add(Module{context});

@@ -19,7 +19,7 @@ void read_pointer_attribute(void* answer, CUpointer_attribute which, CUdeviceptr
       if (!range) return give(0U);
       return give(range->on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE);
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-      return give(range ? pointer : 0);
+      return give(range ? range->on_device() + (pointer - range->start) : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
       return give(range && range->kind != Range::Kind::device ? pointer : 0);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
@@ -29,7 +29,7 @@ void read_pointer_attribute(void* answer, CUpointer_attribute which, CUdeviceptr
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
       return give(range ? range->context->device : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
-      return give(range ? range->start : 0);
+      return give(range ? range->on_device() : 0);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
       return give(range ? range->size : 0);
     default:
@@ -61,7 +61,7 @@ ENTRY(cuMemHostGetDevicePointer, _v2, 3020, (CUdeviceptr * on_device, void* poin
   current_context();
   const Range* range = range_overlapping(address_of(pointer));
   require(range && range->on_host() && flags == 0);
-  output(on_device) = address_of(pointer);
+  output(on_device) = range->on_device() + (address_of(pointer) - range->start);
 });
 
 }  // namespace simulated_cuda

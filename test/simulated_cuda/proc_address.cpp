@@ -15,7 +15,7 @@ std::multimap<std::string_view, EntryPoint>& entry_points() {
 }
 
 CUdriverProcAddressQueryResult find_entry(const char* name, void** function, int version, cuuint64_t flags) {
-  require(name && version <= CUDA_VERSION && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
+  require(name && version <= edition().version && flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM);
   output(function) = nullptr;
   const auto [first, last] = entry_points().equal_range(name);
   if (first == last) return CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
@@ -34,7 +34,8 @@ CUdriverProcAddressQueryResult find_entry(const char* name, void** function, int
 }  // namespace
 
 bool list_entry(std::string_view name, int since, bool per_thread_default, void* function) noexcept {
-  entry_points().emplace(name, EntryPoint{since, per_thread_default, function});
+  if (since <= edition().version)
+    entry_points().emplace(name, EntryPoint{since, per_thread_default, function});
   return true;
 }
 

@@ -21,6 +21,17 @@ namespace simulated_cuda {
 using Clock = std::chrono::steady_clock;
 using Lock = std::unique_lock<std::mutex>;
 
+// What sets one edition of the driver apart from the others. CMakeLists.txt lists them.
+struct Edition {
+  int version = CUDA_VERSION;
+  bool loads_compiled_kernels = true;
+  // As on a Jetson TX2: it is not on PCI, and cannot register host memory.
+  bool integrated = false;
+  // Little memory can be pinned, and registered memory has another address on the device.
+  bool wsl2 = false;
+};
+const Edition& edition();
+
 constexpr int max_devices = 2;
 constexpr std::size_t device_bytes = std::size_t{2} << 30;
 constexpr int max_pitch = 0x7fffffff;
@@ -45,7 +56,7 @@ Value& output(Value* pointer) {
 // For misuse that crashes the real driver. A test might overlook an error code.
 [[noreturn]] void abort_on_dead(const char* kind);
 
-// Ids and handles are never used twice, so that a dead handle is always noticed.
+// Ids are never used twice. Nor are most handles, so that a dead handle is always noticed.
 std::uint64_t new_id();
 
 struct Context {
@@ -138,6 +149,8 @@ struct Graph {
   std::map<CUgraphNode, std::size_t> index_of;
 };
 
+constexpr CUdeviceptr alias_bit = CUdeviceptr{1} << 62;
+
 struct Range {
   enum class Kind { device, managed, pinned, registered };
 
@@ -150,6 +163,10 @@ struct Range {
   std::uint64_t id = new_id();
 
   bool on_host() const { return kind == Kind::pinned || kind == Kind::registered; }
+  // The other address is one that no host has.
+  CUdeviceptr on_device() const {
+    return kind == Kind::registered && edition().wsl2 ? start | alias_bit : start;
+  }
 };
 
 template <class Handle, class Object>
@@ -197,6 +214,7 @@ struct State {
   HandleTable<CUgraph, Graph> graphs{"graph"};
   HandleTable<CUgraphExec, Graph> executables{"executable graph"};
   std::map<CUdeviceptr, Range> ranges;
+  CUstream reusable_stream = nullptr;  // Only a driver without stream ids reuses a handle.
   std::set<StreamOwner> busy_streams;  // Destroyed ones too, until their work is done.
   std::set<std::shared_ptr<Capture>> captures;
   std::list<PageableCopy> pageable_copies;

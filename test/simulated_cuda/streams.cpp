@@ -1,6 +1,7 @@
 #include "streams.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "capture.hpp"
 #include "contexts.hpp"
@@ -38,7 +39,10 @@ CUstream create_stream(const ContextOwner& context, Stream::Kind kind) {
   const auto stream = std::make_shared<Stream>();
   stream->context = context;
   stream->kind = kind;
-  return stream->handle = state().streams.add(stream);
+  if (!state().reusable_stream) return stream->handle = state().streams.add(stream);
+  stream->handle = std::exchange(state().reusable_stream, nullptr);
+  state().streams.live.emplace(stream->handle, stream);
+  return stream->handle;
 }
 
 void destroy_stream(CUstream handle) {
@@ -72,6 +76,7 @@ ENTRY(cuStreamCreate, , 2000, (CUstream * stream, unsigned flags), {
 ENTRY(cuStreamDestroy, _v2, 4000, (CUstream stream), {
   require(!is_default_stream(stream), CUDA_ERROR_INVALID_HANDLE);
   destroy_stream(stream);
+  if (edition().version < 12000) state().reusable_stream = stream;
 });
 
 STREAM_ENTRY(cuStreamSynchronize, , _ptsz, 2000, (CUstream stream),

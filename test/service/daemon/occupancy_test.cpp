@@ -39,6 +39,10 @@ TEST_CASE_FIXTURE(SimulatedCard, "a listed process and the compute mode are read
   CHECK_FALSE(seen({"MODE=0"}).exclusive);
 }
 
+TEST_CASE_FIXTURE(SimulatedCard, "the driver of CUDA 11.4 lists its processes too") {
+  CHECK(busy({"OWN='900 890'"}, "process 4242", "env LD_LIBRARY_PATH='" SIMULATED_NVML_FOLDER "/11.4'"));
+}
+
 TEST_CASE_FIXTURE(SimulatedCard, "on MIG, memory in use and the other instances count") {
   CHECK(why_busy(seen({"OWN=37", "SIBLING=107"})).empty());
   CHECK(busy({"OWN=512", "SIBLING=13"}, "512 MiB of its memory"));
