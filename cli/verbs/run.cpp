@@ -58,6 +58,10 @@ std::optional<Seconds> saved_by(const Rerouted& rerouted) {
   return seconds_in(rerouted.plain_nanoseconds) - seconds_in(rerouted.compared_nanoseconds);
 }
 
+Seconds saved_by(const intercept::Prefaulted& pinning) {
+  return seconds_in(pinning.plain_nanoseconds) - seconds_in(pinning.own_nanoseconds);
+}
+
 std::string copies_text(std::uint64_t calls) {
   return fmt::format("{} {}", format_count(calls), calls == 1 ? "copy" : "copies");
 }
@@ -92,20 +96,29 @@ std::vector<std::string> failures_in(const intercept::Counters& counters) {
 std::string report_headline(const intercept::Counters& counters) {
   if (counters.processes == 0) return "no process was entered, so nothing was rerouted";
   const std::uint64_t calls = counters.uploads.all.calls + counters.downloads.all.calls;
-  if (calls == 0)
+  const bool pinned = counters.pinning.all.calls > 0;
+  if (calls == 0 && !pinned)
     return reasons_in(counters).empty() ? "no copy to or from a GPU was seen" : "nothing was rerouted";
-  std::string rerouted =
-      fmt::format("rerouted {} in {}", format_size(counters.uploads.all.bytes + counters.downloads.all.bytes),
-                  copies_text(calls));
+  std::string done;
+  if (calls > 0) {
+    done = fmt::format("rerouted {} in {}",
+                       format_size(counters.uploads.all.bytes + counters.downloads.all.bytes),
+                       copies_text(calls));
+  }
+  if (pinned)
+    done += fmt::format("{}helped to pin {}", calls > 0 ? ", " : "", format_size(counters.pinning.all.bytes));
   const auto up = saved_by(counters.uploads);
   const auto down = saved_by(counters.downloads);
-  if (!up && !down) return rerouted;
-  return fmt::format("{}, and {}", rerouted, saving_text(up.value_or(Seconds{}) + down.value_or(Seconds{})));
+  if (!up && !down && !pinned) return done;
+  return fmt::format(
+      "{}, and {}", done,
+      saving_text(up.value_or(Seconds{}) + down.value_or(Seconds{}) + saved_by(counters.pinning)));
 }
 
-std::string report_line(std::string_view label, const intercept::Tally& tally, std::string_view remark) {
+std::string report_line(std::string_view label, const intercept::Tally& tally, std::string_view remark,
+                        bool are_copies = true) {
   return fmt::format("  {:<10} {:>9}  {:>14}  {}\n", label, format_size(tally.bytes),
-                     copies_text(tally.calls), remark);
+                     are_copies ? copies_text(tally.calls) : counted(tally.calls, "call"), remark);
 }
 
 std::string rerouted_line(std::string_view label, const Rerouted& rerouted) {
@@ -136,6 +149,12 @@ Json rerouted_json(const Rerouted& rerouted) {
 std::string run_report_text(const intercept::Counters& counters, Seconds wall) {
   std::string text = fmt::format("copyplan run: {}.\n", report_headline(counters));
   text += rerouted_line("Up", counters.uploads) + rerouted_line("Down", counters.downloads);
+  if (const intercept::Prefaulted& pinning = counters.pinning; pinning.all.calls > 0) {
+    text += report_line("Pinning", pinning.all,
+                        fmt::format("took {}; {}", format_time(seconds_in(pinning.nanoseconds)),
+                                    saving_text(saved_by(pinning))),
+                        false);
+  }
   std::string_view label = "Left alone";
   for (const Reason reason : reasons_in(counters)) {
     const auto* why = std::ranges::find_if(why_left_alone, [&](auto row) { return row.first == reason; });
@@ -153,11 +172,15 @@ std::string run_report_json(const intercept::Counters& counters, Seconds wall) {
   Json left_alone = Json::object();
   for (const Reason reason : reasons_in(counters))
     left_alone[intercept::reason_names[static_cast<std::size_t>(reason)]] = tally_json(counters.left(reason));
+  Json pinning = tally_json(counters.pinning.all);
+  pinning["seconds"] = seconds_in(counters.pinning.nanoseconds).count();
+  pinning["saved_seconds"] = saved_by(counters.pinning).count();
   const Json report{
       {"wall_seconds", wall.count()},
       {"programs", counters.processes.load()},
       {"most_pinned_bytes", counters.most_pinned.load()},
       {"rerouted", {{"h2d", rerouted_json(counters.uploads)}, {"d2h", rerouted_json(counters.downloads)}}},
+      {"pinning", pinning},
       {"left_alone", left_alone},
       {"failures", failures_in(counters)},
   };

@@ -11,7 +11,7 @@ target_link_libraries(neighbour PRIVATE ${CMAKE_DL_LIBS})
 copyplan_pytest(intercept_guest test_guest.py test_binding.py test_enqueuing_calls.py)
 
 if(COPYPLAN_HAS_CUDA)
-  add_library(cuda_parts OBJECT cuda_contexts.cpp cuda_forms.cpp cuda_left.cpp cuda_program.cpp)
+  add_library(cuda_parts OBJECT cuda_bursts.cpp cuda_contexts.cpp cuda_forms.cpp cuda_left.cpp cuda_program.cpp)
   target_include_directories(cuda_parts SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
   target_link_libraries(cuda_parts PUBLIC copyplan_intercept Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -32,7 +33,7 @@ def test_every_form_is_rerouted(way, forms, tmp_path):
     assert forced(program(way, "forms"), tmp_path, CUDA_MODULE=BUILD / "lib/libcuda_module.so") == forms
 
 
-@pytest.mark.parametrize("part", ["left", "contexts", "mappings"])
+@pytest.mark.parametrize("part", ["left", "contexts", "mappings", "bursts"])
 def test_a_call_keeps_its_meaning(part, tmp_path):
     plain = run(program("handle", part))
     assert forced(program("handle", part), tmp_path) == plain
@@ -42,6 +43,13 @@ def test_an_upload_waits_for_no_stream_that_shares_its_hardware_queue(tmp_path):
     output = forced(program("handle", "beside"), tmp_path, CUDA_DEVICE_MAX_CONNECTIONS=1)
     assert output == run(program("handle", "beside"), CUDA_DEVICE_MAX_CONNECTIONS=1)
     assert output.count("it waited for the stream: 0") == 20
+
+
+def test_memory_that_was_faulted_in_for_the_driver_is_still_the_drivers(tmp_path):
+    output, counts = run_counted(program("handle", "pinning"), tmp_path, COPYPLAN_RUN_FORCE=1)
+    assert output == run(program("handle", "pinning"))
+    if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14):
+        assert counts["prefaulted"] == 3
 
 
 def test_threads_may_make_their_first_copies_at_once(tmp_path):

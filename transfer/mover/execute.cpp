@@ -21,7 +21,8 @@ bool may_leave_tail(const Copy& copy, const CopyPlan& plan) {
 // The next upload of a burst can then be queued behind it.
 bool may_queue_tail(const Copy& copy, const CopyPlan& plan) {
   return copy.program && copy.program->is_asynchronous && plan.best.strategy == pageable_staged &&
-         std::holds_alternative<CopyBlock>(copy.payload) && copy.footprint.bytes <= most_to_queue_for_programs;
+         std::holds_alternative<CopyBlock>(copy.payload) &&
+         copy.footprint.bytes <= most_to_queue_for_programs;
 }
 
 }  // namespace
@@ -66,7 +67,8 @@ Completion DeviceMover::enqueue(const Copy& copy, const Decision& decision) {
   const auto pass = enter_gate(copy.footprint.host);
   Fallback fallback = decision.declined.value_or(Fallback::none);
   if (!decision.declined) {
-    auto grant = state_->engines.acquire({plan.saving(), plan.warmup, backend_.identity_of(copy.stream)});
+    auto grant =
+        state_->engines.acquire({plan.saving(), plan.warmup, backend_.identity_behind_steps(copy.stream)});
     fallback =
         grant.refusal == Fallback::not_yet_repaid && !plan.measured ? Fallback::no_profile : grant.refusal;
     try {

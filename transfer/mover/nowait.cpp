@@ -99,11 +99,12 @@ CopyOutcome DeviceMover::queue_in(StagingEngine& engine, const Copy& copy, const
                                   Seconds& start) {
   std::vector<Bytes> starts;
   const HostSide host = host_side_of(copy.payload, starts);
-  const bool in_burst = helpers_in_burst(host.size(), copy.program->gap) > 0;
+  const bool in_burst = helpers_in_burst(host.size(), copy.program->gap) > 0 || options_.forced;
   // Without helpers that are awake, a short upload would be slower than the plain call.
   if (in_burst && host.size() < least_to_reroute && !options_.forced) {
     if (const auto help = engine.rally_helpers(plan.best); help != BurstCopy::Help::here)
-      return {plan.plain, help == BurstCopy::Help::coming ? Fallback::not_yet_repaid : Fallback::plain_is_faster};
+      return {plan.plain,
+              help == BurstCopy::Help::coming ? Fallback::not_yet_repaid : Fallback::plain_is_faster};
   }
   const auto waited = engine.queue_upload(copy.stream, host, plan.best, {.in_burst = in_burst},
                                           [&](std::byte* ring) { enqueue_from(ring, backend_, copy); });
