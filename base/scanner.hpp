@@ -32,6 +32,15 @@ inline std::string_view trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(blank) + 1);
 }
 
+// People report a figure as "~63 GB" or "about 200 ms".
+inline std::string_view without_approximation(std::string_view text) {
+  for (const std::string_view mark :
+       {"~", "≈", "about ", "around ", "roughly ", "approximately ", "approx.", "approx "}) {
+    if (text.starts_with(mark) && text != mark) return trimmed(text.substr(mark.size()));
+  }
+  return text;
+}
+
 // Lower case and trimmed, with ASCII in place of typographic spaces, "×" and "µ".
 inline std::string normalise_value(std::string_view text) {
   // This also bounds how deeply the parser of expressions recurses.
@@ -55,7 +64,7 @@ inline std::string normalise_value(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   if (trimmed(plain).empty()) throw SyntaxError{"it is empty"};
-  return std::string{trimmed(plain)};
+  return std::string{without_approximation(trimmed(plain))};
 }
 
 // Gives the normalised text to `parser`, and turns a SyntaxError into bad_input.

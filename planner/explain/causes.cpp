@@ -23,6 +23,11 @@ constexpr Seconds longest_latency{0.01};
 // Mapped files hold a model's weights or a data set, whose copies are seldom smaller than this.
 constexpr Bytes smallest_mapped = 16 * MiB;
 
+// Pinning takes this share of the vendor's time where the pages are huge or present already, and up to this
+// multiple of it on a host that is short of memory.
+constexpr double quickest_pinning = 1.0 / 8;
+constexpr double slowest_pinning = 4;
+
 std::string time_and_rate(const PlanRequest& request, Seconds time) {
   return fmt::format("{} ({})", format_time(time), format_rate(bytes_moved(request), time));
 }
@@ -106,6 +111,27 @@ Cause first_use(const Diagnosis& diagnosis) {
   return cause;
 }
 
+// Frameworks also pin a buffer of their own to copy pageable memory through, but that is named only if its
+// time fits well.
+std::optional<Cause> pinning(const Profile& profile, const Diagnosis& diagnosis) {
+  const PlanRequest& request = diagnosis.plan.request;
+  const auto predicted = time_from(profile, request, Memory::any, Allocation::pinned);
+  if (!diagnosis.known.first_call_only || !predicted) return {};
+  const double share = diagnosis.observed / *predicted;
+  const bool fits = std::max(share, 1 / share) <= fair_fit;
+  const bool may_be_pinned = request.memory == Memory::pinned || request.memory == Memory::any;
+  if (!fits && !(may_be_pinned && share >= quickest_pinning && share <= slowest_pinning)) return {};
+  return Cause{
+      .id = "pinning",
+      .summary = "The first call also allocates the pinned memory",
+      .evidence = fmt::format("With pinned memory allocated and freed it takes {} here; yours took {}.",
+                              format_time(*predicted), format_time(diagnosis.observed)),
+      .remedy =
+          "Allocate the pinned buffer at start-up, and keep it. For a large one, `copyplan run` "
+          "and copyplan.pinned_empty pin on several threads.",
+      .predicted = fits ? predicted : std::nullopt};
+}
+
 Cause host_work(const Diagnosis& diagnosis) {
   return {
       .id = "host_work",
@@ -130,6 +156,17 @@ Cause file_not_cached(const Diagnosis& diagnosis) {
           .remedy =
               "Read the file once from start to end (cat FILE >/dev/null), and time the copy again. If the "
               "reading is slow too, keep the file on faster storage."};
+}
+
+Cause slow_mapping() {
+  return {.id = "slow_mapping",
+          .summary = "The driver is slow to copy from a mapped file",
+          .evidence =
+              "Some drivers fault in or pin a mapping page by page, even if the file is cached. The copy "
+              "then stays slow after the file has been read.",
+          .remedy =
+              "Copy the data out of the mapping first (.clone(), np.array), or read the file with "
+              "copyplan.load."};
 }
 
 Cause contention(const Diagnosis& diagnosis) {
@@ -168,12 +205,18 @@ void add_small_copies(std::vector<Cause>& causes, const Profile& profile, const 
                     .remedy = "Describe it with --pieces or --rows, and move all of it in one transfer."});
 }
 
+// A driver's stall has no bound, unlike the storage's.
+void add_file_causes(std::vector<Cause>& causes, const Diagnosis& diagnosis) {
+  if (slow_source_explains(diagnosis)) causes.push_back(file_not_cached(diagnosis));
+  causes.push_back(slow_mapping());
+}
+
 // Frameworks map files without saying so.
 void add_hidden_file(std::vector<Cause>& causes, const Diagnosis& diagnosis) {
   const PlanRequest& request = diagnosis.plan.request;
   if (request.memory == Memory::pageable && request.direction == Direction::h2d &&
-      request.bytes >= smallest_mapped && may_be_first_use(diagnosis) && slow_source_explains(diagnosis)) {
-    causes.push_back(file_not_cached(diagnosis));
+      request.bytes >= smallest_mapped && may_be_first_use(diagnosis)) {
+    add_file_causes(causes, diagnosis);
   }
 }
 
@@ -256,10 +299,15 @@ bool limited_by_storage(const Diagnosis& diagnosis) {
   return diagnosis.plan.request.memory == Memory::file && slow_source_explains(diagnosis);
 }
 
+bool limited_by_pinning(const Profile& profile, const Diagnosis& diagnosis) {
+  return pinning(profile, diagnosis).has_value();
+}
+
 std::vector<Cause> unmeasured_causes(const Profile& profile, const Diagnosis& diagnosis) {
   const bool link_leads = limited_by_link(profile, diagnosis);
   std::vector<Cause> causes;
-  if (limited_by_storage(diagnosis)) causes.push_back(file_not_cached(diagnosis));
+  if (diagnosis.plan.request.memory == Memory::file) add_file_causes(causes, diagnosis);
+  if (auto cause = pinning(profile, diagnosis)) causes.push_back(std::move(*cause));
   if (diagnosis.known.first_call_only) {
     causes.push_back(first_use(diagnosis));
     if (!diagnosis.known.synced) causes.push_back(queued_work(diagnosis));
@@ -285,6 +333,7 @@ std::vector<Cause> causes_outside_the_copy(const Profile& profile, const Diagnos
     if (slow_source_explains(diagnosis)) causes.push_back(host_work(diagnosis));
     if (may_be_first_use(diagnosis)) causes.push_back(first_use(diagnosis));
   }
+  if (diagnosis.plan.request.memory == Memory::file) add_file_causes(causes, diagnosis);
   add_hidden_file(causes, diagnosis);
   if (known.first_call_only) return causes;
   if (known.synced) causes.push_back(contention(diagnosis));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -25,12 +26,6 @@ constexpr double too_fast_in_shared_memory = 0.25;
 
 // A link that fell from its top speed to its lowest is about this much slower.
 constexpr double worst_link_factor = 16;
-
-// A cause is listed if its time is within the first factor of the observed one, and may lead within the
-// second. Of those within the third, timing cannot tell which it is, so the commoner comes first.
-constexpr double loose_fit = 2.5;
-constexpr double fair_fit = 1.75;
-constexpr double close_fit = 1.35;
 
 CostedChoice expected_for(const Profile& profile, PlanRequest request) {
   // A timer round a copy does not see the buffer's allocation.
@@ -82,7 +77,8 @@ bool may_lead(const Cause& cause, const Diagnosis& diagnosis) {
 bool is_slow_transfer(const Profile& profile, const Diagnosis& diagnosis, const std::vector<Cause>& fitting) {
   return diagnosis.observed <= diagnosis.expected.timing.seconds * worst_link_factor ||
          std::ranges::any_of(fitting, [&](const Cause& cause) { return may_lead(cause, diagnosis); }) ||
-         limited_by_link(profile, diagnosis) || limited_by_storage(diagnosis);
+         limited_by_link(profile, diagnosis) || limited_by_storage(diagnosis) ||
+         limited_by_pinning(profile, diagnosis);
 }
 
 std::string expectation(const Diagnosis& diagnosis) {
@@ -132,6 +128,29 @@ void judge_slow(Diagnosis& diagnosis, const Profile& profile, std::vector<Cause>
   diagnosis.most_saved = saving_from(diagnosis.observed, diagnosis.plan);
 }
 
+// A plan keeps to the memory that the request names, but a program may be free to keep its data in pinned
+// memory.
+void consider_pinned_memory(Diagnosis& diagnosis, const ServedProfile& served) {
+  PlanRequest request = diagnosis.plan.request;
+  if (std::exchange(request.memory, Memory::pinned) == Memory::pinned) return;
+  const auto candidates = cost_candidates(served, request);
+  const auto pinned = std::ranges::find(candidates, usual_strategy(request),
+                                        [](const CostedChoice& each) { return each.choice.strategy; });
+  if (pinned == candidates.end()) return;
+  const Seconds time = pinned->timing.seconds;
+  if (time * close_fit > std::min(diagnosis.observed, diagnosis.plan.best.timing.seconds)) return;
+  if (diagnosis.most_saved > Seconds{}) {
+    diagnosis.notes.push_back(
+        fmt::format("If the data can stay in pinned memory, the copy takes {}.", format_time(time)));
+  } else {
+    diagnosis.next_step = fmt::format(
+        "If the data can stay in a pinned buffer that you allocate once, keep it there. The copy then takes "
+        "{}.",
+        format_time(time));
+  }
+  diagnosis.most_saved = diagnosis.observed - time;
+}
+
 void judge_not_the_copy(Diagnosis& diagnosis, const Profile& profile) {
   const Seconds expected = diagnosis.expected.timing.seconds;
   diagnosis.verdict = Verdict::not_the_copy;
@@ -172,9 +191,11 @@ Diagnosis diagnose(const std::shared_ptr<const ServedProfile>& served, const Pla
     judge_too_fast(diagnosis, fastest);
   } else if (took <= std::max(expected.high, expected.seconds * normal_scatter)) {
     judge_as_expected(diagnosis);
+    consider_pinned_memory(diagnosis, *served);
   } else if (auto fitting = fitting_causes(profile, diagnosis);
              is_slow_transfer(profile, diagnosis, fitting)) {
     judge_slow(diagnosis, profile, std::move(fitting));
+    consider_pinned_memory(diagnosis, *served);
   } else {
     judge_not_the_copy(diagnosis, profile);
   }

@@ -170,4 +170,18 @@ TEST_CASE("an observed time may be a rate, or a timer's output") {
   CHECK(says(complaint("0:00:00"), "no time at all"));
 }
 
+TEST_CASE("a figure may be marked as approximate") {
+  for (const std::string mark :
+       {"~", "~ ", "≈", "about ", "Around ", "roughly ", "approx. ", "approximately "}) {
+    CAPTURE(mark);
+    CHECK(parse_size(mark + "63 GB") == 63'000'000'000);
+    CHECK(parse_size(mark + "1e6", "float32") == 4'000'000);
+    CHECK(parse_count(mark + "1000") == 1000);
+    for (const char* took : {"200 ms", "5 GB/s", "40 Gbit/s"})
+      CHECK(parse_observed_time(mark + took, 1'000'000'000).count() == about(Seconds{0.2}));
+  }
+  CHECK(says(refusal_of([] { parse_size("~"); }), "expected a number"));
+  CHECK(says(refusal_of([] { parse_size("1~2GB"); }), "goes wrong"));
+}
+
 }  // namespace copyplan

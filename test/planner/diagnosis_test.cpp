@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/parse.hpp"
+#include "base/text.hpp"
 #include "formats/profile_json.hpp"
 #include "made_up/checks.hpp"
 
@@ -32,6 +33,8 @@ std::set<std::string> ruled_out_by(const PlanRequest& request, Circumstances kno
   std::set<std::string> ids;
   if (request.reuse > 1 && !known.first_call_only)
     ids.insert({"page_faults", "mapped_file", "pinned_each_time", "first_use"});
+  if (!known.first_call_only) ids.insert("pinning");
+  if (request.memory == Memory::warm || request.memory == Memory::pinned) ids.insert("slow_mapping");
   if (request.memory == Memory::warm) ids.insert({"page_faults", "mapped_file", "file_not_cached"});
   if (request.memory == Memory::pinned) ids.insert({"mapped_file", "file_not_cached"});
   if (known.synced) ids.insert({"queued_work", "only_enqueued"});
@@ -93,6 +96,46 @@ TEST_CASE("a first call of five minutes compiled kernels") {
       CHECK(diagnose(gpu, {.bytes = 4}, 5min, known).causes.at(0).id == "first_use");
     CHECK(says(diagnose(gpu, {.bytes = 4}, 5min, {.first_call_only = true}).next_step,
                "binaries for this GPU"));
+  }
+}
+
+TEST_CASE("a slow first copy into pinned memory is pinning, unless it is far slower than that") {
+  const PlanRequest request{
+      .bytes = parse_size("9.7GiB"), .direction = Direction::d2h, .memory = Memory::pinned};
+  const Served& gpu = recorded_gpus().front();
+  const auto first_call = [&](Seconds took) {
+    return diagnose(gpu, request, took, {.first_call_only = true});
+  };
+  CHECK(first_call(4.85s).verdict == Verdict::slow_transfer);
+  CHECK(first_call(4.85s).causes.at(0).predicted.value_or(0s) / 4.85s == doctest::Approx(1).epsilon(0.1));
+  for (const Seconds took : {1.0s, 2.5s, 4.85s, 10.0s, 15.0s})
+    CHECK(first_call(took).causes.at(0).id == "pinning");
+  CHECK(first_call(5min).causes.at(0).id == "first_use");
+  // A framework may pin a buffer of its own for a first upload.
+  CHECK(diagnose(gpu, {.bytes = GiB}, 600ms, {.first_call_only = true}).causes.at(0).id == "pinning");
+}
+
+TEST_CASE("a copy that is as expected may still gain from pinned memory") {
+  const Served& gpu = recorded_gpus().front();
+  const Diagnosis pinned = diagnose(gpu, {.bytes = 864 * KiB, .memory = Memory::pinned}, 25us);
+  CHECK(pinned.most_saved == 0s);
+  const Seconds time = pinned.expected.timing.seconds;
+  for (const Memory memory : {Memory::file, Memory::pageable, Memory::warm}) {
+    const Diagnosis diagnosis = diagnose(gpu, {.bytes = 864 * KiB, .memory = memory}, 92us);
+    CHECK(diagnosis.verdict == Verdict::as_expected);
+    CHECK(diagnosis.most_saved / (92us - time) == doctest::Approx(1));
+    CHECK((says(diagnosis.next_step, format_time(time)) || any_says(diagnosis.notes, format_time(time))));
+  }
+  CHECK(diagnose(gpu, {.bytes = 4}, 7us).most_saved == 0s);
+}
+
+TEST_CASE("a stalled copy from a mapped file may be the driver's doing") {
+  for (const Served& gpu : recorded_gpus()) {
+    const auto ids = ids_of(diagnose(gpu, {.bytes = 32 * MiB, .memory = Memory::file}, 16s));
+    CHECK(ids.at(0) == "file_not_cached");
+    CHECK(ids.at(1) == "slow_mapping");
+    for (const Memory memory : {Memory::file, Memory::pageable})
+      CHECK(any_says(ids_of(diagnose(gpu, {.bytes = 32 * MiB, .memory = memory}, 2min)), "slow_mapping"));
   }
 }
 
