@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "intercept/copy_groups.hpp"
 #include "intercept/lock_free.hpp"
 
 // What became of a job's copies. COPYPLAN_RUN_COUNTERS names a file of at least sizeof(Counters) zero bytes,
@@ -40,9 +41,6 @@ inline constexpr std::array reason_names{
     "comparing",   "non_blocking",    "awaiting_daemon",   "unseen_work"};
 static_assert(reason_names.size() == static_cast<std::size_t>(Reason::unseen_work) + 1);
 
-using Counter = std::atomic<std::uint64_t>;
-static_assert(Counter::is_always_lock_free, "processes share it");
-
 struct Tally {
   Counter calls;
   Counter bytes;
@@ -60,18 +58,10 @@ struct Tally {
 struct Rerouted {
   Tally all;
   Counter nanoseconds;  // Without the wait for earlier work.
-  // Those for which the plain call's time is known, from the profile or from timing it. They saved
-  // plain_nanoseconds - compared_nanoseconds; what the others saved is unknown.
-  Tally compared;
-  Counter compared_nanoseconds;
-  Counter plain_nanoseconds;
 
   void add(const Rerouted& more) {
     all.add(more.all);
     nanoseconds += more.nanoseconds;
-    compared.add(more.compared);
-    compared_nanoseconds += more.compared_nanoseconds;
-    plain_nanoseconds += more.plain_nanoseconds;
   }
 };
 
@@ -105,8 +95,14 @@ struct Counters {
   Rerouted downloads;
   Prefaulted pinning;
   std::array<Tally, reason_names.size()> left_alone;
-  Counter most_pinned;  // The most bytes that one process had pinned for one device.
-  std::array<FailureText, 6> failures;
+  Counter most_pinned;        // The most bytes that one process had pinned for one device.
+  Counter setup_nanoseconds;  // Of loading the rerouter, and making its movers.
+  Counter helper_cpu_nanoseconds;
+  Counter threads_seen;
+  CopyGroups upload_groups;
+  CopyGroups download_groups;
+  std::array<ThreadActivity, 256> threads;
+  std::array<FailureText, 16> failures;
 
   // Those of a job that ran inside this one.
   void add(const Counters& inner) {
@@ -117,10 +113,22 @@ struct Counters {
     for (std::size_t reason = 0; reason < left_alone.size(); ++reason)
       left_alone[reason].add(inner.left_alone[reason]);
     raise_to(most_pinned, inner.most_pinned);
+    setup_nanoseconds += inner.setup_nanoseconds;
+    helper_cpu_nanoseconds += inner.helper_cpu_nanoseconds;
+    for (std::size_t kind = 0; kind < CopyKind::count; ++kind) {
+      upload_groups[kind].add(inner.upload_groups[kind]);
+      download_groups[kind].add(inner.download_groups[kind]);
+    }
+    for (const ThreadActivity& thread : inner.threads) {
+      if (thread.bytes > 0) next_thread().add(thread.first, thread.last, thread.bytes);
+    }
     for (const FailureText& failure : inner.failures) {
       if (failure.key != 0) add_failure(failure.view());
     }
   }
+
+  // Where there are too many threads, several share an entry, as if they were one.
+  ThreadActivity& next_thread() { return threads[threads_seen++ % threads.size()]; }
 
   // Keeps the first few different messages.
   void add_failure(std::string_view message) {

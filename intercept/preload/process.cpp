@@ -14,6 +14,7 @@
 
 #include "intercept/opencl/loader.hpp"
 #include "intercept/preload/stream_lock.hpp"
+#include "intercept/record/job.hpp"
 
 // The loader binds every reference to the first definition in the process. So only the first copy of this
 // library finds a function of its own in `copyplan_front_end`.
@@ -71,14 +72,16 @@ void read_settings() {
 // It takes no lock of its own, as the caller may be a constructor that holds the loader's.
 void load_rerouter() {
   const Settings& known = settings();
+  const auto began = record::now();
   void* const handle = rerouter_path[0] ? dlopen(rerouter_path.data(), RTLD_NOW | RTLD_LOCAL) : nullptr;
   if (void* const start = handle ? libc_dlsym()(handle, "copyplan_reroute_start") : nullptr) {
     loaded_by = getpid();
     loaded = reinterpret_cast<decltype(&copyplan_reroute_start)>(start)(&known);
+    if (known.counters) known.counters->setup_nanoseconds += record::now() - began;
     return;
   }
   const char* const cause = dlerror();
-  if (cause && known.counters) known.counters->add_failure(cause);
+  if (known.counters) known.counters->add_failure(cause ? cause : "cannot find libcopyplan-reroute.so");
   load_failed = true;
 }
 
@@ -106,7 +109,12 @@ const Settings& settings() {
 
 const Rerouter* rerouter(bool load) {
   if (load && !loaded && !load_failed) load_rerouter();
-  return loaded && loaded_by == getpid() ? loaded.load() : nullptr;
+  if (!loaded) return nullptr;
+  if (loaded_by == getpid()) return loaded;
+  if (load && settings().counters)
+    settings().counters->add_failure(
+        "a process was forked after rerouting had begun, so it has no helper threads");
+  return nullptr;
 }
 
 }  // namespace copyplan::intercept

@@ -4,29 +4,14 @@
 
 #include "client/source.hpp"
 #include "intercept/environment.hpp"
-#include "intercept/lock_free.hpp"
+#include "intercept/reroute/counting.hpp"
 #include "transfer/opencl/image.hpp"
-#include "transfer/staging/process_budget.hpp"
 
 namespace copyplan::intercept {
 namespace {
 
 // The program waits meanwhile, and a daemon that is well answers in a few milliseconds.
 constexpr Seconds profile_timeout{0.25};
-
-// Of the copy that this thread is making.
-thread_local CopyReport last_report;
-
-void count_rerouted(const CopyReport& report, Counters& counters) {
-  raise_to(counters.most_pinned, ProcessBudget::instance().most_pinned());
-  Rerouted& rerouted = report.direction == Direction::h2d ? counters.uploads : counters.downloads;
-  rerouted.all.add(report.bytes);
-  rerouted.nanoseconds += nanoseconds(report.measured);
-  if (report.expected_plain <= Seconds{}) return;
-  rerouted.compared.add(report.bytes);
-  rerouted.compared_nanoseconds += nanoseconds(report.measured);
-  rerouted.plain_nanoseconds += nanoseconds(report.expected_plain);
-}
 
 std::shared_ptr<const ServedProfile> profile_of(const Device& device, client::Source& source) {
   try {
@@ -88,11 +73,7 @@ std::shared_ptr<GuestMover> GuestMover::open(const std::shared_ptr<Backend>& bac
 }
 
 GuestMover::GuestMover(std::shared_ptr<Backend> backend, MoverOptions options)
-    : backend_{std::move(backend)},
-      mover_{backend_,
-             settings().counters ? [](const CopyReport& report) { last_report = report; }
-                                 : DeviceMover::Observer{},
-             std::move(options)} {}
+    : backend_{std::move(backend)}, mover_{backend_, CopyCounter::observer(), std::move(options)} {}
 
 // The mover waits for all that is in its stream, and an out-of-order queue may hold what the call must not
 // wait for.
@@ -110,22 +91,29 @@ std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& prog
   opencl::ImageRegion region{};
   std::vector<CopyPiece> pieces;
   const Payload payload = payload_of(copy, region, pieces);
-  bool was_made = false;
-  const auto make = [&] { was_made = true, program.make(); };
-  const ProgramCall watched{make, program.take_turn, copy.blocks(), copy.is_asynchronous && copy.is_upload(),
-                            copy.gap};
   // Where the call does not wait for its own copy, staging in parts would wait for more than it does.
   const bool nowait = copy.is_upload() && copy.in_order && copy.returns != Returns::after_copy;
+  CopyCounter counter{copy, nowait};
+  const auto take_turn = [&] { return counter.take_turn(program.take_turn); };
+  bool was_made = false;
+  const auto make = [&] { was_made = true, program.make(); };
+  const ProgramCall watched{make, take_turn, copy.blocks(), copy.is_asynchronous && copy.is_upload(),
+                            copy.gap};
   const Fallback fallback =
       (nowait ? mover_.upload_nowait(payload, copy.stream, watched)
               : mover_.move(direction, payload, copy.in_order ? copy.stream : own_stream(), &watched))
           .fallback;
   if (!was_made) {
-    if (settings().counters) count_rerouted(last_report, *settings().counters);
+    counter.count_rerouted();
     return {};
   }
-  if (fallback == Fallback::strategy_failed)
-    note_failure(std::runtime_error{mover_.last_pinning_error()}, false);
+  counter.count_plain();
+  if (settings().counters &&
+      (fallback == Fallback::strategy_failed || fallback == Fallback::pinning_failed)) {
+    // A limit that the user or the admin has set is no failure.
+    if (const std::string cause = mover_.last_pinning_error(); cause != no_room_for_a_ring)
+      settings().counters->add_failure(cause);
+  }
   if (fallback == Fallback::no_profile && !as_block(payload)) return Reason::unknown_form;
   if (fallback == Fallback::no_profile && mover_.is_limited() && least == 0) return Reason::limits;
   switch (fallback) {

@@ -36,8 +36,6 @@ class GuestMover {
 // In pinning.cpp. Makes `own_call`, with up to `threads` threads to fault in what it pins, and counts it.
 void pin_with_helpers(int threads, FunctionRef<bool(Prefault)> own_call);
 
-inline std::uint64_t nanoseconds(Seconds time) { return static_cast<std::uint64_t>(time.count() * 1e9); }
-
 // Into the report. Where there is none, a bad setting is told on stderr, once in each process.
 void note_failure(const std::exception& error, bool is_bad_setting);
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/error.hpp"
+#include "intercept/reroute/counting.hpp"
 #include "intercept/reroute/guest_mover.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/opencl/api.hpp"
@@ -77,9 +78,12 @@ class Movers {
     slot.next_try = SteadyClock::time_point::max();
     slot.reason = Reason::our_failure;
     const auto adopt = images ? opencl::adopt_for_images : opencl::adopt;
+    const auto start = SteadyClock::now();
     slot.mover = GuestMover::open(
         api == Api::cuda ? cuda::open(static_cast<int>(device))
                          : adopt(reinterpret_cast<void*>(context), reinterpret_cast<void*>(device)));
+    if (settings().counters)
+      settings().counters->setup_nanoseconds += nanoseconds(SteadyClock::now() - start);
     if (slot.mover) return;
     slot.reason = Reason::awaiting_daemon;
     slot.next_try = SteadyClock::now() + 5s;
@@ -199,6 +203,7 @@ const Settings& settings() { return *given_settings; }
 
 const copyplan::intercept::Rerouter* copyplan_reroute_start(const copyplan::intercept::Settings* settings) {
   copyplan::intercept::given_settings = settings;
+  if (settings->counters) copyplan::ThreadPool::cpu_counter = &settings->counters->helper_cpu_nanoseconds;
   return &copyplan::intercept::rerouter;
 }
 

@@ -1,6 +1,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "intercept/reroute/counting.hpp"
 #include "intercept/reroute/guest_mover.hpp"
 #include "transfer/host/prefault.hpp"
 
@@ -57,7 +58,9 @@ void pin_with_helpers(int threads, FunctionRef<bool(Prefault)> own_call) {
   if (!succeeded || prefaulted == 0 || !settings().counters) return;
   Prefaulted& counted = settings().counters->pinning;
   counted.all.add(pinned);
-  counted.nanoseconds += nanoseconds(SteadyClock::now() - start);
+  const auto end = SteadyClock::now();
+  count_activity(start, end, pinned);
+  counted.nanoseconds += nanoseconds(end - start);
   counted.own_nanoseconds += nanoseconds(own_time);
   try {
     counted.plain_nanoseconds += nanoseconds(time_in_small_pages(prefaulted));

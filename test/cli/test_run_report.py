@@ -1,6 +1,7 @@
 """What `copyplan run --report` says of programs that copy, on the simulated CUDA driver."""
 
 import json
+import os
 import re
 import socket
 import sys
@@ -72,6 +73,38 @@ def test_a_failure_is_given_in_its_own_words(copyplan, program):
     assert report["left_alone"]["our_failure"]["calls"] == 2
     (message,) = report["failures"]
     assert message.startswith("COPYPLAN_THREADS: ")
+
+
+def in_python(code):
+    """The command for a program that may use `copy` and the simulated `driver`."""
+    start = f"import ctypes, os, sys, time; sys.path.append({str(PROGRAM[1].parent)!r})"
+    start += "; from copying_program import copy; driver = ctypes.CDLL('libcuda.so.1')"
+    return [sys.executable, "-c", f"{start}\n{code}"]
+
+
+def test_a_driver_that_refuses_the_ring_is_a_failure_but_a_limit_is_none(copyplan, program):
+    refusing = "for call in b'cuMemHostAlloc', b'cuMemHostRegister': driver.simulated_cuda_fail(call, 0, 2)"
+    report = report_of(copyplan, *in_python(f"{refusing}\ncopy()"))
+    assert rerouted_bytes(report) == [0, 0]
+    assert "memory" in " ".join(report["failures"]).lower()
+    assert report_of(copyplan, "--pin-budget", "0", *program)["failures"] == []
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one CPU gets no helpers")
+def test_the_helpers_cpu_time_is_counted(copyplan, program):
+    # A helper counts its time before it sleeps, and only the caller is running then.
+    until_asleep = """
+import contextlib
+from pathlib import Path
+copy()
+while True:
+    with contextlib.suppress(OSError):
+        if sum(") S " not in stat.read_text() for stat in Path("/proc/self/task").glob("*/stat")) == 1:
+            break
+    time.sleep(0.01)"""
+    report = report_of(copyplan, *in_python(until_asleep))
+    assert report["extra_cpu_seconds"] >= report["helper_cpu_seconds"] > 0
+    assert report_of(copyplan, "--threads", "1", *program)["helper_cpu_seconds"] == 0
 
 
 def test_a_dead_socket_is_no_daemon(copyplan, program, short_dir):

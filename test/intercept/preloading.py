@@ -48,12 +48,11 @@ def compiled(folder, name, source, *flags):
 def run_counted(command, folder, **variables):
     """Returns what it printed, and the counts of processes, of calls by their fate, and for each reason."""
     path = folder / "counters"
-    path.write_bytes(bytes(4096))
+    path.write_bytes(bytes(1 << 16))
     output = run(command, **{"LD_PRELOAD": PRELOAD, "COPYPLAN_RUN_COUNTERS": path, **variables})
-    words = struct.unpack("512Q", path.read_bytes())
+    words = struct.unpack_from("512Q", path.read_bytes())
     header = (ROOT / "intercept/counters.hpp").read_text()
     reasons = re.findall(r'"(\w+)"', header.split("reason_names{")[1].split("}")[0])
-    counts = {"processes": words[0], "up": words[1], "up_compared": words[4], "down": words[8]}
-    counts["prefaulted"] = words[15]
-    counts.update(zip(reasons, words[20::2], strict=False))
+    counts = {"processes": words[0], "up": words[1], "down": words[4], "prefaulted": words[7]}
+    counts.update(zip(reasons, words[12::2], strict=False))
     return output, {name: count for name, count in counts.items() if count}

@@ -91,11 +91,16 @@ def test_a_profile_says_what_was_saved(repeated, tmp_path):
     for profile in export["profiles"]:
         profile["device"]["name"] = name
     (tmp_path / "profile.json").write_text(json.dumps(export))
-    output, counts = run_counted(
-        program("handle", "repeat"), tmp_path, COPYPLAN_PROFILE=tmp_path / "profile.json"
-    )
-    assert output == repeated
-    assert counts["up"] == counts["up_compared"] > 0
+    command = [BUILD / "bin/copyplan", "run", "--report", "--json", "--", *program("handle", "repeat")]
+    with_report = ["sh", "-c", '"$@" 2>"$0"', tmp_path / "report", *command]
+    assert run(with_report, COPYPLAN_PROFILE=tmp_path / "profile.json") == repeated
+    report = json.loads((tmp_path / "report").read_text())
+    uploads = report["rerouted"]["h2d"]
+    assert uploads["bytes"] == uploads["compared_bytes"] > 0
+    for saving in (report, uploads):
+        assert saving["least_saved_seconds"] <= saving["saved_seconds"] <= saving["most_saved_seconds"]
+        assert saving["least_saved_seconds"] < saving["most_saved_seconds"]
+    assert report["setup_seconds"] > 0
 
 
 def test_the_one_variable_is_enough(repeated):

@@ -142,6 +142,7 @@ Seconds DeviceMover::expected_plain(const Decision& decision) const {
 void DeviceMover::observe(const Decision& decision, CopyReport report) {
   if (observer_) {
     report.expected_plain = expected_plain(decision);
+    report.fresh = decision.plan.fresh;
     observer_(report);
   }
   if (!decision.monitor || report.measured <= Seconds{}) return;

@@ -34,6 +34,7 @@ struct CopyReport {
   Seconds promised_plain{};
   Seconds measured{};
   Seconds expected_plain{};  // As the plain call was last timed, else as the profile has it, else zero.
+  bool fresh = false;        // The host's pages were untouched.
 };
 
 }  // namespace copyplan

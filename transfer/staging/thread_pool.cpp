@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <bit>
 #include <climits>
+#include <ctime>
 #include <system_error>
 #include <utility>
 
@@ -46,6 +47,15 @@ void ask_for_short_slices() {
     return;
   attributes.slice_nanoseconds = 2'000'000;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+void count_cpu_time() {
+  thread_local std::uint64_t counted = 0;
+  auto* const counter = ThreadPool::cpu_counter.load(std::memory_order_relaxed);
+  timespec used{};
+  if (!counter || clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used) != 0) return;
+  const auto total = static_cast<std::uint64_t>(used.tv_sec * 1'000'000'000 + used.tv_nsec);
+  counter->fetch_add(total - std::exchange(counted, total), std::memory_order_relaxed);
 }
 
 // How long an idle helper stays awake. It offers its core now and then, and if another thread takes that, it
@@ -241,6 +251,7 @@ void ThreadPool::serve(Helper& helper, Mask own) {
       helper.release();
       spin.start(awake_for_.load(std::memory_order_relaxed));
     } else if (!spin.pause()) {
+      count_cpu_time();
       const std::uint32_t seen = calls_;
       asleep_ |= own;
       if (helper.mail_ == nullptr && !stopping_) futex(calls_, FUTEX_WAIT_BITSET_PRIVATE, seen, own);

@@ -50,6 +50,9 @@ class ThreadPool {
     alignas(64) int taken_cpu_ = -1;  // From the process's budget. Only the caller uses it.
   };
 
+  // If it is set, the helpers of every pool add their CPU time to it, in nanoseconds, before they sleep.
+  static inline std::atomic<std::atomic<std::uint64_t>*> cpu_counter{nullptr};
+
   // For jobs of up to `threads` threads, the caller's included. It starts as many as the system allows.
   // Copies that the caller can take over need `revocable`, which takes a thread tens of milliseconds once.
   ThreadPool(int threads, CpuList cpus, bool revocable = true);
