@@ -21,7 +21,7 @@ struct CopyKind {
   static constexpr std::size_t count = 4 * size_bands;
 
   bool is_block = true;
-  bool is_special = false;  // An upload that does not wait for its copy, or a download into untouched pages.
+  bool is_special = false;  // An upload that may not wait for its copy, or a download into untouched pages.
   std::size_t size_band = 0;
 
   // The bands begin at 512 KiB, 4 MiB and 32 MiB.

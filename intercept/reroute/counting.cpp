@@ -40,7 +40,10 @@ bool CopyCounter::take_turn(FunctionRef<bool()> take) {
 }
 
 CopyGroup& CopyCounter::group() const {
-  const CopyKind kind{copy_.shape == Shape::block, nowait_ || last_report.fresh,
+  // Such an upload may return with much of its DMA still to come.
+  const bool may_be_queued =
+      nowait_ || (copy_.is_upload() && copy_.is_asynchronous && copy_.bytes() <= most_to_queue_for_programs);
+  const CopyKind kind{copy_.shape == Shape::block, may_be_queued || last_report.fresh,
                       CopyKind::band_of(copy_.bytes())};
   return (copy_.is_upload() ? counters_->upload_groups : counters_->download_groups)[kind.index()];
 }

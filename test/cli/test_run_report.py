@@ -90,7 +90,26 @@ def test_a_driver_that_refuses_the_ring_is_a_failure_but_a_limit_is_none(copypla
     assert report_of(copyplan, "--pin-budget", "0", *program)["failures"] == []
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one CPU gets no helpers")
+needs_helpers = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one CPU gets no helpers")
+
+
+@needs_helpers
+@pytest.mark.parametrize("size", [3 << 19, 6 << 20])
+def test_an_upload_that_may_return_early_is_not_sure_to_save_anything(copyplan, program, size):
+    uploading = f"""
+context, memory, size = ctypes.c_void_p(), ctypes.c_uint64(), ctypes.c_size_t({size})
+driver.cuInit(0), driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), driver.cuCtxSetCurrent(context)
+driver.simulated_cuda_set_rates(ctypes.c_double(5e7), ctypes.c_double(0))
+driver.cuMemAlloc_v2(ctypes.byref(memory), size)
+for _ in range(8):
+    assert driver.cuMemcpyHtoDAsync_v2(memory, bytes(size.value), size, None) == 0
+    assert driver.cuCtxSynchronize() == 0"""
+    uploads = report_of(copyplan, *in_python(uploading), env={})["rerouted"]["h2d"]
+    assert uploads["compared_bytes"] == uploads["bytes"] > 0
+    assert uploads["least_saved_seconds"] <= 0
+
+
+@needs_helpers
 def test_the_helpers_cpu_time_is_counted(copyplan, program):
     # A helper counts its time before it sleeps, and only the caller is running then.
     until_asleep = """
