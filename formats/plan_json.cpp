@@ -142,6 +142,7 @@ void members(Io& io, Subject<Io, Verification> verification) {
   io.member("device", verification.device);
   io.member("seed", verification.seed, {.any_64_bits = true});
   io.member("cases", verification.cases, {.most = most_cases});
+  io.member("allocations", verification.allocations, {.most = most_cases});
   io.member("failures", verification.failures, {.most = most_cases});
 }
 

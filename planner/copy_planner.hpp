@@ -118,6 +118,11 @@ class CopyPlanner {
   std::optional<Choice> for_allocation(Bytes size, Direction direction, std::uint64_t reuse,
                                        bool must_pin) const;
 
+  // A profile prices a buffer that is pinned alone. The driver cuts small ones from a slab, which costs as
+  // much as registering a few does, and then serves many. `small_before` counts those that were allocated so
+  // far.
+  static bool shares_a_slab(Bytes size, int small_before) { return size <= MiB && small_before >= 4; }
+
   std::optional<Bytes> pin_budget() const { return policy_.pin_budget; }
   int threads() const { return threads_; }
 

@@ -52,6 +52,17 @@ void print_rules(const Scores& scores) {
   table.print("  ");
 }
 
+void print_allocations(const std::vector<VerifiedCase>& allocations) {
+  if (allocations.empty()) return;
+  Table table{{"A program's only pinned buffer, copied once", ">Predicted", ">Measured"}};
+  for (const auto& [request, trials] : allocations) {
+    table.add({format_size(request.bytes), format_time(trials.front().predicted.seconds),
+               format_time(trials.front().measured.seconds)});
+  }
+  print_line();
+  table.print("  ");
+}
+
 void print_worst(const Verification& verification, const VerificationSummary& summary) {
   bool has_heading = false;
   for (const std::size_t index : summary.worst) {
@@ -91,6 +102,7 @@ void print_verification(const Verification& verification, const VerificationSumm
   print_line("  Regret is the advised strategy's time over the best one's, minus 1.");
   print_scores(summary);
   print_rules(summary.contiguous);
+  print_allocations(verification.allocations);
   print_worst(verification, summary);
   print_failed_runs(verification.failures);
 }

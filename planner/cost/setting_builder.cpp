@@ -21,9 +21,11 @@ const Curve* link_behind(const Curve& staged, const Profile& profile, Direction 
   return link != nullptr && link->at(last.bytes).seconds <= last.timing.seconds ? link : nullptr;
 }
 
-// A slot is pinned once per process.
+// A slot is pinned once per process, by registering where the device can.
 Seconds time_to_pin(Bytes slot_bytes, const Profile& profile) {
-  const Curve* pinning = profile.find({.term = Term::allocate, .strategy = pinned_copy});
+  const Curve* pinning =
+      profile.find({.term = Term::allocate, .strategy = pinned_copy, .allocator = Allocator::huge_pages});
+  if (pinning == nullptr) pinning = profile.find({.term = Term::allocate, .strategy = pinned_copy});
   return slot_bytes > 0 && pinning != nullptr ? pinning->at(slot_bytes).seconds : Seconds{};
 }
 

@@ -14,7 +14,7 @@ enum class DeviceKind { gpu, integrated, cpu };
 constexpr auto names_of(DeviceKind /*tag*/) { return spelled("gpu", "integrated", "cpu"); }
 
 // Raised when older profiles should be measured again.
-inline constexpr int current_probe_version = 1;
+inline constexpr int current_probe_version = 2;
 
 // What, beside the device itself, a profile holds true for.
 struct Fingerprint {

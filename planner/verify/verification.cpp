@@ -138,6 +138,19 @@ std::string why_profile_fails(const std::vector<const VerifiedCase*>& cases, con
   return misjudged_strategy(cases);
 }
 
+// Allocation varies more than a copy does, so only a gross error counts.
+std::string why_allocation_fails(const std::vector<VerifiedCase>& allocations) {
+  for (const VerifiedCase& verified : allocations) {
+    const Trial& trial = verified.trials.front();
+    const auto [shorter, longer] = std::minmax(trial.predicted.seconds, trial.measured.seconds);
+    if (longer < 3 * shorter + Seconds{100e-6}) continue;
+    return fmt::format("allocating {} of pinned memory, one copy and freeing took {}, and not {}",
+                       format_size(verified.request.bytes), format_time(trial.measured.seconds),
+                       format_time(trial.predicted.seconds));
+  }
+  return {};
+}
+
 // Infinite if the plan does not hold the strategy.
 double extra_cost_of(Strategy strategy, const TransferPlan& plan) {
   const Goal goal = plan.request.goal;
@@ -204,8 +217,8 @@ VerificationSummary summarise(const Verification& verification) {
                            [&](std::size_t i) { return regret_of(verification.cases[i]); });
   summary.worst.resize(std::min(summary.worst.size(), worst_shown));
 
-  const std::string failure =
-      all.empty() ? "none of its advice could be run" : why_profile_fails(all, summary.all);
+  std::string failure = all.empty() ? "none of its advice could be run" : why_profile_fails(all, summary.all);
+  if (failure.empty()) failure = why_allocation_fails(verification.allocations);
   summary.profile_holds = failure.empty();
   summary.verdict =
       summary.profile_holds

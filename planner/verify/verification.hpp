@@ -27,6 +27,8 @@ struct Verification {
   std::uint64_t seed = 0;
   std::vector<VerifiedCase> cases;
   std::vector<std::string> failures;  // Candidates that could not be run, each with its reason.
+  // One pinned buffer's whole life at a few sizes, before the process had pinned anything else.
+  std::vector<VerifiedCase> allocations;
 };
 
 // Statistics of fractions, where 0.02 is 2%. All are zero where there is no value.

@@ -44,7 +44,7 @@ bool can_pin(ProbeBackend& backend, Bytes size) {
 }
 
 Pools::Sizes pool_sizes(ProbeBackend& backend, const ProbeSettings& settings, Bytes largest) {
-  const Bytes beyond_cache = round_up(2 * Topology{}.cache_bytes(), MiB);
+  const Bytes beyond_cache = round_up(2 * Topology{}.cache_bytes(), huge_page_bytes);
   const Bytes pool = std::max(largest, std::min(beyond_cache, host_share(settings)));
   // Three pinned pools and one allocation share what the rings leave of the budget.
   const Bytes budget = settings.policy.pin_budget.value_or(max_bytes);
@@ -117,7 +117,7 @@ StagingEngine& Harness::engine() {
 std::span<std::byte> Harness::slot_for(Strategy strategy) {
   if (traits(strategy).slot_bytes == 0) return {};
   const Bytes size = traits(strategy).slot_bytes;
-  if (!slot_ || slot_->size() < size) slot_ = backend_->allocate_host(Allocation::pinned, size);
+  if (!slot_ || slot_->size() < size) slot_ = allocate_for_staging(*backend_, size, 1);
   return {slot_->data(), size};
 }
 
@@ -132,7 +132,11 @@ void Harness::require_alive_after(Strategy failed, std::string_view reason) {
 }
 
 BufferMemory Harness::source(Memory memory, Direction direction, Bytes span) {
-  if (memory == Memory::any) settle_heap(span);
+  if (memory == Memory::any) {
+    // Drivers cut small pinned buffers from a slab, and a program's first one pays for all of that.
+    slot_.reset();
+    settle_heap(span);
+  }
   BufferMemory held{.fresh = memory == Memory::fresh};
   if (held.fresh) held.mapping.emplace(Mapping::anonymous(span));
   if (memory == Memory::file) held.mapping.emplace(pools_.next_of_file(span, direction != Direction::h2d));

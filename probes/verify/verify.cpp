@@ -240,15 +240,18 @@ PendingCase case_of(Harness& harness, const Profile& profile, const TransferPlan
   return trial;
 }
 
-VerifiedCase result_of(const PendingCase& trial, const Profile& profile) {
-  VerifiedCase verified{trial.request};
-  for (const CandidateSampler& sampler : trial.samplers) {
-    if (sampler.failed) continue;
-    verified.trials.push_back({sampler.candidate.choice,
-                               predicted_for(profile, sampler.candidate, trial.request),
-                               summarise(sampler.samples)});
+std::vector<VerifiedCase> results_of(const std::vector<PendingCase>& cases, const Profile& profile) {
+  std::vector<VerifiedCase> results;
+  for (const auto& [request, samplers] : cases) {
+    if (samplers.front().failed) continue;
+    VerifiedCase& verified = results.emplace_back(VerifiedCase{request});
+    for (const CandidateSampler& sampler : samplers) {
+      if (sampler.failed) continue;
+      verified.trials.push_back({sampler.candidate.choice, predicted_for(profile, sampler.candidate, request),
+                                 summarise(sampler.samples)});
+    }
   }
-  return verified;
+  return results;
 }
 
 // Every round goes through all cases. A case that ran alone would take milliseconds, and tell only how busy
@@ -270,6 +273,22 @@ void run_cases(Harness& harness, std::vector<PendingCase>& cases, std::vector<st
   }
 }
 
+// What a program pays whose only pinned buffer this is. So it must come before all else that pins.
+std::vector<VerifiedCase> verify_allocations(Harness& harness, const ServedProfile& served,
+                                             std::vector<std::string>& failures) {
+  std::vector<PendingCase> cases;
+  for (const Bytes size : {Bytes{5'000}, Bytes{200'000}, Bytes{12'000'000}}) {
+    const PlanRequest request{.bytes = size, .memory = Memory::any};
+    if (size > harness.largest(Allocation::pinned)) continue;
+    for (const CostedChoice& candidate : cost_candidates(served, request)) {
+      if (candidate.choice.strategy == pinned_copy)
+        cases.push_back({request, {{candidate, {harness, served.profile, request, candidate.choice, {}}}}});
+    }
+  }
+  run_cases(harness, cases, failures, [](const Progress& /*unshown*/) {});
+  return results_of(cases, served.profile);
+}
+
 }  // namespace
 
 Verification verify_advice(const ServedProfile& served, const VerifySettings& settings,
@@ -281,6 +300,7 @@ Verification verify_advice(const ServedProfile& served, const VerifySettings& se
   Harness harness{open_backend(device), {.policy = served.policy}, probed};
 
   Verification verification{device, settings.seed};
+  verification.allocations = verify_allocations(harness, served, verification.failures);
   const auto shared = std::make_shared<const ServedProfile>(served);
   const auto requests =
       random_requests(served, settings.seed, settings.cases, harness.largest(Allocation::pageable) / 2);
@@ -290,9 +310,7 @@ Verification verify_advice(const ServedProfile& served, const VerifySettings& se
   for (const PlanRequest& request : requests)
     cases.push_back(case_of(harness, served.profile, Advisor{shared, request}.plan(request.bytes), kernel));
   run_cases(harness, cases, verification.failures, progress);
-  for (const PendingCase& trial : cases) {
-    if (!trial.samplers.front().failed) verification.cases.push_back(result_of(trial, served.profile));
-  }
+  verification.cases = results_of(cases, served.profile);
   return verification;
 }
 

@@ -4,7 +4,7 @@ if(COPYPLAN_HAS_CUDA)
   find_package(OpenCL)
 endif()
 if(COPYPLAN_CUDART AND OpenCL_FOUND)
-  add_executable(bench_transfer burst_contests.cpp contest.cpp cuda_contests.cpp loaded_contests.cpp loaded_host.cpp main.cpp opencl_contests.cpp)
+  add_executable(bench_transfer allocation_contests.cpp burst_contests.cpp contest.cpp cuda_contests.cpp loaded_contests.cpp loaded_host.cpp main.cpp opencl_contests.cpp)
   target_include_directories(bench_transfer SYSTEM PRIVATE ${COPYPLAN_CUDA_INCLUDE})
   target_link_libraries(bench_transfer PRIVATE copyplan::client copyplan_planner ${COPYPLAN_CUDART} OpenCL::OpenCL
                                                Threads::Threads ${CMAKE_DL_LIBS} rt)

@@ -49,7 +49,8 @@ using MoverOwner = std::unique_ptr<copyplan_mover, decltype(&copyplan_mover_free
 void require(copyplan_status status);
 void require_equal(const std::byte* a, const std::byte* b, Bytes size);
 
-void run_first_use(Rotation& ordinary);  // Before anything else has used the library.
+void run_first_use(Rotation& ordinary);            // Before anything else has used the library.
+void run_allocation_contests(Rotation& pageable);  // While nothing else is pinned.
 void run_loaded_contests(Rotation& ordinary);
 void run_cuda_contests(Rotation& ordinary);
 void run_stream_contests(Rotation& pageable);

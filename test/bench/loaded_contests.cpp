@@ -83,8 +83,7 @@ class LoadedContests {
   }
 
  private:
-  // The sides take turns of several time slices, so that each loses its core about as often. Means on a busy
-  // host are noisy all the same, so where a target is missed, more turns are added to those taken.
+  // The sides take turns of several time slices, so that each loses its core about as often.
   Speeds measure(const Condition& condition, Bytes size, Direction direction) {
     const std::array work{plain_copy(device_, size, direction),
                           our_copy(mover_.get(), device_, size, direction)};
@@ -92,21 +91,19 @@ class LoadedContests {
     const std::function<std::byte*()> hosts =
         condition.data == Data::cold ? cold : [host = cold()] { return host; };
     std::array<Times, 2> times;
-    const Seconds start = now();
-    for (int round = 0;; ++round) {
+    const int rounds = size > 64 * MiB ? 3 : 10;
+    for (int round = 0; round < rounds; ++round) {
       for (const int side : {round % 2, 1 - round % 2}) {
         const Seconds end = now() + (condition.spinning > 0 ? 12ms : 4ms);
         do {
           times.at(side).samples.push_back(sample(condition.data, size, hosts(), work.at(side)));
         } while (now() < end);
       }
-      const Seconds spent = now() - start;
-      if (round < 2 || spent < (condition.spinning > 0 ? 150ms : 60ms)) continue;
-      Speeds speeds{times[0].mean() / times[1].mean(), times[0].tail() / times[1].tail(), false,
-                    times[1].mean()};
-      speeds.met = speeds.mean >= condition.target(size, direction) && speeds.tail >= tail_target;
-      if (speeds.met || spent > 1.5s) return speeds;
     }
+    Speeds speeds{times[0].mean() / times[1].mean(), times[0].tail() / times[1].tail(), false,
+                  times[1].mean()};
+    speeds.met = speeds.mean >= condition.target(size, direction) && speeds.tail >= tail_target;
+    return speeds;
   }
 
   Seconds sample(Data data, Bytes size, std::byte* host, const Work& work) {

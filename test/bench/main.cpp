@@ -1,4 +1,4 @@
-// Usage: bench_transfer [first-use] [opencl] [idle] [streams] [loaded]
+// Usage: bench_transfer [first-use] [allocation] [opencl] [idle] [streams] [loaded]
 // The library against the vendors' calls, on a GPU that has a profile. docs/performance.md has the method.
 #include <algorithm>
 #include <cstdio>
@@ -11,15 +11,13 @@ int main(int count, char** words) {
   const std::vector<std::string_view> named{words + 1, words + count};
   if (named == std::vector{bench::spin_argument}) bench::spin();
   const std::vector<std::pair<std::string_view, void (*)(bench::Rotation&)>> parts{
-      {"first-use", bench::run_first_use},
-      {"opencl", bench::run_opencl_contests},
-      {"idle", bench::run_cuda_contests},
-      {"streams", bench::run_stream_contests},
-      {"loaded", bench::run_loaded_contests}};
+      {"first-use", bench::run_first_use},     {"allocation", bench::run_allocation_contests},
+      {"opencl", bench::run_opencl_contests},  {"idle", bench::run_cuda_contests},
+      {"streams", bench::run_stream_contests}, {"loaded", bench::run_loaded_contests}};
   try {
     for (const std::string_view name : named) {
       if (std::ranges::none_of(parts, [&](const auto& part) { return part.first == name; })) {
-        throw std::runtime_error{"the parts are first-use, opencl, idle, streams and loaded"};
+        throw std::runtime_error{"the parts are first-use, allocation, opencl, idle, streams and loaded"};
       }
     }
     std::vector<std::byte> memory(2 * GiB + 256 * MiB);

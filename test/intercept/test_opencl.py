@@ -76,9 +76,9 @@ def test_an_image_is_staged_where_a_map_is_best_for_buffers(tmp_path):
     assert "our_failure" not in counts
 
 
-def test_non_blocking_calls_are_left_alone_unless_forced(tmp_path):
+def test_non_blocking_reads_are_left_alone_unless_forced(tmp_path):
     _, counts = run_counted([PROGRAM, "buffers"], tmp_path)
-    assert counts["non_blocking"] == 4
+    assert counts["non_blocking"] == 2
 
 
 def test_without_room_for_a_ring_the_programs_own_calls_are_made(tmp_path):

@@ -69,6 +69,19 @@ TEST_CASE("a profile holds through noise, and fails once the device has changed"
   CHECK_FALSE(summarise(Verification{}).profile_holds);
 }
 
+TEST_CASE("a profile fails if it prices a program's only pinned buffer as one among many") {
+  const auto believed = made_up::serve(made_up::profile_of({}));
+  Verification verification = verify_against(believed, believed);
+  const auto taking = [](double seconds) {
+    return Timing{Seconds{seconds}, Seconds{seconds}, Seconds{seconds}};
+  };
+  verification.allocations = {{{.bytes = 200'000}, {{{pinned_copy}, taking(500e-6), taking(652e-6)}}}};
+  CHECK(summarise(verification).profile_holds);
+  verification.allocations[0].trials[0].predicted = taking(14.5e-6);
+  CHECK_FALSE(summarise(verification).profile_holds);
+  CHECK(says(summarise(verification).verdict, "took 652 µs, and not 14.5 µs"));
+}
+
 TEST_CASE("two profiles agree as far as the device stayed the same") {
   const Served first = made_up::serve(made_up::profile_of({.noise = 0.02, .seed = 1}));
   CHECK(compare_advice(*first, *first, 1, 40).same == 40);

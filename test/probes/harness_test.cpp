@@ -19,6 +19,21 @@ bool gets_new_pages(Harness& harness, Bytes size) {
 
 }  // namespace
 
+TEST_CASE("an allocation is timed with no small pinned buffer of the probe's alive") {
+  constexpr Strategy bounce = pair_named("pageable/bounce");
+  for (const auto& real : backends_under_test()) {
+    const auto backend = std::make_shared<FaultyBackend>(real);
+    Harness harness{backend, {.policy = {.max_threads = 1}}, MiB};
+    const std::byte* slot = nullptr;
+    backend->see_copy = [&](const CopyBlock& block) { slot = block.host; };
+    harness.transfer({{bounce}, Direction::d2h, {4 * KiB}}, harness.pooled(Allocation::pageable, 4 * KiB),
+                     false);
+    REQUIRE(backend->pinned_range_of(slot).pinned());
+    harness.source(Memory::any, Direction::h2d, 4 * KiB);
+    CHECK_FALSE(backend->pinned_range_of(slot).pinned());
+  }
+}
+
 TEST_CASE("a prepared buffer has its pages, so that every allocation is charged for them") {
   // Above 32 MiB, glibc's malloc always maps new pages.
   constexpr Bytes size = 40 * MiB;

@@ -22,6 +22,7 @@ class FaultyBackend final : public ProbeBackend {
   bool closed_to_kernels = false;
   bool rectangles_move_nothing = false;
   std::function<void()> before_copy = [] {};
+  std::function<void(const CopyBlock&)> see_copy = [](const CopyBlock& /*block*/) {};
   std::function<void()> before_plain_copy = [] {};
   std::function<void()> before_finish = [] {};
 
@@ -49,6 +50,7 @@ class FaultyBackend final : public ProbeBackend {
   void require_waitable(Stream stream) override { real_->require_waitable(stream); }
   void copy(Stream stream, Direction direction, const CopyBlock& block, Fence* after) override {
     before_copy();
+    see_copy(block);
     real_->copy(stream, direction, block, after);
   }
   bool copy_plainly(Stream stream, Direction direction, const CopyBlock& block) override {

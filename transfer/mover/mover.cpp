@@ -124,6 +124,11 @@ std::unique_ptr<HostBuffer> DeviceMover::allocate_pinned(Bytes size) {
 }
 
 std::unique_ptr<HostBuffer> DeviceMover::pinned_buffer(Allocator allocator, Bytes size, int threads) {
+  if (CopyPlanner::shares_a_slab(size, small_buffers_)) {
+    allocator = Allocator::driver;
+  } else if (size <= MiB) {
+    ++small_buffers_;
+  }
   const DeviceScope scope{backend_};
   // An imported profile may come from a host whose driver can register.
   if (allocator != Allocator::driver && backend_.lacks(registered_copy)) allocator = Allocator::driver;

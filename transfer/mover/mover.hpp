@@ -219,6 +219,7 @@ class DeviceMover {
   std::map<MonitorKey, SpeedMonitor> monitors_;
   std::array<std::atomic<int>, std::bit_width(MiB)> untimed_uploads_{};
   std::array<std::atomic<int>, std::bit_width(MiB)> untimed_downloads_{};
+  std::atomic<int> small_buffers_{0};
   std::atomic<bool> has_profile_{false};
   std::array<SmallSizes, both_directions.size()> small_sizes_;
 };

@@ -285,7 +285,8 @@ class ImageBackend final : public OpenClBackend {
 
   std::optional<std::string> lacks(Strategy strategy) override {
     const Transfer how = strategy.transfer;
-    if (how == Transfer::copy || how == Transfer::staged) return OpenClBackend::lacks(strategy);
+    if (how == Transfer::copy || how == Transfer::staged || how == Transfer::queued)
+      return OpenClBackend::lacks(strategy);
     return "an image is copied only by the driver's image calls";
   }
   void require_room(DevicePlace /*end*/) override {}
