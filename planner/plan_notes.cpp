@@ -75,17 +75,17 @@ std::string direction_note(const Profile& profile, const PlanRequest& request) {
       format_size(measured->bytes));
 }
 
-// Only where the plan counts on more than the device keeps.
+// Only where the plan counts on more than the device keeps. That a card shares its link with itself under
+// another API is no news.
 std::string shared_link_note(const SharedLink& shared, const TransferPlan& plan) {
   const auto legs = legs_of(plan.request.direction);
   const Direction way = *std::ranges::min_element(legs, {}, [&](auto leg) { return shared.kept_share(leg); });
-  if (shared.kept_share(way) >= sound_share || shared.bytes == 0) return {};
+  if (shared.kept_share(way) >= sound_share || shared.bytes == 0 || shared.one_card) return {};
   const bool in_turn = plan.request.direction == Direction::roundtrip;
   const auto each_way = static_cast<double>(in_turn ? bytes_moved(plan.request) : plan.request.bytes);
   if (plan.best.transfer >= shared.together(way) * (each_way / static_cast<double>(shared.bytes))) return {};
   const std::string while_what = shared.others.size() == 1
-                                     ? fmt::format("{}{} copies too", printable(shared.others[0]),
-                                                   shared.one_card ? ", the same card," : "")
+                                     ? printable(shared.others[0]) + " copies too"
                                      : fmt::format("the other {} GPUs copy too", shared.others.size());
   return fmt::format("The link is shared: while {}, {} get {}, against {} alone.", while_what,
                      way == Direction::h2d ? "uploads" : "downloads",

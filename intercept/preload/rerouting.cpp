@@ -13,18 +13,12 @@ namespace {
 
 // Whether all of it is mapped, and both of its ends may be read or, if `written`, written. A helper must not
 // be the one to fault: the driver may have an error for it, or the program a handler. It changes no byte.
-// Where the driver's call would fault on this thread, so does this, which is far quicker than asking.
-bool is_usable(Word start, std::size_t size, bool written, bool faults_in_driver = false) {
+bool is_usable(Word start, std::size_t size, bool written) {
   // With MS_ASYNC it writes nothing, and only looks for holes.
   const Word into_page = start % static_cast<Word>(getpagesize());
   if (size == 0 ||
       (msync(from_word<void*>(start - into_page), size + into_page, MS_ASYNC) != 0 && errno == ENOMEM))
     return false;
-
-  if (faults_in_driver) {
-    for (const Word end : {start, start + size - 1}) static_cast<void>(*from_word<const volatile char*>(end));
-    return true;
-  }
 
   // The kernel copies the two bytes, onto themselves for a target, and reports a fault as an error.
   const std::array<iovec, 2> ends{{{from_word<void*>(start), 1}, {from_word<void*>(start + size - 1), 1}}};
@@ -79,9 +73,7 @@ std::optional<Reason> bypass_reason_of_host(const Copy& copy) {
       return Reason::invalid;
   }
   if (copy.shape == Shape::batch) return {};
-  if (!is_usable(copy.host.start, copy.host.span(copy.extent), !copy.is_upload(),
-                 copy.returns == Returns::once_buffered))
-    return Reason::invalid;
+  if (!is_usable(copy.host.start, copy.host.span(copy.extent), !copy.is_upload())) return Reason::invalid;
   const bool even = copy.host.even_pitch(copy.extent) != 0 && copy.device.even_pitch(copy.extent) != 0;
   return even ? std::nullopt : std::optional{Reason::unknown_form};
 }

@@ -77,7 +77,7 @@ constexpr Bytes largest_shaped = 64 * MiB;
 constexpr Bytes largest_cached = 64 * MiB;
 constexpr Bytes most_rows = 1024 * KiB;
 constexpr Bytes most_pieces = 64 * KiB;
-// For one upload of a burst, though a sample takes up to 32 of them.
+// For one upload of a burst, though a sample takes up to 64 of them.
 constexpr TimeLimits burst_limits{Seconds{4e-3}, Seconds{100e-6}};
 
 // Of a buffer a few times the last-level cache, too little stays there to matter.

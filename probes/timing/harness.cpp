@@ -235,9 +235,10 @@ Sample Harness::burst(const Choice& choice, Bytes size, bool check) {
     for (Bytes sent = 0; sent < count; ++sent)
       enqueue_strategy(route, CopyBlock{pooled(choice.strategy.allocation, size), {device_memory()}, size});
   };
-  // The helpers wake during the first uploads, which a long burst would not notice.
-  const Bytes count = std::clamp<Bytes>(8 * MiB / size, 4, 32);
-  for (const Seconds awake = now() + longest_idle_spin; choice.threads > 1 && now() < awake;) send(1);
+  // The helpers wake and the ring comes into the cache during the first uploads, which a long burst would not
+  // notice.
+  const Bytes count = std::clamp<Bytes>((route.engine ? 32 : 4) * MiB / size, route.engine ? 4 : 2, 64);
+  if (route.engine) send(count / 2);
   backend_->finish(stream(), Wait::spin);
   const Stopwatch watch;
   send(count);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <cstring>
 
@@ -93,8 +94,13 @@ class BufferLives {
 };
 
 void compare(BufferLives& lives, Bytes size, const char* exclude) {
-  const copyplan_request request{
-      .struct_size = sizeof request, .bytes = size, .memory = COPYPLAN_MEMORY_ANY, .exclude = exclude};
+  std::array<char, COPYPLAN_DEVICE_ID_SIZE> device{};
+  require(copyplan_cuda_device_id(0, device.data()));
+  const copyplan_request request{.struct_size = sizeof request,
+                                 .bytes = size,
+                                 .device = device.data(),
+                                 .memory = COPYPLAN_MEMORY_ANY,
+                                 .exclude = exclude};
   copyplan_plan* plan = nullptr;
   require(copyplan_plan_create(nullptr, &request, &plan));
   copyplan_candidate best{.struct_size = sizeof best};

@@ -11,7 +11,7 @@ import pytest
 from harness import BIN, ROOT
 
 NO_SUCH_DEVICE = 5
-PROFILE = ROOT / "test/profiles/nvidia.json"
+PROFILE = ROOT / "test/compatibility/nvidia_export1.json"
 
 
 def run(*command, **environment):

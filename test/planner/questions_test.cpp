@@ -75,7 +75,9 @@ TEST_CASE("a read beside a kernel, when the CPU has other work") {
     CHECK(any_says(plan.notes, "CL_QUEUE_PROFILING_ENABLE") == (gpu->profile.device.api == Api::opencl));
 
     const Strategy few = plan_for(gpu, {.bytes = 16, .direction = Direction::d2h}).best.choice.strategy;
-    CHECK_MESSAGE((few == pageable_copy || few == Strategy{Allocation::pageable, Transfer::map}), few);
+    CHECK_MESSAGE(
+        (few == pageable_copy || few == pair_named("pageable/map") || few == pair_named("pageable/bounce")),
+        few);
     const Strategy part =
         plan_for(gpu, {.bytes = 4 * MiB, .rows = 1024, .pitch = 16 * KiB}).best.choice.strategy;
     CHECK_MESSAGE((part.transfer == Transfer::rect || part.transfer == Transfer::packed), part);

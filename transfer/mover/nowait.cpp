@@ -8,6 +8,8 @@ void enqueue_from(std::byte* ring, Backend& backend, const Copy& copy) {
   if (const auto* const block = std::get_if<CopyBlock>(&copy.payload))
     return backend.copy(copy.stream, Direction::h2d, {ring, block->device, block->size}, nullptr);
   if (const auto* const rows = std::get_if<CopyRows>(&copy.payload)) {
+    if (rows->device_pitch == rows->width)
+      return backend.copy(copy.stream, Direction::h2d, {ring, rows->device, copy.footprint.bytes}, nullptr);
     return backend.copy_rows(copy.stream, Direction::h2d,
                              {ring, rows->width, rows->device, rows->device_pitch, rows->width, rows->count});
   }

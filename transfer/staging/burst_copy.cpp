@@ -86,6 +86,9 @@ void BurstCopy::copy(ThreadPool& pool, std::byte* to, const std::byte* from, Byt
   }
   const auto offer_ends = SteadyClock::now() + offer_lasts;
   function(to + given, from + given, size - given);
+  // All at once, or the cache misses would come one after the other.
+  for (std::uint32_t left = used; left != 0; left &= left - 1)
+    __builtin_prefetch(&lanes_[std::countr_zero(left)]);
   for (; used != 0; used &= used - 1) await(lanes_[std::countr_zero(used)], pool, offer_ends);
   drain_streaming_stores();
 }
