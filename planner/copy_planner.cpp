@@ -303,18 +303,29 @@ CopyPlan CopyPlanner::plan_shape(Direction direction, const CopyShape& shape, Pi
   return plan;
 }
 
-std::optional<Choice> CopyPlanner::for_allocation(Bytes size, Direction direction, std::uint64_t reuse,
-                                                  bool must_pin) const {
+std::optional<Choice> CopyPlanner::for_allocation(Bytes size, Direction direction, std::uint64_t reuse) const {
   if (!served_) return std::nullopt;
   PlanRequest request = request_for(direction, Memory::any);
   request.bytes = size;
   request.reuse = reuse;
   request.may_register = false;
   exclude_where(request, [](Strategy strategy) { return traits(strategy).upload_only; });
-  for (const CostedChoice& candidate : cost_candidates(*served_, request)) {
-    if (!must_pin || candidate.choice.strategy == pinned_copy) return candidate.choice;
-  }
-  return std::nullopt;
+  const auto candidates = cost_candidates(*served_, request);
+  return candidates.empty() ? std::nullopt : std::optional{candidates.front().choice};
+}
+
+Allocator CopyPlanner::allocator_for(Bytes size, int small_before) const {
+  if (!served_ || (size <= largest_in_slab && small_before >= 4)) return Allocator::driver;
+  const auto time_of = [&](Allocator allocator) {
+    Seconds time{};
+    for (const Term term : {Term::allocate, Term::release}) {
+      const Curve* curve = served_->profile.find({.term = term, .strategy = pinned_copy, .allocator = allocator});
+      if (curve == nullptr) return Seconds::max();
+      time += curve->at(size).seconds;
+    }
+    return time;
+  };
+  return time_of(Allocator::huge_pages) < time_of(Allocator::driver) ? Allocator::huge_pages : Allocator::driver;
 }
 
 }  // namespace copyplan

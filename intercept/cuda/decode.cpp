@@ -103,12 +103,12 @@ std::optional<Reason> bypass_reason_of_piece(Word host, std::size_t host_span, W
                                                                         : std::optional{Reason::invalid};
 }
 
-// Asking about its memory would take a third of such a copy's time. It is sent as one DMA, which the driver
-// refuses whenever it would refuse the program's call, and that is then made. A source that cannot be read
-// faults here, on the thread on which the driver would fault.
-bool needs_no_questions(const Copy& copy) {
-  if (copy.returns != Returns::once_buffered || helpers_in_burst(copy.bytes(), copy.gap) == 0 ||
-      copy.host.start == 0)
+// All the usual questions would take a third of a short upload's time in a burst. It is sent as one DMA, which
+// the driver refuses whenever it would refuse the program's call, and that is then made. So it is enough that
+// the size fits. A source that cannot be read faults here, on the thread on which the driver would fault.
+bool needs_no_more_questions(const Copy& copy) {
+  if (copy.returns != Returns::once_buffered || copy.bytes() >= least_to_reroute || copy.host.start == 0 ||
+      helpers_in_burst(copy.bytes(), copy.gap) == 0 || copy.bytes() > look_up(copy.device.start, true).bytes_on)
     return false;
   for (const Word end : {copy.host.start, copy.host.start + copy.bytes() - 1})
     static_cast<void>(*from_word<const volatile char*>(end));
@@ -128,7 +128,7 @@ std::optional<Reason> bypass_reason_of_pageable(const Copy& copy) {
   if (copy.shape == Shape::batch && to_word(copy.stream) == legacy_stream) return Reason::invalid;
   // Staging a download would have to wait for it.
   if (!copy.blocks() && !copy.is_upload()) return Reason::non_blocking;
-  if (needs_no_questions(copy)) return {};
+  if (needs_no_more_questions(copy)) return {};
   const auto& [hosts, devices, sizes, count] = copy.pieces;
   for (std::size_t piece = 0; piece < count; ++piece) {
     if (const auto reason = bypass_reason_of_piece(hosts[piece], sizes[piece], devices[piece], sizes[piece]))

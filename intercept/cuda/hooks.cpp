@@ -36,9 +36,10 @@ bool is_idle(void* stream) {
 
 // Makes the call or reroutes it, and records it.
 void carry_out(Call& call, const CopyArgs& args, bool asynchronous) {
-  // A call that names the host as its target is no upload.
-  const BurstWatch burst{
-      args.shape == Shape::block && args.to.stated != CU_MEMORYTYPE_HOST ? args.extent.bytes() : 0};
+  // The driver may send a blocking upload of up to 64 KiB without the wait that rerouting would make.
+  const bool may_gain_in_burst = args.shape == Shape::block && args.to.stated != CU_MEMORYTYPE_HOST &&
+                                 (asynchronous || args.extent.bytes() > 64 * KiB);
+  const BurstWatch burst{may_gain_in_burst ? args.extent.bytes() : 0};
   if (!burst.goes_on() &&
       passed_as_too_small(call, args.extent.bytes(), std::max<std::size_t>(args.pieces.count, 1)))
     return;

@@ -34,8 +34,31 @@ void remember_times(cl_event marker, cl_event last) {
 
 constexpr std::size_t blocking_at = 2;
 
-// Finding a queue busy takes far longer than a non-blocking call does, so after that some go unasked.
-[[gnu::tls_model("initial-exec")]] constinit thread_local int unasked_writes = 0;
+// Finding a queue busy takes far longer than a non-blocking write does. So once one has been left alone, a
+// thread's next ones are too, until it pauses.
+class NonBlockingWrites {
+ public:
+  std::optional<Reason> bypass_reason(std::size_t bytes) {
+    constexpr std::size_t repays_setting_up = 64 * MiB;
+    const record::Nanoseconds now = record::now();
+    if (bytes_seen_ >= repays_setting_up && now >= next_question_) return {};
+    next_question_ = std::max(next_question_, now + least_pause);
+    return (bytes_seen_ += bytes) < repays_setting_up ? Reason::not_yet_repaid : Reason::busy_stream;
+  }
+
+  void note(std::optional<Reason> left_alone) {
+    pause_ = left_alone ? std::clamp(2 * pause_, least_pause, 64 * least_pause) : 0;
+    next_question_ = record::now() + pause_;
+  }
+
+ private:
+  static constexpr record::Nanoseconds least_pause = 1'000'000;
+
+  std::size_t bytes_seen_ = 0;
+  record::Nanoseconds next_question_ = 0;
+  record::Nanoseconds pause_ = 0;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local NonBlockingWrites non_blocking_writes;
 
 // A copy's place in its queue, which a marker stands in for.
 class Turn {
@@ -112,19 +135,16 @@ void carry_out(const Copy& given, const Command& command, FunctionRef<void(Argum
   if (passed_as_too_small(command.call, given.bytes())) return;
   const bool blocking = from_word<cl_bool>(command.call.arguments[blocking_at]) != CL_FALSE;
   Copy copy = decode(given, command, blocking);
-  if (!blocking && !copy.bypass && unasked_writes > 0) {
-    --unasked_writes;
-    copy.bypass = Reason::busy_stream;
-  }
+  if (!blocking && !copy.bypass && !settings().forced) copy.bypass = non_blocking_writes.bypass_reason(copy.bytes());
   if (record::is_on() && !copy.bypass) prepare_rerouting(copy);
   const Turn turn{copy, command};
   const auto make = [&] {
     const auto own_call = [&] { command.call.use->end_staging(copy), command.make(); };
-    if (!reroute(copy, turn, own_call)) {
+    const auto left_alone = reroute(copy, turn, own_call);
+    if (!blocking && !copy.bypass) non_blocking_writes.note(left_alone);
+    if (!left_alone) {
       if (command.event()) hand_out_event(command, turn, shrink);
       if (copy.is_upload() && copy.in_order) command.call.use->note_own_upload();
-    } else if (!blocking && turn.marker() && !settings().forced) {
-      unasked_writes = 32;
     }
     return command.succeeded();
   };

@@ -82,6 +82,18 @@ void* GuestMover::own_stream() {
   return stream_.get();
 }
 
+// A write that is left alone keeps its queue busy for those behind it, so they would never repay a ring one by
+// one. The hooks have let enough of them pass already.
+void GuestMover::prepare_for_writes() {
+  std::call_once(prepared_, [this] {
+    try {
+      mover_.prepare();
+    } catch (const Exception&) {
+      // The copy itself then gives the reason.
+    }
+  });
+}
+
 std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& program) {
   const Direction direction = copy.is_upload() ? Direction::h2d : Direction::d2h;
   // A burst has gains of its own, whatever single copies have.
@@ -93,6 +105,7 @@ std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& prog
   const Payload payload = payload_of(copy, region, pieces);
   // Where the call does not wait for its own copy, staging in parts would wait for more than it does.
   const bool nowait = copy.is_upload() && copy.in_order && copy.returns != Returns::after_copy;
+  if (nowait && copy.api == Api::opencl) prepare_for_writes();
   CopyCounter counter{copy, nowait};
   const auto take_turn = [&] { return counter.take_turn(program.take_turn); };
   bool was_made = false;
@@ -115,7 +128,8 @@ std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& prog
       settings().counters->add_failure(cause);
   }
   if (fallback == Fallback::no_profile && !as_block(payload)) return Reason::unknown_form;
-  if (fallback == Fallback::no_profile && mover_.is_limited() && least == 0) return Reason::limits;
+  // An upload that does not wait says not_yet_repaid where it is that, so this will last.
+  if (fallback == Fallback::no_profile && nowait) return mover_.is_limited() ? Reason::limits : Reason::plain_is_faster;
   switch (fallback) {
     case Fallback::no_profile:  // Which is what a trial says until its ring is repaid.
     case Fallback::not_yet_repaid:

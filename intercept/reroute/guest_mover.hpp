@@ -26,9 +26,11 @@ class GuestMover {
 
  private:
   void* own_stream();
+  void prepare_for_writes();
 
   std::shared_ptr<Backend> backend_;
   DeviceMover mover_;
+  std::once_flag prepared_;
   std::once_flag stream_made_;
   StreamOwner stream_;
 };

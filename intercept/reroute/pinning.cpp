@@ -8,22 +8,23 @@
 namespace copyplan::intercept {
 namespace {
 
-// Its helpers run on the calling thread's node, where that thread would have got its pages. They are kept,
+// Its helpers run on the calling thread's node, where that thread would have got its pages by default. They are kept,
 // since starting them takes as long as pinning 10 MB with them does. A thread that finds them in use works
 // alone.
 class PinningPool {
  public:
   explicit PinningPool(int threads) {
     static std::mutex mutex;
-    static std::map<std::pair<int, int>, ThreadPool> pools;
+    static std::map<std::tuple<int, int, bool>, ThreadPool> pools;
     lock_ = std::unique_lock{mutex, std::try_to_lock};
     if (!lock_) return;
     int node = -1;
     syscall(SYS_getcpu, nullptr, &node, nullptr);
-    auto found = pools.find({node, threads});
+    const std::tuple key{node, threads, has_default_numa_policy()};
+    auto found = pools.find(key);
     if (found == pools.end()) {
       const int near = std::min({threads, Topology{}.threads_near(node), most_staging_threads});
-      found = pools.try_emplace({node, threads}, near, Topology{}.cpus_near(node), false).first;
+      found = pools.try_emplace(key, near, Topology{}.cpus_near(node), false).first;
     }
     pool_ = &found->second;
   }

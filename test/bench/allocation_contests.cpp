@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <cstring>
+#include <regex>
 
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
 
+#include "base/parse.hpp"
 #include "cuda_calls.hpp"
 
 namespace copyplan::bench {
@@ -93,32 +94,45 @@ class BufferLives {
   MoverOwner mover_{nullptr, copyplan_mover_free};
 };
 
-void compare(BufferLives& lives, Bytes size, const char* exclude) {
-  std::array<char, COPYPLAN_DEVICE_ID_SIZE> device{};
-  require(copyplan_cuda_device_id(0, device.data()));
-  const copyplan_request request{.struct_size = sizeof request,
-                                 .bytes = size,
-                                 .device = device.data(),
-                                 .memory = COPYPLAN_MEMORY_ANY,
-                                 .exclude = exclude};
-  copyplan_plan* plan = nullptr;
-  require(copyplan_plan_create(nullptr, &request, &plan));
-  copyplan_candidate best{.struct_size = sizeof best};
-  require(copyplan_plan_candidate(plan, 0, &best));
-  const char* text = nullptr;
-  require(copyplan_plan_text(plan, &text));
-  const bool by_driver = std::strstr(text, "copyplan_buffer_allocate_pinned") == nullptr;
-  copyplan_plan_free(plan);
-
-  std::vector<Seconds> times(size < 64 * MiB ? 15 : 3);
-  for (Seconds& time : times) time = lives.of(best.strategy, by_driver, size);
+void compare(BufferLives& lives, Bytes size, std::string_view strategy, bool by_driver, Seconds predicted) {
+  std::vector<Seconds> times(size < 64 * MiB ? 15 : size < GiB ? 3 : 1);
+  for (Seconds& time : times) time = lives.of(strategy, by_driver, size);
   std::ranges::sort(times);
   const Seconds measured = times[times.size() / 2];
-  const double error = Seconds{best.seconds} / measured - 1;
+  const double error = predicted / measured - 1;
   if (std::abs(error) > 0.25) record_miss();
-  fmt::print("| {}, {}{} | the plan | {} | {} | {:+.0f}% | 25%{} |\n", format_size(size), best.strategy,
-             by_driver ? "" : " from the library", format_time(Seconds{best.seconds}), format_time(measured),
-             100 * error, std::abs(error) > 0.25 ? ", missed" : "");
+  fmt::print("| {}, {}{} | the plan | {} | {} | {:+.0f}% | 25%{} |\n", format_size(size), strategy,
+             by_driver ? "" : " from the library", format_time(predicted), format_time(measured), 100 * error,
+             std::abs(error) > 0.25 ? ", missed" : "");
+}
+
+struct Advice {
+  copyplan_candidate best{.struct_size = sizeof best};
+  std::string text;
+};
+
+Advice advice_for(Bytes size, const char* exclude) {
+  std::array<char, COPYPLAN_DEVICE_ID_SIZE> device{};
+  require(copyplan_cuda_device_id(0, device.data()));
+  const copyplan_request request{.struct_size = sizeof request, .bytes = size, .device = device.data(),
+                                 .memory = COPYPLAN_MEMORY_ANY, .exclude = exclude};
+  copyplan_plan* plan = nullptr;
+  require(copyplan_plan_create(nullptr, &request, &plan));
+  Advice advice;
+  const char* text = nullptr;
+  require(copyplan_plan_candidate(plan, 0, &advice.best));
+  require(copyplan_plan_text(plan, &text));
+  advice.text = text;
+  copyplan_plan_free(plan);
+  return advice;
+}
+
+// Only the plan's text has the time with the driver's allocator, where that is not the quicker.
+void compare_with_driver(BufferLives& lives, Bytes size) {
+  const std::string text = advice_for(size, nullptr).text;
+  std::smatch time;
+  if (std::regex_search(text, time, std::regex{"cudaMemcpy on pinned memory, (\\S+ \\S+) "}))
+    compare(lives, size, "pinned/copy", true, parse_time(time[1].str()));
 }
 
 }  // namespace
@@ -126,9 +140,17 @@ void compare(BufferLives& lives, Bytes size, const char* exclude) {
 void run_allocation_contests(Rotation& /*pageable*/) {
   constexpr auto sizes = std::to_array<Bytes>({64, 5000, 196'608, 1'500'000, 15'000'000, 100'000'000, GiB});
   BufferLives lives;
-  for (const Bytes size : sizes)
-    compare(lives, size, "pageable/copy,pageable/staged,registered/copy,write_combined/copy");
-  for (const Bytes size : sizes) compare(lives, size, "write_combined/copy");
+  for (const Bytes size : sizes) compare_with_driver(lives, size);
+  // The library's ring comes last.
+  for (const char* const exclude : {"pageable/copy,pageable/staged,registered/copy,write_combined/copy",
+                                    "pinned/copy,pageable/staged,registered/copy,write_combined/copy",
+                                    "write_combined/copy"}) {
+    for (const Bytes size : sizes) {
+      const auto [best, text] = advice_for(size, exclude);
+      compare(lives, size, best.strategy, text.find("copyplan_buffer_allocate_pinned") == std::string::npos,
+              Seconds{best.seconds});
+    }
+  }
 }
 
 }  // namespace copyplan::bench

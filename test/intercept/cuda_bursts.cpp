@@ -1,4 +1,5 @@
 // Uploads in a row with no wait between them, and memory that is pinned for the program.
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,6 +26,16 @@ void stream_pieces(std::size_t piece, CUstream stream) {
   }
   show_device("pieces of " + std::to_string(piece), device, all);
   must(DRIVER(cuMemFree)(device));
+}
+
+// The driver refuses it without reading the source, which ends early.
+void overrun_in_burst(CUstream stream) {
+  constexpr std::size_t size = 64 << 10;
+  const CUdeviceptr device = allocate(size);
+  auto* const host = static_cast<unsigned char*>(mmap(nullptr, 4 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  must(mprotect(host, size, PROT_READ));
+  for (int upload = 0; upload < 50; ++upload) must(DRIVER(cuMemcpyHtoDAsync)(device, host, size, stream));
+  std::printf("too long a copy gives %d\n", DRIVER(cuMemcpyHtoDAsync)(device, host, 4 * size, stream));
 }
 
 // The driver reads the end of a long source only when the stream gets there.
@@ -79,6 +90,7 @@ void copy_in_bursts() {
   for (CUstream stream : {make_stream(), CUstream{}}) {
     for (const std::size_t piece : {std::size_t{70'001}, mebibyte + 3, large}) stream_pieces(piece, stream);
     write_source_in_stream(stream);
+    overrun_in_burst(stream);
   }
 }
 
@@ -99,6 +111,15 @@ void pin_memory() {
     std::printf("again gives %d\n", DRIVER(cuMemHostRegister)(memory, size, 0));
     must(DRIVER(cuMemHostUnregister)(memory));
   }
+  // Faulting in a file's pages for writing would give it blocks on the disk.
+  const int file = open("/var/tmp", O_TMPFILE | O_RDWR, 0600);
+  must(ftruncate(file, size));
+  void* const mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  std::printf("a file gives %d\n", DRIVER(cuMemHostRegister)(mapped, size, 0));
+  struct stat status {};
+  must(fstat(file, &status));
+  std::printf("and has blocks: %d\n", status.st_blocks > 0);
+
   for (const int protection : {PROT_READ, PROT_NONE}) {
     void* const memory = mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     std::printf("memory that cannot be written gives %d\n", DRIVER(cuMemHostRegister)(memory, size, 0));

@@ -93,7 +93,7 @@ TEST_CASE(
   }
 }
 
-TEST_CASE("a ring that a held stream still needs serves no other copy") {
+TEST_CASE("a ring that a held stream still needs serves no other copy, which gets the second ring") {
   for (const auto& real : backends_under_test()) {
     if (!traits(real->device().api).has_host_functions) continue;
     Bench bench{real, pageable_staged, 8 * MiB};
@@ -104,7 +104,8 @@ TEST_CASE("a ring that a held stream still needs serves no other copy") {
       const HeldStream hold{*bench.backend, bench.stream.get()};
       CHECK(send(bench, 0, 4 * MiB, bench.stream.get()).choice.strategy == pageable_queued);
       const CopyBlock rest{&bench.data[4 * MiB], {bench.device.get(), 4 * MiB}, 4 * MiB};
-      CHECK(bench.mover->move(Direction::h2d, rest, second.get()).fallback == Fallback::ring_busy);
+      CHECK(bench.mover->move(Direction::h2d, rest, second.get()).choice.strategy == pageable_staged);
+      CHECK(hold.is_held());
       bench.backend->finish({second.get()}, Wait::spin);
     }
     CHECK(bench.arrived());

@@ -60,7 +60,7 @@ std::unique_ptr<HostBuffer> allocate_pageable(Bytes size) { return std::make_uni
 std::unique_ptr<HostBuffer> allocate_huge_pages(int node, Bytes size, int threads) {
   auto buffer = std::make_unique<MappedBuffer>(Mapping::shared(size, node), size);
   ThreadPool pool = pool_for(node, size, threads);
-  const std::span memory{buffer->data(), size < huge_page_bytes ? size : round_up(size, huge_page_bytes)};
+  const std::span memory{buffer->data(), Mapping::shared_length(size)};
   if (prefault_shared(memory, pool) < size) touch(memory.first(size));
   return buffer;
 }

@@ -82,8 +82,8 @@ bool is_private_and_anonymous(std::byte* absent_page) {
 }
 
 // Negative where the kernel is too old, or a sandbox forbids it.
-int open_page_mover() {
-  const int descriptor = static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | user_mode_only));
+int open_page_mover(int flags) {
+  const int descriptor = static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | flags));
   uffdio_api wanted{.api = UFFD_API, .features = move_feature};
   if (descriptor < 0 || ioctl(descriptor, UFFDIO_API, &wanted) == 0) return descriptor;
   close(descriptor);
@@ -109,7 +109,7 @@ FreshPages::FreshPages(std::span<std::byte> memory, HugePages way) : inside_{hug
   if (way == HugePages::by_advice) {
     if (!has_mappings_to_spare() || ask_for_huge_pages(inside_).empty()) return;
     append_parts(parts_, inside_, huge_page_bytes);
-  } else if (!prepare_move()) {
+  } else if (!prepare_move(way == HugePages::by_moving_in_use)) {
     return;
   }
   // Each huge page has one thread, so that no two clear the same. The others meanwhile see to the ends.
@@ -118,11 +118,11 @@ FreshPages::FreshPages(std::span<std::byte> memory, HugePages way) : inside_{hug
 }
 
 // Only pages that the memory will take are faulted in, or they would come on top of its own.
-bool FreshPages::prepare_move() {
+bool FreshPages::prepare_move(bool in_use) {
   empty_ = empty_runs_in(inside_);
-  if (empty_.empty() || !is_one_mapping(inside_) || !is_private_and_anonymous(empty_.front().data()) ||
+  if (empty_.empty() || !is_one_mapping(inside_) || (!in_use && !is_private_and_anonymous(empty_.front().data())) ||
       has_numa_policy(inside_.data()) || refuses_huge_pages(inside_.data()) ||
-      (mover_ = open_page_mover()) < 0) {
+      (mover_ = open_page_mover(in_use ? 0 : user_mode_only)) < 0) {
     return false;
   }
   try {

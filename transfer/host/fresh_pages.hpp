@@ -12,6 +12,9 @@ namespace copyplan {
 enum class HugePages {
   by_advice,  // MADV_HUGEPAGE, which splits the mapping and stays on it.
   by_moving,  // From a mapping of our own, which leaves no trace. It takes Linux 6.8, and userfaultfd.
+  // The same for private memory that other threads may be using. Their system calls must wait for the move and
+  // not fail, which takes a privilege.
+  by_moving_in_use,
 };
 
 // Gives pages to untouched memory that is about to be written whole, so they cost its owner no extra memory.
@@ -28,7 +31,7 @@ class FreshPages {
   void install();
 
  private:
-  bool prepare_move();
+  bool prepare_move(bool in_use);
 
   std::span<std::byte> inside_;              // The whole huge pages of the memory.
   std::vector<std::span<std::byte>> empty_;  // The runs of them that own_ has pages for.

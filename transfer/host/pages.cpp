@@ -72,7 +72,7 @@ Mapping Mapping::huge(Bytes size, int node) {
 }
 
 Mapping Mapping::shared(Bytes size, int node) {
-  const Bytes length = size < huge_page_bytes ? size : round_up(size, huge_page_bytes);
+  const Bytes length = shared_length(size);
   Mapping mapping{length + huge_page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0};
   mapping.data_ += round_up(address_of(mapping.data_), huge_page_bytes) - address_of(mapping.data_);
   if (mmap(mapping.data_, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==

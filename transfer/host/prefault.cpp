@@ -5,6 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <climits>
+#include <cstdio>
+
 #include "base/function_ref.hpp"
 #include "transfer/host/fresh_pages.hpp"
 #include "transfer/staging/parallel_copy.hpp"
@@ -53,16 +56,42 @@ Pages huge_page_of(Pages memory, Bytes index) {
   return rest.first(std::min<Bytes>(rest.size(), huge_page_bytes));
 }
 
+// Of the memory at an address, or of the calling thread for null.
+int numa_policy_of(const std::byte* address) {
+  int policy = MPOL_DEFAULT;
+  syscall(SYS_get_mempolicy, &policy, nullptr, 0, address, address ? MPOL_F_ADDR : 0);
+  return policy & ~MPOL_MODE_FLAGS;
+}
+
 // Such memory alternates between the nodes page by page, which a huge page cannot.
 bool is_interleaved(const std::byte* address) {
   constexpr int weighted_interleave = 6;
-  const auto interleaves = [](const std::byte* asked, int flags) {
-    int policy = MPOL_DEFAULT;
-    syscall(SYS_get_mempolicy, &policy, nullptr, 0, asked, flags);
-    policy &= ~MPOL_MODE_FLAGS;
-    return policy == MPOL_INTERLEAVE || policy == weighted_interleave;
-  };
-  return interleaves(nullptr, 0) || interleaves(address, MPOL_F_ADDR);
+  const int policy = numa_policy_of(address);
+  return policy == MPOL_INTERLEAVE || policy == weighted_interleave;
+}
+
+enum class Backing { private_memory, shared_memory, other };
+
+// `other` unless one writable mapping holds it all.
+Backing backing_of(Pages memory) {
+  const auto first = reinterpret_cast<std::uintptr_t>(memory.data());
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> maps{std::fopen("/proc/self/maps", "re"), std::fclose};
+  for (std::array<char, PATH_MAX + 256> line{}; maps && std::fgets(line.data(), line.size(), maps.get());) {
+    std::uintptr_t start = 0;
+    std::uintptr_t end = 0;
+    std::array<char, 5> rights{};
+    unsigned long inode = 0;
+    int path_at = 0;
+    std::sscanf(line.data(), "%lx-%lx %4s %*s %*s %lu %n", &start, &end, rights.data(), &inode, &path_at);
+    if (end <= first) continue;
+    if (start > first || end - first < memory.size() || rights[1] != 'w') break;
+    if (rights[3] == 'p') return inode == 0 ? Backing::private_memory : Backing::other;
+    for (const char* const name : {"/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"}) {
+      if (std::string_view{line.data() + path_at}.starts_with(name)) return Backing::shared_memory;
+    }
+    break;
+  }
+  return Backing::other;
 }
 
 // The kernel puts a huge page on the node that has its small ones. So the calling thread faults in one of
@@ -97,9 +126,9 @@ Bytes populate_small_pages(Pages huge_pages, ThreadPool& pool) {
   return populated;
 }
 
-// Near a limit, the driver should be the one to meet it, since it has an error for that.
+// If memory may run out, the driver should be the one to meet that, since it has an error for it.
 bool may_prefault(Pages huge_pages) {
-  return !huge_pages.empty() && !is_interleaved(huge_pages.data()) &&
+  return !huge_pages.empty() && !is_interleaved(nullptr) && !is_interleaved(huge_pages.data()) &&
          huge_pages.size() < Topology{}.available_bytes() / 8 * 7;
 }
 
@@ -118,16 +147,20 @@ Bytes prefault_shared(Pages memory, ThreadPool& pool) {
 
 Bytes prefault_foreign(Pages memory, ThreadPool& pool) {
   const Pages inside = huge_pages_inside(memory);
-  if (!may_prefault(inside) || !looks_untouched(inside) || !populate(inside.last(page_bytes()))) return 0;
-  // Private memory collapses under the address space's lock, so one page at a time. Moving pages in is
-  // quicker.
-  FreshPages fresh{inside, HugePages::by_moving};
+  if (inside.empty() || !looks_untouched(inside) || !may_prefault(inside)) return 0;
+  const Backing backing = backing_of(inside);
+  if (backing == Backing::other) return 0;
+  if (backing == Backing::shared_memory || !has_default_numa_policy()) return collapse_or_populate(inside, pool);
+  // Private memory collapses under the address space's lock, so one page at a time. Moving pages in is quicker.
+  FreshPages fresh{inside, HugePages::by_moving_in_use};
   const auto parts = fresh.parts();
   if (parts.empty()) return collapse_or_populate(inside, pool);
   for_each_in_parallel(parts.size(), pool, pool.threads(), [&](Bytes index) { touch(parts[index]); });
   fresh.install();
   return looks_untouched(inside) ? 0 : parts.size() * huge_page_bytes;
 }
+
+bool has_default_numa_policy() { return numa_policy_of(nullptr) == MPOL_DEFAULT; }
 
 void touch_in_parallel(Pages memory, ThreadPool& pool) {
   for_each_in_parallel(divide_up(memory.size(), huge_page_bytes), pool, pool.threads(),

@@ -12,8 +12,12 @@ namespace copyplan {
 // For a new shared mapping. Returns how many bytes now have their pages.
 Bytes prefault_shared(std::span<std::byte> memory, ThreadPool& pool);
 
-// For memory of any kind, even such as the driver will refuse. It does nothing if the memory is in use.
+// For memory of any kind, even such as the driver will refuse. It does nothing unless the memory is
+// untouched, writable, and no file's on a disk.
 Bytes prefault_foreign(std::span<std::byte> memory, ThreadPool& pool);
+
+// Whether the calling thread's pages lie wherever it runs. Threads inherit that from the one that starts them.
+bool has_default_numa_policy();
 
 // For private memory of our own, which has asked for huge pages.
 void touch_in_parallel(std::span<std::byte> memory, ThreadPool& pool);

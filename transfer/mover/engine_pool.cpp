@@ -102,16 +102,25 @@ void EnginePool::await_turn(std::unique_lock<std::mutex>& lock, Lane lane) {
 }
 
 EnginePool::Grant EnginePool::acquire(const Claim& claim) {
-  // Long enough for a link to send all that a ring holds. Uploads that are left then are held up by a kernel.
-  constexpr Seconds longest_drain{1e-3};
-  Grant grant = acquire_any(claim);
-  StagingEngine* const engine = claim.queues ? nullptr : grant.lease.engine();
-  if (engine && engine->has_queued_uploads(std::min(claim.saving, longest_drain)))
-    return {{}, Fallback::ring_busy};
-  return grant;
+  const auto is_taken = [&](const Grant& grant) {
+    // Long enough for a link to send all that a ring holds. Uploads that are left then are held up by a kernel.
+    constexpr Seconds longest_drain{1e-3};
+    try {
+      return !claim.queues && grant.lease.engine() &&
+             grant.lease.engine()->has_queued_uploads(std::min(claim.saving, longest_drain));
+    } catch (const Exception&) {
+      return true;  // The plain call will say what is wrong with the device.
+    }
+  };
+  Grant first = acquire_any(claim, true);
+  if (!is_taken(first)) return first;
+  if (claim.deferred_in) return {{}, Fallback::ring_busy};
+  // While the first is held here, this can only be the other engine.
+  Grant second = acquire_any({claim.saving, claim.warmup}, false);
+  return is_taken(second) ? Grant{{}, Fallback::ring_busy} : std::move(second);
 }
 
-EnginePool::Grant EnginePool::acquire_any(const Claim& claim) {
+EnginePool::Grant EnginePool::acquire_any(const Claim& claim, bool may_wait) {
   std::unique_lock lock{mutex_};
   if (claim.blocking_in) await_turn(lock, *claim.blocking_in);
   retire_outdated(lock);
@@ -130,7 +139,7 @@ EnginePool::Grant EnginePool::acquire_any(const Claim& claim) {
 
   // Waiting longer than the saving would lose more than the plain call does.
   Slot* ready = nullptr;
-  if (!claim.deferred_in &&
+  if (may_wait && !claim.deferred_in &&
       freed_.wait_for(lock, claim.saving, [&] { return (ready = find_ready(claim)); })) {
     return {lease(*ready, claim)};
   }

@@ -85,7 +85,7 @@ class EnginePool {
     std::thread::id thread;
   };
 
-  Grant acquire_any(const Claim& claim);
+  Grant acquire_any(const Claim& claim, bool may_wait);
   Slot* find_ready(const Claim& claim);
   Slot* find_vacant();
   void await_turn(std::unique_lock<std::mutex>& lock, Lane lane);

@@ -105,10 +105,10 @@ std::unique_ptr<Completion> DeviceMover::start(Direction direction, const Payloa
 
 std::unique_ptr<HostBuffer> DeviceMover::allocate(Bytes size, Direction direction, std::uint64_t reuse) {
   const auto plans = current_plans();
-  const auto choice = plans->for_allocation(size, direction, reuse, false);
+  const auto choice = plans->for_allocation(size, direction, reuse);
   if (choice && choice->strategy == pinned_copy) {
     try {
-      return pinned_buffer(choice->allocator, size, plans->threads());
+      return pinned_buffer(*plans, size);
     } catch (const Exception& error) {
       state_->engines.note_failure(error.what());
     }
@@ -118,21 +118,16 @@ std::unique_ptr<HostBuffer> DeviceMover::allocate(Bytes size, Direction directio
 
 std::unique_ptr<HostBuffer> DeviceMover::allocate_pinned(Bytes size) {
   require_may_pin(size);
-  const auto plans = current_plans();
-  const auto choice = plans->for_allocation(size, Direction::h2d, 1, true);
-  return pinned_buffer(choice ? choice->allocator : Allocator::driver, size, plans->threads());
+  return pinned_buffer(*current_plans(), size);
 }
 
-std::unique_ptr<HostBuffer> DeviceMover::pinned_buffer(Allocator allocator, Bytes size, int threads) {
-  if (CopyPlanner::shares_a_slab(size, small_buffers_)) {
-    allocator = Allocator::driver;
-  } else if (size <= MiB) {
-    ++small_buffers_;
-  }
+std::unique_ptr<HostBuffer> DeviceMover::pinned_buffer(const CopyPlanner& plans, Bytes size) {
+  Allocator allocator = plans.allocator_for(size, small_buffers_);
+  if (size <= CopyPlanner::largest_in_slab && allocator != Allocator::driver) ++small_buffers_;
   const DeviceScope scope{backend_};
   // An imported profile may come from a host whose driver can register.
   if (allocator != Allocator::driver && backend_.lacks(registered_copy)) allocator = Allocator::driver;
-  return buffers_.take([&] { return copyplan::allocate_pinned(backend_, allocator, size, threads); });
+  return buffers_.take([&] { return copyplan::allocate_pinned(backend_, allocator, size, plans.threads()); });
 }
 
 std::unique_ptr<HostBuffer> DeviceMover::register_memory(std::byte* data, Bytes size) {

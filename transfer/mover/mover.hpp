@@ -200,7 +200,7 @@ class DeviceMover {
     return registers_to_copy_ ? gate_.enter(memory) : RegistrationGate::Pass{};
   }
   static Seconds seconds_now() { return SteadyClock::now().time_since_epoch(); }
-  std::unique_ptr<HostBuffer> pinned_buffer(Allocator allocator, Bytes size, int threads);
+  std::unique_ptr<HostBuffer> pinned_buffer(const CopyPlanner& plans, Bytes size);
   void require_may_pin(Bytes size) const;
   std::shared_ptr<const CopyPlanner> current_plans() const;
 

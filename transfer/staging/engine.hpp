@@ -171,8 +171,10 @@ class StagingEngine {
   bool kernels_reach_ring_;
   std::array<std::unique_ptr<Fence>, max_in_flight> fences_;
   std::unique_ptr<Fence> stream_reached_;
-  QueuedUploads queued_;
-  bool queue_is_held_ = false;  // The last wait for room was in vain.
+  QueuedUploads queued_{backend_.device().api == Api::opencl};
+  // The last wait for room, or for all to be sent, was in vain. So the next ones only look.
+  bool room_is_held_ = false;
+  bool queue_is_held_ = false;
   std::shared_ptr<BurstCopy> burst_ = std::make_shared<BurstCopy>();
   StreamOwner side_stream_;  // For downloads while the caller's stream is held.
   int stalled_holds_ = 0;    // How many holds in a row saw no byte arrive.

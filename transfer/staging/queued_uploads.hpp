@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/error.hpp"
 #include "planner/model/staging_rules.hpp"
 #include "transfer/backend.hpp"
 #include "transfer/host/pages.hpp"
@@ -14,6 +15,9 @@ namespace copyplan {
 // only `await` waits.
 class QueuedUploads {
  public:
+  // In OpenCL, one command may fail while all others go on.
+  explicit QueuedUploads(bool failures_end_commands) : failures_end_commands_{failures_end_commands} {}
+
   // Where `size` bytes are free, behind the newest upload. It keeps to the ring's start while that is enough,
   // so that the shared cache holds all that is in use, and asks the driver only when it runs out of room.
   std::optional<Bytes> find_room(Bytes size, Bytes ring_bytes) {
@@ -42,7 +46,7 @@ class QueuedUploads {
   }
 
   bool are_done() {
-    for (; !parts_.empty() && parts_.front().sent->reached(); parts_.pop_front())
+    for (; !parts_.empty() && is_over(parts_.front()); parts_.pop_front())
       spare_.push_back(std::move(parts_.front().sent));
     return parts_.empty();
   }
@@ -53,7 +57,7 @@ class QueuedUploads {
   bool oldest_is_in(std::uint64_t stream) const { return parts_.front().stream == stream; }
 
   void await() {
-    for (const Part& part : parts_) part.sent->wait();
+    for (const Part& part : parts_) is_over(part, true);
   }
 
  private:
@@ -64,10 +68,21 @@ class QueuedUploads {
     std::unique_ptr<Fence> sent;
   };
 
+  bool is_over(const Part& part, bool wait = false) const {
+    try {
+      if (wait) part.sent->wait();
+      return wait || part.sent->reached();
+    } catch (const Exception&) {
+      if (!failures_end_commands_) throw;
+      return true;
+    }
+  }
+
   Bytes next() const { return round_up(parts_.back().end, 4 * KiB); }
   Bytes oldest() const { return parts_.front().begin; }
   bool has_wrapped() const { return parts_.back().begin < oldest(); }
 
+  bool failures_end_commands_;
   std::deque<Part> parts_;
   std::vector<std::unique_ptr<Fence>> spare_;
 };

@@ -1,17 +1,11 @@
 // The engine's uploads that do not wait for their stream.
-#include "base/error.hpp"
 #include "transfer/staging/engine.hpp"
 
 namespace copyplan {
 
 // CUDA waits by itself when the ring is released.
 StagingEngine::~StagingEngine() {
-  if (!queued_.may_have_any() || traits(backend_.device().api).unpinning_waits) return;
-  try {
-    queued_.await();
-  } catch (const Exception&) {
-    // A copy that has failed reads no more.
-  }
+  if (!traits(backend_.device().api).unpinning_waits) queued_.await();
 }
 
 void StagingEngine::fill_queued(const ChunkSource& host, std::byte* place, const Choice& choice, bool in_burst) {
@@ -26,13 +20,14 @@ void StagingEngine::fill_queued(const ChunkSource& host, std::byte* place, const
   if (in_shares) rally_helpers(choice);
 }
 
-// The driver buffers far less than a ring holds, so its call would wait for the same stream too. It would not
-// wait for another, which gets only the time that a link needs.
+// CUDA's driver buffers far less than a ring holds, so its call would wait for the same stream too. Any other
+// wait gets only the time that a link needs.
 std::optional<Bytes> StagingEngine::await_room(Stream stream, Bytes size, bool must_queue) {
   using namespace std::chrono_literals;
-  if (size > ring_->size() || (queue_is_held_ && !must_queue)) return {};
-  const auto deadline =
-      SteadyClock::now() + (queued_.oldest_is_in(backend_.identity_of(stream)) ? 20ms : 500us);
+  if (size > ring_->size() || (room_is_held_ && !must_queue)) return {};
+  const bool driver_would_wait =
+      backend_.device().api == Api::cuda && queued_.oldest_is_in(backend_.identity_of(stream));
+  const auto deadline = SteadyClock::now() + (driver_would_wait ? 20ms : 500us);
   for (Backoff backoff{1ms}; must_queue || SteadyClock::now() < deadline; backoff.pause()) {
     if (const auto at = queued_.find_room(size, ring_->size())) return at;
   }
@@ -50,7 +45,7 @@ std::optional<Seconds> StagingEngine::queue_upload(Stream stream, const ChunkSou
     at = await_room(stream, host.size(), how.must_queue);
     waited = SteadyClock::now() - start;
   }
-  queue_is_held_ = !at;
+  room_is_held_ = !at;
   if (!at) return {};
   std::byte* const place = ring_->data() + *at;
   fill_queued(host, place, choice, how.in_burst);
@@ -72,11 +67,12 @@ void StagingEngine::note_queued(Stream stream, Bytes begin, Bytes size) {
 }
 
 bool StagingEngine::has_queued_uploads(Seconds patience) {
-  if (queued_.are_done()) return false;
+  if (queued_.are_done()) return queue_is_held_ = false;
+  if (queue_is_held_ || patience <= Seconds{}) return true;
   for (const auto start = SteadyClock::now(); SteadyClock::now() - start < patience;) {
     if (queued_.are_done()) return false;
   }
-  return true;
+  return queue_is_held_ = true;
 }
 
 }  // namespace copyplan
