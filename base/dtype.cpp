@@ -14,18 +14,20 @@ constexpr auto dtype_bits = std::to_array<Synonyms<int>>({
     {32, "float32 float fp32 f32 single tf32 int32 int i32 uint32 uint u32 complex32 chalf"},
     {16, "float16 half fp16 f16 bfloat16 bf16 int16 short i16 uint16 ushort u16"},
     {64, "float64 double fp64 f64 int64 long i64 uint64 ulong u64 complex64 cfloat datetime64 timedelta64"},
-    {8, "uint8 u8 uchar byte int8 i8 char bool float8 fp8 float8_e4m3fn float8_e5m2"},
+    {8, "uint8 uchar byte int8 char bool float8 fp8 float8_e4m3fn float8_e5m2"},
     {128, "complex128 cdouble float128 longdouble"},
     {4, "int4 uint4 fp4 nf4"},
 });
 
-// Names that two libraries use for different sizes.
-constexpr auto other_readings = std::to_array<Synonyms<std::string_view>>({
-    {"For NumPy's type of that name, write int64 or uint64", "i8 u8"},
-    {"That is NumPy's meaning; for 4 bits, write int4", "i4 u4"},
-    {"That is NumPy's meaning; for 8 bits, write float8", "f8"},
-    {"For CUDA's or OpenCL's vector of that name, write cl_int4", "int4 uint4"},
-    {"That is CUDA's or OpenCL's vector; for 4 bits, write fp4", "float4"},
+// Names that two libraries use for different sizes, and how to write each size.
+constexpr auto two_readings = std::to_array<Synonyms<std::string_view>>({
+    {"int8 for 8 bits, or int64 for NumPy's 8 bytes", "i8"},
+    {"uint8 for 8 bits, or uint64 for NumPy's 8 bytes", "u8"},
+    {"float8 for 8 bits, or float64 for NumPy's 8 bytes", "f8"},
+    {"int4_t for 4 bits, or int32 for NumPy's 4 bytes", "i4"},
+    {"uint4_t for 4 bits, or uint32 for NumPy's 4 bytes", "u4"},
+    {"int4_t for 4 bits, or cl_int4 for CUDA's and OpenCL's vector of 16 bytes", "int4"},
+    {"uint4_t for 4 bits, or cl_uint4 for CUDA's and OpenCL's vector of 16 bytes", "uint4"},
 });
 
 // Keeps the count of bits within an int.
@@ -135,7 +137,14 @@ std::string digits_of(std::string_view word) {
 }  // namespace
 
 int parse_dtype_bits(std::string_view dtype) {
+  if (const auto readings = find_word(two_readings, normalise_word(dtype))) {
+    throw Exception{Failure::bad_input,
+                    fmt::format("the dtype {} has two readings; write {}", in_quotes(dtype), *readings)};
+  }
   const std::string name = bare_name(dtype);
+  // In NumPy these are Python's own types.
+  if ((name == "float" || name == "int") && (dtype.starts_with("np.") || dtype.starts_with("numpy.")))
+    return 64;
   std::string_view word = name;
   const bool opencl = take_prefix(word, "cl_");
   std::optional<int> bits = opencl ? vector_bits(word, true, dtype) : std::nullopt;
@@ -146,17 +155,6 @@ int parse_dtype_bits(std::string_view dtype) {
   if (!bits) bits = typestr_bits(trimmed(dtype));
   if (!bits) refuse_dtype(dtype, word);
   return *bits;
-}
-
-void add_dtype_note(std::vector<std::string>& notes, std::string_view dtype) {
-  const std::string word = normalise_word(dtype);
-  const auto other = find_word(other_readings, word);
-  if (!other) return;
-  const int bits = parse_dtype_bits(dtype);
-  const std::string size =
-      bits < 8 ? fmt::format("{} bits", bits) : format_size(static_cast<Bytes>(bits / 8));
-  notes.insert(notes.begin(),
-               fmt::format("The dtype {} is taken for {} an element. {}.", word, size, *other));
 }
 
 }  // namespace copyplan

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "base/units.hpp"
 
@@ -19,11 +17,9 @@ Bytes parse_size(std::string_view text, std::string_view dtype = {});
 // A size that may be zero, such as a budget.
 Bytes parse_budget(std::string_view text);
 
-// The bits in one element of "float32", "torch.half", "uint8", "int4", "<f4", "CV_8UC3" and so on.
+// The bits in one element of "float32", "torch.half", "uint8", "fp4", "<f4", "CV_8UC3" and so on. A name
+// that has two sizes, such as "i8", is refused with both.
 int parse_dtype_bits(std::string_view dtype);
-
-// Says how a dtype such as "i8" was read, if another library gives that name another size.
-void add_dtype_note(std::vector<std::string>& notes, std::string_view dtype);
 
 // A whole number from 1 up, such as "1000", "15,000", "1e6" or "64*64".
 std::uint64_t parse_count(std::string_view text);

@@ -22,9 +22,7 @@ using namespace copyplan::client;
 struct copyplan_plan {
   copyplan_plan(copyplan_client* client, const DeviceRequest& question)
       : plan{client_of(client)->advisor({question.device}, question.request).plan(question.request.bytes)},
-        served{client_of(client)->profile({question.device})} {
-    plan.notes.insert(plan.notes.begin(), question.notes.begin(), question.notes.end());
-  }
+        served{client_of(client)->profile({question.device})} {}
 
   TransferPlan plan;
   std::shared_ptr<const ServedProfile> served;
@@ -120,10 +118,9 @@ struct copyplan_diagnosis {
     const Seconds took = given.is_text() ? given.parsed(parse) : given.seconds();
 
     const auto served = client_of(client)->profile_for_question({question.device}, /*core_suffices=*/false);
-    Diagnosis diagnosis =
+    const Diagnosis diagnosis =
         diagnose(served, question.request, took,
                  {.first_call_only = seen.flag("first_call_only"), .synced = seen.flag("synced")});
-    diagnosis.notes.insert(diagnosis.notes.begin(), question.notes.begin(), question.notes.end());
     json = dump_json(diagnosis_to_json(diagnosis));
     text = cli::captured_output([&] {
       cli::print_diagnosis(diagnosis);

@@ -107,24 +107,11 @@ constexpr RequestField exclude_row{
       return names;
     }};
 
-constexpr RequestField direction_row() {
-  RequestField field = row<&PlanRequest::direction, direction_syntax, Written::always>(
-      "direction",
-      "h2d (upload, the default), d2h (download), roundtrip (up, then down) or duplex (SIZE each way, at "
-      "once).");
-  field.parse = [](std::string_view text, PlanRequest& request) {
-    request.direction = parse_direction(text);
-    request.may_mean_duplex = may_mean_duplex(text);
-  };
-  field.read = [](const Field& given, PlanRequest& request) {
-    request.direction = direction_syntax.read(given);
-    request.may_mean_duplex = may_mean_duplex(given.text());
-  };
-  return field;
-}
-
 constexpr std::array request_table{
-    direction_row(),
+    row<&PlanRequest::direction, direction_syntax, Written::always>(
+        "direction",
+        "h2d (upload, the default), d2h (download), roundtrip (up, then down) or duplex (SIZE each way, at "
+        "once)."),
     row<&PlanRequest::memory, memory_syntax, Written::always>(
         "memory",
         "What you have: pageable (pageable memory, the default), warm (just written or used), fresh (never "
@@ -159,7 +146,6 @@ DeviceRequest read_question(const Field& field, SizeIs size) {
   if (dtype) dtype->parsed(parse_dtype_bits);  // So that a wrong type is not blamed on the size.
   if (const auto bytes = field.find("bytes"))
     question.request.bytes = read_size(*bytes, field.text_or_empty("dtype"));
-  add_dtype_note(question.notes, field.text_or_empty("dtype"));
   question.device = field.text_or_empty("device");
   for (const RequestField& known : request_fields()) {
     if (const auto member = field.find(known.key)) known.read(*member, question.request);

@@ -45,8 +45,7 @@ int parse_count_up_to(std::string_view text, int most);
 // A request and the device that it is about.
 struct DeviceRequest {
   PlanRequest request;
-  std::string device;              // For select_device; empty for the default.
-  std::vector<std::string> notes;  // On how its words were read, for the plan to repeat.
+  std::string device;  // For select_device; empty for the default.
 };
 
 enum class SizeIs { required, optional };

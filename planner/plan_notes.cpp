@@ -61,10 +61,6 @@ std::string reach_note(const Profile& profile) {
 }
 
 std::string direction_note(const Profile& profile, const PlanRequest& request) {
-  if (request.may_mean_duplex) {
-    return "This is a round trip: up, and then down. For both ways at once, which nvbandwidth calls "
-           "bidirectional, ask with --direction duplex.";
-  }
   const SeriesKey duplex{.strategy = pinned_copy, .direction = Direction::duplex};
   if (request.direction != Direction::duplex || profile.find(duplex) != nullptr) return {};
   const Overlap* measured = opposite_copies_in(profile.readings);

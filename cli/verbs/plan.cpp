@@ -96,8 +96,7 @@ int run_plan(const Arguments& arguments) {
   const PlanRequest request = read_request(arguments);
   Source source{arguments};
   const auto served = source.served_here(arguments.text("--device"), request);
-  TransferPlan plan = Advisor{served, request}.plan(request.bytes);
-  add_dtype_note(plan.notes, arguments.text("--dtype"));
+  const TransferPlan plan = Advisor{served, request}.plan(request.bytes);
   if (arguments.json()) {
     source.print_json(plan_answer(plan, batching_of(*served, request), arguments.has("--explain")));
     return 0;
@@ -119,10 +118,9 @@ int run_diagnose(const Arguments& arguments) {
   });
   Source source{arguments};
   const auto served = source.served_here(arguments.text("--device"));
-  Diagnosis diagnosis =
+  const Diagnosis diagnosis =
       diagnose(served, request, took,
                {.first_call_only = arguments.has("--first-call-only"), .synced = arguments.has("--synced")});
-  add_dtype_note(diagnosis.notes, arguments.text("--dtype"));
   if (arguments.json()) {
     source.print_json(diagnosis_to_json(diagnosis));
     return 0;

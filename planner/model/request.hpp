@@ -40,7 +40,6 @@ struct PlanRequest {
   std::vector<Strategy> exclude;
   Goal goal = Goal::time;
   Sync sync = Sync::each;
-  bool may_mean_duplex = false;  // The user wrote "both" or "bidirectional". It only adds a note.
   // Only the library sets these, from what it knows of the copy and its caller.
   bool may_register = true;
   bool kernel_may_copy = true;

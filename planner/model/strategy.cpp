@@ -27,7 +27,7 @@ constexpr CatalogueEntry no_strategy{.name = "unknown", .strategy = {}, .apis = 
 constexpr auto directions = std::to_array<Synonyms<Direction>>({
     {Direction::h2d, "h2d htod upload write hosttodevice cudamemcpyhosttodevice"},
     {Direction::d2h, "d2h dtoh download read devicetohost cudamemcpydevicetohost"},
-    {Direction::roundtrip, "roundtrip both bidirectional"},
+    {Direction::roundtrip, "roundtrip"},
     {Direction::duplex, "duplex"},
 });
 
@@ -58,6 +58,13 @@ Direction parse_direction(std::string_view text) {
   const std::string word = without_marks(text);
   std::vector<std::string_view> all;
   if (const auto direction = look_up<Direction>(directions, word, all)) return *direction;
+  if (word == "both" || word == "bidirectional") {
+    throw Exception{
+        Failure::bad_input,
+        fmt::format(
+            "{} has two readings; write roundtrip for up and then down, or duplex for both ways at once",
+            in_quotes(text))};
+  }
   // One letter from "h2d", which must not be offered as what was meant.
   for (const std::string_view other :
        {"d2d", "dtod", "p2p", "ptop", "h2h", "htoh", "devicetodevice", "hosttohost"}) {
@@ -69,11 +76,6 @@ Direction parse_direction(std::string_view text) {
             in_quotes(text))};
   }
   refuse_word("direction", text, all, names_of(Direction{}));
-}
-
-bool may_mean_duplex(std::string_view direction) {
-  const std::string word = without_marks(direction);
-  return word == "bidirectional" || word == "both";
 }
 
 Strategy parse_strategy(std::string_view text) {

@@ -210,12 +210,9 @@ inline std::string_view name_of(Strategy strategy) { return traits(strategy).nam
 inline bool uses_staging(Strategy strategy) { return traits(strategy).uses_ring; }
 std::optional<Strategy> strategy_named(std::string_view name);
 
-// Takes the usual synonyms: "upload", "HtoD", "device-to-host", "both". Both throw bad_input.
+// Takes the usual synonyms: "upload", "HtoD", "device-to-host". Both throw bad_input.
 Direction parse_direction(std::string_view text);
 Strategy parse_strategy(std::string_view text);
-
-// "bidirectional" or "both": read as a round trip, though other tools mean duplex by it.
-bool may_mean_duplex(std::string_view direction);
 
 inline constexpr Strategy pageable_copy{Allocation::pageable, Transfer::copy};
 inline constexpr Strategy pageable_staged{Allocation::pageable, Transfer::staged};

@@ -83,7 +83,7 @@ TEST_CASE("shapes and counts of elements take a dtype") {
   CHECK(parse_size("(256,256,256)", "uint8_t") == 16 * MiB);
   CHECK(parse_size("(1024,)", "double") == 8192);
   CHECK(parse_size("1,000,000", "float") == 4'000'000);
-  CHECK(parse_size("7", "int4") == 4);
+  CHECK(parse_size("7", "int4_t") == 4);
 }
 
 TEST_CASE("a bad size is refused with its cause") {
@@ -158,7 +158,9 @@ TEST_CASE("words have synonyms, and slips get a suggestion") {
     CHECK(parse_direction(word) == Direction::h2d);
   for (const char* word : {"D2H", "download", "device_to_host", "read"})
     CHECK(parse_direction(word) == Direction::d2h);
-  for (const char* word : {"round-trip", "both"}) CHECK(parse_direction(word) == Direction::roundtrip);
+  CHECK(parse_direction("round-trip") == Direction::roundtrip);
+  for (const char* word : {"both", "Bi-directional"})
+    CHECK(says(refusal_of([&] { parse_direction(word); }), "roundtrip for up and then down, or duplex"));
   CHECK(says(refusal_of([] { parse_direction("donwload"); }), "did you mean \"download\""));
   CHECK(says(refusal_of([] { parse_direction("sideways"); }), "use h2d, d2h, roundtrip or duplex"));
   CHECK(parse_strategy("Pinned/Zero-Copy") == Strategy{Allocation::pinned, Transfer::zero_copy});

@@ -118,7 +118,7 @@ TEST_CASE("a dtype is read as NumPy, OpenCV, CUDA and OpenCL spell it") {
   const std::vector<std::pair<std::string, Bytes>> dtypes{
       {"<f4", 4},      {"f4", 4},         {"u1", 1},
       {"|u1", 1},      {">i2", 2},        {"<i8", 8},
-      {"i8", 1},       {"f8", 8},         {"f16", 2},
+      {"np.float", 8}, {"<f8", 8},        {"f16", 2},
       {"c16", 16},     {"|b1", 1},        {"<U10", 40},
       {"|V12", 12},    {"<M8[ns]", 8},    {"datetime64[ns]", 8},
       {"CV_8UC3", 3},  {"cv2.CV_32F", 4}, {"CV_16UC(6)", 12},
@@ -131,12 +131,28 @@ TEST_CASE("a dtype is read as NumPy, OpenCV, CUDA and OpenCL spell it") {
   CHECK(says(refusal_of([] { parse_dtype_bits("float3"); }), "12 bytes in CUDA and 16 in OpenCL"));
   for (const char* unknown : {"f3", "float33", "uint12", "CV_8UC0", "|V99999999999", "<", "|O8"})
     CHECK_FALSE(says(refusal_of([&] { parse_dtype_bits(unknown); }), "did you mean"));
+}
 
-  std::vector<std::string> notes;
-  for (const char* clear : {"", "int8", "<i8", "f4"}) add_dtype_note(notes, clear);
-  CHECK(notes.empty());
-  add_dtype_note(notes, "i8");
-  CHECK((any_says(notes, "1 B an element") && any_says(notes, "int64")));
+TEST_CASE("a dtype with two sizes is refused, with a name for each") {
+  struct Readings {
+    const char* dtype;
+    const char* narrow;
+    int narrow_bits;
+    const char* wide;
+    int wide_bits;
+  };
+  for (const Readings& each :
+       {Readings{"i8", "int8", 8, "int64", 64}, Readings{" U8", "uint8", 8, "uint64", 64},
+        Readings{"f8", "float8", 8, "float64", 64}, Readings{"i4", "int4_t", 4, "int32", 32},
+        Readings{"u4", "uint4_t", 4, "uint32", 32}, Readings{"int4", "int4_t", 4, "cl_int4", 128},
+        Readings{"uint4", "uint4_t", 4, "cl_uint4", 128}}) {
+    CAPTURE(each.dtype);
+    const auto message = refusal_of([&] { parse_size("1000", each.dtype); });
+    CHECK((says(message, "two readings") && says(message, each.narrow) && says(message, each.wide)));
+    CHECK(parse_dtype_bits(each.narrow) == each.narrow_bits);
+    CHECK(parse_dtype_bits(each.wide) == each.wide_bits);
+  }
+  CHECK(parse_dtype_bits("torch.int4") == 4);
 }
 
 TEST_CASE("an observed time may be a rate, or a timer's output") {

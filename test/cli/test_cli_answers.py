@@ -181,9 +181,9 @@ def test_diagnose_takes_a_rate_and_what_the_user_knows(ask):
     assert "queued_work" not in [cause["id"] for cause in synced["causes"]]
 
 
-def test_an_ambiguous_dtype_gets_a_note(ask):
+def test_a_dtype_with_two_sizes_is_refused_with_both(ask):
     for verb in ("plan", "diagnose --took 1s"):
-        assert "Note: The dtype i8 is taken for 1 B an element" in succeeded(ask(f"{verb} 1000 --dtype i8"))
+        assert "int8 for 8 bits, or int64" in refused(ask(f"{verb} 1000 --dtype i8"), 2)
 
 
 def test_curves_give_the_true_overhead_and_rate(ask):

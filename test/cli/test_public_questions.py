@@ -48,7 +48,7 @@ def test_advice_to_pipeline_comes_with_the_pipeline(ask, device, await_chunk):
         ("1 --dtype f4", 4),
         ("1 --dtype u1", 1),
         ("1 --dtype CV_8UC3", 3),
-        ("1 --dtype i8", 1),
+        ("1 --dtype '<i8'", 8),
     ],
 )
 def test_a_size_from_a_program(ask, words, size):
@@ -99,11 +99,9 @@ def test_a_file_that_is_uploaded_often_is_read_into_pinned_memory(ask):
         assert note(not_worth_it) is None
 
 
-def test_bidirectional_stays_a_round_trip_and_points_to_duplex(ask):
-    plan = answer(ask("plan 64MB --direction bidirectional --json"))
-    assert plan["request"]["direction"] == "roundtrip"
-    assert any("--direction duplex" in note for note in plan["notes"])
-    assert "duplex" not in succeeded(ask("plan 64MB --direction roundtrip"))
+def test_bidirectional_is_refused_with_both_readings(ask):
+    message = refused(ask("plan 64MB --direction bidirectional"), 2)
+    assert "roundtrip" in message and "duplex" in message
 
 
 def test_a_figure_from_a_series_that_ended_early_is_not_called_measured(ask, tmp_path):

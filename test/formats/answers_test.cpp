@@ -63,7 +63,7 @@ TEST_CASE("any request is refused or answered soundly") {
               "gpu_passes", "cpu_passes", "compute", "threads", "pin_budget", "exclude", "goal");
   const Json values = parse_json(
       R"([0, 1, 1, 2, 4, 4096, 1048576, 9007199254740992, -1, 0.5, 1e-300, 1e300, null, true, [], {},
-      "both", "any", "fresh", "file", "cpu", "int4", "2**40", "5ms", "pageable/copy"])");
+      "duplex", "any", "fresh", "file", "cpu", "fp4", "2**40", "5ms", "pageable/copy"])");
   const Served served = made_up_device();
   std::mt19937_64 random{1};
   int answered = 0;

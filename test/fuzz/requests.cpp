@@ -8,8 +8,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const auto question = accepted([&] { return question_from_json(parse_json(text_of(data, size))); });
   if (!question) return 0;
   const std::string written = dump_json(request_to_json(question->request));
-  PlanRequest again = question_from_json(parse_json(written)).request;
-  again.may_mean_duplex = question->request.may_mean_duplex;  // Synonyms are not written.
+  const PlanRequest again = question_from_json(parse_json(written)).request;
   require(again == question->request, "a request reads back");
   return 0;
 }

@@ -7,7 +7,7 @@
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace copyplan;
   const std::string_view text = text_of(data, size);
-  for (const std::string_view dtype : {"", "float32", "int4"}) {
+  for (const std::string_view dtype : {"", "float32", "fp4"}) {
     if (const auto bytes = accepted([&] { return parse_size(text, dtype); })) {
       require(*bytes >= 1 && *bytes <= max_bytes, "a size is in range");
       require(parse_size(std::to_string(*bytes)) == *bytes, "a size reads back");

@@ -176,10 +176,13 @@ def _array_options(array: Any) -> dict[str, object]:
 
 def _dtype_name(dtype: Any) -> str:
     if is_a(dtype, "torch", "dtype") or not sys.modules.get("numpy"):
-        return str(dtype).removeprefix("torch.")
+        return str(dtype)
     known = numpy_dtype(dtype, "the array")
     # A record has no name, and only its size matters.
-    return f"|V{known.itemsize}" if known.names or known.subdtype else str(known)
+    if known.names or known.subdtype:
+        return f"|V{known.itemsize}"
+    # The bare name would also be that of a CUDA vector.
+    return f"{known}_t" if known.name in ("int4", "uint4") else str(known)
 
 
 def _size_options(size: Size, dtype: object) -> dict[str, object]:

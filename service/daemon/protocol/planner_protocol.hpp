@@ -166,8 +166,7 @@ class PlannerProtocol final : public WireProtocol {
   }
 
   void answer_plan(const Advisor& advisor, const DeviceRequest& question, const Caller& caller) {
-    TransferPlan plan = advisor.plan(question.request.bytes);
-    plan.notes.insert(plan.notes.begin(), question.notes.begin(), question.notes.end());
+    const TransferPlan plan = advisor.plan(question.request.bytes);
     ++counters_.plans;
     if (!caller.oneway) {
       std::string& output = caller.session->output();

@@ -124,7 +124,10 @@ def test_any_dtype_of_numpy_has_its_size(probed):
     for dtype in (record, np.dtype(record, align=True), "M8[ns]", "m8[s]", ">f4", "U3", "S5", ("f4", (2, 3))):
         known = np.dtype(dtype)
         assert copyplan.plan((10, 2), dtype=known).request["bytes"] == 20 * known.itemsize
-    assert "int64" in copyplan.plan(10, dtype="i8").notes[0]
+    with pytest.raises(ValueError, match="int8 for 8 bits, or int64"):
+        copyplan.plan(10, dtype="i8")
+    assert copyplan.plan(10, dtype=np.dtype("i8")).request["bytes"] == 80
+    assert copyplan.plan(10, dtype=pytest.importorskip("ml_dtypes").int4).request["bytes"] == 5
     with pytest.raises(ValueError, match="Python objects"):
         copyplan.plan(10, dtype=np.dtype(object))
 
