@@ -188,6 +188,7 @@ Keys top_keys(Settings& settings) {
       {"database", [&](Node node) { settings.database = yaml::absolute_path(node); }},
       {"admin_group",
        [&](Node node) { settings.admin_group = node.kind == YamlNode::Kind::null ? "" : yaml::text(node); }},
+      {"admins_in_containers", [&](Node node) { settings.admins_in_containers = yaml::boolean(node); }},
       {"history", [&](Node node) { settings.history = yaml::integer(node, 1, 1000); }},
       {"probe", [&](Node node) { settings.probe = read_probe(node); }},
       {"devices", [&](Node node) { settings.devices = read_rules(node); }},

@@ -61,7 +61,8 @@ struct Settings {
   std::string socket = "/run/copyplan/copyplan.sock";
   std::string database = "/var/lib/copyplan/copyplan.db";
   std::string admin_group;  // A name or a number. Empty if only root and the daemon's user are admins.
-  int history = 16;         // Profiles kept per device.
+  bool admins_in_containers = false;  // Whether a caller in another PID namespace may be an admin.
+  int history = 16;                   // Profiles kept per device.
   ProbingSettings probe;
   std::vector<DeviceRule> devices;
   Limits limits;

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <fstream>
 
 #include "ipc/socket_session.hpp"
 
@@ -28,6 +31,29 @@ int connection_capacity() {
   return static_cast<int>(std::min(most_connections, files.rlim_cur - spare));
 }
 
+// A process has a number in its own PID namespace and in each one around that, and the file lists them. Unset
+// if the process has ended, or is hidden.
+std::optional<std::ptrdiff_t> pid_namespace_depth(const std::string& path) {
+  std::ifstream file{path};
+  if (!file) return std::nullopt;
+  for (std::string line; std::getline(file, line);) {
+    if (!line.starts_with("NSpid:")) continue;
+    return line.ends_with("-1") ? std::nullopt : std::optional{std::ranges::count(line, '\t')};
+  }
+  return 0;  // This kernel has no PID namespaces.
+}
+
+// The kernel gives 0 for a process outside ours and those within it. A pidfd also shows a process that
+// hidepid= hides, but needs Linux 5.5.
+bool is_in_our_pid_namespace(pid_t pid) {
+  static const auto ours = pid_namespace_depth("/proc/self/status");
+  if (pid <= 0) return false;
+  const FileDescriptor process{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))};
+  auto depth = pid_namespace_depth(fmt::format("/proc/self/fdinfo/{}", process.get()));
+  if (depth.value_or(0) == 0) depth = pid_namespace_depth(fmt::format("/proc/{}/status", pid));
+  return depth && depth == ours;
+}
+
 Peer peer_of(int socket) {
   ucred credentials{};
   socklen_t length = sizeof credentials;
@@ -38,6 +64,8 @@ Peer peer_of(int socket) {
   peer.groups.resize(length / sizeof(gid_t));
   if (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, peer.groups.data(), &length) != 0) peer.groups.clear();
   peer.groups.push_back(credentials.gid);
+  // Now, since the number may be another process's by the time of a call.
+  peer.in_our_pid_namespace = is_in_our_pid_namespace(credentials.pid);
   return peer;
 }
 

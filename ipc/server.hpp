@@ -47,6 +47,7 @@ class FairQueue {
 struct Peer {
   uid_t user = static_cast<uid_t>(-1);
   std::vector<gid_t> groups;
+  bool in_our_pid_namespace = false;  // False in a container, and if its process has ended.
 };
 
 // A connection. Its next message is handled only when the last one is finished.

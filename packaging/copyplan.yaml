@@ -5,6 +5,9 @@
 # Who may probe and import, besides root.
 admin_group: copyplan-admin
 
+# Whether they may also do so from a container, where root can take any user and group.
+#admins_in_containers: false
+
 # Outside /var/lib/copyplan, the service also needs ReadWritePaths=. The socket is set in copyplan.socket.
 #database: /var/lib/copyplan/copyplan.db
 

@@ -29,12 +29,13 @@ namespace copyplan {
 struct AccessRules {
   Limits limits;
   std::string admin_group_name;
+  bool admins_in_containers = false;
   std::optional<gid_t> admin_group;
 };
 
 // Throws bad_input if the admin group does not exist.
 inline AccessRules access_rules(const Settings& settings) {
-  AccessRules rules{settings.limits, settings.admin_group};
+  AccessRules rules{settings.limits, settings.admin_group, settings.admins_in_containers};
   if (!settings.admin_group.empty()) rules.admin_group = admin_group_id(settings.admin_group);
   return rules;
 }
@@ -255,13 +256,24 @@ class PlannerProtocol final : public WireProtocol {
     });
   }
 
+  // Root in a container can take any user and group, so there credentials prove nothing.
   bool is_admin(const Peer& peer) const {
+    return has_admin_credentials(peer) && (peer.in_our_pid_namespace || rules_.admins_in_containers);
+  }
+
+  bool has_admin_credentials(const Peer& peer) const {
     return peer.user == 0 || peer.user == geteuid() ||
            (rules_.admin_group && std::ranges::count(peer.groups, *rules_.admin_group) != 0);
   }
 
   void require_admin(const Caller& caller, const char* action) const {
     if (is_admin(caller.session->peer())) return;
+    if (has_admin_credentials(caller.session->peer())) {
+      throw Exception{Failure::not_permitted,
+                      fmt::format("a caller in another container than the daemon may not {}, unless the "
+                                  "daemon's configuration sets admins_in_containers",
+                                  action)};
+    }
     throw Exception{Failure::not_permitted,
                     rules_.admin_group ? fmt::format("only root, the daemon's user and the group {} may {}",
                                                      in_quotes(rules_.admin_group_name), action)

@@ -5,9 +5,11 @@ import json
 import os
 import resource
 import socket
+import subprocess
 
 import pytest
-from harness import INTERFACE, CallError, eventually, refusal
+from cli_support import refused, succeeded
+from harness import BIN, INTERFACE, CallError, eventually, refusal
 
 ADMINS = 64001
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become other users")
@@ -52,6 +54,28 @@ def test_anyone_may_ask_and_only_admins_may_change(serve, host):
         daemon.reload("")
         assert refusal(by_further_group, "Probe").name == "NotPermitted"
     assert host.count("probe") == 4
+
+
+def test_an_admin_in_a_container_may_only_ask_unless_the_configuration_says_so(serve, host, tmp_path):
+    container = ["unshare", "--map-root-user", "--pid", "--fork"]
+    if subprocess.run([*container, "true"], capture_output=True, check=False).returncode != 0:
+        pytest.skip("namespaces cannot be made here")
+    daemon = serve("probe: {effort: quick}")
+
+    def inside(*words):
+        command = [*container, BIN / "copyplan", *words, "--socket", daemon.socket]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    succeeded(inside("plan", "1MB"))
+    (tmp_path / "export.json").write_text(inside("export").stdout)
+    orders = [("probe", "--force"), ("import", tmp_path / "export.json")]
+    for order in orders:
+        assert "admins_in_containers" in refused(inside(*order), 4)
+    assert host.count("probe") == 1
+    assert daemon.call("Probe")["outcomes"]
+    daemon.reload("probe: {effort: quick}\nadmins_in_containers: true")
+    for order in orders:
+        succeeded(inside(*order))
 
 
 @needs_root
