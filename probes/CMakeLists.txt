@@ -10,7 +10,8 @@ add_library(copyplan_worker_main OBJECT worker/main.cpp)
 target_link_libraries(copyplan_worker_main PUBLIC copyplan_probes copyplan_formats Threads::Threads)
 
 add_library(copyplan_measure STATIC
-  discovery/discovery.cpp discovery/nvml.cpp timing/harness.cpp timing/pools.cpp
+  discovery/discovery.cpp discovery/kernel_occupancy.cpp discovery/nvml.cpp
+  timing/harness.cpp timing/pools.cpp
   sweep/all_at_once.cpp sweep/probe.cpp sweep/probe_plan.cpp sweep/readings.cpp
   sweep/sweep.cpp sweep/tuning.cpp verify/verify.cpp)
 copyplan_expose_folder(copyplan_measure)

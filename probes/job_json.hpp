@@ -38,6 +38,7 @@ void members(Io& io, Subject<Io, Occupancy> occupancy) {
   io.member("unlisted_bytes", occupancy.unlisted_bytes, {.optional = true, .any_64_bits = true});
   io.member("unlisted_load", occupancy.unlisted_load, {.optional = true});
   io.member("sibling_in_use", occupancy.sibling_in_use, {.optional = true});
+  io.member("unknowable", occupancy.unknowable, {.optional = true});
   io.member("exclusive", occupancy.exclusive, {.optional = true});
 }
 

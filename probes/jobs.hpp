@@ -54,6 +54,7 @@ struct Occupancy {
   Bytes unlisted_bytes = 0;     // Of device memory.
   int unlisted_load = 0;        // Per cent of the last second, where memory tells nothing.
   bool sibling_in_use = false;  // Another MIG instance of the same card, and so of the same link.
+  bool unknowable = false;      // Neither the driver nor the kernel would show every job.
   bool exclusive = false;       // Its compute mode admits one process at a time.
 };
 

@@ -45,6 +45,10 @@ inline ProbeTrigger trigger_of(const ProbeOrder& order) {
 inline constexpr const char* exclusive_mode_reason =
     "it is in exclusive-process mode, where a probe could lock a job out; `copyplan probe` measures it";
 
+inline constexpr const char* unknowable_reason =
+    "nothing tells whether a job is using it, so it gets only a quick probe unasked; `copyplan probe` "
+    "measures it fully";
+
 struct ExclusiveMode : Exception {
   ExclusiveMode() : Exception{Failure::failed, exclusive_mode_reason} {}
 };

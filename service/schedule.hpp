@@ -151,6 +151,9 @@ class Schedule {
     return !std::exchange(state.exclusive, true);
   }
 
+  // Nothing would show a job on the device, so it keeps its quick profile until a probe is ordered.
+  void never_refine(const Device& device) { devices_[device.id].may_refine = false; }
+
   void failed(const Device& device, std::string reason, Time now) {
     DeviceSchedule& state = devices_[device.id];
     state.running.reset();
@@ -184,6 +187,7 @@ class Schedule {
     bool lacks_shared_link = false;
     bool tried_at_once = false;
     bool exclusive = false;
+    bool may_refine = true;
     std::optional<Task> running;
     double progress = 0;
     int failures = 0;
@@ -213,7 +217,7 @@ class Schedule {
     if (served->basis == Basis::imported) return std::nullopt;
     if (!profile.disturbance.empty() || profile.core_only) return first;
     if (state.check_due && settings_.spot_check) return Task::spot_check;
-    if (profile.provisional) return Task::refine;
+    if (profile.provisional && state.may_refine) return Task::refine;
     return state.lacks_shared_link && !state.tried_at_once ? std::optional{Task::at_once} : std::nullopt;
   }
 
@@ -240,6 +244,8 @@ class Schedule {
       status.reason = fmt::format("a {} is due", noun_for(*task));
     } else if (!snapshot.served) {
       status.reason = "the configuration says never to probe unasked; `copyplan probe` does it";
+    } else if (!state.may_refine) {
+      status.reason = unknowable_reason;
     }
   }
 

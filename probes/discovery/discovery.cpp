@@ -58,7 +58,10 @@ Device find_again(const Device& device) {
   throw Exception{Failure::no_such_device, fmt::format("the device {} is not on this host", device.id)};
 }
 
-Occupancy read_occupancy(const Device& device) { return Nvml{device}.occupancy(); }
+Occupancy read_occupancy(const Device& device) {
+  if (auto listed = Nvml{device}.occupancy()) return std::move(*listed);
+  return device.kind == DeviceKind::cpu ? Occupancy{} : occupancy_in_kernel(device.pci_address);
+}
 
 LinkState link_in_sysfs(const std::string& pci_address, const std::string& root) {
   if (pci_address.empty()) return {};

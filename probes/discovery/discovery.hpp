@@ -18,14 +18,16 @@ class Nvml {
 
   std::optional<std::string> driver_version() const;
   std::optional<LinkState> link() const;
-  Occupancy occupancy() const;
+  std::optional<Occupancy> occupancy() const;
 
  private:
   struct Library;
   const Library* library_ = nullptr;
   void* handle_ = nullptr;
-  std::string why_not_;
 };
+
+// What the kernel says of a GPU's users, for a device that NVML does not know. Tests pass a root.
+Occupancy occupancy_in_kernel(const std::string& pci_address, const std::string& root = {});
 
 // The slot's, for any vendor. The maximum is what both the card and the port can do. Tests pass a root.
 LinkState link_in_sysfs(const std::string& pci_address, const std::string& root = {});

@@ -107,15 +107,11 @@ struct Nvml::Library {
 };
 
 Nvml::Nvml(const Device& device) {
-  if (device.kind == DeviceKind::cpu) {
-    why_not_ = "a CPU device has no list of users";
-    return;
-  }
+  if (device.kind == DeviceKind::cpu) return;
   try {
     static const Library loaded;
     library_ = &loaded;
-  } catch (const Exception& error) {
-    why_not_ = error.what();
+  } catch (const Exception&) {
     return;
   }
   int status = library_->status;
@@ -123,10 +119,7 @@ Nvml::Nvml(const Device& device) {
     status = library_->by_uuid(("GPU-" + device.uuid).c_str(), &handle_);
     if (status != 0) status = library_->by_uuid(("MIG-" + device.uuid).c_str(), &handle_);
   }
-  if (status != 0) {
-    handle_ = nullptr;
-    why_not_ = fmt::format("NVML does not know this device: {}", library_->error_text(status));
-  }
+  if (status != 0) handle_ = nullptr;
 }
 
 std::optional<std::string> Nvml::driver_version() const {
@@ -143,8 +136,8 @@ std::optional<LinkState> Nvml::link() const {
   return state.max_generation > 0 ? std::optional{state} : std::nullopt;
 }
 
-Occupancy Nvml::occupancy() const {
-  if (!handle_) return {std::nullopt, why_not_};
+std::optional<Occupancy> Nvml::occupancy() const {
+  if (!handle_) return std::nullopt;
   const Library& nvml = *library_;
   // Before the list and after it, so that memory which a listed process takes or frees meanwhile is not
   // taken for another's.

@@ -38,8 +38,8 @@ class ProbeMonitor {
   void report(std::string activity) {
     progress_({std::min((now() - start_) / (deadline_ - start_), 0.99), std::move(activity)});
     // This process is one of them.
-    if (const Occupancy users = nvml_.occupancy(); users.processes.value_or(0) > 1 + own_processes_) {
-      disturbance_ = fmt::format("another process used the device during the probe ({})", users.detail);
+    if (const auto users = nvml_.occupancy(); users && users->processes.value_or(0) > 1 + own_processes_) {
+      disturbance_ = fmt::format("another process used the device during the probe ({})", users->detail);
     }
     next_ = now() + Seconds{0.25};
   }

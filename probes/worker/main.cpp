@@ -15,6 +15,7 @@
 #include <fstream>
 #include <functional>
 #include <mutex>
+#include <set>
 #include <string>
 #include <thread>
 
@@ -103,8 +104,11 @@ ProbeFootprint footprint_of(const ProbeSettings& settings) {
 }
 
 std::string sign_of_a_job(const Device& device, const ProbeFootprint& own) {
-  if (device.kind == DeviceKind::cpu) return {};
+  // Looking again at these would search /proc during the measurements, and show nothing that counts here.
+  thread_local std::set<std::string> unknowable;
+  if (device.kind == DeviceKind::cpu || unknowable.contains(device.id)) return {};
   const Occupancy users = read_occupancy(device);
+  if (users.unknowable) unknowable.insert(device.id);
   if (users.processes.value_or(0) > own.processes) return "the driver lists " + users.detail;
   if (users.sibling_in_use) return "another MIG instance of its card is in use";
   // Where the list leaves out even this process, all that it has taken is in the unlisted memory.

@@ -78,6 +78,14 @@ void Supervisor::run_task(const Device& device, Task task, const std::stop_token
   if (task == Task::at_once) return measure_at_once(device, ProbeTrigger::automatic, stop);
   const ProbeRunner runner{prober(), ProbeTrigger::automatic, stop};
   try {
+    // With `when: always`, the admin has asked for the whole probe.
+    const bool is_long =
+        task == Task::refine || (task == Task::probe && settings().probe.when != ProbeWhen::always);
+    if (is_long && device.kind != DeviceKind::cpu && prober().occupancy(device, stop).unknowable) {
+      log_device(Severity::info, device, unknowable_reason);
+      if (task == Task::refine) return with_schedule([&] { schedule_.never_refine(device); });
+      task = Task::first_probe;
+    }
     if (task != Task::borrow && task != Task::spot_check) {
       probe(runner, device, task, probe_settings(device), {});
       return;

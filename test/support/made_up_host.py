@@ -13,6 +13,7 @@ class MadeUpHost:
     busy, hold: true    fault: error, exit, crash, hang or chatter    disturbance: text    series: how many
     users: the process ids that the driver lists    uuid: text    exclusive: true    unlisted_mib: a number
     keeps: the share of its rate while all devices copy    slot: a number, by default the serial
+    unknowable: true, if nothing would show a job on it
     hold may also name an effort, to hold only such probes, or be "at_once".
     """
 

@@ -123,6 +123,7 @@ Occupancy read_occupancy(const Device& device) {
   if (serial == measured_serial || measured_serial == every_serial)
     occupancy.processes = occupancy.processes.value_or(0) + 1;
   occupancy.unlisted_bytes = script.value("unlisted_mib", Bytes{}) * MiB;
+  occupancy.unknowable = script.value("unknowable", false);
   occupancy.exclusive = script.value("exclusive", false);
   return occupancy;
 }

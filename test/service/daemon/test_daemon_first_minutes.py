@@ -213,3 +213,13 @@ def test_cuda_is_found_once_it_can_start(start_daemon, short_dir):
     booting.unlink()
     assert eventually(lambda: daemon.status()["devices"])[0]["device"]["label"] == "cuda:0"
     assert not any("cannot start" in problem for problem in daemon.status()["problems"])
+
+
+def test_a_gpu_whose_jobs_cannot_be_seen_gets_no_long_probe_unasked(serve, host):
+    host.set({"serial": 1, "like": "opencl", "unknowable": True})
+    daemon = serve()
+    assert steps(daemon.restart()) == [("opencl:0", "quick")]
+    assert (daemon.device()["state"], summaries(daemon)) == ("ready", [("quick", "measured")])
+    assert "`copyplan probe` measures it fully" in daemon.device()["reason"]
+    daemon.call("Probe")
+    assert summaries(daemon) == [("normal", "measured")]
