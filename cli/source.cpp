@@ -50,6 +50,14 @@ void Source::open_database(std::string path) {
 
 std::shared_ptr<const ServedProfile> Source::served(std::string_view selector) { return fetch(selector, {}); }
 
+std::shared_ptr<const ServedProfile> Source::absent(std::string_view selector) {
+  try {
+    return selector.empty() ? nullptr : service_->absent_profile(selector);
+  } catch (const Exception&) {
+    return nullptr;  // An older daemon lacks the method, and the caller's own error says more.
+  }
+}
+
 std::shared_ptr<const ServedProfile> Source::served_here(std::string_view selector,
                                                          const std::optional<PlanRequest>& request) {
   auto found = fetch(selector, request);
@@ -66,7 +74,9 @@ std::shared_ptr<const ServedProfile> Source::fetch(std::string_view selector,
     return std::move(snapshot.served);
   } catch (const Exception& error) {
     progress_.clear();
-    if (error.failure() == Failure::no_such_device) devices();  // Has the better message if there is none.
+    if (error.failure() != Failure::no_such_device) throw;
+    if (auto stored = request ? nullptr : absent(selector)) return stored;
+    devices();  // Has the better message if there is none.
     throw;
   }
 }

@@ -32,6 +32,10 @@ class Source {
   // An empty selector picks the default device. A database probes first if it must.
   std::shared_ptr<const ServedProfile> served(std::string_view selector);
 
+  // Null unless the selector names a device that is absent now, and has a stored profile. All calls here fall
+  // back on it, except with a request, which is about a copy still to be made.
+  std::shared_ptr<const ServedProfile> absent(std::string_view selector);
+
   // For advice: with no more threads than this process can run, unless the source is a file. With a request,
   // a database probes only what that needs.
   std::shared_ptr<const ServedProfile> served_here(std::string_view selector,

@@ -42,6 +42,12 @@ class RemoteService final : public Service {
     return snapshot;
   }
 
+  std::shared_ptr<const ServedProfile> absent_profile(std::string_view id) override {
+    const Json reply = ask("GetAbsentProfile", about_device(id));
+    if (!reply.contains("profile")) return nullptr;
+    return std::make_shared<const ServedProfile>(read(served_from_json, reply, "profile"));
+  }
+
   std::vector<HistoryEntry> history(std::string_view selector) override {
     return read(read_as<std::vector<HistoryEntry>>, ask("GetHistory", about_device(selector)), "history");
   }

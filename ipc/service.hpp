@@ -133,7 +133,10 @@ class Service {
     return profile(selector);
   }
 
-  // Newest first, from the profile that is being served.
+  // The stored profile of a device that is absent now, which its id or UUID names. Null if there is none.
+  virtual std::shared_ptr<const ServedProfile> absent_profile(std::string_view /*id*/) { return nullptr; }
+
+  // Newest first, from the profile that is being served. The device may be an absent one.
   virtual std::vector<HistoryEntry> history(std::string_view selector) = 0;
 
   // Returns when every device has its outcome. The observer may be empty.

@@ -53,6 +53,11 @@ class EmbeddedService final : public Service {
                                 label_of(profile.device), printable(failure->second.reason))};
   }
 
+  std::shared_ptr<const ServedProfile> absent_profile(std::string_view id) override {
+    discover(false);
+    return inventory_.absent_profile(id);
+  }
+
   std::vector<HistoryEntry> history(std::string_view selector) override {
     discover(false);
     return inventory_.history(selector);

@@ -254,11 +254,23 @@ std::vector<Device> Inventory::import_profiles(std::span<const Profile> profiles
   return devices;
 }
 
+std::shared_ptr<const ServedProfile> Inventory::absent_profile(std::string_view id) {
+  const auto stored = archive_.absent(id);
+  if (!stored || (settings_ && !settings_for(*settings_, stored->first.device).enabled)) return nullptr;
+  auto served = std::make_shared<ServedProfile>(serve(stored->first, stored->second));
+  served->basis = Basis::stale;
+  served->basis_reason.insert(0, served->basis_reason.empty() ? "" : "; ")
+      .insert(0, "the device is absent now");
+  return served;
+}
+
 std::vector<HistoryEntry> Inventory::history(std::string_view selector) {
   Overview present{.status = {.problems = archive_.host().problems}};
   for (const StoredDevice& stored : archive_.host().devices) present.devices.push_back(stored.device);
+  const auto absent = archive_.absent(selector);
+  const std::string id = absent ? absent->first.device.id : present.devices[present.select(selector)].id;
   std::vector<HistoryEntry> entries;
-  for (const StoredProfile& record : archive_.history(present.devices[present.select(selector)].id)) {
+  for (const StoredProfile& record : archive_.history(id)) {
     const Profile& profile = *record.profile;
     entries.push_back({profile.measured_at, profile.effort, !record.imported.empty(),
                        profile.device.fingerprint, profile.readings});

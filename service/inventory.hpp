@@ -38,6 +38,7 @@ class Inventory {
   void add_shared_links(const std::map<std::string, SharedLink>& by_device);
 
   std::vector<Device> import_profiles(std::span<const Profile> profiles, const ImportOrder& order);
+  std::shared_ptr<const ServedProfile> absent_profile(std::string_view id);  // As in Service.
   std::vector<HistoryEntry> history(std::string_view selector);
 
   void flush();

@@ -8,6 +8,7 @@
 
 #include "base/retry.hpp"
 #include "base/text.hpp"
+#include "base/words.hpp"
 
 namespace copyplan {
 namespace {
@@ -75,6 +76,26 @@ std::vector<StoredProfile> Archive::history(const std::string& device_id) {
     records.insert(records.begin(), cached->second.record);
   }
   return records;
+}
+
+std::optional<std::pair<StoredDevice, StoredProfile>> Archive::absent(std::string_view selector) {
+  std::string word = normalise_word(selector);
+  if (word.starts_with("gpu_") || word.starts_with("mig_")) word.erase(0, 4);
+  const auto is_named = [&](const std::string& id) {
+    return word == normalise_word(id) || word == normalise_word(id.substr(id.find('-') + 1));
+  };
+  if (std::ranges::any_of(host_.devices, [&](const StoredDevice& each) { return is_named(each.device.id); }))
+    return std::nullopt;
+  std::optional<std::pair<StoredDevice, StoredProfile>> found;
+  attempt([&](Store& store) {
+    for (const std::string& id : store.device_ids()) {
+      if (found || !is_named(id)) continue;
+      auto device = store.device(id);
+      auto record = store.newest_profile(id);
+      if (device && record) found.emplace(std::move(*device), std::move(*record));
+    }
+  });
+  return found;
 }
 
 bool Archive::recall_host(const std::string& stamp) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "store/host_views.hpp"
@@ -29,6 +30,9 @@ class Archive {
   const StoredHost& host() const { return host_; }
   const StoredProfile* newest(const std::string& device_id) const;  // Null if there is none.
   std::vector<StoredProfile> history(const std::string& device_id);
+
+  // A device that is not in the host record, and its newest profile. The selector is an id or a UUID.
+  std::optional<std::pair<StoredDevice, StoredProfile>> absent(std::string_view selector);
 
   // Turns to the devices that a command found under this stamp. False if none did, or it found none.
   bool recall_host(const std::string& stamp);

@@ -145,6 +145,14 @@ std::optional<StoredDevice> Store::device(std::string_view device_id) {
   return read_device_row(database_, row);
 }
 
+std::vector<std::string> Store::device_ids() {
+  std::vector<std::string> ids;
+  if (blank_) return ids;
+  for (sql::Statement rows{database_, "SELECT id FROM devices ORDER BY id"}; rows.step();)
+    ids.emplace_back(rows.text(0));
+  return ids;
+}
+
 std::optional<StoredProfile> Store::newest_profile(std::string_view device_id, const Fingerprint* preferred) {
   if (blank_) return std::nullopt;
   const sql::Transaction snapshot{database_, sql::Transaction::Kind::read};

@@ -31,6 +31,9 @@ class Store {
   // As it was last seen, present or not.
   std::optional<StoredDevice> device(std::string_view device_id);
 
+  // The ids of all devices that were ever seen.
+  std::vector<std::string> device_ids();
+
   // Whole, as its checksum proves. Devices without a UUID have the same id on similar hosts, so one that is
   // valid for the `preferred` fingerprint comes before any newer.
   std::optional<StoredProfile> newest_profile(std::string_view device_id,

@@ -67,6 +67,11 @@ std::vector<Device> Supervisor::import_profiles(std::span<const Profile> profile
   return devices;
 }
 
+std::shared_ptr<const ServedProfile> Supervisor::absent_profile(std::string_view id) {
+  const std::scoped_lock lock{inventory_mutex_};
+  return inventory_.absent_profile(id);
+}
+
 std::vector<HistoryEntry> Supervisor::history(std::string_view selector) {
   const std::scoped_lock lock{inventory_mutex_};
   return inventory_.history(selector);

@@ -38,6 +38,7 @@ class Supervisor {
   // These may wait for the disk, but not for a worker.
   void configure(const Settings& settings);
   std::vector<Device> import_profiles(std::span<const Profile> profiles, const ImportOrder& order);
+  std::shared_ptr<const ServedProfile> absent_profile(std::string_view id);
   std::vector<HistoryEntry> history(std::string_view selector);
   Settings settings() const;
   void restore_lost_files();

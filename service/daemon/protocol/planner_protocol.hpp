@@ -128,6 +128,7 @@ class PlannerProtocol final : public WireProtocol {
     static constexpr std::pair<std::string_view, Method> methods[] = {
         {".Plan", &PlannerProtocol::plan},
         {".GetProfile", &PlannerProtocol::get_profile},
+        {".GetAbsentProfile", &PlannerProtocol::get_absent_profile},
         {".GetStatus", &PlannerProtocol::get_status},
         {".ListDevices", &PlannerProtocol::list_devices},
         {".GetHistory", &PlannerProtocol::get_history},
@@ -212,10 +213,20 @@ class PlannerProtocol final : public WireProtocol {
     });
   }
 
+  void get_absent_profile(Json& parameters, const Caller& caller) {
+    const std::string device = checked(parameters, {"device"}).text_or_empty("device");
+    answer_later(server_, queue_, caller, [this, caller, device]() -> Continuation {
+      Json found = Json::object();
+      if (const auto served = supervisor_.absent_profile(device)) found["profile"] = served_to_json(*served);
+      return [caller, reply = reply_text(found)] { caller.answer(reply); };
+    });
+  }
+
   void get_history(Json& parameters, const Caller& caller) {
     const std::string device = checked(parameters, {"device"}).text_or_empty("device");
-    supervisor_.overview()->select(device);
     answer_later(server_, queue_, caller, [this, caller, device]() -> Continuation {
+      // Only the overview knows that the devices are still being looked for.
+      if (!supervisor_.absent_profile(device)) supervisor_.overview()->select(device);
       const Json history = json_of(supervisor_.history(device), all_digits);
       return [caller, reply = reply_text({{"history", history}})] { caller.answer(reply); };
     });
