@@ -1,10 +1,12 @@
 #include "base/replace_file.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <filesystem>
 #include <random>
@@ -28,7 +30,9 @@ namespace {
 int write_all(int file, std::string_view text) {
   while (!text.empty()) {
     const ssize_t count = write(file, text.data(), text.size());
-    if (count < 0 && errno != EINTR) return errno;
+    if (count < 0 && errno != EINTR && errno != EAGAIN) return errno;
+    // An inherited descriptor may be non-blocking.
+    if (pollfd room{file, POLLOUT, 0}; count < 0) poll(&room, 1, -1);
     if (count > 0) text.remove_prefix(count);
   }
   return 0;
@@ -67,7 +71,21 @@ void write_in_place(const std::string& path, std::string_view text, bool regular
 
 }  // namespace
 
+std::optional<int> descriptor_named_by(std::string_view path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  if (!path.starts_with("/dev/fd/") && !path.starts_with("/proc/self/fd/")) return std::nullopt;
+  path.remove_prefix(path.find("/fd/") + 4);
+  int descriptor = 0;
+  const auto [end, error] = std::from_chars(path.data(), path.data() + path.size(), descriptor);
+  return error == std::errc{} && end == path.data() + path.size() ? std::optional{descriptor} : std::nullopt;
+}
+
 void replace_file(const std::string& path, std::string_view text) {
+  if (const auto descriptor = descriptor_named_by(path)) {
+    if (const int error = write_all(*descriptor, text)) refuse_writing(path, Failure::failed, error);
+    return;
+  }
   struct stat old {};
   const bool exists = stat(path.c_str(), &old) == 0;
   const bool regular = !exists || S_ISREG(old.st_mode);

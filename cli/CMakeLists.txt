@@ -6,7 +6,7 @@ target_compile_options(copyplan_answers PRIVATE -O1)
 
 copyplan_library(cli
   SOURCES
-    command_line.cpp host_checks.cpp request_options.cpp series_filter.cpp source.cpp
+    command_line.cpp host_checks.cpp output_file.cpp request_options.cpp series_filter.cpp source.cpp
     launch/environment.cpp launch/obstacle.cpp launch/program.cpp
     recording/report.cpp recording/sites.cpp recording/tables.cpp
     verbs/check_config.cpp verbs/compare.cpp verbs/crossovers.cpp verbs/curves.cpp verbs/doctor.cpp

@@ -101,8 +101,13 @@ std::optional<HostView> read_view(const std::string& path) {
 std::vector<fs::path> files_in(const std::string& folder) {
   std::vector<fs::path> paths;
   std::error_code failure;
-  for (fs::directory_iterator entry{folder, failure}, end; entry != end; entry.increment(failure))
-    paths.push_back(entry->path());
+  for (fs::directory_iterator entry{folder, failure}, end; entry != end; entry.increment(failure)) {
+    // A mistyped database may have the name of a user's own folder, whose files must not be removed.
+    const std::string name = entry->path().filename();
+    const std::size_t host = name.starts_with("draft-") ? 6 : 0;
+    if (name.find_first_not_of("0123456789abcdef", host) == host + 16 && name[host + 16] == '-')
+      paths.push_back(entry->path());
+  }
   return paths;
 }
 

@@ -1,14 +1,16 @@
 #include "store/schema.hpp"
 
 #include <sqlite3.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include <array>
+#include <filesystem>
 
 #include <fmt/core.h>
 
 #include "base/text.hpp"
 #include "formats/model_members.hpp"
+#include "store/host_views.hpp"
 
 namespace copyplan {
 namespace {
@@ -94,10 +96,16 @@ void check_version(const sql::Database& database, std::int64_t version, std::siz
                           version, known));
 }
 
-// Without a header, only its name or our lock file tells a ruined database from a file named by mistake.
-bool meant_as_database(const std::string& path) {
-  return path.ends_with("db") || path.ends_with(".sqlite") || path.ends_with(".sqlite3") ||
-         access((path + ".lock").c_str(), F_OK) == 0;
+// A file without a header is a ruined database only if it has the default name, or what copyplan puts beside
+// a database. An ending proves nothing, and other programs have lock files too, but not empty and private
+// ones.
+bool was_our_database(const std::filesystem::path& path) {
+  std::error_code absent;
+  struct stat lock {};
+  return path.filename() == "copyplan.db" ||
+         std::filesystem::is_directory(HostViews{path}.folder(), absent) ||
+         (stat((path.string() + ".lock").c_str(), &lock) == 0 && lock.st_mode == (S_IFREG | 0600) &&
+          lock.st_size == 0);
 }
 
 // Reads a row from left to right.
@@ -178,7 +186,8 @@ void check_identity(sql::Database& database) {
   constexpr std::size_t application_offset = 68;
   std::array<unsigned char, 100> header{};
   const std::int64_t size = database.peek(header);
-  if (size == 0) return;
+  // SQLite reports a file of one byte as empty.
+  if (size == 0 && header[0] == 0) return;
   const auto word_at = [&](std::size_t offset) {
     std::int64_t word = 0;
     for (std::size_t i = 0; i < 4; ++i) word = word << 8 | header[offset + i];
@@ -188,9 +197,11 @@ void check_identity(sql::Database& database) {
   if (start.starts_with("{\"") || start.starts_with("{\n") || start.starts_with("{\r")) {
     refuse_file(database, "is JSON, not a database (an exported profile goes with --profile or import)");
   }
-  if (start != magic && !meant_as_database(database.path()))
-    refuse_file(database, "is not a SQLite database");
-  if (start != magic || size < std::ssize(header)) database.throw_corrupt("it has no SQLite header");
+  if (start != magic || size < std::ssize(header)) {
+    if (word_at(application_offset) != database_application_id && !was_our_database(database.path()))
+      refuse_file(database, "is not a SQLite database");
+    database.throw_corrupt("it has no SQLite header");
+  }
   if (word_at(application_offset) != database_application_id) {
     refuse_file(database, "is another program's database");
   }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -97,8 +98,11 @@ void give_up_inherited_files(const std::vector<std::string>& outputs) {
   // Our own files are closed on exec.
   std::erase_if(inherited, [](int file) { return file <= STDERR_FILENO || fcntl(file, F_GETFD) != 0; });
   const auto is_an_output = [&](int file) {
-    return std::ranges::any_of(outputs, [file](std::string_view path) {
-      return path.ends_with(fmt::format("/fd/{}", file)) || (file == STDOUT_FILENO && path == "/dev/stdout");
+    return std::ranges::any_of(outputs, [file](const std::string& path) {
+      struct stat held {};
+      struct stat named {};
+      return fstat(file, &held) == 0 && stat(path.c_str(), &named) == 0 && held.st_dev == named.st_dev &&
+             held.st_ino == named.st_ino;
     });
   };
   for (const int file : inherited) {

@@ -11,9 +11,9 @@
 #include <fmt/core.h>
 
 #include "base/error.hpp"
-#include "base/replace_file.hpp"
 #include "base/text.hpp"
 #include "cli/html/charts.hpp"
+#include "cli/output_file.hpp"
 #include "cli/render/output.hpp"
 #include "cli/source.hpp"
 #include "cli/verb.hpp"
@@ -165,15 +165,15 @@ TraceProfiles profiles_for(const trace::Trace& trace, const Arguments& arguments
 void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportTo stream,
                   void (*once_kept)()) {
   std::exception_ptr failure;
-  const auto write_if_asked = [&](std::string_view option, const auto& make_text) {
+  const auto write_if_asked = [&](std::string_view option, OutputFormat format, const auto& make_text) {
     try {
-      if (arguments.has(option)) replace_file(arguments.text(option), make_text());
+      if (arguments.has(option)) OutputFile{option, arguments.text(option), format}.write(make_text());
     } catch (const Exception&) {
       failure = std::current_exception();
     }
   };
   // First, since a probe may follow, which the user may interrupt.
-  write_if_asked("--output", [&] { return trace::recording_text(trace); });
+  write_if_asked("--output", OutputFormat::recording, [&] { return trace::recording_text(trace); });
   once_kept();
 
   const TraceProfiles found = profiles_for(trace, arguments);
@@ -186,7 +186,7 @@ void report_trace(const trace::Trace& trace, const Arguments& arguments, ReportT
   } else {
     static_cast<void>(std::fputs(text.c_str(), stderr));
   }
-  write_if_asked("--html", [&] {
+  write_if_asked("--html", OutputFormat::html, [&] {
     return report::trace_page({trace, analysis, found.profiles, COPYPLAN_CLI_VERSION});
   });
   if (failure) std::rethrow_exception(failure);

@@ -1,37 +1,33 @@
 #include "cli/html/charts.hpp"
 
-#include <sys/stat.h>
+#include <utility>
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "base/replace_file.hpp"
 #include "base/text.hpp"
 #include "base/words.hpp"
 #include "cli/host_checks.hpp"
+#include "cli/output_file.hpp"
 #include "cli/render/output.hpp"
 #include "service/inventory.hpp"
 
 namespace copyplan::cli {
 namespace {
 
-void refuse_to_overwrite_source(const std::string& path, const Source& source) {
-  struct stat target {};
-  struct stat origin {};
-  if (stat(path.c_str(), &target) == 0 && stat(source.path().c_str(), &origin) == 0 &&
-      target.st_dev == origin.st_dev && target.st_ino == origin.st_ino) {
-    throw Exception{Failure::bad_input,
-                    fmt::format("--output: that is {}, which would be lost", source.describe())};
-  }
-}
-
 std::string make_page(Source& source, const Arguments& arguments) {
-  source.devices();  // Says what to install if there is none.
-  const std::vector<DeviceRecord> records = read_records(source, arguments.text("--device"));
-  const std::vector<Finding> findings =
-      check_host(source, records, arguments, read_requirements(source, arguments));
+  std::vector<DeviceRecord> records;
+  std::vector<Finding> findings;
+  if (const auto absent = source.absent(arguments.text("--device"))) {
+    const Device& device = absent->profile.device;
+    records.push_back({{device, DeviceState::ready}, absent, source.service().history(device.id)});
+  } else {
+    source.devices();  // Says what to install if there is none.
+    records = read_records(source, arguments.text("--device"));
+    findings = check_host(source, records, arguments, read_requirements(source, arguments));
+  }
   const DeviceRecord* chosen = chosen_record(records, arguments);
-  return report::html_page({.records = chosen ? std::span{chosen, 1} : std::span{records},
+  return report::html_page({.records = chosen ? std::span{chosen, 1} : std::span{std::as_const(records)},
                             .findings = findings,
                             .source = source.describe(),
                             .version = COPYPLAN_CLI_VERSION,
@@ -41,19 +37,18 @@ std::string make_page(Source& source, const Arguments& arguments) {
 
 int run_report(const Arguments& arguments) {
   const std::string path = arguments.text("--output");
-  if (path == "-" && arguments.json()) {
-    throw Exception{Failure::bad_input, "--json and --output - cannot both have standard output"};
+  const bool svg = normalise_word(path).ends_with(".svg");
+  const OutputFile output{"--output", path, svg ? OutputFormat::svg : OutputFormat::html};
+  if (output.is_standard_output() && arguments.json()) {
+    throw Exception{Failure::bad_input,
+                    fmt::format("--json and --output {} cannot both have standard output", path)};
   }
   Source source{arguments};
-  refuse_to_overwrite_source(path, source);
-  const bool svg = normalise_word(path).ends_with(".svg");
+  output.check({source.path()});
   const std::string text =
       svg ? report::svg_plot(source.served(arguments.text("--device"))) : make_page(source, arguments);
-  if (path == "-") {
-    print_verbatim(text);
-    return 0;
-  }
-  replace_file(path, text);
+  output.write(text);
+  if (output.is_standard_output()) return 0;
   if (arguments.json()) {
     source.print_json({{"path", path}, {"format", svg ? "svg" : "html"}, {"bytes", text.size()}});
   } else {

@@ -1,7 +1,5 @@
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include <cerrno>
 #include <cstring>
 #include <filesystem>
 #include <optional>
@@ -10,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "cli/launch/launch.hpp"
+#include "cli/output_file.hpp"
 #include "cli/recording/recording.hpp"
 #include "cli/render/output.hpp"
 #include "cli/source.hpp"
@@ -21,46 +20,31 @@ namespace {
 
 using intercept::record::Tables;
 
-std::filesystem::path resolved_path(const std::string& path) {
-  std::error_code error;
-  const auto resolved = std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
-  return error ? std::filesystem::path{path} : resolved;
-}
-
-// An errno, or zero.
-int obstacle_to_writing(const std::string& path) {
-  std::error_code absent;
-  const auto status = std::filesystem::status(path, absent);
-  if (is_directory(status)) return EISDIR;
-  const std::string needed = exists(status) ? path : (resolved_path(path).parent_path() / ".").string();
-  return access(needed.c_str(), W_OK) == 0 ? 0 : errno;
-}
-
-// Throws bad_input if the file could not be written. It changes nothing.
-void check_output_file(const std::string& path) {
-  if (const int error = obstacle_to_writing(path)) {
-    throw Exception{Failure::bad_input,
-                    fmt::format("cannot write {}: {}", in_quotes(path), std::strerror(error))};
+// Checks the files of --output and --html, and returns their paths.
+std::vector<std::string> check_trace_outputs(const Arguments& arguments,
+                                             const std::vector<std::string>& in_use) {
+  std::vector<std::string> paths;
+  const OutputFile recording{"--output", arguments.text("--output"), OutputFormat::recording};
+  const OutputFile page{"--html", arguments.text("--html"), OutputFormat::html};
+  for (const auto& [option, file] : {std::pair{"--output", &recording}, std::pair{"--html", &page}}) {
+    if (!arguments.has(option)) continue;
+    file->check(in_use);
+    paths.push_back(file->path());
   }
-}
-
-// They need not exist.
-bool is_same_file(const std::string& one, const std::string& other) {
-  std::error_code absent;
-  return std::filesystem::equivalent(one, other, absent) || resolved_path(one) == resolved_path(other);
-}
-
-// Call it before the work that would be lost.
-void check_trace_outputs(const Arguments& arguments) {
-  for (const std::string_view option : {"--output", "--html"})
-    arguments.parse_each(option, [](std::string_view path) { check_output_file(std::string{path}); });
-  if (arguments.has("--output") && arguments.has("--html") &&
-      is_same_file(arguments.text("--output"), arguments.text("--html")))
+  if (paths.size() == 2 && recording.is_same_as(page))
     throw Exception{Failure::bad_input, "--output and --html name the same file"};
-  for (const std::string& path : arguments.all("FILE")) {
-    if (arguments.has("--html") && is_same_file(path, arguments.text("--html")))
-      throw Exception{Failure::bad_input, fmt::format("--html: {} would be lost", in_quotes(path))};
+  return paths;
+}
+
+// Whatever the program may read or write: its words, the values in --name=value, and its standard streams.
+std::vector<std::string> files_of(const Command& command) {
+  std::vector<std::string> paths{"/dev/stdin", "/dev/stdout", "/dev/stderr"};
+  for (const std::string& word : command) {
+    paths.push_back(word);
+    if (const auto equals = word.find('='); equals != std::string::npos)
+      paths.push_back(word.substr(equals + 1));
   }
+  return paths;
 }
 
 // Those that both verbs offer.
@@ -70,11 +54,15 @@ std::vector<Option> trace_report_options() {
            "Also write a page with the findings, a timeline, and the copies over this device's curves."}};
 }
 
-// Later arguments may be secrets or data, and a recording is passed around.
+// Arguments may be secrets or data, and a recording is passed around. Only for Python is it certain which
+// word is not an argument but the program's own script or module.
 std::string command_title(const Command& command) {
   std::string title = std::filesystem::path{command.front()}.filename();
+  const bool is_python =
+      title.starts_with("python") && title.find_first_not_of("0123456789.t", 6) == std::string::npos;
+  if (!is_python || command.size() < 2) return title;
   if (command.size() > 2 && command[1] == "-m") return fmt::format("{} -m {}", title, command[2]);
-  if (std::error_code ignored; command.size() > 1 && std::filesystem::is_regular_file(command[1], ignored))
+  if (std::error_code ignored; std::filesystem::is_regular_file(command[1], ignored))
     title += ' ' + std::filesystem::path{command[1]}.filename().string();
   return title;
 }
@@ -91,17 +79,13 @@ std::optional<std::string> note_on(ProgramExit ending) {
 
 int trace_program(const Arguments& arguments) {
   const Command command = arguments.all("PROGRAM");
-  check_trace_outputs(arguments);
+  const std::vector<std::string> outputs = check_trace_outputs(arguments, files_of(command));
   std::optional<SharedFile> file{std::in_place, "copyplan-trace", sizeof(Tables)};
   auto& tables = *static_cast<Tables*>(file->data());
   tables.size = sizeof(Tables);
   const auto outer =
       std::static_pointer_cast<Tables>(enclosing_file(intercept::record::tables_variable, sizeof(Tables)));
   tables.hash = arguments.has("--hash") || (outer && outer->hash);
-  std::vector<std::string> outputs;
-  for (const char* const option : {"--output", "--html"}) {
-    if (arguments.has(option)) outputs.push_back(arguments.text(option));
-  }
 
   const intercept::record::Nanoseconds start = intercept::record::now();
   // Our own environment stays as it is, for the programs that the report needs.
@@ -134,11 +118,12 @@ int trace_program(const Arguments& arguments) {
 
 int run_analyze(const Arguments& arguments) {
   const std::vector<std::string> paths = arguments.all("FILE");
-  check_trace_outputs(arguments);
+  check_trace_outputs(arguments, paths);
   // Going without prices is for a host that has none, and not for a mistyped option.
   if (arguments.has("--profile") || arguments.has("--socket") || arguments.has("--device")) {
     Source source{arguments};
-    if (arguments.has("--device")) select_device(source.devices(), arguments.text("--device"));
+    const std::string device = arguments.text("--device");
+    if (!device.empty() && !source.absent(device)) select_device(source.devices(), device);
   }
 
   std::vector<trace::Trace> traces;
@@ -157,7 +142,10 @@ Verb trace_verb() {
        .required = true,
        .repeats = true,
        .is_command = true},
-      {.name = "--output", .value = "FILE", .help = "Keep the recording, for `analyze`.", .short_name = "-o"},
+      {.name = "--output",
+       .value = "FILE",
+       .help = "Keep the recording, for `analyze`. With -, it goes to standard output.",
+       .short_name = "-o"},
       {"--hash", "", "Also look for the same bytes moved twice. This reads them all, which takes time."}};
   for (Option& shared : trace_report_options()) options.push_back(std::move(shared));
   return {

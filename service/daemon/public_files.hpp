@@ -20,6 +20,7 @@
 #include "service/daemon/supervisor.hpp"
 #include "service/health/checks.hpp"
 #include "service/health/monitoring.hpp"
+#include "store/digest.hpp"
 
 namespace copyplan {
 
@@ -53,7 +54,8 @@ class FeatureFile {
   // name. Returns why it could not be written, or nothing.
   std::string update(const Settings& settings) {
     if (settings != settings_) {
-      if (settings.feature_file != settings_.feature_file) unlink(settings_.feature_file.c_str());
+      if (settings.feature_file != settings_.feature_file && may_replace(settings_.feature_file))
+        unlink(settings_.feature_file.c_str());
       settings_ = settings;
       renewal_ = {};
     }
@@ -68,6 +70,8 @@ class FeatureFile {
     }
     const auto now = std::chrono::steady_clock::now();
     if (inputs == inputs_ && now < renewal_ && access(path.c_str(), F_OK) == 0) return {};
+    if (!may_replace(path))
+      return fmt::format("the feature file {} holds something else, and was left as it is", printable(path));
     std::string text = fmt::format("# +expiry-time={}\n", format_timestamp(timestamp_now() + label_life));
     try {
       text += features(*overview);
@@ -88,6 +92,15 @@ class FeatureFile {
  private:
   // The device, the generation of its profile, and whether its last probe failed.
   using Inputs = std::vector<std::tuple<Device, std::uint64_t, bool>>;
+
+  // Whether the file is absent, empty or ours, and not one that a mistyped path names.
+  static bool may_replace(const std::string& path) {
+    std::error_code absent;
+    if (!std::filesystem::exists(path, absent)) return true;
+    if (!std::filesystem::is_regular_file(path, absent)) return false;
+    return std::filesystem::is_empty(path, absent) ||
+           start_of_file(path.c_str()).find("copyplan.feature.node.kubernetes.io/") != std::string::npos;
+  }
 
   std::string features(const Overview& overview) {
     std::vector<DeviceRecord> records;

@@ -128,17 +128,9 @@ def test_the_environment_names_a_source_as_it_does_for_the_library(copyplan, hos
     refused(copyplan("devices", env={**environment, "COPYPLAN_SOCKET": str(tmp_path / "absent")}), 3)
 
 
-def test_a_mistyped_database_path_does_not_move_the_file_there(copyplan, host, tmp_path):
-    (tmp_path / "work").mkdir()
-    theirs = tmp_path / "work" / "copyplan.yaml"
-    theirs.write_text("probe: {effort: quick}\n")
-    assert "not a SQLite database" in refused(copyplan("plan", "1MB", "--db", theirs, env=host.env), 2)
-    assert theirs.read_text() == "probe: {effort: quick}\n"
-    assert list(theirs.parent.iterdir()) == [theirs]
-
-
 def test_setting_a_database_aside_is_told(copyplan, host, tmp_path):
     database = tmp_path / "mine.db"
+    succeeded(copyplan("devices", "--db", database, env=host.env))
     database.write_text("garbage")
     result = copyplan("devices", "--db", database, env=host.env)
     succeeded(result)

@@ -96,8 +96,10 @@ TEST_CASE("a reader creates and repairs nothing") {
   const std::uint64_t stamp = database_stamp(folder / "db");
   folder.write("db", "garbage");
   CHECK(database_stamp(folder / "db") != stamp);
-  CHECK_FAILS(read_served_profiles(folder / "db"), Failure::bad_input, "corrupt");
-  CHECK(folder.read("db") == "garbage");
+  CHECK_FAILS(read_served_profiles(folder / "db"), Failure::bad_input, "not a SQLite database");
+  folder.write("copyplan.db", "garbage");
+  CHECK_FAILS(read_served_profiles(folder / "copyplan.db"), Failure::bad_input, "corrupt");
+  CHECK(folder.read("copyplan.db") == "garbage");
 }
 
 TEST_CASE("an export or a folder given as the database is refused, not set aside") {

@@ -54,7 +54,10 @@ TEST_CASE_FIXTURE(ScriptedHost,
 TEST_CASE_FIXTURE(ScriptedHost, "commands that start together share one probe") {
   std::filesystem::create_directory(folder / "state");
   SUBCASE("of a new database") {}
-  SUBCASE("of a corrupt one") { folder.write("state/db", "garbage"); }
+  SUBCASE("of a corrupt one") {
+    open()->status();
+    folder.write("state/db", "garbage");
+  }
   std::array<std::uint64_t, 4> generations{};
   {
     std::vector<std::jthread> commands;

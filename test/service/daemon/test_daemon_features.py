@@ -81,3 +81,12 @@ def test_a_node_that_falls_short_of_the_configuration_fails(serve, host, file, e
     shows(file, {"health": "pass"})
     daemon.reload(f"feature_file: {file}\ndoctor: {{{expected}}}")
     shows(file, {"health": "fail"})
+
+
+def test_a_mistyped_feature_file_is_neither_replaced_nor_removed(serve, file):
+    file.write_text("example.com/rack=7\n")
+    daemon = serve(f"feature_file: {file}\nprobe: {{effort: quick}}")
+    eventually(lambda: "holds something else" in daemon.log)
+    daemon.reload(f"feature_file: {file}-2")
+    shows(file.with_name("copyplan-2"), {"gpus": "1"})
+    assert file.read_text() == "example.com/rack=7\n"
