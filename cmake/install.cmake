@@ -34,7 +34,9 @@ install(PROGRAMS $<TARGET_FILE:copyplan-worker> DESTINATION libexec/copyplan ${i
 if(SKBUILD_SCRIPTS_DIR)
   install(PROGRAMS $<TARGET_FILE:copyplan_launcher> DESTINATION ${SKBUILD_SCRIPTS_DIR} ${in_wheel})
 endif()
-install(CODE "
-  set(programs \"$<TARGET_FILE:copyplan>\" \"$<TARGET_FILE:copyplan-worker>\")
-  set(library \"$<TARGET_FILE:copyplan_client>\")
-  include(\"${PROJECT_SOURCE_DIR}/cmake/wheel_fallbacks.cmake\")" ${in_wheel})
+
+# A release has other projects' code linked in, whose licences must go with it.
+if(COPYPLAN_NOTICES)
+  install(FILES ${COPYPLAN_NOTICES} TYPE DOC COMPONENT library)
+  install(FILES ${COPYPLAN_NOTICES} DESTINATION . ${in_wheel})
+endif()

@@ -27,6 +27,10 @@ endif()
 # falsely inside std::string.
 add_compile_options(-Wall -Wextra -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers
                     $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # As on x86-64, so that text is read alike, and one profile gives the same plans everywhere.
+  add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
 if(COPYPLAN_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -34,6 +38,12 @@ if(COPYPLAN_SANITIZE)
   # Optimizing instrumented code takes far longer than it saves in the tests.
   add_compile_options(-fsanitize=${COPYPLAN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O0 -g1)
   add_link_options(-fsanitize=${COPYPLAN_SANITIZE})
+endif()
+
+if(COPYPLAN_ARCH)
+  add_library(copyplan_newer_glibc STATIC ${PROJECT_SOURCE_DIR}/packaging/release/newer_glibc.c)
+  link_libraries($<BUILD_INTERFACE:copyplan_newer_glibc>)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-include${PROJECT_SOURCE_DIR}/packaging/release/newer_glibc.h>)
 endif()
 
 # Lets TARGET include "FOLDER/name.hpp". Each folder is reached through a link of its own, not through the

@@ -72,6 +72,13 @@ endfunction()
 if(COPYPLAN_HAS_CUDA)
   add_subdirectory(simulated_cuda)
 endif()
+# scripts/check-release runs these, which need nothing that a release's compilers lack.
+if(CMAKE_CROSSCOMPILING)
+  foreach(folder made_up planner store transfer release)
+    add_subdirectory(${folder})
+  endforeach()
+  return()
+endif()
 foreach(folder made_up base planner planner/explain formats store ipc config transfer probes service/health
                service/daemon client client/python client/files client/moving trace trace/importers intercept cli
                packaging compatibility bench)

@@ -31,10 +31,12 @@ embed(${CMAKE_CURRENT_SOURCE_DIR}/opencl/kernels.cl copyplan_opencl_kernels)
 
 if(COPYPLAN_HAS_CUDA)
   # Machine code for each generation, and PTX for the toolkit's oldest, from which the driver compiles the rest.
+  # A driver cannot compile a newer toolkit's PTX, and a Jetson Orin runs no machine code but its own.
   execute_process(COMMAND ${COPYPLAN_NVCC} --list-gpu-arch OUTPUT_VARIABLE architectures)
   string(REGEX MATCH "compute_[0-9]+" oldest "${architectures}")
   add_custom_command(OUTPUT kernels.fatbin DEPENDS cuda/kernels.cu
-    COMMAND ${COPYPLAN_NVCC} --fatbin -arch=all-major -gencode=arch=${oldest},code=${oldest}
+    COMMAND ${COPYPLAN_NVCC} --fatbin -arch=all-major -gencode=arch=compute_87,code=sm_87
+            -gencode=arch=${oldest},code=${oldest}
             -Wno-deprecated-gpu-targets -Xfatbin=-compress-all -o kernels.fatbin
             ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels.cu)
   embed(${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin copyplan_cuda_kernels)

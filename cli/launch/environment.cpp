@@ -111,18 +111,6 @@ fs::path preload_library(const char* name) {
 
 void set_variable(const char* name, const std::string& value) { setenv(name, value.c_str(), 1); }
 
-void restore_callers_environment() {
-  constexpr const char* note = "COPYPLAN_CALLERS_LIBRARY_PATH";  // "=VALUE", or empty if it was not set.
-  const char* saved = std::getenv(note);
-  if (saved == nullptr) return;
-  if (*saved == '=') {
-    set_variable("LD_LIBRARY_PATH", saved + 1);
-  } else {
-    unsetenv("LD_LIBRARY_PATH");
-  }
-  unsetenv(note);
-}
-
 void pass_source_on(const Arguments& arguments) {
   const client::SourceOptions given{arguments.text("--socket"), arguments.text("--db"),
                                     arguments.text("--profile")};

@@ -13,11 +13,8 @@
 // Starting the user's program, as `env` does.
 namespace copyplan::cli {
 
-// The program inherits this process's own environment, so the next four functions change that in place.
+// The program inherits this process's own environment, so the next three functions change that in place.
 void set_variable(const char* name, const std::string& value);
-
-// Takes back what the wheel's launcher changed in order to start this command.
-void restore_callers_environment();
 
 // Turns --socket, --db or --profile into its variable.
 void pass_source_on(const Arguments& arguments);

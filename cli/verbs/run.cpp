@@ -56,7 +56,6 @@ int run_and_report(const Command& command, bool as_json) {
 
 int run_program(const Arguments& arguments) {
   const Command command = arguments.all("PROGRAM");
-  restore_callers_environment();
   pass_limits_on(arguments);
   pass_source_on(arguments);
   check_settings();

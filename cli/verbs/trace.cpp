@@ -55,7 +55,6 @@ int trace_program(const Arguments& arguments) {
   const ProgramExit ending = supervise(
       command,
       [&] {
-        restore_callers_environment();
         set_variable(intercept::record::tables_variable, file->path());
         preload_into(command.front(), "libcopyplan-record.so");
       },

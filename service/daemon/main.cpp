@@ -2,7 +2,6 @@
 #include <malloc.h>
 #include <sys/signalfd.h>
 #include <sys/time.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include <array>
@@ -23,6 +22,7 @@
 #include "service/daemon/planner_socket.hpp"
 #include "service/daemon/protocol/metrics_protocol.hpp"
 #include "service/daemon/public_files.hpp"
+#include "service/daemon/systemd.hpp"
 
 namespace copyplan {
 namespace {
@@ -94,15 +94,6 @@ void exit_soon_regardless() {
   setitimer(ITIMER_REAL, &soon, nullptr);
 }
 
-// These two do nothing where no service manager started the daemon.
-std::optional<Seconds> watchdog_period() {
-  std::uint64_t microseconds = 0;
-  if (sd_watchdog_enabled(1, &microseconds) <= 0) return std::nullopt;
-  return Seconds{static_cast<double>(microseconds) / 1e6};
-}
-
-void notify_systemd(const std::string& state) { sd_notify(0, state.c_str()); }
-
 class Daemon {
  public:
   Daemon(const DaemonOptions& options, Settings settings, AccessRules rules, PlannerSocket& socket)
@@ -125,12 +116,12 @@ class Daemon {
   void run(FileDescriptor signals) {
     const auto signalled = server_.when_readable(std::move(signals), [this](int file) { on_signal(file); });
     Server::Registration watchdog;
-    if (const auto period = watchdog_period()) {
-      watchdog = server_.every(*period / 2, [] { notify_systemd("WATCHDOG=1"); });
+    if (const auto period = systemd::watchdog_period()) {
+      watchdog = server_.every(*period / 2, [] { systemd::notify("WATCHDOG=1"); });
     }
     const auto file_check = server_.every(file_check_interval, [this] { maintain_files(); });
     supervisor_.start();
-    notify_systemd("READY=1");
+    systemd::notify("READY=1");
     server_.run();
   }
 
@@ -138,7 +129,7 @@ class Daemon {
   void overview_changed() {
     planner_.overview_changed();
     const std::string line = status_line(supervisor_.overview()->status);
-    if (std::exchange(status_line_, line) != line) notify_systemd("STATUS=" + line);
+    if (std::exchange(status_line_, line) != line) systemd::notify("STATUS=" + line);
     maintain_files();
   }
 
@@ -181,14 +172,14 @@ class Daemon {
     if (read(file, &info, sizeof info) != sizeof info) return;
     if (info.ssi_signo == SIGHUP) return reload();
     exit_soon_regardless();
-    notify_systemd("STOPPING=1");
+    systemd::notify("STOPPING=1");
     log_line(Severity::info, "stopping");
     server_.stop();
   }
 
   void reload() {
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
-    notify_systemd(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now / std::chrono::microseconds{1}));
+    systemd::notify(fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now / std::chrono::microseconds{1}));
     try {
       Settings fresh = read_settings(options_);
       AccessRules rules = access_rules(fresh);
@@ -213,7 +204,7 @@ class Daemon {
     planner_.set_notice(Notice::reload, notice);
     log_line(notice.empty() ? Severity::info : Severity::error,
              notice.empty() ? "reloaded the configuration" : notice);
-    notify_systemd("READY=1");
+    systemd::notify("READY=1");
   }
 
   void listen_for_metrics(const std::optional<MetricsListener>& where) {

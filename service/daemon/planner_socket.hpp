@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <systemd/sd-daemon.h>
 
 #include <cstring>
 #include <memory>
@@ -15,6 +14,7 @@
 #include "base/error.hpp"
 #include "ipc/server.hpp"
 #include "service/daemon/log.hpp"
+#include "service/daemon/systemd.hpp"
 
 namespace copyplan {
 
@@ -22,7 +22,7 @@ namespace copyplan {
 class PlannerSocket {
  public:
   // Throws if it cannot listen.
-  explicit PlannerSocket(const std::string& path) : unserved_{activated_socket()} {
+  explicit PlannerSocket(const std::string& path) : unserved_{systemd::activated_socket()} {
     if (!unserved_) {
       // A daemon that was just killed may still hold the socket, and so may a worker that it was starting.
       own_ = std::make_unique<UnixListener>(path, std::chrono::seconds{1});
@@ -73,17 +73,6 @@ class PlannerSocket {
     socklen_t length = sizeof address;
     getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &length);
     return {address.sun_path, strnlen(address.sun_path, sizeof address.sun_path)};
-  }
-
-  // The listening socket of socket activation, or none.
-  static FileDescriptor activated_socket() {
-    const int count = sd_listen_fds(1);
-    if (count <= 0) return {};
-    // Peer credentials, on which permissions rest, exist only on a Unix socket.
-    if (count > 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, 1, nullptr, 0) <= 0) {
-      throw Exception{Failure::bad_input, "socket activation must pass one listening Unix stream socket"};
-    }
-    return FileDescriptor{SD_LISTEN_FDS_START};
   }
 
   std::string path_;

@@ -101,7 +101,7 @@ def test_a_program_builds_against_the_packaged_library(root, tmp_path):
 
 def test_it_depends_on_what_it_loads_but_on_no_gpu_driver(package):
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
-    for name in ("libc6", "libfmt", "libsqlite3", "libsystemd0", "libyaml-cpp", "libopencl1"):
+    for name in ("libc6", "libfmt", "libsqlite3", "libyaml-cpp", "libopencl1"):
         assert name in depends
     assert not re.search("nvidia|cuda|pocl", depends)
 

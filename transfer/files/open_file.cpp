@@ -102,7 +102,7 @@ void OpenFile::map(Bytes first, Bytes last) {
   unmap();
   // That makes the file long enough. ftruncate could cut off what another writer has just added.
   write(last, std::array<std::byte, 1>{});
-  mapped_from_ = first - first % (2 * MiB);
+  mapped_from_ = first - first % huge_page_bytes;
   const Bytes size = last + 1 - mapped_from_;
   void* const start =
       mmap(nullptr, size, PROT_WRITE, MAP_SHARED, descriptor_, static_cast<off_t>(mapped_from_));

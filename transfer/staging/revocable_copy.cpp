@@ -3,27 +3,63 @@
 #include "transfer/staging/routines.hpp"
 
 // Sanitizers cannot see into assembly, so their builds copy in the ordinary way.
-#if defined(__x86_64__) && __has_include(<sys/rseq.h>) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 
-#include <linux/membarrier.h>
-#include <sys/rseq.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <utility>
+
+// From 2.35, glibc registers an rseq area for each thread, and tells its place through these. They are weak,
+// so that one build serves older versions too. NOLINTBEGIN(bugprone-reserved-identifier,
+// readability-identifier-naming)
+extern "C" [[gnu::weak]] const std::ptrdiff_t __rseq_offset;
+extern "C" [[gnu::weak]] const unsigned __rseq_size;
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace copyplan {
 namespace {
 
-std::atomic<bool> revocation_is_on{false};
+// The kernel's interface, which older headers lack.
+#ifdef __x86_64__
+constexpr long rseq_call = 334;
+constexpr std::uint32_t abort_signature = 0x53053053;
+#else
+constexpr long rseq_call = 293;
+constexpr std::uint32_t abort_signature = 0xd428bc00;
+#endif
+enum Membarrier { restart_sequences = 1 << 7, allow_restarting_sequences = 1 << 8 };
 
-bool membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
+struct alignas(32) RseqArea {
+  std::uint32_t cpu_at_start = 0;
+  std::int32_t cpu = -1;
+  std::uint64_t running_sequence = 0;
+};
 
-auto& running_sequence() {
-  return reinterpret_cast<rseq*>(static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset)->rseq_cs;
+bool membarrier(Membarrier command) { return syscall(SYS_membarrier, command, 0, 0) == 0; }
+
+std::atomic<bool> kernel_can_restart{false};
+// A thread has one area at most, and a library such as TCMalloc may have registered its own.
+std::atomic<bool> a_thread_has_no_area{false};
+
+RseqArea& area_of_this_thread() {
+  if (&__rseq_size != nullptr && __rseq_size > 0)
+    return *reinterpret_cast<RseqArea*>(static_cast<char*>(__builtin_thread_pointer()) + __rseq_offset);
+  // glibc frees a thread's variables only after it has ended, so this need not be unregistered.
+  thread_local RseqArea own;
+  thread_local bool tried = false;
+  if (!std::exchange(tried, true) && syscall(rseq_call, &own, sizeof own, 0, abort_signature) != 0) {
+    a_thread_has_no_area = true;
+    // Either whoever revokes a claim sees that, or this thread sees the claim revoked.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+  return own;
 }
 
-static_assert(RSEQ_SIG == 0x53053053);
+constexpr Bytes sequence_bytes = 16 * KiB;
+
+#ifdef __x86_64__
 
 // clang-format off
 
@@ -32,12 +68,12 @@ static_assert(RSEQ_SIG == 0x53053053);
 #define COPYPLAN_SEQUENCE(body)                                                                            \
   asm volatile(".pushsection .data.rel.ro, \"aw\"; .balign 32\n"                                           \
                "3: .long 0, 0; .quad 1f, 2f - 1f, 4f; .popsection\n"                                       \
-               "jmp 4f; .long 0x53053053\n"                                                                \
+               "jmp 4f; .long %c[signature]\n"                                                             \
                "4: lea 3b(%%rip), %%rax; mov %%rax, %[sequence]\n"                                         \
                "1: cmp %[held], %[state]; jne 2f\n" body "2:\n"                                            \
-               : [sequence] "=m"(running_sequence())                                                       \
+               : [sequence] "=m"(area_of_this_thread().running_sequence)                                   \
                : [state] "m"(claim.state), [held] "r"(claim.held), [to] "r"(to), [from] "r"(from),         \
-                 [end] "r"(end)                                                                            \
+                 [end] "r"(end), [signature] "i"(abort_signature)                                          \
                : "rax", "rcx", "rsi", "rdi", "xmm0", "xmm1", "cc", "memory")
 
 // Moves the lines at these offsets, then steps on, until it reaches `end`.
@@ -47,7 +83,7 @@ static_assert(RSEQ_SIG == 0x53053053);
                     "prefetcht1 16384+\\at(%[from],%%rax)\n" line "\n.endr\n"                              \
                     "add $" step ", %%rax; cmp %[end], %%rax; jb 5b; vzeroupper\n")
 
-// Four pages side by side, as in routines.cpp, or one line after another.
+// Four lanes side by side, as in routines.cpp, or one line after another.
 #define COPYPLAN_ROUTINE(name, line)                                                                       \
   void name(std::byte* to, const std::byte* from, Bytes size, const CopyClaim& claim) {                    \
     const Bytes end = size == sequence_bytes ? 4 * KiB : size;                                             \
@@ -57,8 +93,6 @@ static_assert(RSEQ_SIG == 0x53053053);
       COPYPLAN_LINES("0", "64", line);                                                                     \
     }                                                                                                      \
   }
-
-constexpr Bytes sequence_bytes = 16 * KiB;
 
 COPYPLAN_ROUTINE(sequence_avx2,
                  "vmovdqu \\at(%[from],%%rax), %%ymm0; vmovdqu 32+\\at(%[from],%%rax), %%ymm1\n"
@@ -82,13 +116,49 @@ auto sequence_of(Routine routine) {
   return __builtin_cpu_supports("avx2") ? sequence_avx2 : sequence_cached;
 }
 
+#else
+
+// clang-format off
+
+// Copies lines with `store`, and then single bytes, if the claim stands. The labels are as on x86-64.
+#define COPYPLAN_ROUTINE(name, store)                                                                      \
+  void name(std::byte* to, const std::byte* from, Bytes size, const CopyClaim& claim) {                    \
+    asm volatile(".pushsection .data.rel.ro, \"aw\"; .balign 32\n"                                         \
+                 "3: .long 0, 0; .quad 1f, 2f - 1f, 4f; .popsection\n"                                     \
+                 "b 4f; .inst %c[signature]\n"                                                             \
+                 "4: adrp x9, 3b; add x9, x9, :lo12:3b; str x9, %[sequence]\n"                             \
+                 "1: ldr x9, %[state]; cmp x9, %[held]; b.ne 2f\n"                                         \
+                 "mov x9, %[to]; mov x10, %[from]; subs x11, %[size], 64; b.lo 6f\n"                       \
+                 "5: ldp q0, q1, [x10]; ldp q2, q3, [x10, 32]; add x10, x10, 64\n"                         \
+                 store " q0, q1, [x9]; " store " q2, q3, [x9, 32]; add x9, x9, 64\n"                       \
+                 "subs x11, x11, 64; b.hs 5b\n"                                                            \
+                 "6: adds x11, x11, 64; b.eq 2f\n"                                                         \
+                 "7: ldr b0, [x10], 1; str b0, [x9], 1; subs x11, x11, 1; b.ne 7b\n"                       \
+                 "2:\n"                                                                                    \
+                 : [sequence] "=Q"(area_of_this_thread().running_sequence)                                 \
+                 : [state] "Q"(claim.state), [held] "r"(claim.held), [to] "r"(to), [from] "r"(from),       \
+                   [size] "r"(size), [signature] "i"(abort_signature)                                      \
+                 : "x9", "x10", "x11", "v0", "v1", "v2", "v3", "cc", "memory");                            \
+  }
+
+COPYPLAN_ROUTINE(sequence_cached, "stp")
+COPYPLAN_ROUTINE(sequence_neon, "stnp")
+
+// clang-format on
+
+auto sequence_of(Routine routine) { return routine == Routine::streaming ? sequence_neon : sequence_cached; }
+
+#endif
+
 }  // namespace
 
 void enable_revocation() {
-  revocation_is_on = __rseq_size > 0 && membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ);
+  if (!membarrier(allow_restarting_sequences)) return;
+  area_of_this_thread();  // If this thread can have none, the helpers are not asked to try.
+  kernel_can_restart = true;
 }
 
-bool revocation_enabled() { return revocation_is_on.load(std::memory_order_relaxed); }
+bool revocation_enabled() { return kernel_can_restart && !a_thread_has_no_area; }
 
 void copy_revocably(Routine routine, std::byte* to, const std::byte* from, Bytes size,
                     const CopyClaim& claim) {
@@ -108,7 +178,7 @@ void copy_revocably(Routine routine, std::byte* to, const std::byte* from, Bytes
   }
 }
 
-bool stop_revoked_copies() { return membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ); }
+bool stop_revoked_copies() { return !a_thread_has_no_area && membarrier(restart_sequences); }
 
 }  // namespace copyplan
 

@@ -11,8 +11,8 @@
 // sequences (rseq), so it comes back to a check of its claim.
 namespace copyplan {
 
-// Takes tens of milliseconds the first time. Revocation stays off where the kernel, the C library or the CPU
-// lacks what it needs.
+// Takes tens of milliseconds the first time. Revocation stays off before Linux 5.10, and where a sandbox
+// forbids its system calls.
 void enable_revocation();
 bool revocation_enabled();
 

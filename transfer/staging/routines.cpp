@@ -36,14 +36,36 @@ void gather_by(std::byte* to, std::span<const CopyPiece> pieces, std::size_t cou
 void copy_cached(std::byte* to, const std::byte* from, Bytes size) { std::memcpy(to, from, size); }
 constexpr Functions cached{copy_cached, gather_by<copy_cached>};
 
-#ifdef __x86_64__
-
 constexpr Bytes line_bytes = 64;
 
-// A core's own prefetcher stops at each page's end. Reading four pages side by side keeps more misses in
-// flight, and the number in flight is what limits one core's rate.
+// A core's own prefetcher stops at each 4 KiB boundary. Reading four such lanes side by side keeps more
+// misses in flight, and the number in flight is what limits one core's rate.
 constexpr Bytes lanes = 4;
 constexpr Bytes lane_bytes = 4 * KiB;
+
+template <class Vectors>
+void copy_by_lines(std::byte* to, const std::byte* from, Bytes size) {
+  // Only whole lines: a partial one would be streamed to memory piecemeal.
+  const Bytes head = -reinterpret_cast<std::uintptr_t>(to) % line_bytes;
+  if (size < head + 4 * line_bytes) return copy_cached(to, from, size);
+  // Even of no bytes, memcpy may claim the line that is about to be streamed.
+  if (head > 0) std::memcpy(to, from, head);
+  Bytes done = head;
+  for (; size - done >= lanes * lane_bytes; done += lanes * lane_bytes) {
+    for (Bytes at = done; at < done + lane_bytes; at += 2 * line_bytes) {
+      for (Bytes lane = at; lane < at + lanes * lane_bytes; lane += lane_bytes) {
+        __builtin_prefetch(from + lane + lanes * lane_bytes, 0, 2);
+        __builtin_prefetch(from + lane + lanes * lane_bytes + line_bytes, 0, 2);
+        Vectors::line(to + lane, from + lane);
+        Vectors::line(to + lane + line_bytes, from + lane + line_bytes);
+      }
+    }
+  }
+  for (; size - done >= line_bytes; done += line_bytes) Vectors::line(to + done, from + done);
+  if (done < size) std::memcpy(to + done, from + done, size - done);
+}
+
+#if defined(__x86_64__)
 
 struct Sse2 {
   static void line(std::byte* to, const std::byte* from) {
@@ -75,28 +97,6 @@ struct Demoting {
     _cldemote(to);
   }
 };
-
-template <class Vectors>
-void copy_by_lines(std::byte* to, const std::byte* from, Bytes size) {
-  // Only whole lines: a partial one would be streamed to memory piecemeal.
-  const Bytes head = -reinterpret_cast<std::uintptr_t>(to) % line_bytes;
-  if (size < head + 4 * line_bytes) return copy_cached(to, from, size);
-  // Even of no bytes, memcpy may claim the line that is about to be streamed.
-  if (head > 0) std::memcpy(to, from, head);
-  Bytes done = head;
-  for (; size - done >= lanes * lane_bytes; done += lanes * lane_bytes) {
-    for (Bytes at = done; at < done + lane_bytes; at += 2 * line_bytes) {
-      for (Bytes lane = at; lane < at + lanes * lane_bytes; lane += lane_bytes) {
-        __builtin_prefetch(from + lane + lanes * lane_bytes, 0, 2);
-        __builtin_prefetch(from + lane + lanes * lane_bytes + line_bytes, 0, 2);
-        Vectors::line(to + lane, from + lane);
-        Vectors::line(to + lane + line_bytes, from + lane + line_bytes);
-      }
-    }
-  }
-  for (; size - done >= line_bytes; done += line_bytes) Vectors::line(to + done, from + done);
-  if (done < size) std::memcpy(to + done, from + done, size - done);
-}
 
 [[gnu::target("avx2"), gnu::flatten]] void stream_avx2(std::byte* to, const std::byte* from, Bytes size) {
   copy_by_lines<Avx2>(to, from, size);
@@ -135,9 +135,19 @@ Functions widest_streaming() {
   return {copy_by_lines<Sse2>, gather_by<copy_by_lines<Sse2>>};
 }
 
-#else
+#elif defined(__aarch64__)
 
-Functions widest_streaming() { return cached; }
+struct Neon {
+  // The compilers have no intrinsic for the non-temporal store.
+  static void line(std::byte* to, const std::byte* from) {
+    asm volatile("ldp q0, q1, [%1]; ldp q2, q3, [%1, 32]; stnp q0, q1, [%0]; stnp q2, q3, [%0, 32]"
+                 :
+                 : "r"(to), "r"(from)
+                 : "v0", "v1", "v2", "v3", "memory");
+  }
+};
+
+Functions widest_streaming() { return {copy_by_lines<Neon>, gather_by<copy_by_lines<Neon>>}; }
 Functions demoting_if_possible() { return cached; }
 
 #endif

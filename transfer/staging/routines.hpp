@@ -43,7 +43,7 @@ template <Direction direction, Cache into = Cache::second_level>
   if (size > 0) __builtin_prefetch(host + std::min(size, most) - 1, for_writing, static_cast<int>(into));
 }
 
-// Streaming stores are not ordered by a release store: call this before telling anyone of them.
+// On x86-64, a release store does not order streaming stores: call this before telling anyone of them.
 void drain_streaming_stores();
 
 }  // namespace copyplan

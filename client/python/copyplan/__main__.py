@@ -21,7 +21,7 @@ def _callers_environment() -> dict[str, str]:
 
 
 def main() -> NoReturn:
-    environment = _bundle.command_environment(_callers_environment())
+    environment = _callers_environment()
     # Python ignores these, and the command would inherit that. The launcher has noted whether the caller did.
     ignored = environment.pop("COPYPLAN_CALLERS_IGNORED", "").split()
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

@@ -27,8 +27,6 @@ class Source:
     def ask(self, create: Callable[..., None], free: Callable[..., None], *json: bytes) -> _native.Handle:
         """Makes a plan, a question or a diagnosis. Only these may probe."""
         client = self._open()
-        if self._probe and not client.may_probe:
-            client.allow_probing()
         try:
             return _native.Handle(create, free, client.handle, *json)
         finally:
@@ -41,24 +39,18 @@ class Source:
     def _open(self) -> "_OpenClient":
         # Where threads race, setdefault gives them all the same one.
         return self._opened.get(None) or self._opened.setdefault(
-            None, _OpenClient(self._paths, self._intervals)
+            None, _OpenClient(self._paths, self._intervals, probe=self._probe)
         )
 
 
 class _OpenClient:
-    def __init__(self, paths: Sequence[bytes], intervals: tuple[float, float]) -> None:
+    def __init__(self, paths: Sequence[bytes], intervals: tuple[float, float], *, probe: bool) -> None:
         if any(b"\0" in path for path in paths):
             raise BadInputError("a path holds a NUL character")
         options = _native.ClientOptions(*paths, *intervals)
         self.handle = _native.Handle(_native.client_open, _native.client_free, ctypes.byref(options))
-        self.may_probe = False
-        # As the library has just read it, so that the command will see the same devices.
-        self._environment = dict(os.environ)
-
-    def allow_probing(self) -> None:
-        """Left until the first question, because finding the command's libraries takes milliseconds."""
-        variables = _bundle.command_environment(self._environment)
-        entries = [os.fsencode(f"{name}={value}") for name, value in variables.items()]
-        environment = (ctypes.c_char_p * (len(entries) + 1))(*entries)
-        _native.client_allow_probing(self.handle, os.fsencode(_bundle.COMMAND), environment)
-        self.may_probe = True
+        if probe:
+            # As the library has just read it, so that the command will see the same devices.
+            entries = [name + b"=" + value for name, value in os.environb.items()]
+            environment = (ctypes.c_char_p * (len(entries) + 1))(*entries)
+            _native.client_allow_probing(self.handle, os.fsencode(_bundle.COMMAND), environment)

@@ -7,6 +7,7 @@
 #include <climits>
 #include <cstdlib>
 #include <span>
+#include <utility>
 
 #include "intercept/lock_free.hpp"
 #include "intercept/preload/loaded_object.hpp"
@@ -17,14 +18,18 @@ namespace {
 
 using trace::Framework;
 
+// Arm may sign a return address in the bits above these.
+constexpr Address address_bits = (Address{1} << 48) - 1;
+
 struct Return {
   Address to;
-  Address stack;  // Where the caller's frame ends.
+  Address place;  // Where `to` should lie on the stack.
 };
 
 struct Stack {
   std::array<Return, 64> returns;
   std::size_t depth = 0;
+  Address frame_record = 0;  // On Arm, that of the frame which was unwound last.
 
   std::span<const Return> all() const { return {returns.data(), depth}; }
 };
@@ -40,6 +45,7 @@ constexpr auto libraries = std::to_array<Library>({{"/libcopyplan"},
                                                    {"/libcudart"},
                                                    {"/libOpenCL"},
                                                    {"/libc.so"},
+                                                   {"/libpthread"},
                                                    {"/libstdc++"},
                                                    {"/libffi"},
                                                    {"/libtorch", Framework::pytorch},
@@ -57,16 +63,29 @@ const Library* library_of(std::string_view path) {
   return nullptr;
 }
 
+// A return address lies just below the caller's frame on x86-64, and in the callee's frame record on Arm.
+Address place_of_return([[maybe_unused]] Stack& stack, _Unwind_Context* caller) {
+  const Address below_caller = _Unwind_GetCFA(caller) - sizeof(Address);
+#ifdef __aarch64__
+  const Address in_record = std::exchange(stack.frame_record, _Unwind_GetGR(caller, 29)) + sizeof(Address);
+  // A function without a frame record may have anything in that register.
+  if (stack.depth > 0 && in_record > stack.all().back().place && in_record < below_caller) return in_record;
+#endif
+  return below_caller;
+}
+
+_Unwind_Reason_Code add_return(_Unwind_Context* context, void* given) {
+  auto& stack = *static_cast<Stack*>(given);
+  const Address to = _Unwind_GetIP(context);
+  if (to == 0) return _URC_END_OF_STACK;
+  stack.returns[stack.depth] = {to, place_of_return(stack, context)};
+  return ++stack.depth < stack.returns.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
 Stack unwind() {
   Stack stack;
-  _Unwind_Backtrace(
-      [](_Unwind_Context* context, void* given) {
-        auto& found = *static_cast<Stack*>(given);
-        const Address to = _Unwind_GetIP(context);
-        if (to != 0) found.returns[found.depth++] = {to, _Unwind_GetCFA(context)};
-        return to != 0 && found.depth < found.returns.size() ? _URC_NO_REASON : _URC_END_OF_STACK;
-      },
-      &stack);
+  // An unwinder that was built for an old glibc walks the loaded objects, and our own walk keeps forks out.
+  any_object([&](const LoadedObject& /*first*/) { return _Unwind_Backtrace(add_return, &stack), true; });
   return stack;
 }
 
@@ -91,8 +110,7 @@ NativeFrame frame_at(const Return& call, const Module& module) {
       realpath(*module.path ? module.path : "/proc/self/exe", whole.data()) ? whole.data() : module.path;
   const RowIndex row =
       index_in(tables().modules, mix(0, path), [&](ModuleRow& fresh) { store(fresh.path, path); });
-  constexpr Address offset_bits = (Address{1} << 48) - 1;
-  return {row, (call.to - 1 - module.bias) & offset_bits};
+  return {row, (call.to - 1 - module.bias) & address_bits};
 }
 
 RowIndex site_of(const Stack& stack) {
@@ -138,16 +156,16 @@ std::optional<RowIndex> recognise(const Address* place) {
   }
 }
 
-// Where a return address does not lie just below the caller's frame, as on Arm, nothing is remembered.
+// Where a return address does not lie in its usual place, nothing is remembered.
 void remember(const Address* first, const Stack& stack, RowIndex site) {
   std::array<const Address*, std::tuple_size_v<decltype(Stack::returns)>> places{};
   std::size_t count = 0;
   for (const Return& call : stack.all()) {
-    const Address* const place = reinterpret_cast<const Address*>(call.stack) - 1;
+    const Address* const place = reinterpret_cast<const Address*>(call.place);
     if (place < first) continue;
     const bool follows =
         count == 0 ? place == first : place > places[count - 1] && place - places[count - 1] < site_mark;
-    if (!follows || *place != call.to) return;
+    if (!follows || (*place & address_bits) != call.to) return;
     places[count++] = place;
   }
   std::uint64_t key = 0;

@@ -131,25 +131,3 @@ def test_the_wheels_command_hands_on_the_signals_that_its_caller_ignores(trap):
         "sh",
     ]
     assert run(*shell, PACKAGE.parent / "bin/copyplan", "run") == run(*shell, "env")
-
-
-def test_the_wheel_supplies_a_library_only_where_the_host_lacks_it(probed, tmp_path):
-    # In a copy of the package, everything asks for SQLite by a name that no host has.
-    package = Path(shutil.copytree(PACKAGE, tmp_path / "copyplan"))
-    real, unknown = "libsqlite3.so.0", "libsqlitex.so.0"
-    folder = (package / "fallback" / real).rename(package / "fallback" / unknown)
-    renamed = (folder / real).rename(folder / unknown)
-    for file in (renamed, package / "bin/copyplan", package / "lib/libcopyplan.so.1"):
-        file.write_bytes(file.read_bytes().replace(real.encode(), unknown.encode()))
-
-    program = "import copyplan; copyplan.plan(1); print(open('/proc/self/maps').read())"
-    maps = run(sys.executable, "-c", program, PYTHONPATH=str(tmp_path))
-    assert set(re.findall(r"/fallback/([^/]+)/", maps)) == {unknown}
-    assert "15,000,000" in run(sys.executable, "-m", "copyplan", "plan", "15MB", PYTHONPATH=str(tmp_path))
-
-    # A program under `run` gets the caller's search path, and not the command's.
-    for theirs in ([], ["LD_LIBRARY_PATH="], ["LD_LIBRARY_PATH=/opt/theirs"]):
-        launcher = ["env", "-i", f"PYTHONPATH={tmp_path}", *theirs, sys.executable, "-m", "copyplan"]
-        assert [
-            line for line in run(*launcher, "run", "env").splitlines() if "LIBRARY_PATH" in line
-        ] == theirs

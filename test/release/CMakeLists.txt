@@ -1,0 +1,3 @@
+add_executable(copying_program copying_program.c)
+target_link_libraries(copying_program PRIVATE simulated_cuda)
+target_compile_options(copying_program PRIVATE -O0)
