@@ -5,12 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#ifdef __x86_64__
-enum { preadv2_call = 327 };
-#else
-enum { preadv2_call = 286 };
-#endif
-
 // Every glibc exports this, though none declares it.
 extern const char* const sys_sigabbrev[NSIG];
 
@@ -38,12 +32,12 @@ int posix_spawn_file_actions_addclosefrom_np(posix_spawn_file_actions_t* actions
   return 0;
 }
 
-pid_t gettid(void) { return (pid_t)syscall(__NR_gettid); }
+pid_t gettid(void) { return (pid_t)syscall(SYS_gettid); }
 
-int memfd_create(const char* name, unsigned flags) { return (int)syscall(__NR_memfd_create, name, flags); }
+int memfd_create(const char* name, unsigned flags) { return (int)syscall(SYS_memfd_create, name, flags); }
 
 ssize_t preadv2(int descriptor, const struct iovec* parts, int count, off_t offset, int flags) {
-  return syscall(preadv2_call, descriptor, parts, count, offset, 0L, flags);
+  return syscall(SYS_preadv2, descriptor, parts, count, offset, 0L, flags);
 }
 
 const char* sigabbrev_np(int number) { return number > 0 && number < NSIG ? sys_sigabbrev[number] : NULL; }

@@ -8,7 +8,12 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-/* The values are the same on x86-64 and Arm. */
+#ifdef __x86_64__
+#define SYS_preadv2 327
+#define SYS_rseq 334
+#endif
+
+/* These values are the same on x86-64 and Arm. */
 #define F_OFD_GETLK 36
 #define F_OFD_SETLK 37
 #define MADV_FREE 8

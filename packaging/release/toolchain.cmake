@@ -26,7 +26,7 @@ foreach(language C CXX)
   set(CMAKE_${language}_STANDARD_LIBRARIES "-ldl -pthread")
 endforeach()
 
-set(linking "-static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL,--gc-sections,--as-needed,-z,relro,-z,now")
+set(linking "-static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL,--gc-sections,--as-needed,-z,relro,-z,now,-S")
 # These compilers' own specs would put the path of their folder into every program.
 string(APPEND linking " -specs=builtin.specs")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-pie ${linking}")

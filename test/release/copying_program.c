@@ -13,7 +13,9 @@ static void check(CUresult result) {
   if (result != CUDA_SUCCESS) abort();
 }
 
-static void upload(void) { check(cuMemcpyHtoD(on_device, data, size)); }
+// The recorder must tell these two apart, though their stacks have the same shape.
+static void upload_first(void) { check(cuMemcpyHtoD(on_device, data, size)); }
+static void upload_again(void) { check(cuMemcpyHtoD(on_device, data, size)); }
 
 int main(void) {
   CUcontext context = NULL;
@@ -22,9 +24,8 @@ int main(void) {
   check(cuCtxSetCurrent(context));
   check(cuMemAlloc(&on_device, size));
   for (int i = 0; i < size; ++i) data[i] = (unsigned char)(i % 251);
-  // The recorder must tell these two callers of one function apart.
-  for (int i = 0; i < 3; ++i) upload();
-  for (int i = 0; i < 2; ++i) upload();
+  for (int i = 0; i < 3; ++i) upload_first();
+  for (int i = 0; i < 2; ++i) upload_again();
   CUresult (*download)(void*, CUdeviceptr, size_t) =
       dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuMemcpyDtoH_v2");
   check(download(back, on_device, size));

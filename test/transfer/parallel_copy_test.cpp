@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -52,6 +53,16 @@ bool can_revoke() {
 }
 
 }  // namespace
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST_CASE("copies are revocable wherever the kernel can restart sequences, whatever the C library") {
+  constexpr long restart_sequences = 1 << 7;
+  const long commands = syscall(SYS_membarrier, 0, 0, 0);
+  // A kernel that has rseq refuses an empty area in another way.
+  const bool has_rseq = syscall(SYS_rseq, nullptr, 0, 0, 0) != 0 && errno == EINVAL;
+  CHECK(can_revoke() == (has_rseq && commands > 0 && (commands & restart_sequences) != 0));
+}
+#endif
 
 TEST_CASE("a revocable copy is exact at every alignment" * doctest::skip(!can_revoke())) {
   const auto source = noise(60 * KiB, 3);

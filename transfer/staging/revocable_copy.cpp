@@ -23,10 +23,8 @@ namespace {
 
 // The kernel's interface, which older headers lack.
 #ifdef __x86_64__
-constexpr long rseq_call = 334;
 constexpr std::uint32_t abort_signature = 0x53053053;
 #else
-constexpr long rseq_call = 293;
 constexpr std::uint32_t abort_signature = 0xd428bc00;
 #endif
 enum Membarrier { restart_sequences = 1 << 7, allow_restarting_sequences = 1 << 8 };
@@ -49,7 +47,7 @@ RseqArea& area_of_this_thread() {
   // glibc frees a thread's variables only after it has ended, so this need not be unregistered.
   thread_local RseqArea own;
   thread_local bool tried = false;
-  if (!std::exchange(tried, true) && syscall(rseq_call, &own, sizeof own, 0, abort_signature) != 0) {
+  if (!std::exchange(tried, true) && syscall(SYS_rseq, &own, sizeof own, 0, abort_signature) != 0) {
     a_thread_has_no_area = true;
     // Either whoever revokes a claim sees that, or this thread sees the claim revoked.
     std::atomic_thread_fence(std::memory_order_seq_cst);
