@@ -101,6 +101,7 @@ class WorkerProcess {
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);
     sigfillset(&signals);
+    for (const int fixed : {SIGKILL, SIGSTOP}) sigdelset(&signals, fixed);  // An old glibc fails on these.
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);

@@ -69,7 +69,7 @@ def installed(request, tmp_path_factory):
 
 @pytest.fixture
 def wheel():
-    return released(f"*manylinux_2_27_{ARCH}.whl")
+    return released(f"*manylinux*_{ARCH}.whl")
 
 
 def test_auditwheel_accepts_the_wheel(wheel):
