@@ -53,7 +53,8 @@ static_assert(numbered<Transfer>({{COPYPLAN_TRANSFER_COPY, "copy"},
                                   {COPYPLAN_TRANSFER_BATCH, "batch"},
                                   {COPYPLAN_TRANSFER_PACKED, "packed"},
                                   {COPYPLAN_TRANSFER_KERNEL, "kernel"},
-                                  {COPYPLAN_TRANSFER_BOUNCE, "bounce"}}));
+                                  {COPYPLAN_TRANSFER_BOUNCE, "bounce"},
+                                  {COPYPLAN_TRANSFER_QUEUED, "queued"}}));
 static_assert(numbered<Basis>({{COPYPLAN_BASIS_MEASURED, "measured"},
                                {COPYPLAN_BASIS_EXTRAPOLATED, "extrapolated"},
                                {COPYPLAN_BASIS_STALE, "stale"},
@@ -138,7 +139,7 @@ const char* strategy_name(Strategy strategy) { return traits(strategy).name.data
 
 DeviceRequest read_request(const copyplan_request* given, SizeIs size) {
   if (given == nullptr && size == SizeIs::optional) return {};
-  const copyplan_request& in = tagged_input(given, "request");
+  const copyplan_request in = tagged_input(given, "request", offsetof(copyplan_request, sync));
   PlanRequest request{
       .bytes = size == SizeIs::required ? in.bytes : 0,
       .direction = enum_from<Direction>(in.direction, "direction"),
@@ -155,6 +156,7 @@ DeviceRequest read_request(const copyplan_request* given, SizeIs size) {
       .pin_budget = in.pin_budget == COPYPLAN_PIN_NOTHING ? Bytes{0} : unless_zero(in.pin_budget),
       .exclude = strategies_in(text_of(in.exclude)),
       .goal = enum_from<Goal>(in.goal, "goal"),
+      .sync = enum_from<Sync>(in.sync, "sync"),
   };
   if (size == SizeIs::required) {
     validate(request);

@@ -57,6 +57,12 @@ Returns returns_of(const Copy& copy, bool asynchronous) {
   return asynchronous ? Returns::once_buffered : Returns::after_stream;
 }
 
+bool tells_access() {
+  constexpr int first_with_access_flags = 11010;
+  int version = 0;
+  return driver.version(&version) == CUDA_SUCCESS && version >= first_with_access_flags;
+}
+
 // Staging would write the first chunks of a copy that the driver refuses whole. Reserved addresses may hold
 // many mappings, as PyTorch's expandable segments do, and holes between them.
 bool is_mapped_throughout(Word first, std::size_t span) {
@@ -71,7 +77,7 @@ bool is_mapped_throughout(Word first, std::size_t span) {
     CUdeviceptr start = 0;
     std::size_t size = 0;
     if (driver.address_range(&start, &size, at) != CUDA_SUCCESS || at - start >= size) return false;
-    if (at != first && access_at(at) != access_at(first)) return false;
+    if (at != first && (!tells_access() || access_at(at) != access_at(first))) return false;
     at = start + size;
   }
   return true;
@@ -122,7 +128,9 @@ std::optional<Reason> bypass_reason_of_pageable(const Copy& copy) {
 }
 
 std::optional<Reason> bypass_reason(const Copy& copy, const CopyArgs& args, HostMemory to, HostMemory from) {
-  if (is_too_small(copy.bytes(), std::max<std::size_t>(copy.pieces.count, 1))) return Reason::too_small;
+  if (is_too_small(copy.bytes(), std::max<std::size_t>(copy.pieces.count, 1)) &&
+      helpers_in_burst(copy.bytes(), copy.gap) == 0)
+    return Reason::too_small;
   if (!args.is_known_form) return Reason::unknown_form;
   if (to == HostMemory::pinned || from == HostMemory::pinned) return Reason::pinned;
   if (to == HostMemory::pageable && from == HostMemory::pageable) return Reason::unknown_form;
@@ -193,7 +201,7 @@ CopyArgs args_of(std::span<const CUDA_MEMCPY3D_BATCH_OP> boxes) {
 #endif
 
 // Managed memory is the device's side of a copy, unless the other side is.
-Copy decode(const CopyArgs& args, void* stream, bool asynchronous) {
+Copy decode(const CopyArgs& args, void* stream, bool asynchronous, Seconds gap) {
   const HostMemory to = memory_at(args.to);
   const HostMemory from = memory_at(args.from);
   const bool up = is_on_host(from) || (from == HostMemory::managed && to == HostMemory::unknown);
@@ -209,6 +217,8 @@ Copy decode(const CopyArgs& args, void* stream, bool asynchronous) {
             .stream = stream,
             .within_host = is_on_host(to) && is_on_host(from)};
   if (!up) std::swap(copy.pieces.hosts, copy.pieces.devices);
+  if (copy.is_upload()) copy.gap = gap;
+  copy.is_asynchronous = asynchronous;
   copy.returns = returns_of(copy, asynchronous);
   copy.drains = copy.returns == Returns::after_copy && (!up || copy.memory != HostMemory::pageable);
   copy.bypass = bypass_reason(copy, args, to, from);

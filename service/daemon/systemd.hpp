@@ -11,8 +11,8 @@
 #include <string>
 
 #include "base/error.hpp"
+#include "base/file_descriptor.hpp"
 #include "base/units.hpp"
-#include "ipc/file_descriptor.hpp"
 
 // The protocols of sd_notify(3), sd_watchdog_enabled(3) and sd_listen_fds(3), so that the daemon needs no
 // libsystemd. Each does nothing where no service manager started the daemon.

@@ -102,6 +102,8 @@ int main(int count, char** arguments) {
   if (part == "mappings") copy_across_mappings();
   if (part == "beside") copy_beside_held_stream();
   if (part == "at_once") copy_first_in_many_threads();
+  if (part == "bursts") copy_in_bursts();
+  if (part == "pinning") pin_memory();
   if (part == "repeat") copy_repeatedly();
   return surprises == 0 ? 0 : 1;
 }

@@ -43,6 +43,8 @@ void copy_what_must_be_left();
 void copy_in_many_contexts();
 void copy_across_mappings();
 void copy_repeatedly();
+void copy_in_bursts();
+void pin_memory();
 void copy_beside_held_stream();
 void copy_first_in_many_threads();
 

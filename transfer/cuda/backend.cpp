@@ -6,6 +6,7 @@
 #include "transfer/cuda/api.hpp"
 #include "transfer/cuda/context.hpp"
 #include "transfer/cuda/kernel_module.hpp"
+#include "transfer/cuda/last_steps.hpp"
 
 namespace copyplan::cuda {
 namespace {
@@ -25,6 +26,13 @@ void wait_with(CUresult (*synchronise)(Handle), Handle handle, const char* doing
     if (synchronise(handle) == CUDA_SUCCESS) break;
   }
   fail(first, doing);
+}
+
+bool is_pageable(const std::byte* host) {
+  unsigned type = CU_MEMORYTYPE_HOST;
+  CUpointer_attribute asked = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  void* answer = &type;
+  return driver().cuPointerGetAttributes(1, &asked, &answer, raw(host)) == CUDA_SUCCESS && type == 0;
 }
 
 class CudaEvent final : public Fence {
@@ -64,6 +72,8 @@ class CudaBackend final : public ProbeBackend {
       // Only now is it certain that there is no kernel to wait for.
       const DeviceScope scope{*this};
       load_kernels();
+    } catch (const KernelsUnsupported& error) {
+      why_no_kernels_ = error.what();
     } catch (const Exception&) {
       // Whoever needs them tries again, and gets the reason.
     }
@@ -71,6 +81,11 @@ class CudaBackend final : public ProbeBackend {
 
   const Device& device() const override { return device_; }
   Bytes free_device_bytes() override { return cuda::free_device_bytes(); }
+
+  // WSL2 does not tell its limit. It is recognised by the other address that it gives registered memory.
+  bool limits_pinning() const override {
+    return attribute(context_->device(), CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) == 0;
+  }
 
   std::optional<std::string> lacks(Strategy strategy) override {
     const auto has = [&](CUdevice_attribute which) { return attribute(context_->device(), which) != 0; };
@@ -91,6 +106,7 @@ class CudaBackend final : public ProbeBackend {
         !has(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)) {
       return "kernels cannot reach pageable memory here, which takes HMM or ATS";
     }
+    if (why_no_kernels_ && traits(strategy).needs_kernel) return why_no_kernels_;
     if (strategy.transfer == Transfer::batch && !api_.copy_batch) {
       return "batched copies need a toolkit and a driver for CUDA 12.8 or later";
     }
@@ -104,6 +120,15 @@ class CudaBackend final : public ProbeBackend {
   }
   std::shared_ptr<Backend> open_in(ContextView other) const override {
     return std::make_shared<CudaBackend>(device_, static_cast<CUcontext>(other.handle));
+  }
+
+  bool try_upload_pageable(Stream stream, const CopyBlock& block) override {
+    const bool is_default = is_legacy(stream) || raw(stream) == CU_STREAM_PER_THREAD;
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    return has_read(block.host) && (!is_default || context_->is_current()) &&
+           api_.cuStreamIsCapturing(raw(stream), &status) == CUDA_SUCCESS &&
+           status == CU_STREAM_CAPTURE_STATUS_NONE &&
+           api_.cuMemcpyHtoDAsync(raw(block.device), block.host, block.size, raw(stream)) == CUDA_SUCCESS;
   }
 
   StreamOwner make_stream(bool /*profiling*/) override {
@@ -143,9 +168,19 @@ class CudaBackend final : public ProbeBackend {
   }
 
   std::uint64_t identity_of(Stream stream) override {
+    // A new stream may get the handle of one that was destroyed and still has work. So without ids, only the
+    // legacy stream is recognised, and any other is taken for a new stream each time.
+    if (!api_.cuStreamGetId) return is_legacy(stream) ? 0 : ++unknown_streams_;
     unsigned long long id = 0;
     check(api_.cuStreamGetId(raw(stream), &id), "use the stream");
     return id;
+  }
+
+  std::uint64_t identity_behind_steps(Stream stream) override {
+    if (api_.cuStreamGetId) return identity_of(stream);
+    require_waitable(stream);
+    last_steps_.follow(raw(stream));
+    return reinterpret_cast<std::uintptr_t>(stream.handle);
   }
 
   void require_waitable(Stream stream) override {
@@ -175,6 +210,7 @@ class CudaBackend final : public ProbeBackend {
       if (direction == Direction::h2d && api_.cuStreamQuery(raw(stream)) != CUDA_SUCCESS)
         finish(stream, Wait::spin);
       copy(stream, direction, block, nullptr);
+      if (direction == Direction::h2d && has_read(block.host)) return false;
       finish(stream, Wait::spin);
       return true;
     }
@@ -184,6 +220,11 @@ class CudaBackend final : public ProbeBackend {
     }
     check(api_.cuMemcpyDtoH(block.host, raw(block.device), block.size), "download");
     return true;
+  }
+
+  void upload_pageable(Stream stream, const CopyBlock& block) override {
+    copy(stream, Direction::h2d, block, nullptr);
+    if (!buffers_pageable_) finish(stream, Wait::spin);
   }
 
   void copy_rows(Stream stream, Direction direction, const CopyRows& rows) override {
@@ -266,6 +307,7 @@ class CudaBackend final : public ProbeBackend {
     const CUresult result = api_.cuLaunchHostFunc(raw(stream), run, owned);
     if (result != CUDA_SUCCESS) delete owned;
     check(result, "enqueue a staging step");
+    if (!api_.cuStreamGetId) last_steps_.note(raw(stream));
   }
 
   void mark(Stream stream, Fence& fence) override { static_cast<CudaEvent&>(fence).record(stream); }
@@ -284,6 +326,9 @@ class CudaBackend final : public ProbeBackend {
  private:
   static bool is_legacy(Stream stream) { return !stream.handle || raw(stream) == CU_STREAM_LEGACY; }
 
+  // Whether an asynchronous upload from here has read its source by the time that the call returns.
+  bool has_read(const std::byte* host) const { return buffers_pageable_ && is_pageable(host); }
+
   ThreadSettings enter() override { return context_->enter(); }
   void leave(ThreadSettings before) noexcept override { context_->leave(before); }
 
@@ -298,20 +343,18 @@ class CudaBackend final : public ProbeBackend {
   Device device_;
   ContextOwner context_;
   Bytes max_pitch_;
+  // A device that shares the host's page tables reads pageable memory when its stream gets there.
+  bool buffers_pageable_ =
+      attribute(context_->device(), CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES) == 0;
   std::mutex loading_;
   std::optional<KernelModule> kernels_;
   std::atomic<bool> loaded_{false};
+  std::optional<std::string> why_no_kernels_;  // Only the constructor sets it.
+  std::atomic<std::uint64_t> unknown_streams_{0};
+  LastSteps last_steps_{context_};
 };
 
 }  // namespace
-
-std::pair<ContextId, int> current_context_id() {
-  unsigned long long id = 0;
-  CUdevice device = 0;
-  check(driver().cuCtxGetId(nullptr, &id), "use the current context");
-  check(driver().cuCtxGetDevice(&device), "use the current context");
-  return {id, device};
-}
 
 std::shared_ptr<ProbeBackend> open(int ordinal) {
   return std::make_shared<CudaBackend>(describe(ordinal), current_context_on(device_at(ordinal)));
