@@ -100,8 +100,12 @@ class WorkerProcess {
     sigset_t signals;
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);
-    sigfillset(&signals);
-    for (const int fixed : {SIGKILL, SIGSTOP}) sigdelset(&signals, fixed);  // An old glibc fails on these.
+    // Not sigfillset, on which an old glibc's posix_spawn fails. Only ignored signals outlast an exec.
+    for (int number = 1; number < NSIG; ++number) {
+      struct sigaction action {};
+      if (sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN)
+        sigaddset(&signals, number);
+    }
     posix_spawnattr_setsigdefault(&attributes, &signals);
     posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);

@@ -19,7 +19,7 @@ TOOLS = REPOSITORY / "build/release/tools"
 SYSROOT = TOOLS / f"{ARCH}-conda-linux-gnu/sysroot"
 PROFILE = REPOSITORY / "test/profiles/nvidia.json"
 GLIBC = re.compile(r"(lib(c|m|dl|rt|pthread)|ld-linux-[\w-]+)\.so\.\d")
-HOSTS = {"x86_64": ["this glibc", "glibc 2.17"], "aarch64": ["4 KiB pages", "64 KiB pages"]}[ARCH]
+HOSTS = ["glibc 2.17", "this glibc" if ARCH == "x86_64" else "this glibc, 64 KiB pages"]
 
 
 def run(*command, **options):
@@ -44,15 +44,18 @@ def unpack(folder):
 
 def move_to(host, program):
     """Makes the program run on that host whoever starts it."""
-    if host == "glibc 2.17":
+    is_old = host == "glibc 2.17"
+    if ARCH == "aarch64":
+        program.rename(f"{program}.arm")
+        options = f'-L "{SYSROOT}"' if is_old else "-L /usr/aarch64-linux-gnu -p 65536"
+        # `run` would leave a script alone whose interpreter is for another processor, so this one names none.
+        first_line = "" if program.name == "copying_program" else "#!/bin/sh"
+        program.write_text(f'{first_line}\nexec qemu-aarch64 {options} "$0.arm" "$@"\n')
+        program.chmod(0o755)
+    elif is_old:
         patchelf = TOOLS / "bin/patchelf"
         run(patchelf, "--force-rpath", "--set-rpath", SYSROOT / "lib64", program)
         run(patchelf, "--set-interpreter", SYSROOT / "lib64/ld-linux-x86-64.so.2", program)
-    elif ARCH == "aarch64":
-        program.rename(f"{program}.arm")
-        page = int(host.split()[0]) * 1024
-        program.write_text(f'#!/bin/sh\nexec qemu-aarch64 -p {page} -L "{SYSROOT}" "$0.arm" "$@"\n')
-        program.chmod(0o755)
 
 
 @pytest.fixture(scope="module", params=HOSTS)
