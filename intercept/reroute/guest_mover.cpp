@@ -96,15 +96,15 @@ void GuestMover::prepare_for_writes() {
 
 std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& program) {
   const Direction direction = copy.is_upload() ? Direction::h2d : Direction::d2h;
+  // Where the call does not wait for its own copy, staging in parts would wait for more than it does.
+  const bool nowait = copy.is_upload() && copy.in_order && copy.returns != Returns::after_copy;
   // A burst has gains of its own, whatever single copies have.
-  const Bytes least = helpers_in_burst(copy.bytes(), copy.gap) > 0 ? 0 : mover_.plain_below(direction);
+  const Bytes least = nowait && helpers_in_burst(copy.bytes(), copy.gap) > 0 ? 0 : mover_.plain_below(direction);
   if (least >= max_bytes) return mover_.is_limited() ? Reason::limits : Reason::plain_is_faster;
   if (copy.bytes() < least) return Reason::too_small;
   opencl::ImageRegion region{};
   std::vector<CopyPiece> pieces;
   const Payload payload = payload_of(copy, region, pieces);
-  // Where the call does not wait for its own copy, staging in parts would wait for more than it does.
-  const bool nowait = copy.is_upload() && copy.in_order && copy.returns != Returns::after_copy;
   if (nowait && copy.api == Api::opencl) prepare_for_writes();
   CopyCounter counter{copy, nowait};
   const auto take_turn = [&] { return counter.take_turn(program.take_turn); };
