@@ -71,9 +71,8 @@ copyplan_status move_block(copyplan_mover* mover, Direction direction, const voi
   return reporting(outcome, [&] {
     ContextMovers& movers = required(mover, "mover")->movers();
     if (bytes == 0) return CopyOutcome{};
-    const CopyBlock block = block_of(device, device_offset, host, bytes);
-    if (direction == Direction::h2d) return movers.upload(block, stream);
-    return movers.for_call(stream, device)->move(direction, block, stream);
+    return movers.for_call(stream, device)
+        ->move(direction, block_of(device, device_offset, host, bytes), stream);
   });
 }
 

@@ -113,8 +113,8 @@ class Backend {
   virtual std::shared_ptr<Backend> open_in(ContextView /*other*/) const { return nullptr; }
 
   // upload_pageable by the fewest calls of the driver, and with no scope. It does nothing, and returns false,
-  // if anything about the stream or the memory is unusual, or if the stream has work and `must_be_idle`.
-  virtual bool try_upload_pageable(Stream /*stream*/, const CopyBlock& /*block*/, bool /*must_be_idle*/) { return false; }
+  // if anything about the stream or the memory is unusual.
+  virtual bool try_upload_pageable(Stream /*stream*/, const CopyBlock& /*block*/) { return false; }
 
   // It is ordered with no other.
   virtual StreamOwner make_stream(bool profiling) = 0;

@@ -81,6 +81,7 @@ ROWS = {
         streamed(256 << 10, "256 KiB", 3),
         streamed(1 << 20, "1 MiB", 4),
         streamed(4 << 20, "4 MiB", 0.8, of_pinned=True),
+        streamed(7_000_000, "7 MB", 0.8, of_pinned=True),
         streamed(16 << 20, "16 MiB", 0.8, of_pinned=True),
         streamed(64 << 20, "64 MiB", 0.8, of_pinned=True),
         without_gain("pinned_65536", "the same in pieces of 64 KiB, from pinned memory", 15),
@@ -90,6 +91,9 @@ ROWS = {
         Row("cupy_set", "CuPy `set`, 1 GiB", 6, 11),
         Row("cupy_get", "CuPy `get`, 1 GiB", 6, 3),
         Row("cupy_asarray", "a first `cupy.asarray` of 1 GiB", 3, 3),
+    ],
+    "with_cudart.py": [
+        Row(f"cudart_{version}", f"shared cudart {version}, 1 GiB up", None, 3) for version in (11, 12, 13)
     ],
     "with_jax.py": [Row("jax_put", "`jax.device_put`, 1 GiB", 6, 5)],
     "with_numba.py": [Row("numba_up", "Numba up, 1 GiB", 6, 5), Row("numba_down", "Numba down, 1 GiB", 6, 3)],
@@ -136,8 +140,8 @@ class Benchmark:
 
     def start(self, program, name, settings=None):
         command = [sys.executable, PROGRAMS / program] if program.endswith(".py") else [BIN / program]
-        # Counting has a small cost of its own, which the rows with nothing to gain must not include.
-        report = [] if program == "nothing_to_gain.py" else ["--report"]
+        # Counting has a small cost of its own, which short calls would show.
+        report = [] if program in ("nothing_to_gain.py", "bench_run_streaming") else ["--report"]
         prefixes = {"plain": [], "run": [BIN / "copyplan", "run", *report, "--"]}
         if name != NUMBA_TESTS and self.traces:
             options = ["--profile", self.profile, "-o", self.logs / f"{name}.trace"]

@@ -122,17 +122,12 @@ class CudaBackend final : public ProbeBackend {
     return std::make_shared<CudaBackend>(device_, static_cast<CUcontext>(other.handle));
   }
 
-  bool try_upload_pageable(Stream stream, const CopyBlock& block, bool must_be_idle) override {
-    const auto is_idle = [&] {
-      const RelaxedCapture relaxed;
-      return api_.cuStreamQuery(raw(stream)) == CUDA_SUCCESS;
-    };
-    if (must_be_idle && is_legacy(stream)) return false;  // Its blocking call is quicker than asking.
+  bool try_upload_pageable(Stream stream, const CopyBlock& block) override {
     const bool is_default = is_legacy(stream) || raw(stream) == CU_STREAM_PER_THREAD;
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
     return has_read(block.host) && (!is_default || context_->is_current()) &&
            api_.cuStreamIsCapturing(raw(stream), &status) == CUDA_SUCCESS &&
-           status == CU_STREAM_CAPTURE_STATUS_NONE && (!must_be_idle || is_idle()) &&
+           status == CU_STREAM_CAPTURE_STATUS_NONE &&
            api_.cuMemcpyHtoDAsync(raw(block.device), block.host, block.size, raw(stream)) == CUDA_SUCCESS;
   }
 

@@ -8,6 +8,23 @@
 namespace copyplan::cuda {
 namespace {
 
+int exchange_capture_mode(const Driver& api, int mode) {
+  auto exchanged = static_cast<CUstreamCaptureMode>(mode);
+  api.cuThreadExchangeStreamCaptureMode(&exchanged);
+  return exchanged;
+}
+
+class RelaxedCapture {
+ public:
+  RelaxedCapture() = default;
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { exchange_capture_mode(driver(), before_); }
+
+ private:
+  int before_ = exchange_capture_mode(driver(), CU_STREAM_CAPTURE_MODE_RELAXED);
+};
+
 CUcontext current_context(const Driver& api) {
   CUcontext current = nullptr;
   api.cuCtxGetCurrent(&current);

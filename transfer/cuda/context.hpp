@@ -9,24 +9,6 @@
 
 namespace copyplan::cuda {
 
-inline int exchange_capture_mode(const Driver& api, int mode) {
-  auto exchanged = static_cast<CUstreamCaptureMode>(mode);
-  api.cuThreadExchangeStreamCaptureMode(&exchanged);
-  return exchanged;
-}
-
-// In any other mode, a question about a stream would ruin another thread's capture.
-class RelaxedCapture {
- public:
-  RelaxedCapture() = default;
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { exchange_capture_mode(driver(), before_); }
-
- private:
-  int before_ = exchange_capture_mode(driver(), CU_STREAM_CAPTURE_MODE_RELAXED);
-};
-
 struct AddressRange {
   CUdeviceptr start = 0;
   std::size_t size = 0;

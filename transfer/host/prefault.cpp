@@ -75,7 +75,8 @@ enum class Backing { private_memory, shared_memory, other };
 // `other` unless one writable mapping holds it all.
 Backing backing_of(Pages memory) {
   const auto first = reinterpret_cast<std::uintptr_t>(memory.data());
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> maps{std::fopen("/proc/self/maps", "re"), std::fclose};
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> maps{std::fopen("/proc/self/maps", "re"),
+                                                             std::fclose};
   for (std::array<char, PATH_MAX + 256> line{}; maps && std::fgets(line.data(), line.size(), maps.get());) {
     std::uintptr_t start = 0;
     std::uintptr_t end = 0;
@@ -150,11 +151,16 @@ Bytes prefault_foreign(Pages memory, ThreadPool& pool) {
   if (inside.empty() || !looks_untouched(inside) || !may_prefault(inside)) return 0;
   const Backing backing = backing_of(inside);
   if (backing == Backing::other) return 0;
-  if (backing == Backing::shared_memory || !has_default_numa_policy()) return collapse_or_populate(inside, pool);
-  // Private memory collapses under the address space's lock, so one page at a time. Moving pages in is quicker.
+  if (backing == Backing::shared_memory || !has_default_numa_policy())
+    return collapse_or_populate(inside, pool);
+  // Private memory collapses under the address space's lock, so one page at a time. Moving huge pages in is
+  // quicker, and so are small pages from many threads.
   FreshPages fresh{inside, HugePages::by_moving_in_use};
   const auto parts = fresh.parts();
-  if (parts.empty()) return collapse_or_populate(inside, pool);
+  if (parts.empty()) {
+    touch_in_parallel(inside, pool);
+    return inside.size();
+  }
   for_each_in_parallel(parts.size(), pool, pool.threads(), [&](Bytes index) { touch(parts[index]); });
   fresh.install();
   return looks_untouched(inside) ? 0 : parts.size() * huge_page_bytes;

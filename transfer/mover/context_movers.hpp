@@ -37,14 +37,9 @@ class ContextMovers {
     return add(make_entry(context.id == home_->context_id() ? home_ : home_->open_in(context)));
   }
 
-  // These two are DeviceMover's. Finding the mover would add a tenth or more to a short upload.
-  CopyOutcome upload(const CopyBlock& block, void* stream) {
-    if (block.size < plain_uploads_below_ && home_->try_upload_pageable({stream}, block, true))
-      return {{}, has_profile_ ? Fallback::none : Fallback::no_profile};
-    return for_call(stream, block.device.memory)->move(Direction::h2d, block, stream);
-  }
+  // As DeviceMover's. Finding the mover would add a quarter to an upload that is too short to queue.
   CopyOutcome upload_nowait(const CopyBlock& block, void* stream) {
-    if (block.size < least_to_queue && home_->try_upload_pageable({stream}, block, false)) return {};
+    if (block.size < least_to_queue && home_->try_upload_pageable({stream}, block)) return {};
     return for_call(stream, block.device.memory)->upload_nowait(block, stream);
   }
 
@@ -61,8 +56,6 @@ class ContextMovers {
     const std::vector<ContextMover> entries = entries_;
     lock.unlock();
     for (const ContextMover& entry : entries) entry.mover->follow(served);
-    has_profile_ = served != nullptr;
-    plain_uploads_below_ = plain_limit_of(*entries.front().mover);
   }
 
  private:
@@ -71,10 +64,6 @@ class ContextMovers {
     std::shared_ptr<Backend> backend;
     std::shared_ptr<DeviceMover> mover;
   };
-
-  Bytes plain_limit_of(const DeviceMover& mover) const {
-    return observer_ ? 0 : std::min(mover.plain_below(Direction::h2d), least_to_queue);
-  }
 
   ContextMover make_entry(const std::shared_ptr<Backend>& backend) const {
     return {backend->context_id(), backend, std::make_shared<DeviceMover>(backend, observer_, options_)};
@@ -111,8 +100,6 @@ class ContextMovers {
   mutable std::mutex mutex_;
   std::vector<ContextMover> entries_;  // The latest first. Never empty.
   std::shared_ptr<const ServedProfile> served_;
-  std::atomic<bool> has_profile_{false};
-  std::atomic<Bytes> plain_uploads_below_{plain_limit_of(*entries_.front().mover)};
 };
 
 }  // namespace copyplan

@@ -61,11 +61,14 @@ def client(tmp_path_factory):
     import simulated
     from exports import favouring_staging
 
-    if not simulated.PRESENT:
+    if simulated.PRESENT:
+        simulated.use_primary_context()
+        name = simulated.device_name()
+    elif Path("/dev/nvidiactl").exists():
+        name = pytest.importorskip("torch", reason="needs PyTorch").cuda.get_device_name()
+    else:
         yield copyplan.Client()
         return
-    folder = tmp_path_factory.mktemp("profile")
-    simulated.use_primary_context()
-    with copyplan.Client(profile=favouring_staging(simulated.device_name(), folder)) as staging:
+    with copyplan.Client(profile=favouring_staging(name, tmp_path_factory.mktemp("profile"))) as staging:
         staging.prepare(0)
         yield staging
