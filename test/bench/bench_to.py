@@ -7,6 +7,7 @@ It needs an NVIDIA GPU and torchvision. Fails if a target is missed.
 import argparse
 import contextlib
 import itertools
+import os
 import statistics
 import sys
 import time
@@ -84,6 +85,28 @@ def module(rounds):
 
     samples = zip(round_trips(nn.Module.to), round_trips(copyplan.to), strict=True)
     report("2 GB module, there and back", *medians(itertools.islice(samples, rounds)), 12)
+
+
+def fork(rounds):
+    def time_forks():
+        for _ in range(rounds):
+            start = time.perf_counter()
+            child = os.fork()
+            seconds = time.perf_counter() - start
+            if child == 0:
+                os._exit(0)
+            os.waitpid(child, 0)
+            yield seconds
+
+    times = []
+    for allocate in (
+        lambda size: torch.empty(size, dtype=torch.uint8, pin_memory=True),
+        copyplan.pinned_empty,
+    ):
+        pinned = allocate(2 << 30)
+        times.append(statistics.median(time_forks()))
+        del pinned
+    report("a fork beside 2 GiB of pinned memory", *times, times[0] / 0.02)
 
 
 def small(_):
@@ -241,7 +264,7 @@ def images(rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (small, layout, cast, text, images, module)}
+    parts = {part.__name__: part for part in (small, layout, cast, text, images, module, fork)}
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
