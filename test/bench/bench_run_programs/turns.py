@@ -1,8 +1,8 @@
 """Lets a program do one round of its work at a time, when bench_run.py says so.
 
 Each line of stdin gets one line in answer: `prepare ROW` gets `ready`, `round` its seconds, `cpu` the
-process's CPU seconds so far, and `checksum` a word. A failure ends the program. Nothing in this folder knows of
-copyplan.
+process's CPU seconds so far, and `checksum` a word. A failure ends the program. Nothing in this folder
+knows of copyplan.
 """
 
 import faulthandler
