@@ -32,6 +32,7 @@ struct DriverFunctions {
   DRIVER_FUNCTION(create_event, cuEventCreate);
   DRIVER_FUNCTION(destroy_event, cuEventDestroy_v2);
   DRIVER_FUNCTION(record_event, cuEventRecord);
+  DRIVER_FUNCTION(wait_for_event, cuEventSynchronize);
   DRIVER_FUNCTION(elapsed_time, cuEventElapsedTime);  // The first version, which every driver has.
 };
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)

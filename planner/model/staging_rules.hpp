@@ -43,10 +43,10 @@ inline constexpr Bytes most_to_queue_for_programs = 8 * MiB;
 inline constexpr std::chrono::microseconds longest_idle_spin{120};
 
 // How many helpers repay their spinning through a burst of uploads of this size, with `gap` between the
-// calls. Together they may take three CPU seconds for each second of the vendor's call. With none, it is no
+// calls. Together they may take four CPU seconds for each second of the vendor's call. With none, it is no
 // burst.
 constexpr int helpers_in_burst(Bytes size, Seconds gap) {
-  constexpr double cpu_allowed = 3;
+  constexpr double cpu_allowed = 4;
   constexpr Seconds call{4e-6};
   const auto time_at = [&](double rate) { return call + Seconds{static_cast<double>(size) / rate}; };
   if (size < least_to_queue || gap > std::min<Seconds>(time_at(10e9), longest_idle_spin / 2)) return 0;

@@ -106,7 +106,7 @@ def fork(rounds):
         pinned = allocate(2 << 30)
         times.append(statistics.median(time_forks()))
         del pinned
-    report("a fork beside 2 GiB of pinned memory", *times, times[0] / 0.02)
+    report("a fork beside 2 GiB pinned, in at most 20 ms", *times, round(times[0] / 0.02, 2))
 
 
 def small(_):

@@ -139,7 +139,7 @@ TEST_CASE(
   const Choice advised = Advisor{served, request}.plan(MiB).best.choice;
   CHECK(advised == Choice{pageable_queued, 8, 64 * KiB});
   CHECK(planner.for_nowait({MiB}, 1us).best == advised);
-  CHECK(planner.for_nowait({MiB}, 50us).best.threads == 5);
+  CHECK(planner.for_nowait({MiB}, 50us).best.threads == 6);
   CHECK(planner.for_nowait({64 * KiB}, 50us).best.strategy == pageable_copy);
 
   served->policy.forbidden = {pageable_staged};

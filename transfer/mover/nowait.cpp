@@ -120,7 +120,7 @@ std::optional<Choice> DeviceMover::queue_behind_own(const Copy& copy, const Deci
   if (!copy.program->is_asynchronous) return {};
   const auto try_to_queue = [&]() -> std::optional<Choice> {
     const auto lease = state_->engines.acquire_if(&StagingEngine::may_have_queued_uploads);
-    if (!lease.engine() || !lease.engine()->has_queued_uploads()) return {};
+    if (!lease.engine() || !lease.engine()->is_sending_in(copy.stream)) return {};
     const CopyPlan plan = current_plans()->for_nowait(copy.shape(), {});
     if (plan.best == plan.plain) return {};
     Seconds start = seconds_now();

@@ -60,6 +60,7 @@ class StagingEngine::DeviceCopies {
   }
 
   Bytes issued() const { return issued_; }
+  bool has_landed_any() const { return landed_ > 0; }
   std::size_t in_flight() const { return newest_ - oldest_; }
 
   // Enqueues the chunks up to `end`, or to the ring's end if that comes first.
@@ -202,6 +203,7 @@ void StagingEngine::feed_link(Stream stream, DeviceSide device, const ChunkLayou
       cpu.help_or_wait();
     }
   }
+  upload_has_begun_ = copies.has_landed_any();
 }
 
 // The device writes at half its rate to lines that a core's cache still holds from the last download. So

@@ -104,12 +104,15 @@ class StagingEngine {
   // and gives the time that this took. Unset, with nothing done, if it gives up.
   std::optional<Seconds> queue_upload(Stream stream, const ChunkSource& host, const Choice& choice,
                                       Queueing how, FunctionRef<void(std::byte*)> enqueue);
-  // After `upload`, in place of finishing the stream: its last copies count as a queued upload.
+  // After `upload`, in place of finishing the stream: its last copies count as a queued upload. It waits
+  // for the first, so on return all the work that the upload is ordered after has ended.
   void queue_tail(Stream stream, Bytes size, const Choice& choice);
   // Calls for the helpers of a burst, if too few are awake.
   BurstCopy::Help rally_helpers(const Choice& choice) { return burst_->rally(threads_, choice.threads - 1); }
   // Until queued uploads have been sent, the ring serves nothing else. This waits for at most `patience`.
-  bool has_queued_uploads(Seconds patience = {});
+  bool has_queued_uploads(Seconds patience);
+  // Whether the newest queued upload is in this stream, and has yet to end.
+  bool is_sending_in(Stream stream) { return queued_.newest_is_under_way_in(backend_.identity_of(stream)); }
   bool may_have_queued_uploads() const { return queued_.may_have_any(); }
 
   // If `atomic`, it is one operation of the stream, or else it throws.
@@ -180,6 +183,7 @@ class StagingEngine {
   int stalled_holds_ = 0;    // How many holds in a row saw no byte arrive.
   Fence* last_copy_ = nullptr;
   Fence* tail_ = nullptr;
+  bool upload_has_begun_ = false;  // The last one's first copy was seen to end. If not, it has the first fence.
   bool overlapped_ = false;  // The last upload began behind a tail.
   unsigned uploads_in_bursts_ = 0;
   Seconds last_download_time_{};

@@ -56,6 +56,10 @@ class QueuedUploads {
 
   bool oldest_is_in(std::uint64_t stream) const { return parts_.front().stream == stream; }
 
+  bool newest_is_under_way_in(std::uint64_t stream) const {
+    return !parts_.empty() && parts_.back().stream == stream && !is_over(parts_.back());
+  }
+
   void await() {
     for (const Part& part : parts_) is_over(part, true);
   }

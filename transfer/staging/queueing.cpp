@@ -55,6 +55,7 @@ std::optional<Seconds> StagingEngine::queue_upload(Stream stream, const ChunkSou
 }
 
 void StagingEngine::queue_tail(Stream stream, Bytes size, const Choice& choice) {
+  if (!upload_has_begun_) fences_.front()->wait();
   note_queued(stream, 0, std::min<Bytes>(size, upload_layout(size, choice, false).ring.size()));
 }
 
