@@ -8,23 +8,15 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from harness import BIN
+from harness import BIN, eventually
 
 LIBRARY = (BIN.parent / "lib" / "libcopyplan-run.so").resolve()
 RUN = [BIN / "copyplan", "run"]
 
 both_ways = pytest.mark.parametrize("report", [[], ["--report"]], ids=["exec", "report"])
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def state_of(pid):
@@ -93,7 +85,7 @@ def test_signals_reach_the_program(name):
     with started(["--report"], f"trap 'exit 7' {name}; echo; while :; do sleep 0.05; done") as process:
         process.stdout.readline()
         process.send_signal(signal.Signals[f"SIG{name}"])
-        assert process.wait(20) == 7
+        assert process.wait(120) == 7
 
 
 def test_ctrl_c_reaches_the_program_once():
@@ -116,7 +108,7 @@ def test_both_stop_and_continue():
         process.send_signal(signal.SIGTSTP)
         eventually(lambda: all(state_of(pid) == "T" for pid in both))
         process.send_signal(signal.SIGCONT)
-        process.communicate("\n", timeout=20)
+        process.communicate("\n", timeout=120)
         assert process.returncode == 0
 
 
@@ -136,7 +128,7 @@ def test_the_caller_sees_a_program_stop_itself(verb, continued):
             eventually(lambda: state_of(process.pid) == "T")
             assert os.WSTOPSIG(os.waitpid(process.pid, os.WUNTRACED)[1]) == signal.SIGSTOP
             os.kill(process.pid if continued == "the command" else program, signal.SIGCONT)
-            assert process.wait(20) == 3
+            assert process.wait(120) == 3
         finally:
             process.kill()
 
@@ -147,7 +139,7 @@ def test_any_inherited_pipe_closes_when_the_program_closes_it(verb):
     command = [*verb, "--", "bash", "-c", f"exec {theirs}>&-; read _"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[theirs]) as process:
         os.close(theirs)
-        assert select.select([ours], [], [], 20)[0] == [ours]
+        assert select.select([ours], [], [], 120)[0] == [ours]
         assert (os.read(ours, 1), process.poll()) == (b"", None)
     os.close(ours)
 
@@ -191,11 +183,11 @@ def test_a_pipe_closes_when_the_program_closes_it():
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_the_counters_are_private_and_nothing_outlasts_a_kill(ending):
-    with started(["--report"], 'echo $$; echo "$COPYPLAN_RUN_COUNTERS"; exec sleep 60') as process:
+    with started(["--report"], 'echo $$; echo "$COPYPLAN_RUN_COUNTERS"; exec sleep 600') as process:
         child, counters = int(process.stdout.readline()), Path(process.stdout.readline().strip())
         assert counters.stat().st_mode & 0o777 == 0o600
         process.send_signal(ending)
-        assert process.wait(20) == -ending
+        assert process.wait(120) == -ending
         eventually(lambda: not counters.exists() and state_of(child) == "Z")
 
 

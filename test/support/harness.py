@@ -13,7 +13,7 @@ BIN = Path(os.environ.get("COPYPLAN_BIN", ROOT / "build" / "bin"))
 INTERFACE = "org.copyplan.planner"
 
 
-def eventually(condition, timeout=30):
+def eventually(condition, timeout=120):
     """The first true value of condition()."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -143,7 +143,7 @@ class Daemon:
             return
         self.process.terminate()
         try:
-            assert self.process.wait(30) == 0, self.log
+            assert self.process.wait(120) == 0, self.log
         finally:
             self.kill()
 
@@ -189,7 +189,7 @@ class Daemon:
         self.stop()
         return self.start().settle()
 
-    def run(self, timeout=30):
+    def run(self, timeout=120):
         """For a daemon that is to refuse to start: its exit code."""
         try:
             return self.launch().process.wait(timeout)

@@ -6,6 +6,7 @@ import pty
 import resource
 import signal
 import sys
+import threading
 from types import SimpleNamespace
 
 import copyplan
@@ -73,13 +74,17 @@ def test_a_signal_during_the_librarys_call_is_not_lost(gpu, tmp_path):
     array = gpu.array(noise((1 << 20,)))
     copyplan.save(array, tmp_path / "a.npy")
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    release = gpu.hold()
+
+    def interrupt():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGALRM)
+        release()
+
     try:
         with pytest.raises(KeyboardInterrupt):
-            gpu.sleep(0.3)
-            signal.setitimer(signal.ITIMER_REAL, 0.1)
+            threading.Timer(0.1, interrupt).start()
             copyplan.load(tmp_path / "a.npy", out=array)
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
 
 

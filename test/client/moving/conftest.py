@@ -1,5 +1,6 @@
 """Fixtures for the tests of `to` and `prefetch`. PYTHONPATH locates the installed package."""
 
+import contextlib
 import gc
 import os
 import sys
@@ -42,6 +43,26 @@ def cuda(monkeypatch):
         torch.cuda.synchronize()
     else:
         pytest.skip("needs an NVIDIA GPU or the simulated driver")
+
+
+@pytest.fixture
+def held(cuda):
+    """A context manager that keeps the current stream busy, and fails if its body waits for that stream."""
+    import simulated
+    import torch
+
+    @contextlib.contextmanager
+    def hold():
+        stream = torch.cuda.current_stream()
+        with contextlib.ExitStack() as stack:
+            if simulated.PRESENT:
+                stack.callback(stream.hold())
+            else:
+                cuda(2)  # A real driver runs all host functions on one thread, so one must not block.
+            yield
+            assert not stream.query()
+
+    return hold
 
 
 @pytest.fixture

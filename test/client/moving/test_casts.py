@@ -61,17 +61,15 @@ def test_the_narrower_dtype_crosses_the_link(client, copied_blocks, device):
         assert copied_blocks.pop() == LARGE * min(source.element_size(), moved.element_size())
 
 
-def test_a_non_blocking_cast_does_not_wait(client, cuda):
+def test_a_non_blocking_cast_does_not_wait(client, cuda, held):
     client.prepare(0)
     pixels = torch.ones(LARGE, dtype=torch.uint8)
-    for seconds in (0.05, 0.5):  # The first turn loads the kernel and fills the allocator's cache.
-        torch.cuda.current_stream().synchronize()
-        cuda(seconds)
+    cuda(0.05)  # A first cast behind other work loads the kernel and fills the allocator's cache.
+    assert client.to(pixels, "cuda", torch.float32, non_blocking=True).to("cpu").eq(1).all()
+    torch.cuda.current_stream().synchronize()
+    with held():
         moved = client.to(pixels, "cuda", torch.float32, non_blocking=True)
-        is_busy = not torch.cuda.current_stream().query()
-        assert moved.to("cpu").eq(1).all()
-        del moved
-    assert is_busy
+    assert moved.to("cpu").eq(1).all()
 
 
 def test_all_arrays_of_a_nest_are_cast_in_groups(client, monkeypatch):

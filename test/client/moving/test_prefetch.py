@@ -176,7 +176,7 @@ def test_a_forked_child_cannot_go_on_with_its_parents_pass_but_may_start_its_own
             list(batches)
         assert list(copyplan.prefetch([1, 2], "cpu")) == [1, 2]
 
-    in_forked_child(child, timeout=10)
+    in_forked_child(child)
     assert list(map(int, batches)) == list(range(1, 9))
 
 

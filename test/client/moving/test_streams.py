@@ -1,5 +1,6 @@
 """What `to` and `prefetch` wait for, on a GPU or the simulated driver."""
 
+import contextlib
 import itertools
 
 import pytest
@@ -20,25 +21,22 @@ def _set_up(client, cuda):
 
 
 @pytest.mark.parametrize("sizes", [[100], [100_000], [LARGE], [100] * 20, [LARGE, 3, LARGE]])
-def test_non_blocking_does_not_wait_and_the_source_may_be_changed(client, cuda, sizes):
+def test_non_blocking_does_not_wait_and_the_source_may_be_changed(client, held, sizes):
     sources = [torch.ones(size) for size in sizes]
-    cuda(0.4)
-    moved = client.to(sources, "cuda", non_blocking=True)
-    assert not torch.cuda.current_stream().query()
-    for source in sources:
-        source.zero_()
+    with held():
+        moved = client.to(sources, "cuda", non_blocking=True)
+        for source in sources:
+            source.zero_()
     assert all(tensor.is_cuda and tensor.all() for tensor in moved)
 
 
 @pytest.mark.parametrize("is_busy", [False, True])
-def test_a_burst_of_non_blocking_uploads_is_queued_and_outlasts_the_ring(client, cuda, monkeypatch, is_busy):
+def test_a_burst_of_non_blocking_uploads_is_queued_and_outlasts_the_ring(client, held, monkeypatch, is_busy):
     sizes, real = [], _native.upload_nowait
     monkeypatch.setattr(_native, "upload_nowait", lambda *call: sizes.append(call[4]) or real(*call))
     source = torch.empty(LARGE // 4, dtype=torch.int32)
-    if is_busy:
-        cuda(2)
-    moved = [client.to(source.fill_(i), "cuda", non_blocking=True) for i in range(80)]
-    assert not (is_busy and torch.cuda.current_stream().query())
+    with held() if is_busy else contextlib.nullcontext():
+        moved = [client.to(source.fill_(i), "cuda", non_blocking=True) for i in range(80)]
     assert sizes == [LARGE] * 80
     assert all(client.to(each, "cpu").eq(i).all() for i, each in enumerate(moved))
 
@@ -53,13 +51,12 @@ def test_a_blocking_call_comes_after_the_current_stream(client, cuda, sizes):
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_prefetch_uploads_while_the_current_stream_works(client, cuda, workers):
+def test_prefetch_uploads_while_the_current_stream_works(client, held, workers):
     samples = [{"x": torch.full((LARGE,), i), "y": torch.tensor([i])} for i in range(4)]
     batches = iter(client.prefetch(torch.utils.data.DataLoader(samples, None, num_workers=workers), "cuda"))
     fetched = [next(batches)]  # The worker has started by now.
-    cuda(1)
-    fetched += itertools.islice(batches, 3)
-    assert not torch.cuda.current_stream().query()
+    with held():
+        fetched += itertools.islice(batches, 3)
     for i, batch in enumerate(fetched):
         assert all(tensor.is_cuda and (tensor == i).all() for tensor in batch.values())
 

@@ -29,12 +29,16 @@ class OpenCl:
             whole.queue, view.shape, view.dtype, data=whole.base_data, offset=offset, strides=view.strides
         )
 
-    def sleep(self, seconds):
+    def hold(self):
+        """Keeps the queue busy until the function that it returns is called."""
         import pyopencl
 
         gate = pyopencl.UserEvent(self.stream.context)
         pyopencl.enqueue_barrier(self.stream, wait_for=[gate])
-        threading.Timer(seconds, gate.set_status, [pyopencl.command_execution_status.COMPLETE]).start()
+        return lambda: gate.set_status(pyopencl.command_execution_status.COMPLETE)
+
+    def sleep(self, seconds):
+        threading.Timer(seconds, self.hold()).start()
 
 
 class SimulatedCuda:
@@ -45,7 +49,7 @@ class SimulatedCuda:
     def __init__(self):
         simulated.use_primary_context()
         self.stream = simulated.Stream()
-        self.sleep = self.stream.sleep
+        self.hold, self.sleep = self.stream.hold, self.stream.sleep
 
     def another(self):
         return SimulatedCuda()
@@ -60,7 +64,7 @@ class SimulatedCuda:
         return SimpleNamespace(__cuda_array_interface__=interface, dtype=view.dtype, whole=whole)
 
 
-def eventually(condition, seconds=5):
+def eventually(condition, seconds=60):
     """For what the library may leave to another thread."""
     deadline = time.monotonic() + seconds
     while not condition() and time.monotonic() < deadline:

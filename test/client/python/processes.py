@@ -22,9 +22,9 @@ def start_fresh(function, *arguments):
     )
 
 
-def expect_success(process, timeout=120):
+def expect_success(process):
     try:
-        output, _ = process.communicate(timeout=timeout)
+        output, _ = process.communicate(timeout=120)
     finally:
         process.kill()
     assert process.returncode == 0, output
@@ -34,14 +34,14 @@ def in_fresh_process(function, *arguments):
     expect_success(start_fresh(function, *arguments))
 
 
-def in_forked_child(function, timeout=60):
+def in_forked_child(function):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # Forking beside threads is the point.
         child = os.fork()
     if child == 0:
         try:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(timeout)
+            signal.alarm(60)
             function()
             os._exit(0)
         except BaseException:

@@ -1,6 +1,7 @@
 """The simulated CUDA driver, and just enough of a framework on top of it."""
 
 import ctypes
+import threading
 from ctypes import byref, c_size_t, c_void_p
 
 import numpy as np
@@ -13,6 +14,7 @@ except OSError:
 
 PRESENT = hasattr(_driver, "simulated_cuda_live")
 needed = pytest.mark.skipif(not PRESENT, reason="needs the simulated CUDA driver")
+_gates = []  # A stream may reach its semaphore long after it was released.
 
 
 def call(name, *arguments):
@@ -55,6 +57,21 @@ class Stream:
 
     def sleep(self, seconds):
         call("cuLaunchHostFunc", self.handle, ctypes.CDLL(None).usleep, c_void_p(int(seconds * 1e6)))
+
+    def hold(self):
+        """Keeps it busy until the function that it returns is called, or a call has plainly waited for it."""
+        libc, gate = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+        _gates.append(gate)
+        libc.sem_init(gate, 0, 0)
+        call("cuLaunchHostFunc", self.handle, libc.sem_wait, gate)
+
+        def release():
+            guard.cancel()
+            libc.sem_post(gate)
+
+        guard = threading.Timer(60, release)
+        guard.start()
+        return release
 
     def is_busy(self):
         return _driver.cuStreamQuery(self.handle) != 0

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import copyplan
 import pytest
@@ -53,6 +54,12 @@ def python(program, *prefix, **variables):
     )
     assert finished.returncode == 0, finished.stderr
     return finished.stdout.strip()
+
+
+def seconds_blocked():
+    """A clock that stands still while this thread runs, or waits for a core."""
+    running, waiting, _ = map(int, Path("/proc/thread-self/schedstat").read_text().split())
+    return time.monotonic() - (running + waiting) / 1e9
 
 
 def on_one_cpu():
@@ -102,7 +109,7 @@ def test_ctrl_c_ends_a_question_that_is_probing(host):
         try:
             eventually(lambda: host.count("probe", 1))
             os.killpg(asking.pid, signal.SIGINT)
-            assert "KeyboardInterrupt" in asking.communicate(timeout=10)[1]
+            assert "KeyboardInterrupt" in asking.communicate(timeout=120)[1]
         finally:
             host.set({"serial": 1})
 
@@ -312,11 +319,11 @@ input()
         os.utime(database)  # So that the watcher wants to read it.
         for _ in range(10):
             time.sleep(0.03)
-            start = time.monotonic()
+            start = seconds_blocked()
             assert client.plan("1MB") == expected
             if (child := os.fork()) == 0:
                 os._exit(0)
-            assert time.monotonic() - start < 1
+            assert seconds_blocked() - start < 1
             os.waitpid(child, 0)
         holder.communicate(b"\n")
 

@@ -62,7 +62,7 @@ def started():
 
 @pytest.mark.parametrize("name", APART)
 def test_copies_tickets_and_pinned_arrays_outlive_captures_and_contexts(started, name):
-    expect_success(started[name], timeout=30)
+    expect_success(started[name])
 
 
 @pytest.mark.parametrize("pinned", [False, True])
@@ -171,7 +171,7 @@ def test_a_copy_in_a_forked_child_is_refused():
             with pytest.raises(copyplan.Error, match="before a fork"):
                 copy()
 
-    in_forked_child(child, timeout=10)
+    in_forked_child(child)
 
 
 def test_dropping_a_pinned_array_waits_for_no_stream():

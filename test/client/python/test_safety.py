@@ -1,10 +1,12 @@
 """Order, lifetimes, gaps and forks, on OpenCL and on the simulated CUDA driver."""
 
+import ctypes
 import gc
 import os
+import signal
 import threading
-import time
 import weakref
+from pathlib import Path
 from types import SimpleNamespace
 
 import copyplan
@@ -124,11 +126,11 @@ def test_a_ticket_in_a_reference_cycle_waits_before_its_memory_goes(gpu):
 def test_every_copy_in_a_forked_child_is_refused(gpu):
     host = copyplan.pinned_empty(1000, device=gpu.device)
     device = gpu.array(host)
-    gpu.sleep(0.5)
+    release = gpu.hold()
     ticket = copyplan.download_async(device, host)
     waiter = threading.Thread(target=ticket.wait)
     waiter.start()
-    time.sleep(0.05)  # The child then inherits the ticket's lock held.
+    assert devices.eventually(ticket._lock.locked)  # The child then inherits it held.
 
     def child():
         for copy in (
@@ -145,7 +147,10 @@ def test_every_copy_in_a_forked_child_is_refused(gpu):
             with pytest.raises(copyplan.Error, match="before a fork"):
                 copy()
 
-    in_forked_child(child)
+    try:
+        in_forked_child(child)
+    finally:
+        release()
     waiter.join()
     assert (copyplan.download(device) == host).all()
 
@@ -168,24 +173,38 @@ def fork_after_only_the_framework_has_started():
     in_forked_child(child)
 
 
+def other_threads_sleep():
+    others = [task for task in Path("/proc/self/task").iterdir() if int(task.name) != os.getpid()]
+    return all("State:\tS" in (task / "status").read_text() for task in others)
+
+
+def stop_for_good(thread):
+    """Wherever it waits, it stays in a signal handler, as if it never got a core again."""
+    libc = ctypes.CDLL(None)
+    libc.signal(signal.SIGUSR1, libc.pause)
+    assert libc.tgkill(os.getpid(), thread, signal.SIGUSR1) == 0
+
+
 def fork_while_the_frameworks_threads_wake():
-    """Now and then a child inherits a condition variable on which its first OpenCL command blocks."""
+    """A condition variable with one waiter that is still to wake, and a later one, blocks whoever signals it."""
+    copyplan._forks._DRIVER_TIMEOUT_SECONDS = 0.1
+    os.environ["POCL_MAX_PTHREAD_COUNT"] = "2"
+    device = _new_gpu().array(np.ones(1000, "uint8"))
     import pyopencl
 
-    copyplan._forks._DRIVER_TIMEOUT_SECONDS = 0.001
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    device = _new_gpu().array(np.ones(1000, "uint8"))
-    # On this one core, the driver's last thread is often still to wake at the fork.
-    last_thread = max(map(int, os.listdir("/proc/self/task")))
-    os.sched_setscheduler(last_thread, os.SCHED_IDLE, os.sched_param(0))
+    if device.queue.device.platform.name == "Portable Computing Language":
+        assert devices.eventually(other_threads_sleep)
+        stop_for_good(max(map(int, os.listdir("/proc/self/task"))))
+    assert devices.eventually(other_threads_sleep)
+    pyopencl.enqueue_marker(device.queue).wait()
+    assert devices.eventually(other_threads_sleep)
 
     def child():
         with pytest.raises(copyplan.Error, match="before a fork"):
             copyplan.download(device)
 
-    for _ in range(600):
-        pyopencl.enqueue_marker(device.queue).wait()
-        in_forked_child(child, timeout=20)
+    in_forked_child(child)
+    os._exit(0)  # The driver would block here too, as it tells its threads to end.
 
 
 @pytest.mark.skipif(simulated.PRESENT, reason="needs OpenCL")

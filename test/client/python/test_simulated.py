@@ -67,9 +67,10 @@ def test_no_other_threads_work_lands_inside_a_download(staging, gpu):
 
 def test_dropping_a_pinned_array_waits_for_no_stream(gpu):
     pinned = copyplan.pinned_empty(SIZE)
-    gpu.sleep(1)
+    release = gpu.hold()
     del pinned
     assert gpu.stream.is_busy()
+    release()
     gpu.stream.finish()
 
 

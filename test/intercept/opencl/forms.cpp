@@ -1,7 +1,7 @@
 #include <dlfcn.h>
 
 #include <atomic>
-#include <chrono>
+#include <ctime>
 #include <thread>
 
 #include "cases.hpp"
@@ -153,18 +153,28 @@ void new_images() {
   std::printf("%s\n", ask<std::array<char, 256>>(clGetDeviceInfo, rig.device, CL_DEVICE_NAME).data());
 }
 
+// An event spans no more than its call, and much of the work that the calling thread did in it.
 void times() {
+  const auto seconds_on = [](clockid_t clock) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+  };
   Rig rig;
   Data data = noise(40 * mib);
   const Data sent = data;
   cl_mem buffer = rig.buffer(data.size());
   const auto covered = [&](auto function, cl_command_type type) {
     cl_event event = nullptr;
-    const auto start = std::chrono::steady_clock::now();
+    const double start = seconds_on(CLOCK_MONOTONIC);
+    const double cpu_start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
     SUCCEEDS(function(rig.queue, buffer, CL_TRUE, 0, data.size(), data.data(), 0, nullptr, &event));
     SUCCEEDS(clWaitForEvents(1, &event));
-    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-    return check_event(rig, event, type) / took.count();
+    const double worked = seconds_on(CLOCK_THREAD_CPUTIME_ID) - cpu_start;
+    const double took = seconds_on(CLOCK_MONOTONIC) - start;
+    const double reported = check_event(rig, event, type);
+    REQUIRE(reported < 1.1 * took);
+    return reported / worked;
   };
   double up = 0;
   double down = 0;
@@ -174,7 +184,7 @@ void times() {
     down = std::max(down, covered(clEnqueueReadBuffer, CL_COMMAND_READ_BUFFER));
   }
   REQUIRE(data == sent);
-  REQUIRE(up > 0.3 && up < 1.1 && down > 0.3 && down < 1.1);
+  REQUIRE(up > 0.3 && down > 0.3);
 }
 
 void threads() {
@@ -205,8 +215,7 @@ void contexts() {
     round_trip(rig, rig.buffer_of(before), 0, some_bytes, CL_TRUE, true);
     SUCCEEDS(clReleaseContext(rig.context));
   }
-  for (int nap = 0; nap < 200 && living > 0; ++nap)
-    std::this_thread::sleep_for(std::chrono::milliseconds{10});
+  wait_until([] { return living == 0; });
   std::printf("%d contexts outlive their release\n", living.load());
 }
 

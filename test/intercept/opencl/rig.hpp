@@ -5,10 +5,12 @@
 #include <CL/cl.h>
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <thread>
 #include <vector>
 
 // What a plain OpenCL program needs. It knows nothing of copyplan.
@@ -62,6 +64,21 @@ Value ask(cl_int (*function)(Handle, cl_uint, std::size_t, void*, std::size_t*),
   // NOLINTNEXTLINE(bugprone-sizeof-expression): some answers are handles.
   SUCCEEDS(function(handle, name, sizeof value, &value, nullptr));
   return value;
+}
+
+// How long to wait before saying that something does not happen. PoCL does all that is waited for, however
+// busy the host is, but a GPU's driver may not.
+inline std::chrono::seconds patience() {
+  const bool is_cpu =
+      ask<cl_device_type>(clGetDeviceInfo, best_device(), CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
+  return std::chrono::seconds{is_cpu ? 40 : 4};
+}
+
+// It gives up sooner than whoever waits with all its patience for the caller.
+void wait_until(auto condition) {
+  const auto deadline = std::chrono::steady_clock::now() + patience() / 2;
+  while (!condition() && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds{10});
 }
 
 // A context with one profiling queue, and the memory made in it.

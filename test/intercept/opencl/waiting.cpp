@@ -30,7 +30,7 @@ std::jthread set_later(cl_event gate, cl_int state, auto last_step) {
 // pageable memory, so the event is set after a while in any case, and the output says which happened.
 void set_after(cl_event gate, const std::function<void()>& calls, const std::function<void()>& last_step) {
   auto returned = std::async(std::launch::async, calls);
-  const bool waits = returned.wait_for(std::chrono::seconds{3}) == std::future_status::timeout;
+  const bool waits = returned.wait_for(patience()) == std::future_status::timeout;
   std::printf("non-blocking calls %s\n", waits ? "wait" : "return");
   last_step();
   SUCCEEDS(clSetUserEventStatus(gate, CL_COMPLETE));
@@ -110,8 +110,7 @@ void out_of_order() {
     SUCCEEDS(
         clEnqueueReadBuffer(rig.queue, buffer, CL_FALSE, 0, some_bytes, received.data(), 1, &written, &read));
     SUCCEEDS(clFlush(rig.queue));
-    for (int nap = 0; nap < 100 && !has_ended(read); ++nap)
-      std::this_thread::sleep_for(std::chrono::milliseconds{10});
+    wait_until([&] { return has_ended(read); });
     passed = has_ended(read) && !has_ended(gate);
   };
   set_after(gate, calls, [] {});
@@ -143,24 +142,22 @@ void shared_queue() {
   std::array<Data, 2> sent{Data(samples * mib, 1), Data(samples * mib, 2)};
   cl_mem buffer = rig.buffer_of(sent[1]);
   cl_mem taken = rig.buffer(samples);
-  std::atomic<bool> written{false};
-  const std::jthread writer{[&] {
-    for (std::size_t round = 0; round < 12; ++round) {
-      // Lets the other thread leave its call, or the copy would be left alone.
-      std::this_thread::sleep_for(std::chrono::milliseconds{3});
-      SUCCEEDS(clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, samples * mib, sent.at(round % 2).data(),
-                                    0, nullptr, nullptr));
-    }
-    written = true;
-  }};
-  const Triple zero{};
-  const Triple column{1, samples, 1};
-  while (!written) {
-    std::this_thread::sleep_for(std::chrono::milliseconds{2});
-    SUCCEEDS(clEnqueueCopyBufferRect(rig.queue, buffer, taken, zero.data(), zero.data(), column.data(), mib,
-                                     0, 1, 0, 0, nullptr, nullptr));
-    const Data seen = contents_of(rig, taken);
-    REQUIRE(seen == Data(samples, seen[0]));
+  const auto sample = [&](const std::stop_token& written) {
+    const Triple zero{};
+    const Triple column{1, samples, 1};
+    do {
+      // Lets the write begin, since it would be left alone if it met this thread's call.
+      std::this_thread::sleep_for(std::chrono::milliseconds{2});
+      SUCCEEDS(clEnqueueCopyBufferRect(rig.queue, buffer, taken, zero.data(), zero.data(), column.data(), mib,
+                                       0, 1, 0, 0, nullptr, nullptr));
+      const Data seen = contents_of(rig, taken);
+      REQUIRE(seen == Data(samples, seen[0]));
+    } while (!written.stop_requested());
+  };
+  for (std::size_t round = 0; round < 12; ++round) {
+    const std::jthread sampler{sample};
+    SUCCEEDS(clEnqueueWriteBuffer(rig.queue, buffer, CL_TRUE, 0, samples * mib, sent.at(round % 2).data(), 0,
+                                  nullptr, nullptr));
   }
 }
 

@@ -143,8 +143,8 @@ TEST_CASE_FIXTURE(ScriptedHost, "an import finds each profile's device, and is a
 TEST_CASE_FIXTURE(ScriptedHost, "verification may take any time while it makes progress") {
   const auto served = open()->profile("").served;
   Prober prober;
-  prober.set_deadline(Seconds{1});
-  has(R"({"serial": 1, "seconds_per_case": 0.02, "fault": "hang"})");
+  prober.set_deadline(Seconds{4});
+  has(R"({"serial": 1, "seconds_per_case": 0.08, "fault": "hang"})");
   int cases = 0;
   CHECK_FAILS(prober.verify(*served, {.cases = 60}, [&](const Progress& /*progress*/) { ++cases; }),
               Failure::failed, "hung");

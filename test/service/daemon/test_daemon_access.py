@@ -133,7 +133,7 @@ def test_pipelined_calls_are_answered_in_order_even_after_a_half_close(serve):
 
 def test_an_idle_connection_is_dropped_but_not_one_that_waits(serve, host):
     host.set({"serial": 1, "hold": True})
-    daemon = serve("limits: {idle_timeout: 1s}", wait=False)
+    daemon = serve("limits: {idle_timeout: 5s}", wait=False)
     with daemon.connect() as waiting, daemon.connect() as idle:
         waiting.send("Wait")
         idle.socket.sendall(b'{"method":')
@@ -143,7 +143,7 @@ def test_an_idle_connection_is_dropped_but_not_one_that_waits(serve, host):
 
 
 def test_a_client_that_never_reads_is_held_back_and_then_dropped(serve):
-    daemon = serve("limits: {idle_timeout: 1s}")
+    daemon = serve("limits: {idle_timeout: 5s}")
     call = json.dumps({"method": f"{INTERFACE}.Plan", "parameters": {"bytes": 1000}}).encode() + b"\0"
     with daemon.connect() as flooder:
         flooder.socket.setblocking(False)

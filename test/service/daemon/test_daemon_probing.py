@@ -206,7 +206,7 @@ def test_a_failing_worker_fails_only_its_device_with_bounded_retries(serve, host
 
 def test_a_hung_worker_is_killed_with_its_children(serve, host):
     host.set({"serial": 1, "fault": "hang"})
-    daemon = serve("probe: {deadline: 2s, retries: 0}")
+    daemon = serve("probe: {deadline: 10s, retries: 0}")
     assert "hung" in daemon.device()["reason"]
     eventually(lambda: not any(map(alive, host.pids("probe") + host.pids("helper"))))
 

@@ -44,7 +44,10 @@ def test_200_kills_lose_and_tear_nothing(serve, host):
     daemon.call("Import", profiles=[numbered(1)])
     acknowledged = sent = 1
     torn_writes = 0
-    for kill in range(200):
+    for kill in range(5000):
+        # On a busy host, a write more often ends before the kill arrives.
+        if kill >= 200 and torn_writes >= 10:
+            break
         with daemon.connect() as admin:
             # Every other kill waits for a write to begin.
             deadline = time.monotonic() + chance.uniform(0, 0.02)

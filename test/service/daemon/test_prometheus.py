@@ -98,7 +98,7 @@ def test_prometheus_scrapes_two_daemons(copyplan, start_daemon, probed_db, tmp_p
         [*command, f"--web.listen-address=127.0.0.1:{web}", "--log.level=warn"]
     ) as prometheus:
         try:
-            eventually(lambda: prometheus.poll() is not None or by_daemon("up") == [1, 1], timeout=90)
+            eventually(lambda: prometheus.poll() is not None or by_daemon("up") == [1, 1])
             assert by_daemon("copyplan_plans_total") == [3, 0]
             rate = 'copyplan_bandwidth_bytes_per_second{device="opencl:0"}'
             share = f"{rate} / copyplan_best_bandwidth_bytes_per_second"
