@@ -6,13 +6,34 @@ target_link_libraries(copyplan_test_main PUBLIC doctest::doctest)
 target_compile_definitions(copyplan_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            PRIVATE DOCTEST_CONFIG_IMPLEMENT_WITH_MAIN)
 
+# What scripts/test runs without --all: the tests with the label "quick", after building the target quick_tests. They
+# may need only the groups run and test of scripts/packages.txt, since CI does not run them again with the others.
+set(quick_tests
+  base planner store trace transfer transfer_cuda transfer_simulated client client_cuda client_simulated
+  client_wheel client_python_quick cli_quick daemon_pocl
+  intercept_guest intercept_opencl intercept_simulated
+  intercept_trace_opencl intercept_trace_simulated findings_opencl findings_simulated)
+add_custom_target(quick_tests)
+add_dependencies(quick_tests copyplan_wheel_contents copypland)
+
+# Its arguments are those of add_test, after NAME.
+function(copyplan_test name)
+  add_test(NAME ${name} ${ARGN})
+  if(name IN_LIST quick_tests)
+    set_tests_properties(${name} PROPERTIES LABELS quick)
+    if(TARGET test_${name})
+      add_dependencies(quick_tests test_${name})
+    endif()
+  endif()
+endfunction()
+
 # The doctest program test_NAME. It runs in this folder, so fixtures have paths such as "profiles/nvidia.json".
 function(copyplan_unit_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   add_executable(test_${name} ${ARG_SOURCES})
   target_link_libraries(test_${name} PRIVATE copyplan_test_main ${ARG_LINK})
   target_compile_options(test_${name} PRIVATE -O0)  # Halves their build time.
-  add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
+  copyplan_test(${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
   set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 endfunction()
 
@@ -27,7 +48,7 @@ function(copyplan_pytest name)
   if(COPYPLAN_SANITIZE OR (ARG_SIMULATED AND NOT COPYPLAN_HAS_CUDA))
     return()
   endif()
-  add_test(NAME ${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  copyplan_test(${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     COMMAND ${COPYPLAN_WHEEL_PYTHON} -m pytest ${ARG_UNPARSED_ARGUMENTS})
   set(variables COPYPLAN_BUILD=${PROJECT_BINARY_DIR} COPYPLAN_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} PYTHONDONTWRITEBYTECODE=1)
   if(ARG_WHEEL)
@@ -55,8 +76,8 @@ function(copyplan_simulated_test name suite)
     return()
   endif()
   add_dependencies(test_${name} simulated_cuda)
-  add_test(NAME ${name}_simulated COMMAND test_${name} --test-suite=${suite}
-           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
+  copyplan_test(${name}_simulated COMMAND test_${name} --test-suite=${suite}
+                WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
   set_tests_properties(${name}_simulated PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +0 "
     ENVIRONMENT COPYPLAN_TEST_API=cuda)
   copyplan_use_simulated_cuda(${name}_simulated)
@@ -64,7 +85,7 @@ endfunction()
 
 # The "device" suite of test_NAME on CUDA: on a GPU, skipped where there is none, and on the simulated driver.
 function(copyplan_gpu_test name)
-  add_test(NAME ${name}_cuda COMMAND test_${name} --test-suite=device WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
+  copyplan_test(${name}_cuda COMMAND test_${name} --test-suite=device WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
   set_tests_properties(${name}_cuda PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT COPYPLAN_TEST_API=cuda)
   copyplan_simulated_test(${name} device)
 endfunction()

@@ -12,7 +12,7 @@ copyplan_unit_test(client
   LINK client_rigs)
 
 # On its own too, so that CTest shows it as skipped where there is no GPU.
-add_test(NAME client_cuda COMMAND test_client --test-suite=cuda)
+copyplan_test(client_cuda COMMAND test_client --test-suite=cuda)
 set_tests_properties(client_cuda PROPERTIES TIMEOUT 300 SKIP_REGULAR_EXPRESSION "test cases: +0 ")
 copyplan_simulated_test(client cuda)
 
@@ -25,6 +25,6 @@ if(COPYPLAN_SANITIZE)
   return()
 endif()
 
-add_test(NAME client_wheel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pack_wheel ${PROJECT_BINARY_DIR})
+copyplan_test(client_wheel COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pack_wheel ${PROJECT_BINARY_DIR})
 set_tests_properties(client_wheel PROPERTIES FIXTURES_SETUP wheel TIMEOUT 900
   ENVIRONMENT PYTHON=${COPYPLAN_WHEEL_PYTHON})

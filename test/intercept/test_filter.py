@@ -1,6 +1,8 @@
 """Under the system-call filter of a hardened service, on whichever libcuda.so.1 the loader finds."""
 
 import json
+import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,6 +11,10 @@ from preloading import BUILD, ROOT, run, run_counted
 
 FILTERED = [sys.executable, Path(__file__).with_name("system_service.py")]
 DOWNLOADS = [BUILD / "bin/random_cuda", "0", "4", "memory"]
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("systemd-analyze") or os.environ.get("SYSTEM_SERVICE_CALLS")), reason="needs systemd"
+)
 
 
 def test_the_filter_kills():

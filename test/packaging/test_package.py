@@ -19,6 +19,7 @@ SIMULATED = BUILD / "simulated_cuda"
 UNITS = ("copyplan.service", "copyplan.socket")
 
 pytestmark = pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="dpkg-dev is not installed")
+needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 
 
 def run(*command, **options):
@@ -106,6 +107,7 @@ def test_it_depends_on_what_it_loads_but_on_no_gpu_driver(package):
     assert not re.search("nvidia|cuda|pocl", depends)
 
 
+@needs_systemd
 def test_the_units_are_valid(root, tmp_path):
     for unit in UNITS:
         text = (root / "lib/systemd/system" / unit).read_text()
@@ -115,6 +117,7 @@ def test_the_units_are_valid(root, tmp_path):
     assert "copyplan" not in done.stdout + done.stderr
 
 
+@needs_systemd
 def test_exposure_is_at_most_three(root):
     report = run(
         "systemd-analyze", "security", "--offline=true", root / "lib/systemd/system" / UNITS[0]

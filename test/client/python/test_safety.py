@@ -186,7 +186,7 @@ def stop_for_good(thread):
 
 
 def fork_while_the_frameworks_threads_wake():
-    """A condition variable with one waiter that is still to wake, and a later one, blocks whoever signals it."""
+    """Signalling a condition variable blocks if one waiter is still to wake, and another has come since."""
     copyplan._forks._DRIVER_TIMEOUT_SECONDS = 0.1
     os.environ["POCL_MAX_PTHREAD_COUNT"] = "2"
     device = _new_gpu().array(np.ones(1000, "uint8"))

@@ -16,4 +16,5 @@ target_compile_definitions(test_daemon PRIVATE MADE_UP_WORKER="$<TARGET_FILE:mad
   REAL_WORKER="$<TARGET_FILE:copyplan-worker>" SIMULATED_NVML_FOLDER="$<TARGET_FILE_DIR:simulated_nvml>")
 add_dependencies(test_daemon made_up_worker copyplan-worker simulated_nvml simulated_nvml_11_4)
 
-copyplan_pytest(daemon_system)
+copyplan_pytest(daemon_pocl test_daemon_pocl.py)
+copyplan_pytest(daemon_system --ignore=test_daemon_pocl.py)
