@@ -27,4 +27,5 @@ set_target_properties(copyplan_client PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 add_executable(copyplan_launcher python/launcher.c)
-set_target_properties(copyplan_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/launcher OUTPUT_NAME copyplan)
+# It gets the name copyplan only when it is installed, or Ninja may take the target copyplan to mean this file.
+set_target_properties(copyplan_launcher PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/launcher)

@@ -32,7 +32,7 @@ install(PROGRAMS $<TARGET_FILE:copyplan_run> $<TARGET_FILE:copyplan_record> $<TA
 install(PROGRAMS $<TARGET_FILE:copyplan> DESTINATION bin ${in_wheel})
 install(PROGRAMS $<TARGET_FILE:copyplan-worker> DESTINATION libexec/copyplan ${in_wheel})
 if(SKBUILD_SCRIPTS_DIR)
-  install(PROGRAMS $<TARGET_FILE:copyplan_launcher> DESTINATION ${SKBUILD_SCRIPTS_DIR} ${in_wheel})
+  install(PROGRAMS $<TARGET_FILE:copyplan_launcher> DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME copyplan ${in_wheel})
 endif()
 
 # A release has other projects' code linked in, whose licences must go with it.
