@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "base/error.hpp"
+#include "intercept/reroute/counting.hpp"
 #include "intercept/reroute/guest_mover.hpp"
 #include "transfer/cuda/api.hpp"
 #include "transfer/opencl/api.hpp"
@@ -30,8 +31,8 @@ class Movers {
     if (!slot) return nullptr;
     // The thread that makes it may need the loader's lock, and this one may be in a constructor that holds
     // that.
-    const std::unique_lock lock{slot->making, 2s};
-    if (!lock) throw Exception{Failure::failed, "another thread took over 2 s to set up staging"};
+    std::unique_lock lock{slot->making, std::try_to_lock};
+    if (!lock && !lock.try_lock_for(2s)) throw Exception{Failure::failed, "another thread took over 2 s to set up staging"};
     if (!slot->mover && SteadyClock::now() >= slot->next_try) make_mover(*slot);
     reason = slot->reason;
     return slot->mover;
@@ -77,9 +78,12 @@ class Movers {
     slot.next_try = SteadyClock::time_point::max();
     slot.reason = Reason::our_failure;
     const auto adopt = images ? opencl::adopt_for_images : opencl::adopt;
+    const auto start = SteadyClock::now();
     slot.mover = GuestMover::open(
         api == Api::cuda ? cuda::open(static_cast<int>(device))
                          : adopt(reinterpret_cast<void*>(context), reinterpret_cast<void*>(device)));
+    if (settings().counters)
+      settings().counters->setup_nanoseconds += nanoseconds(SteadyClock::now() - start);
     if (slot.mover) return;
     slot.reason = Reason::awaiting_daemon;
     slot.next_try = SteadyClock::now() + 5s;
@@ -199,6 +203,7 @@ const Settings& settings() { return *given_settings; }
 
 const copyplan::intercept::Rerouter* copyplan_reroute_start(const copyplan::intercept::Settings* settings) {
   copyplan::intercept::given_settings = settings;
+  if (settings->counters) copyplan::ThreadPool::cpu_counter = &settings->counters->helper_cpu_nanoseconds;
   return &copyplan::intercept::rerouter;
 }
 

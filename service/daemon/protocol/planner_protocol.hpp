@@ -29,12 +29,13 @@ namespace copyplan {
 struct AccessRules {
   Limits limits;
   std::string admin_group_name;
+  bool admins_in_containers = false;
   std::optional<gid_t> admin_group;
 };
 
 // Throws bad_input if the admin group does not exist.
 inline AccessRules access_rules(const Settings& settings) {
-  AccessRules rules{settings.limits, settings.admin_group};
+  AccessRules rules{settings.limits, settings.admin_group, settings.admins_in_containers};
   if (!settings.admin_group.empty()) rules.admin_group = admin_group_id(settings.admin_group);
   return rules;
 }
@@ -127,6 +128,7 @@ class PlannerProtocol final : public WireProtocol {
     static constexpr std::pair<std::string_view, Method> methods[] = {
         {".Plan", &PlannerProtocol::plan},
         {".GetProfile", &PlannerProtocol::get_profile},
+        {".GetAbsentProfile", &PlannerProtocol::get_absent_profile},
         {".GetStatus", &PlannerProtocol::get_status},
         {".ListDevices", &PlannerProtocol::list_devices},
         {".GetHistory", &PlannerProtocol::get_history},
@@ -166,8 +168,7 @@ class PlannerProtocol final : public WireProtocol {
   }
 
   void answer_plan(const Advisor& advisor, const DeviceRequest& question, const Caller& caller) {
-    TransferPlan plan = advisor.plan(question.request.bytes);
-    plan.notes.insert(plan.notes.begin(), question.notes.begin(), question.notes.end());
+    const TransferPlan plan = advisor.plan(question.request.bytes);
     ++counters_.plans;
     if (!caller.oneway) {
       std::string& output = caller.session->output();
@@ -212,10 +213,20 @@ class PlannerProtocol final : public WireProtocol {
     });
   }
 
+  void get_absent_profile(Json& parameters, const Caller& caller) {
+    const std::string device = checked(parameters, {"device"}).text_or_empty("device");
+    answer_later(server_, queue_, caller, [this, caller, device]() -> Continuation {
+      Json found = Json::object();
+      if (const auto served = supervisor_.absent_profile(device)) found["profile"] = served_to_json(*served);
+      return [caller, reply = reply_text(found)] { caller.answer(reply); };
+    });
+  }
+
   void get_history(Json& parameters, const Caller& caller) {
     const std::string device = checked(parameters, {"device"}).text_or_empty("device");
-    supervisor_.overview()->select(device);
     answer_later(server_, queue_, caller, [this, caller, device]() -> Continuation {
+      // Only the overview knows that the devices are still being looked for.
+      if (!supervisor_.absent_profile(device)) supervisor_.overview()->select(device);
       const Json history = json_of(supervisor_.history(device), all_digits);
       return [caller, reply = reply_text({{"history", history}})] { caller.answer(reply); };
     });
@@ -256,13 +267,24 @@ class PlannerProtocol final : public WireProtocol {
     });
   }
 
+  // Root in a container can take any user and group, so there credentials prove nothing.
   bool is_admin(const Peer& peer) const {
+    return has_admin_credentials(peer) && (peer.in_our_pid_namespace || rules_.admins_in_containers);
+  }
+
+  bool has_admin_credentials(const Peer& peer) const {
     return peer.user == 0 || peer.user == geteuid() ||
            (rules_.admin_group && std::ranges::count(peer.groups, *rules_.admin_group) != 0);
   }
 
   void require_admin(const Caller& caller, const char* action) const {
     if (is_admin(caller.session->peer())) return;
+    if (has_admin_credentials(caller.session->peer())) {
+      throw Exception{Failure::not_permitted,
+                      fmt::format("a caller in another container than the daemon may not {}, unless the "
+                                  "daemon's configuration sets admins_in_containers",
+                                  action)};
+    }
     throw Exception{Failure::not_permitted,
                     rules_.admin_group ? fmt::format("only root, the daemon's user and the group {} may {}",
                                                      in_quotes(rules_.admin_group_name), action)
