@@ -1,4 +1,4 @@
-"""What scripts/release has put into dist/ for the architecture in COPYPLAN_ARCH. scripts/check-release runs this."""
+"""What scripts/release has put into dist/ for COPYPLAN_ARCH. scripts/check-release runs this."""
 
 import json
 import os
@@ -164,7 +164,7 @@ def test_trace_tells_a_programs_call_sites_apart(installed):
 @pytest.mark.parametrize("name", ["transfer"] if ARCH == "x86_64" else ["planner", "store", "transfer"])
 def test_the_unit_tests_pass(name, host, tmp_path):
     if name == "transfer" and "64 KiB" in host:
-        pytest.skip("QEMU only pretends to have such pages, and fails these tests' small mappings")
+        pytest.skip("needs a kernel with such pages: these tests crash or hang where QEMU only imitates them")
     program = Path(shutil.copy(BUILD / f"bin/test_{name}", tmp_path))
     move_to(host, program)
     env = {"COPYPLAN_TEST_API": "cuda", "LD_LIBRARY_PATH": str(BUILD / "simulated_cuda")}
