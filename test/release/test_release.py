@@ -103,7 +103,8 @@ def test_the_binaries_need_only_glibc_and_export_nothing_that_could_clash(wheel,
         exported = set(run("nm", "-D", "--defined-only", "--format=just-symbols", file).stdout.split())
         if file.name in {"libcopyplan-run.so", "libcopyplan-record.so"}:
             exported -= {"dlsym", "__gmon_start__", "__asan_default_options"}
-        assert {name for name in exported if not name.lower().startswith("copyplan_")} == set(), file
+        # A program holds the variables of glibc that it uses, such as stderr.
+        assert {name for name in exported if not re.match("(?i)copyplan_|.*@GLIBC", name)} == set(), file
 
 
 def test_the_package_needs_only_what_ubuntu_2204_has():
