@@ -1,28 +1,30 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "intercept/reroute/counting.hpp"
 #include "intercept/reroute/guest_mover.hpp"
 #include "transfer/host/prefault.hpp"
 
 namespace copyplan::intercept {
 namespace {
 
-// Its helpers run on the calling thread's node, where that thread would have got its pages. They are kept,
+// Its helpers run on the calling thread's node, where that thread would have got its pages by default. They are kept,
 // since starting them takes as long as pinning 10 MB with them does. A thread that finds them in use works
 // alone.
 class PinningPool {
  public:
   explicit PinningPool(int threads) {
     static std::mutex mutex;
-    static std::map<std::pair<int, int>, ThreadPool> pools;
+    static std::map<std::tuple<int, int, bool>, ThreadPool> pools;
     lock_ = std::unique_lock{mutex, std::try_to_lock};
     if (!lock_) return;
     int node = -1;
     syscall(SYS_getcpu, nullptr, &node, nullptr);
-    auto found = pools.find({node, threads});
+    const std::tuple key{node, threads, has_default_numa_policy()};
+    auto found = pools.find(key);
     if (found == pools.end()) {
       const int near = std::min({threads, Topology{}.threads_near(node), most_staging_threads});
-      found = pools.try_emplace({node, threads}, near, Topology{}.cpus_near(node), false).first;
+      found = pools.try_emplace(key, near, Topology{}.cpus_near(node), false).first;
     }
     pool_ = &found->second;
   }
@@ -57,7 +59,9 @@ void pin_with_helpers(int threads, FunctionRef<bool(Prefault)> own_call) {
   if (!succeeded || prefaulted == 0 || !settings().counters) return;
   Prefaulted& counted = settings().counters->pinning;
   counted.all.add(pinned);
-  counted.nanoseconds += nanoseconds(SteadyClock::now() - start);
+  const auto end = SteadyClock::now();
+  count_activity(start, end, pinned);
+  counted.nanoseconds += nanoseconds(end - start);
   counted.own_nanoseconds += nanoseconds(own_time);
   try {
     counted.plain_nanoseconds += nanoseconds(time_in_small_pages(prefaulted));

@@ -200,7 +200,7 @@ class DeviceMover {
     return registers_to_copy_ ? gate_.enter(memory) : RegistrationGate::Pass{};
   }
   static Seconds seconds_now() { return SteadyClock::now().time_since_epoch(); }
-  std::unique_ptr<HostBuffer> pinned_buffer(Allocator allocator, Bytes size, int threads);
+  std::unique_ptr<HostBuffer> pinned_buffer(const CopyPlanner& plans, Bytes size);
   void require_may_pin(Bytes size) const;
   std::shared_ptr<const CopyPlanner> current_plans() const;
 
@@ -219,6 +219,7 @@ class DeviceMover {
   std::map<MonitorKey, SpeedMonitor> monitors_;
   std::array<std::atomic<int>, std::bit_width(MiB)> untimed_uploads_{};
   std::array<std::atomic<int>, std::bit_width(MiB)> untimed_downloads_{};
+  std::atomic<int> small_buffers_{0};
   std::atomic<bool> has_profile_{false};
   std::array<SmallSizes, both_directions.size()> small_sizes_;
 };
