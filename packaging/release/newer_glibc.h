@@ -23,6 +23,7 @@
 #define MFD_CLOEXEC 1U
 #define RWF_NOWAIT 8
 #define SO_PEERGROUPS 59
+#define SYS_pidfd_open 434
 #define XFS_SUPER_MAGIC 0x58465342
 
 #ifdef __cplusplus
