@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 // Every glibc exports this, though none declares it.
-extern const char* const sys_sigabbrev[NSIG];
+extern const char* const sys_sigabbrev[_NSIG];
 
 // A new descriptor gets the lowest free number, so the margin covers those that other threads open meanwhile.
 static int end_of_descriptors(void) {
@@ -40,4 +40,4 @@ ssize_t preadv2(int descriptor, const struct iovec* parts, int count, off_t offs
   return syscall(SYS_preadv2, descriptor, parts, count, offset, 0L, flags);
 }
 
-const char* sigabbrev_np(int number) { return number > 0 && number < NSIG ? sys_sigabbrev[number] : NULL; }
+const char* sigabbrev_np(int number) { return number > 0 && number < _NSIG ? sys_sigabbrev[number] : NULL; }

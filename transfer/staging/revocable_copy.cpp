@@ -12,11 +12,9 @@
 #include <utility>
 
 // From 2.35, glibc registers an rseq area for each thread, and tells its place through these. They are weak,
-// so that one build serves older versions too. NOLINTBEGIN(bugprone-reserved-identifier,
-// readability-identifier-naming)
-extern "C" [[gnu::weak]] const std::ptrdiff_t __rseq_offset;
-extern "C" [[gnu::weak]] const unsigned __rseq_size;
-// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+// so that one build serves older versions too.
+extern "C" [[gnu::weak]] const std::ptrdiff_t __rseq_offset;  // NOLINT(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] const unsigned __rseq_size;          // NOLINT(bugprone-reserved-identifier)
 
 namespace copyplan {
 namespace {
