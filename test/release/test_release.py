@@ -1,4 +1,4 @@
-"""What scripts/release has put into dist/ for the architecture in COPYPLAN_ARCH. scripts/check-release runs this."""
+"""What scripts/release has put into dist/ for COPYPLAN_ARCH. scripts/check-release runs this."""
 
 import json
 import os
@@ -103,7 +103,8 @@ def test_the_binaries_need_only_glibc_and_export_nothing_that_could_clash(wheel,
         exported = set(run("nm", "-D", "--defined-only", "--format=just-symbols", file).stdout.split())
         if file.name in {"libcopyplan-run.so", "libcopyplan-record.so"}:
             exported -= {"dlsym", "__gmon_start__", "__asan_default_options"}
-        assert {name for name in exported if not name.lower().startswith("copyplan_")} == set(), file
+        # A program holds the variables of glibc that it uses, such as stderr.
+        assert {name for name in exported if not re.match("(?i)copyplan_|.*@GLIBC", name)} == set(), file
 
 
 def test_the_package_needs_only_what_ubuntu_2204_has():
@@ -164,7 +165,7 @@ def test_trace_tells_a_programs_call_sites_apart(installed):
 @pytest.mark.parametrize("name", ["transfer"] if ARCH == "x86_64" else ["planner", "store", "transfer"])
 def test_the_unit_tests_pass(name, host, tmp_path):
     if name == "transfer" and "64 KiB" in host:
-        pytest.skip("QEMU only pretends to have such pages, and fails these tests' small mappings")
+        pytest.skip("needs a kernel with such pages: these tests crash or hang where QEMU only imitates them")
     program = Path(shutil.copy(BUILD / f"bin/test_{name}", tmp_path))
     move_to(host, program)
     env = {"COPYPLAN_TEST_API": "cuda", "LD_LIBRARY_PATH": str(BUILD / "simulated_cuda")}
