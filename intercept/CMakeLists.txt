@@ -10,7 +10,7 @@ add_library(copyplan_preload OBJECT
   preload/dlsym.cpp preload/hook.cpp preload/imports.cpp preload/process.cpp preload/rerouting.cpp
   preload/stream_lock.cpp preload/symbols.cpp
   opencl/copies.cpp opencl/decode.cpp opencl/driver_memory.cpp opencl/hooks.cpp
-  record/calls.cpp record/job.cpp record/timing.cpp
+  record/calls.cpp record/host_work.cpp record/job.cpp record/sources.cpp record/timing.cpp
   record/sites/native_stack.cpp record/sites/python_frames.cpp record/sites/site.cpp
   record/opencl/buffers.cpp record/opencl/queues.cpp)
 if(COPYPLAN_HAS_CUDA)

@@ -88,6 +88,7 @@ struct SiteLoss {
     loss.calls = loss.calls + other.calls;
     if (other.saving) loss.saving = loss.saving.value_or(Seconds{}) + *other.saving;
     loss.run_saving += other.run_saving;
+    loss.on_host += other.on_host;
   }
 };
 
@@ -177,11 +178,18 @@ void drop_trifles(std::vector<SiteLoss>& losses, Seconds least) {
     const Loss& loss = site.loss;
     Seconds& sum = dropped[static_cast<std::size_t>(loss.cause)];
     sum += loss.weight();
+    const Seconds enough = loss.cause == Cause::pinning ? std::max(least, least_noticed) : least;
     const bool is_unknown = !loss.saving && loss.calls.time <= Seconds{};
-    if (is_unknown ? loss.cause == Cause::implicit_transfer : sum >= least && sum > Seconds{})
+    if (is_unknown ? loss.cause == Cause::implicit_transfer : sum >= enough && sum > Seconds{})
       kept.push_back(std::move(site));
   }
   losses = std::move(kept);
+}
+
+// Within one module, the function that the user called says more than its helper does.
+std::string via_of(const Site& site) {
+  const auto module = [](std::string_view name) { return name.substr(0, name.rfind('.')); };
+  return module(site.via) == module(site.callee) ? site.callee : site.via;
 }
 
 Finding finding_from(const Evidence& evidence, std::vector<std::uint32_t> groups, double on_the_clock) {
@@ -189,11 +197,11 @@ Finding finding_from(const Evidence& evidence, std::vector<std::uint32_t> groups
   Finding finding{.cause = loss.cause,
                   .site = evidence.group.site,
                   .where = describe(evidence.trace.sites[evidence.group.site]),
+                  .via = via_of(evidence.trace.sites[evidence.group.site]),
                   .calls = whole_number(loss.calls.calls),
                   .bytes = whole_number(loss.calls.bytes),
                   .time = loss.calls.time,
                   .what = what_happened(evidence),
-                  .fix = how_to_fix(evidence),
                   .groups = std::move(groups)};
   if (is_host_copy(evidence.group)) finding.direction = typical_copy(evidence.group).direction;
   if (loss.saving) {
@@ -203,23 +211,38 @@ Finding finding_from(const Evidence& evidence, std::vector<std::uint32_t> groups
     finding.fixed_by_run = (loss.cause == Cause::not_pinned || loss.cause == Cause::page_faults) &&
                            run_would_try(evidence.group);
   }
+  finding.fix = how_to_fix(evidence, finding.fixed_by_run);
   return finding;
 }
 
+std::vector<ReportEntry> entries_of(const Trace& trace, const std::vector<Finding>& findings) {
+  std::vector<ReportEntry> entries;
+  std::map<std::pair<std::string, std::string>, std::size_t> places;
+  for (std::size_t i = 0; i < findings.size(); ++i) {
+    const Finding& finding = findings[i];
+    const auto [place, is_new] =
+        places.try_emplace({trace.sites[finding.site].file, finding.where}, entries.size());
+    ReportEntry& entry = is_new ? entries.emplace_back() : entries[place->second];
+    entry.findings.push_back(i);
+    // The waits come last, so an entry's losses are all in by then.
+    const bool waits = finding.cause == Cause::queued_work;
+    entry.only_waits = entry.only_waits && waits;
+    if (waits == entry.only_waits) entry.lost += waits ? finding.time : finding.saving.value_or(finding.time);
+  }
+  std::ranges::stable_sort(entries, std::greater{}, [](const ReportEntry& entry) {
+    return std::pair{!entry.only_waits, entry.lost};
+  });
+  return entries;
+}
+
 void add_totals(Analysis& analysis, const Trace& trace) {
-  Portion untimed;
   for (const Group& group : trace.groups) {
     if (!is_host_copy(group)) continue;
     Totals& totals = group.operation == Operation::upload ? analysis.uploads : analysis.downloads;
     totals.calls += group.calls;
     totals.bytes += group.bytes;
     totals.time += group.time;
-    untimed = untimed + Portion::of(group.untimed);
-  }
-  if (untimed.bytes > static_cast<double>(analysis.uploads.bytes + analysis.downloads.bytes) / 10) {
-    analysis.notes.push_back(
-        fmt::format("{} moved in copies that could not be timed, which the total time leaves out.",
-                    format_size(whole_number(untimed.bytes))));
+    totals.untimed.add(group.untimed);
   }
 }
 
@@ -232,14 +255,15 @@ void Group::add(const Group& part) {
   time += part.time;
   waited += part.waited;
   overlappable_kernels += part.overlappable_kernels;
+  host_work += part.host_work;
+  run_ahead += part.run_ahead;
   if (part.fastest > Seconds{} && (fastest == Seconds{} || part.fastest < fastest)) fastest = part.fastest;
   slowest = std::max(slowest, part.slowest);
   for (Share Group::*share :
        {&Group::untimed, &Group::blocking, &Group::reroutable, &Group::untouched, &Group::back_to_back,
-        &Group::overlappable, &Group::duplicate, &Group::round_trip, &Group::repinned}) {
-    (this->*share).calls += (part.*share).calls;
-    (this->*share).bytes += (part.*share).bytes;
-    (this->*share).time += (part.*share).time;
+        &Group::overlappable, &Group::duplicate, &Group::round_trip, &Group::repinned, &Group::uncached,
+        &Group::same_source, &Group::in_burst}) {
+    (this->*share).add(part.*share);
   }
 }
 
@@ -250,11 +274,11 @@ Analysis analyze(const Trace& trace, const Profiles& profiles) {
   std::vector<GroupLosses> found = losses_by_group(trace, profiles);
   const double on_the_clock = wall_clock_share(trace);
   const Seconds recoverable = charge_run_setup(trace, found) * on_the_clock;
-  if (!analysis.provenance.empty() || analysis.uploads.calls + analysis.downloads.calls == 0)
-    analysis.recoverable = recoverable;
+  if (!analysis.provenance.empty() || !analysis.has_copies()) analysis.recoverable = recoverable;
 
   std::vector<SiteLoss> losses = losses_by_site(trace, found);
-  drop_trifles(losses, least_worth_telling(trace, analysis.uploads.time + analysis.downloads.time));
+  const Seconds least = least_worth_telling(trace, analysis.uploads.time + analysis.downloads.time);
+  drop_trifles(losses, least);
   const bool has_kernels = std::ranges::count(trace.groups, Operation::launch, &Group::operation) > 0;
   for (SiteLoss& site : losses) {
     const Group& group = trace.groups[site.worst];
@@ -264,15 +288,18 @@ Analysis analyze(const Trace& trace, const Profiles& profiles) {
                      std::move(site.groups), on_the_clock));
   }
   std::ranges::stable_sort(analysis.findings, std::greater{}, [](const Finding& finding) {
-    return std::tuple{finding.cause != Cause::queued_work, finding.saving, finding.time, finding.bytes};
+    return std::tuple{finding.cause != Cause::queued_work, finding.saving.value_or(finding.time),
+                      finding.time, finding.bytes};
   });
+  analysis.entries = entries_of(trace, analysis.findings);
+  add_verdict(analysis, trace, profiles, found, least);
 
   if (on_the_clock < 0.95 && !analysis.findings.empty()) {
     analysis.notes.emplace_back(
         "Several processes ran side by side. Their times in copies add up; the savings are the whole job's.");
   }
   for (std::string& note : notes_on_profiles(trace, profiles)) analysis.notes.push_back(std::move(note));
-  analysis.summary = summary_of(trace, analysis);
+  analysis.summary = summary_of(trace, analysis, least);
   return analysis;
 }
 

@@ -75,6 +75,8 @@ void members(Io& io, Subject<Io, Site> site) {
   io.member("line", site.line, recorded_index);
   io.member("function", site.function);
   io.member("framework", site.framework);
+  io.member_unless("via", site.via, std::string{});
+  io.member_unless("callee", site.callee, std::string{});
 }
 
 template <class Io>
@@ -108,6 +110,11 @@ void members(Io& io, Subject<Io, Group> group) {
   share_member(io, "round_trip", group.round_trip);
   share_member(io, "repinned", group.repinned);
   io.member_unless("overlappable_kernel_seconds", group.overlappable_kernels, Seconds{});
+  share_member(io, "uncached", group.uncached);
+  share_member(io, "same_source", group.same_source);
+  share_member(io, "in_burst", group.in_burst);
+  io.member_unless("host_work_seconds", group.host_work, Seconds{});
+  io.member_unless("run_ahead_seconds", group.run_ahead, Seconds{});
 }
 
 template <class Io>
@@ -128,6 +135,7 @@ void members(Io& io, Subject<Io, Trace> trace) {
   io.member("title", trace.title);
   io.member("wall_seconds", trace.wall);
   io.member("hashed", trace.hashed);
+  io.member_unless("incomplete", trace.incomplete, false);
   io.member("notes", trace.notes, recorded_list);
   io.member("processes", trace.processes, recorded_list);
   io.member("devices", trace.devices, recorded_list);
@@ -164,6 +172,7 @@ void members(MemberWriter& out, const Totals& totals) {
   out.member("calls", totals.calls);
   out.member("bytes", totals.bytes);
   out.member("seconds", totals.time);
+  out.member_unless("untimed_bytes", totals.untimed.bytes, 0);
 }
 
 struct PlacedFinding {
@@ -177,6 +186,7 @@ void members(MemberWriter& out, const PlacedFinding& placed) {
   out.member("where", finding.where);
   out.member("file", placed.site.file);
   out.member("line", placed.site.line);
+  out.member("via", finding.via.empty() ? std::nullopt : std::optional{finding.via});
   out.member("direction", finding.direction);
   out.member("calls", finding.calls);
   out.member("bytes", finding.bytes);
@@ -194,6 +204,7 @@ std::string analysis_json(const Trace& trace, const Analysis& analysis) {
   MemberWriter out;
   out.member("title", trace.title);
   out.member("wall_seconds", trace.wall);
+  out.member("verdict", analysis.verdict);
   out.member("recoverable_seconds", analysis.recoverable);
   out.member("totals", Json{{"h2d", json_of(analysis.uploads)}, {"d2h", json_of(analysis.downloads)}});
   out.member("findings", findings);

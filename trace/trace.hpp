@@ -59,6 +59,8 @@ struct Site {
   std::uint32_t line = 0;
   std::string function;
   Framework framework = Framework::none;
+  std::string via;     // The Python library's function that made the call, as "torch.serialization._save".
+  std::string callee;  // The one that the user's line called, as "transformers.trainer.train".
 };
 
 struct TracedDevice {
@@ -72,6 +74,12 @@ struct Share {
   std::uint64_t calls = 0;
   Bytes bytes = 0;
   Seconds time{};  // Their part of Group::time.
+
+  void add(const Share& part) {
+    calls += part.calls;
+    bytes += part.bytes;
+    time += part.time;
+  }
 };
 
 // The calls of one operation at one site, with the same kind of memory and shape, and sizes of the same bit
@@ -101,7 +109,12 @@ struct Group {
   Share duplicate;     // The same bytes had gone the same way before. Only with Trace::hashed.
   Share round_trip;    // The same bytes had come the other way before. Only with Trace::hashed.
   Share repinned;      // Pins that took the place of an earlier unpin in their process, one for one.
+  Share uncached;      // Uploads that read their source from storage.
+  Share same_source;   // Uploads of pageable memory that had gone up before, and seemed unchanged.
+  Share in_burst;      // Uploads that followed each other closely enough for `copyplan run` to queue them.
   Seconds overlappable_kernels{};  // The kernels' time that `overlappable` ran in turn with.
+  Seconds host_work{};  // On the host, in the Python calls that made these copies. It is no part of `time`.
+  Seconds run_ahead{};  // The part of an upload's `waited` that the host could have used: see RunAhead.
 
   void add(const Group& part);  // Counts its calls here too.
 };
@@ -128,6 +141,7 @@ struct Trace {
   std::string title;  // The command, or the file's name.
   Seconds wall{};
   bool hashed = false;
+  bool incomplete = false;  // Copies are known to be missing, and a note says why.
   std::vector<Process> processes;
   std::vector<TracedDevice> devices;
   std::vector<Site> sites;

@@ -100,7 +100,7 @@ std::string trace_page(const TraceContents& contents);
 inline constexpr std::size_t most_findings_on_page = 30;
 
 // Its sections. Each is empty if it has nothing to show.
-Markup timeline_section(const trace::Trace& trace, std::span<const trace::Finding> findings);
+Markup timeline_section(const trace::Trace& trace, const trace::Analysis& analysis);
 Markup points_section(const TraceContents& contents);
 
 // Empty if it is not known.

@@ -25,7 +25,12 @@ std::string_view headline_of(Cause cause) {
       {Cause::duplicate, "The same bytes again"},
       {Cause::round_trip, "There and back"},
       {Cause::implicit_transfer, "Copies that no call asked for"},
-      {Cause::no_overlap, "Copies and kernels take turns"}};
+      {Cause::no_overlap, "Copies and kernels take turns"},
+      {Cause::pinning, "Slow pinning"},
+      {Cause::blocks_host, "An upload blocks the host"},
+      {Cause::repeated_upload, "The same source again"},
+      {Cause::host_work, "Work on the host"},
+      {Cause::file_not_cached, "A file that is not cached"}};
   const auto found = headlines.find(cause);
   return found == headlines.end() ? name_of(cause) : found->second;
 }
@@ -59,14 +64,19 @@ std::string share_of_run(Seconds time, const trace::Trace& trace) {
 
 void add_totals_tile(Markup& html, std::string_view name, const trace::Totals& totals) {
   if (totals.calls == 0) return add_tile(html, name, "none", "");
-  add_tile(html, name, totals.time > Seconds{} ? format_time(totals.time) : "not timed",
-           format_size(totals.bytes) + " in " + cli::counted(totals.calls, "call"));
+  const std::string moved = format_size(totals.bytes) + " in " + cli::counted(totals.calls, "call");
+  if (totals.untimed.bytes == 0) return add_tile(html, name, format_time(totals.time), moved);
+  add_tile(html, name, format_size(totals.bytes),
+           cli::counted(totals.calls, "call") + ", " + trace::time_text(totals));
 }
 
 void add_trace_summary(Markup& html, const TraceContents& contents) {
   const auto& [trace, analysis, profiles, version] = contents;
-  html.add(R"(<section id="summary"><p class="lead">{}{}</p><dl class="tiles">)", with_code(analysis.summary),
-           analysis.findings.empty() ? " There is nothing to fix." : "");
+  html.add(R"(<section id="summary"><p class="lead">{} {}</p><dl class="tiles">)",
+           with_code(analysis.summary),
+           analysis.verdict == trace::Verdict::healthy      ? "They are healthy."
+           : analysis.verdict == trace::Verdict::incomplete ? trace::incomplete_sentence
+                                                            : "");
   add_tile(html, trace.origin == trace::Origin::recording ? "Ran for" : "Covers", format_time(trace.wall),
            trace.processes.size() > 1 ? format_count(trace.processes.size()) + " processes" : "");
   add_totals_tile(html, "Uploads", analysis.uploads);
@@ -88,44 +98,59 @@ void add_trace_summary(Markup& html, const TraceContents& contents) {
   html.add("</ul></section>\n");
 }
 
-// The bar is as long as the calls took, and solid for the part that the fix would save.
-void add_cost(Markup& html, const trace::Finding& finding, Seconds longest) {
-  const bool is_wait = finding.cause == Cause::queued_work;
-  const Seconds saving = is_wait ? Seconds{} : finding.saving.value_or(Seconds{});
-  const bool priced = saving > Seconds{};
+Seconds time_of(const trace::Analysis& analysis, const trace::ReportEntry& entry) {
+  // Several causes may be about the same calls, so their times do not add up.
+  Seconds time = entry.lost;
+  for (const std::size_t index : entry.findings) {
+    const trace::Finding& finding = analysis.findings[index];
+    if (finding.cause != Cause::queued_work) time = std::max(time, finding.time);
+  }
+  return time;
+}
+
+// The bar is as long as the calls took, and solid for the part that the fixes would save.
+void add_cost(Markup& html, const trace::Analysis& analysis, const trace::ReportEntry& entry,
+              Seconds longest) {
+  const Seconds whole = time_of(analysis, entry);
+  const bool priced = !entry.only_waits && analysis.findings[entry.findings.front()].saving > Seconds{};
+  const Seconds saving = priced ? entry.lost : Seconds{};
   html.add(R"(<div class="cost"><b>{}</b> <span class="muted">{}</span>)",
-           format_time(priced ? saving : finding.time),
-           priced    ? (saving < finding.time * 0.99 ? "lost of " + format_time(finding.time) : "lost")
-           : is_wait ? "waiting"
-                     : "spent");
+           format_time(priced ? saving : whole),
+           priced             ? (saving < whole * 0.99 ? "lost of " + format_time(whole) : "lost")
+           : entry.only_waits ? "waiting"
+                              : "spent");
   const auto width = [&](Seconds time) {
     return time > Seconds{} ? std::max(100 * (time / longest), 1.0) : 0.0;
   };
   html.add(
       R"(<svg class="{}" viewBox="0 0 100 6" preserveAspectRatio="none" aria-hidden="true"><rect class="whole" )"
       R"(width="{}" height="6"/><rect width="{}" height="6"/></svg></div>)",
-      is_wait ? "s6" : "s0", width(finding.time), width(saving));
+      entry.only_waits ? "s6" : "s0", width(whole), width(saving));
 }
 
-void add_trace_findings(Markup& html, const std::vector<trace::Finding>& findings) {
-  if (findings.empty()) return;
+void add_trace_findings(Markup& html, const trace::Analysis& analysis) {
+  const std::vector<trace::ReportEntry>& entries = analysis.entries;
+  if (entries.empty()) return;
   Seconds longest{};
-  for (const trace::Finding& each : findings)
-    longest = std::max({longest, each.time, each.saving.value_or(Seconds{})});
+  for (const trace::ReportEntry& entry : entries) longest = std::max(longest, time_of(analysis, entry));
   html.add(R"(<section id="findings"><h2>Findings</h2><ol class="causes">)");
-  for (std::size_t i = 0; i < std::min(findings.size(), most_findings_on_page); ++i) {
-    const trace::Finding& finding = findings[i];
+  for (std::size_t i = 0; i < std::min(entries.size(), most_findings_on_page); ++i) {
+    const trace::Finding& largest = analysis.findings[entries[i].findings.front()];
     html.add(R"(<li><span class="number">{}</span>)", i + 1);
-    add_cost(html, finding, longest);
-    html.add(R"(<div><h3>{} <code class="site">{}</code>)", headline_of(finding.cause), finding.where);
-    if (finding.fixed_by_run) html.add(R"( <span class="badge pass">copyplan run fixes this</span>)");
-    html.add(R"(</h3><p>{}</p><p class="remedy">{}</p></div></li>)", with_code(finding.what),
-             with_code(finding.fix));
+    add_cost(html, analysis, entries[i], longest);
+    html.add(R"(<div><h3>{} <code class="site">{}</code>)", headline_of(largest.cause), largest.where);
+    if (largest.fixed_by_run) html.add(R"( <span class="badge pass">copyplan run fixes this</span>)");
+    html.add("</h3>");
+    for (const trace::EntryPart& part : trace::parts_of(analysis, entries[i])) {
+      html.add("<p>{}</p>", with_code(part.what));
+      if (!part.fix.empty()) html.add(R"(<p class="remedy">{}</p>)", with_code(part.fix));
+    }
+    html.add("</div></li>");
   }
   html.add("</ol>");
-  if (findings.size() > most_findings_on_page) {
+  if (entries.size() > most_findings_on_page) {
     html.add(R"(<p class="muted">There are {} more, which <code>--json</code> lists.</p>)",
-             format_count(findings.size() - most_findings_on_page));
+             format_count(entries.size() - most_findings_on_page));
   }
   html.add("</section>\n");
 }
@@ -157,12 +182,13 @@ void add_site_table(Markup& html, const trace::Trace& trace) {
   html.add("</tr>");
   for (std::size_t i = 0; i < std::min(rows.size(), most_rows); ++i) {
     const trace::Group& row = rows[i];
-    const bool timed = row.time > Seconds{} && row.bytes > row.untimed.bytes;
+    const bool timed = row.time > row.untimed.time && row.bytes > row.untimed.bytes;
     html.add("<tr><td><code>{}</code></td><td>{}</td><td>{}</td>", describe(trace.sites[row.site]),
              row.operation == Operation::upload ? "up" : "down", memory_word(row.memory));
     for (const std::string& figure :
-         {format_count(row.calls), format_size(row.bytes), timed ? format_time(row.time) : "",
-          timed ? format_rate(row.bytes - row.untimed.bytes, row.time) : "",
+         {format_count(row.calls), format_size(row.bytes),
+          timed ? trace::time_text({row.calls, row.bytes, row.time, row.untimed}) : "",
+          timed ? format_rate(row.bytes - row.untimed.bytes, row.time - row.untimed.time) : "",
           row.waited > Seconds{} ? format_time(row.waited) : ""})
       html.add(R"(<td class="figure">{}</td>)", figure);
     html.add("</tr>");
@@ -187,8 +213,8 @@ std::string trace_page(const TraceContents& contents) {
               "Made by copyplan {}, from {}.</p></header>\n<main>",
               trace.title, contents.version, source_of(trace.origin)};
   add_trace_summary(html, contents);
-  add_trace_findings(html, contents.analysis.findings);
-  html.add("{}{}", timeline_section(trace, contents.analysis.findings), points_section(contents));
+  add_trace_findings(html, contents.analysis);
+  html.add("{}{}", timeline_section(trace, contents.analysis), points_section(contents));
   add_site_table(html, trace);
   html.add("</main>\n");
   return html_document("copyplan: " + trace.title, html);

@@ -23,8 +23,10 @@ std::vector<CopyPoint> points_of(const TraceContents& contents, std::uint32_t de
   constexpr std::size_t most = 300;
   const std::vector<trace::Group>& groups = contents.trace.groups;
   std::vector<std::size_t> numbers(groups.size());
-  for (std::size_t i = contents.analysis.findings.size(); i-- > 0;) {
-    for (const std::uint32_t group : contents.analysis.findings[i].groups) numbers[group] = i + 1;
+  for (std::size_t i = contents.analysis.entries.size(); i-- > 0;) {
+    for (const std::size_t finding : contents.analysis.entries[i].findings) {
+      for (const std::uint32_t group : contents.analysis.findings[finding].groups) numbers[group] = i + 1;
+    }
   }
   std::vector<CopyPoint> points;
   for (std::size_t i = 0; i < groups.size(); ++i) {

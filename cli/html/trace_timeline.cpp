@@ -69,12 +69,12 @@ class ProcessTimeline {
 
   const Frame& frame() const { return frame_; }
 
-  Markup draw(std::span<const trace::Finding> findings) const {
+  Markup draw(const trace::Analysis& analysis) const {
     Markup svg;
     draw_time_axis(svg);
     for (std::size_t row = 0; row < shown_.size(); ++row)
       draw_lane(svg, shown_[row], frame_.top + lane_height * static_cast<double>(row + 1));
-    draw_finding_marks(svg, findings);
+    draw_finding_marks(svg, analysis);
     for (std::size_t column = 0; column < column_count; ++column) draw_column_tooltip(svg, column);
     return svg;
   }
@@ -123,7 +123,10 @@ class ProcessTimeline {
     std::optional<double> moment;
     Seconds longest{};
     for (const trace::Span& span : trace_.timeline) {
-      const Seconds time = finding.cause == trace::Cause::queued_work ? span.waited : span.busy;
+      const Seconds time =
+          finding.cause == trace::Cause::queued_work || finding.cause == trace::Cause::blocks_host
+              ? span.waited
+              : span.busy;
       if (span.process != process_ || time <= longest || !groups.contains(span.group)) continue;
       longest = time;
       moment = (span.start + span.length / 2).count();
@@ -132,10 +135,11 @@ class ProcessTimeline {
   }
 
   // Where two marks would touch, only that of the more costly finding is drawn.
-  void draw_finding_marks(Markup& svg, std::span<const trace::Finding> findings) const {
+  void draw_finding_marks(Markup& svg, const trace::Analysis& analysis) const {
     std::vector<double> taken;
-    for (std::size_t i = 0; i < std::min(findings.size(), most_findings_on_page); ++i) {
-      const std::optional<double> moment = worst_moment(findings[i]);
+    for (std::size_t i = 0; i < std::min(analysis.entries.size(), most_findings_on_page); ++i) {
+      const std::optional<double> moment =
+          worst_moment(analysis.findings[analysis.entries[i].findings.front()]);
       if (!moment) continue;
       const double x = x_at(*moment);
       if (std::ranges::any_of(taken, [&](double other) { return std::abs(other - x) < 19; })) continue;
@@ -223,7 +227,7 @@ std::vector<std::uint32_t> busiest_processes(const trace::Trace& trace) {
 
 }  // namespace
 
-Markup timeline_section(const trace::Trace& trace, std::span<const trace::Finding> findings) {
+Markup timeline_section(const trace::Trace& trace, const trace::Analysis& analysis) {
   constexpr std::size_t most_shown = 8;
   if (trace.timeline.empty()) return {};
   const Window window = window_of(trace);
@@ -243,7 +247,7 @@ Markup timeline_section(const trace::Trace& trace, std::span<const trace::Findin
     const trace::Process& process = trace.processes[index];
     const ProcessTimeline timeline{trace, index, window};
     add_figure(html, fmt::format("Process {}{}", process.id, process.name.empty() ? "" : ": " + process.name),
-               "copies and waits over time", timeline.frame(), timeline.draw(findings));
+               "copies and waits over time", timeline.frame(), timeline.draw(analysis));
   }
   html.add("</section>\n");
   return html;

@@ -165,6 +165,8 @@ std::vector<trace::Site> recorded_sites(const Tables& tables) {
     sites[index] = frames.empty()
                        ? trace::Site{recorded_text(row.file), row.line, recorded_text(row.function)}
                        : best_place(frames, modules);
+    sites[index].via = recorded_text(row.via);
+    sites[index].callee = recorded_text(row.callee);
     if (static_cast<std::size_t>(row.framework) < names_of(row.framework).size())
       sites[index].framework = row.framework;
   }

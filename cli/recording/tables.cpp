@@ -1,5 +1,7 @@
 #include "cli/recording/recording.hpp"
 
+#include <unistd.h>
+
 #include <bit>
 #include <map>
 #include <optional>
@@ -57,8 +59,8 @@ class TablesReader {
   // Two stacks, or two processes, may have found the same line.
   std::uint32_t site_index(record::RowIndex row) {
     const trace::Site& site = sites_[row];
-    const auto [found, is_new] =
-        site_indices_.try_emplace({site.file, site.line, site.function}, trace_.sites.size());
+    const auto [found, is_new] = site_indices_.try_emplace(
+        {site.file, site.line, site.function, site.via, site.callee}, trace_.sites.size());
     if (is_new) trace_.sites.push_back(site);
     return found->second;
   }
@@ -91,11 +93,15 @@ class TablesReader {
 
   void add_totals(const record::Totals& totals) {
     const auto kind = std::bit_cast<record::Kind>(totals.key.load());
-    // Corrections may have taken all calls out of it, but they leave the kernels' time.
-    const auto index = totals.calls > 0 || totals.kernels > 0 ? group_index(kind) : std::nullopt;
+    // Corrections may have taken all calls out of it, but they leave the times around the calls.
+    const bool is_used =
+        totals.calls > 0 || totals.kernels > 0 || totals.host_work > 0 || totals.run_ahead > 0;
+    const auto index = is_used ? group_index(kind) : std::nullopt;
     if (!index) return;
     trace::Group& group = trace_.groups[*index];
     group.overlappable_kernels += recorded_time(totals.kernels);
+    group.host_work += recorded_time(totals.host_work);
+    group.run_ahead += recorded_time(totals.run_ahead);
     if (totals.calls <= 0) return;
     const trace::Share all{recorded_amount(totals.calls), recorded_amount(totals.bytes),
                            recorded_time(totals.own)};
@@ -118,7 +124,10 @@ class TablesReader {
                .overlappable = share_if(record::overlappable),
                .duplicate = is_pin ? trace::Share{} : share_if(record::repeated),
                .round_trip = share_if(record::round_trip),
-               .repinned = is_pin ? share_if(record::repeated) : trace::Share{}});
+               .repinned = is_pin ? share_if(record::repeated) : trace::Share{},
+               .uncached = share_if(record::uncached),
+               .same_source = share_if(record::same_source),
+               .in_burst = share_if(record::in_burst)});
   }
 
   void add_process(const record::ProcessRow& row) {
@@ -153,12 +162,18 @@ class TablesReader {
     note(tables_.unknown_python, "Processes whose build of Python is unknown, and whose sites are native");
     note(tables_.process_count - std::ssize(tables_.processes),
          "Processes that are counted, but have no timeline");
+    const auto running = std::ranges::count_if(trace_.processes, [](const trace::Process& process) {
+      return process.id > 0 && getpgid(static_cast<pid_t>(process.id)) >= 0;
+    });
+    note(running, "Processes that outlived the program, and whose later copies are missing");
+    trace_.incomplete = tables_.captured > 0 || tables_.lost > 0 || running > 0;
   }
 
   const record::Tables& tables_;
   record::Nanoseconds start_;
   std::vector<trace::Site> sites_ = recorded_sites(tables_);
-  std::map<std::tuple<std::string, std::uint32_t, std::string>, std::uint32_t> site_indices_;
+  std::map<std::tuple<std::string, std::uint32_t, std::string, std::string, std::string>, std::uint32_t>
+      site_indices_;
   std::map<std::uint8_t, std::uint32_t> device_indices_;
   std::map<std::uint64_t, std::uint32_t> group_indices_;
   trace::Trace trace_;
@@ -196,8 +211,8 @@ void merge_tables(const record::Tables& inner, record::Tables& outer) {
   const auto modules =
       merge_rows(inner.modules, outer.modules, [](const auto& from, auto& to) { to.path = from.path; });
   const auto sites = merge_rows(inner.sites, outer.sites, [&](const auto& from, auto& to) {
-    std::tie(to.framework, to.line, to.depth, to.frames, to.file, to.function) =
-        std::tie(from.framework, from.line, from.depth, from.frames, from.file, from.function);
+    std::tie(to.framework, to.line, to.depth, to.frames, to.file, to.function, to.via, to.callee) = std::tie(
+        from.framework, from.line, from.depth, from.frames, from.file, from.function, from.via, from.callee);
     for (record::NativeFrame& frame : to.frames) frame.module = place_of(modules, frame.module);
   });
   const auto in_outer = [&](record::Kind kind) {
@@ -212,8 +227,8 @@ void merge_tables(const record::Tables& inner, record::Tables& outer) {
           from.key == 0 ? nullptr : outer.totals_of(in_outer(std::bit_cast<record::Kind>(from.key.load())));
       if (!to) continue;
       using record::Totals;
-      for (const auto sum :
-           {&Totals::calls, &Totals::bytes, &Totals::parts, &Totals::own, &Totals::waited, &Totals::kernels})
+      for (const auto sum : {&Totals::calls, &Totals::bytes, &Totals::parts, &Totals::own, &Totals::waited,
+                             &Totals::kernels, &Totals::host_work, &Totals::run_ahead})
         to->*sum += from.*sum;
       if (from.fastest == 0) continue;
       to->add_time(from.fastest);

@@ -6,14 +6,10 @@
 #include "intercept/preload/process.hpp"
 #include "intercept/record/cuda/copies.hpp"
 #include "intercept/record/job.hpp"
+#include "planner/model/pinning_rules.hpp"
 
 namespace copyplan::intercept::cuda {
 namespace {
-
-// A smaller call has too few huge pages to share out.
-constexpr std::size_t least_to_prefault = 4 * MiB;
-// The driver takes about as long to pin this much as we take to set up.
-constexpr std::size_t repays_setting_up = 48 * MiB;
 
 // Set while this thread is in the driver's allocation.
 [[gnu::tls_model("initial-exec")]] constinit thread_local const Prefault* prefault_mappings = nullptr;

@@ -8,6 +8,7 @@
 #include "intercept/preload/process.hpp"
 #include "intercept/record/job.hpp"
 #include "intercept/record/sites/site.hpp"
+#include "intercept/record/sources.hpp"
 #include "transfer/host/residency.hpp"
 
 namespace copyplan::intercept::record {
@@ -70,6 +71,7 @@ struct ThreadHistory {
   Timing timing;
   TimingSlot* slot = nullptr;  // If set, it has the timing, as long as it has the serial number.
   std::uint64_t serial = 0;
+  UploadGaps gaps;
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadHistory history;
 
@@ -97,6 +99,30 @@ void enter_launches(std::uint8_t device) {
   enter({.kind = kind_of(0, device, Operation::launch), .calls = std::exchange(history.launches, 0)});
 }
 
+bool is_pageable_upload(const Copy& copy) {
+  return copy.is_upload() && copy.memory == HostMemory::pageable && copy.shape == Shape::block &&
+         copy.blocks();
+}
+
+// Only these are watched for bursts by `run`.
+bool may_be_in_burst(const Copy& copy) {
+  return is_pageable_upload(copy) && copy.api == Api::cuda && copy.bytes() >= least_to_queue;
+}
+
+bool continues_burst(const Copy& copy) {
+  if (!may_be_in_burst(copy)) return false;
+  const Seconds gap = history.gaps.begin(std::chrono::nanoseconds{now()});
+  const bool may_queue = copy.is_asynchronous || copy.returns != Returns::after_copy;
+  return may_queue && copy.bytes() <= most_to_queue_for_programs && helpers_in_burst(copy.bytes(), gap) > 0;
+}
+
+void note_copy_for_run_ahead(const CallRecord& copy) {
+  using trace::RunAhead;
+  if (!copy.has(blocking)) return;
+  const bool is_upload = Operation{copy.kind.operation} == Operation::upload;
+  note_for_run_ahead(is_upload ? RunAhead::Call::upload : RunAhead::Call::sync, copy);
+}
+
 void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
   const bool is_small = timing.entry.bytes < static_cast<std::int64_t>(large_copy);
   const bool others_copied = TimeShare::was_used_since(start);
@@ -111,6 +137,7 @@ void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
   timing.entry.end = end;
   const CallRecord entered = timing.entry;
   timing.entry.set(blocking);
+  timing.entry.set(in_burst, false);
   CallRecord better = timing.estimated();
   if (tables().hash && better.kind.operation == static_cast<std::uint8_t>(Operation::download))
     mark_repeats(history.host, better);
@@ -118,6 +145,7 @@ void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
   learn_from(timing.entry = better);
   if (better.has(overlappable) && !entered.has(blocking)) note_waited_for(entered);
   credit_turns(better.waited - entered.waited);
+  note_copy_for_run_ahead(better);
 }
 
 }  // namespace
@@ -126,6 +154,8 @@ void end_in_wait(Timing& timing, Nanoseconds start, Nanoseconds end) {
 CopyCall::CopyCall(const Copy& copy, std::uint8_t device)
     : is_reroutable{!copy.bypass && !reroutes()}, copy_{copy} {
   CallRecord& entry = timing_.entry;
+  const bool bursts = continues_burst(copy);
+  if (bursts && copy.bypass == Reason::too_small) is_reroutable = !reroutes();
   entry.kind =
       kind_of(copy_site(copy.bytes()), device, copy.operation, copy.bytes(), copy.memory, copy.shape);
   entry.bytes = static_cast<std::int64_t>(copy.bytes());
@@ -134,6 +164,8 @@ CopyCall::CopyCall(const Copy& copy, std::uint8_t device)
       static_cast<std::int64_t>(has_rows ? copy.extent.rows * copy.extent.slices : copy.pieces.count);
   if (is_large(copy) && copy.operation == Operation::download && copy.memory == HostMemory::pageable)
     entry.set(untouched, looks_untouched({copy.host, copy.extent}));
+  entry.set(in_burst, bursts);
+  if (is_large(copy) && is_pageable_upload(copy)) note_storage_reads(copy.api);
 }
 
 bool CopyCall::wait_first(FunctionRef<bool()> wait) {
@@ -177,8 +209,15 @@ const Timing& CopyCall::enter() {
     if (!copy_.blocks()) timing_.host_is_unreliable = true;
     if (!copy_.drains) entry.end = now();
   }
+  if (is_large(copy_) && is_pageable_upload(copy_)) {
+    entry.set(uncached, was_read_from_storage(copy_, entry.end - started_));
+    entry.set(same_source,
+              !tables().hash && copy_.host.start != 0 && repeats_its_source(copy_, entry.kind.device));
+  }
   entry = timing_.estimated();
   record::enter(entry);
+  if (is_large(copy_)) claim_host_work(entry);
+  note_copy_for_run_ahead(entry);
   learn_from(entry);
   enter_launches(entry.kind.device);
 
@@ -196,6 +235,7 @@ const Timing& CopyCall::enter() {
   // After a blocking call, the program may free them.
   history.host = copy_.blocks() ? HostBytes{} : HostBytes{copy_.host, copy_.extent};
   history.slot = nullptr;
+  if (may_be_in_burst(copy_)) history.gaps.end(std::chrono::nanoseconds{now()});
   return history.timing = timing_;
 }
 
@@ -224,10 +264,12 @@ bool WaitCall::end_copy() {
 
 void WaitCall::enter(std::uint8_t device) const {
   history.copied = false;
-  record::enter({.kind = kind_of(own_site(), device, Operation::wait),
-                 .start = start_,
-                 .end = end_,
-                 .waited = end_ - start_});
+  const CallRecord entry{.kind = kind_of(own_site(), device, Operation::wait),
+                         .start = start_,
+                         .end = end_,
+                         .waited = end_ - start_};
+  record::enter(entry);
+  note_for_run_ahead(trace::RunAhead::Call::sync, entry);
   enter_launches(device);
   credit_turns(end_ - start_);
 }
@@ -236,6 +278,8 @@ void record_launch(Stream stream) {
   ++history.launches;
   history.copied = false;
   note_kernel(stream);
+  discard_host_sample();
+  note_for_run_ahead(trace::RunAhead::Call::launch);
 }
 
 CallRecord record_timed(CallRecord entry) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/function_ref.hpp"
+#include "intercept/record/host_work.hpp"
 #include "intercept/record/timing.hpp"
 
 // A program's calls, whichever API they are in.
@@ -50,6 +51,7 @@ class CopyCall {
   void start();
   void stop();
 
+  InDriver in_driver_;
   const Copy& copy_;
   Timing timing_;
   Nanoseconds started_ = 0;
@@ -75,6 +77,7 @@ class WaitCall {
   void enter(std::uint8_t device) const;
 
  private:
+  InDriver in_driver_;
   const Stream* stream_;
   Nanoseconds start_;
   Nanoseconds copy_started_ = 0;

@@ -140,8 +140,8 @@ void correct(const CallRecord& entered, const CallRecord& better) {
   add_to_timeline(better, entered);
 }
 
-void add_kernel_time(Kind kind, Nanoseconds time) {
-  if (Totals* const totals = tables().totals_of(kind)) add_to(totals->kernels, time);
+void add_time(Kind kind, Sum Totals::*sum, Nanoseconds time) {
+  if (Totals* const totals = tables().totals_of(kind)) add_to(totals->*sum, time);
 }
 
 }  // namespace copyplan::intercept::record

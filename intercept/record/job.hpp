@@ -56,7 +56,7 @@ struct CallRecord {
 
   bool has(Property property) const { return (kind.properties & property) != 0; }
   void set(Property property, bool value = true) {
-    kind.properties = static_cast<std::uint8_t>((kind.properties & ~property) | (value ? property : 0));
+    kind.properties = static_cast<std::uint16_t>((kind.properties & ~property) | (value ? property : 0));
   }
 };
 
@@ -64,8 +64,8 @@ inline Kind kind_of(RowIndex site, std::uint8_t device, Operation operation, std
                     HostMemory memory = HostMemory::unknown, trace::Shape shape = trace::Shape::block) {
   return {site,
           device,
-          static_cast<std::uint8_t>(operation),
-          static_cast<std::uint8_t>(memory),
+          static_cast<std::uint8_t>(static_cast<unsigned>(operation) & 15U),
+          static_cast<std::uint8_t>(static_cast<unsigned>(memory) & 15U),
           static_cast<std::uint8_t>(shape),
           static_cast<std::uint8_t>(std::bit_width(bytes))};
 }
@@ -73,6 +73,6 @@ inline Kind kind_of(RowIndex site, std::uint8_t device, Operation operation, std
 void enter(const CallRecord& entry);
 // Both have the same start, bytes and parts.
 void correct(const CallRecord& entered, const CallRecord& better);
-void add_kernel_time(Kind kind, Nanoseconds time);
+void add_time(Kind kind, Sum Totals::*sum, Nanoseconds time);
 
 }  // namespace copyplan::intercept::record

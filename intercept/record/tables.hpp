@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "intercept/lock_free.hpp"
+#include "trace/library_names.hpp"
 #include "trace/trace.hpp"
 
 // What a traced job has done so far. COPYPLAN_TRACE_TABLES names a file of sizeof(Tables) bytes, which every
@@ -22,11 +23,13 @@ using Nanoseconds = std::int64_t;  // A time is on CLOCK_MONOTONIC.
 using Sum = std::atomic<std::int64_t>;
 static_assert(Sum::is_always_lock_free, "processes share it");
 
-inline Nanoseconds now() {
+inline Nanoseconds time_on(clockid_t clock) {
   timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  clock_gettime(clock, &time);
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
+
+inline Nanoseconds now() { return time_on(CLOCK_MONOTONIC); }
 
 template <std::size_t size>
 using Text = std::array<char, size>;  // It ends at the first zero.
@@ -50,6 +53,8 @@ struct SiteRow : Row {
   std::array<NativeFrame, 12> frames;
   Text<384> file;
   Text<96> function;
+  trace::DottedName via;
+  trace::DottedName callee;
 };
 
 struct ModuleRow : Row {
@@ -63,7 +68,7 @@ struct DeviceRow : Row {
 };
 
 // Each is a Share of trace::Group.
-enum Property : std::uint8_t {
+enum Property : std::uint16_t {
   untimed = 1 << 0,
   blocking = 1 << 1,
   reroutable = 1 << 2,
@@ -72,6 +77,9 @@ enum Property : std::uint8_t {
   overlappable = 1 << 5,
   repeated = 1 << 6,  // A copy is a duplicate, and a pin follows an unpin.
   round_trip = 1 << 7,
+  uncached = 1 << 8,
+  same_source = 1 << 9,
+  in_burst = 1 << 10,
 };
 
 // Row 0 of the sites, the modules and the devices is never filled in, and stands for one that is not known.
@@ -81,11 +89,11 @@ using RowIndex = std::uint16_t;
 struct Kind {
   RowIndex site = 0;
   std::uint8_t device = 0;
-  std::uint8_t operation = 0;  // These three are trace's enumerations.
-  std::uint8_t memory = 0;
+  std::uint8_t operation : 4 = 0;  // These three are trace's enumerations.
+  std::uint8_t memory : 4 = 0;
   std::uint8_t shape = 0;
   std::uint8_t size_bits = 0;
-  std::uint8_t properties = 0;
+  std::uint16_t properties = 0;
 };
 
 struct Totals {
@@ -98,6 +106,8 @@ struct Totals {
   Sum fastest;
   Sum slowest;
   Sum kernels;
+  Sum host_work;
+  Sum run_ahead;
 
   // That of one call, which was measured.
   void add_time(Nanoseconds time) {

@@ -78,7 +78,26 @@ Turn* find_turn(Kind kind) {
   return nullptr;
 }
 
+// After the latest upload that waited, under the ProcessLock. Any thread may launch the next kernels.
+constinit trace::RunAhead run_ahead;
+constinit Kind blocking_upload;
+constinit std::atomic<bool> may_run_ahead{};
+
 }  // namespace
+
+void note_for_run_ahead(trace::RunAhead::Call call, const CallRecord& entry) {
+  const bool opens = call == trace::RunAhead::Call::upload && entry.waited >= trace::RunAhead::least_wait;
+  if (!opens && !may_run_ahead.load(relaxed)) return;
+  const Nanoseconds start = entry.start != 0 ? entry.start : now();
+  const ProcessLock lock;
+  if (const Nanoseconds saved = run_ahead.next(call, start, std::max(start, entry.end), entry.waited))
+    add_time(blocking_upload, &Totals::run_ahead, saved);
+  if (opens) {
+    run_ahead.open(entry.waited, entry.end);
+    blocking_upload = entry.kind;
+  }
+  may_run_ahead.store(run_ahead.is_open(), relaxed);
+}
 
 CallRecord Timing::estimated() const {
   CallRecord better = entry;
@@ -206,7 +225,7 @@ void credit_turns(Nanoseconds waited) {
   if (waited <= 0) return;
   for (const Turn& turn : known) {
     const double part = static_cast<double>(turn.bytes) / bytes;
-    add_kernel_time(turn.kind, static_cast<Nanoseconds>(part * static_cast<double>(waited)));
+    add_time(turn.kind, &Totals::kernels, static_cast<Nanoseconds>(part * static_cast<double>(waited)));
   }
 }
 

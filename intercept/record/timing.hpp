@@ -1,6 +1,7 @@
 #pragma once
 
 #include "intercept/record/job.hpp"
+#include "trace/host_time.hpp"
 
 // Tells a copy's own time from its wait for earlier work.
 namespace copyplan::intercept::record {
@@ -62,5 +63,8 @@ void note_waited_for(const CallRecord& copy);
 // The part of the wait that copies do not explain is attributed to kernels, which the copies since the last
 // wait could have run beside.
 void credit_turns(Nanoseconds waited);
+
+// Prices the uploads that block the host. A launch has an empty entry, and is timed only if that matters.
+void note_for_run_ahead(trace::RunAhead::Call call, const CallRecord& entry = {});
 
 }  // namespace copyplan::intercept::record

@@ -1,113 +1,13 @@
+#include <bit>
+
 #include <fmt/core.h>
 
+#include "base/text.hpp"
+#include "trace/findings/advice.hpp"
 #include "trace/findings/losses.hpp"
 
 namespace copyplan::trace {
 namespace {
-
-// One framework's or API's way to do each thing. Each entry completes a sentence of how_to_fix.
-struct Phrasebook {
-  std::string_view pinned_upload;
-  std::string_view pinned_download;
-  std::string_view reused_target;
-  std::string_view joined_upload;
-  std::string_view joined_download;
-  std::string_view finish;
-  std::string_view pin_once;
-  std::string_view overlap;
-  std::string_view plain_buffer =
-      "`CL_MEM_READ_WRITE` alone, and move data with `clEnqueueWriteBuffer` and "
-      "`clEnqueueReadBuffer`";
-};
-
-constexpr Phrasebook cuda_phrases{
-    .pinned_upload = "allocate it once with `cudaMallocHost`, or `cudaHostRegister` it",
-    .pinned_download = "allocate it once with `cudaMallocHost`, or `cudaHostRegister` it",
-    .reused_target = "allocate it once, best with `cudaMallocHost`",
-    .joined_upload = "lay them side by side, and call `cudaMemcpy` once",
-    .joined_download = "collect them in one device buffer, and call `cudaMemcpy` once",
-    .finish = "`cudaStreamSynchronize`",
-    .pin_once = "move `cudaMallocHost` or `cudaHostRegister` out of the loop",
-    .overlap = "`cudaMemcpyAsync` from pinned memory, in a second stream"};
-
-constexpr Phrasebook opencl_phrases{
-    .pinned_upload = "create a buffer with `CL_MEM_ALLOC_HOST_PTR`, map it once, and use that pointer",
-    .pinned_download = "create a buffer with `CL_MEM_ALLOC_HOST_PTR`, map it once, and use that pointer",
-    .reused_target = "allocate it once, best by mapping a `CL_MEM_ALLOC_HOST_PTR` buffer",
-    .joined_upload = "lay them side by side, and call `clEnqueueWriteBuffer` once",
-    .joined_download = "collect them in one buffer, and call `clEnqueueReadBuffer` once",
-    .finish = "`clFinish`",
-    .pin_once = "create and map the buffer before the loop",
-    .overlap = "a non-blocking call on a second queue, with an event to order them"};
-
-constexpr Phrasebook pytorch_phrases{
-    .pinned_upload = "`DataLoader(pin_memory=True)`, or keep a tensor made with `pin_memory=True`",
-    .pinned_download = "keep `out = torch.empty(shape, pin_memory=True)`, and call `out.copy_(tensor)`",
-    .reused_target = "keep `out = torch.empty(shape, pin_memory=True)`, and call `out.copy_(tensor)`",
-    .joined_upload = "`torch.stack` or `torch.cat` them on the CPU, and call `.to(device)` once",
-    .joined_download = "`torch.stack` them on the GPU, and call `.cpu()` or `.tolist()` once",
-    .finish = "`torch.cuda.synchronize()`",
-    .pin_once = "make one tensor with `pin_memory=True` before the loop, and `copy_` into it",
-    .overlap = "`.to(device, non_blocking=True)` on pinned tensors, in a `torch.cuda.Stream()` of its own"};
-
-constexpr Phrasebook cupy_phrases{
-    .pinned_upload = "keep an array from `cupyx.empty_pinned`, and pass it to `array.set`",
-    .pinned_download = "keep an array from `cupyx.empty_pinned`, and call `array.get(out=...)`",
-    .reused_target = "keep an array from `cupyx.empty_pinned`, and call `array.get(out=...)`",
-    .joined_upload = "`numpy.stack` them, and call `cupy.asarray` once",
-    .joined_download = "`cupy.stack` them, and call `.get()` once",
-    .finish = "`cupy.cuda.Device().synchronize()`",
-    .pin_once = "call `cupyx.empty_pinned` before the loop, and leave the pinned memory pool on",
-    .overlap = "`set` or `get(blocking=False)` on pinned arrays, in a `cupy.cuda.Stream(non_blocking=True)`"};
-
-constexpr Phrasebook jax_phrases{
-    .pinned_upload = "keep it in an array whose sharding has `memory_kind=\"pinned_host\"`",
-    .pinned_download = "`jax.device_put` it to a sharding with `memory_kind=\"pinned_host\"`",
-    .reused_target = "`jax.device_put` it to a sharding with `memory_kind=\"pinned_host\"`",
-    .joined_upload = "`numpy.stack` them, and call `jax.device_put` once",
-    .joined_download = "`jnp.stack` them, and call `jax.device_get` once",
-    .finish = "`block_until_ready()`",
-    .pin_once = "keep the array that holds it alive across steps",
-    .overlap = "call `jax.device_put` for the next batch before you wait for this one's result"};
-
-constexpr Phrasebook numba_phrases{
-    .pinned_upload = "keep an array from `cuda.pinned_array`",
-    .pinned_download = "keep an array from `cuda.pinned_array`, and pass it to `copy_to_host`",
-    .reused_target = "keep an array from `cuda.pinned_array`, and pass it to `copy_to_host`",
-    .joined_upload = "`numpy.stack` them, and call `cuda.to_device` once",
-    .joined_download = "collect them in one device array, and call `copy_to_host` once",
-    .finish = "`cuda.synchronize()`",
-    .pin_once = "move `cuda.pinned_array` or `with cuda.pinned(...)` out of the loop",
-    .overlap = "pinned arrays, and a `cuda.stream()` of its own as `stream=`"};
-
-constexpr Phrasebook pyopencl_phrases{
-    .pinned_upload = "keep the array that `cl.enqueue_map_buffer` gives for an `ALLOC_HOST_PTR` buffer",
-    .pinned_download = "keep the array that `cl.enqueue_map_buffer` gives for an `ALLOC_HOST_PTR` buffer",
-    .reused_target = "make the array once, and pass it to each `cl.enqueue_copy` or `get(ary=...)`",
-    .joined_upload = "`numpy.stack` them, and call `cl.enqueue_copy` once",
-    .joined_download = "collect them in one buffer, and call `cl.enqueue_copy` once",
-    .finish = "`queue.finish()`",
-    .pin_once = "create and map the buffer before the loop",
-    .overlap = "`cl.enqueue_copy(..., is_blocking=False)` on a second `cl.CommandQueue`",
-    .plain_buffer = "`mem_flags.READ_WRITE` alone and no `hostbuf`, and move data with `cl.enqueue_copy`"};
-
-const Phrasebook& phrases_for(const Evidence& evidence) {
-  switch (evidence.trace.sites[evidence.group.site].framework) {
-    case Framework::pytorch:
-      return pytorch_phrases;
-    case Framework::cupy:
-      return cupy_phrases;
-    case Framework::jax:
-      return jax_phrases;
-    case Framework::numba:
-      return numba_phrases;
-    case Framework::pyopencl:
-      return pyopencl_phrases;
-    case Framework::none:
-      break;
-  }
-  return evidence.trace.devices[evidence.group.device].api == Api::opencl ? opencl_phrases : cuda_phrases;
-}
 
 std::string fix_for_wait(const Evidence& evidence, const Phrasebook& phrases) {
   std::string fix = fmt::format(
@@ -132,16 +32,32 @@ std::string fix_for_slow_link(const Evidence& evidence) {
          "shared it, or the memory is on a far NUMA node.";
 }
 
-}  // namespace
+// A source that goes up again and again has to be pinned whole. Other copies can share one buffer.
+std::string cost_of_pinning(const Evidence& evidence, const Site& site) {
+  const Group& group = evidence.group;
+  const Bytes each = typical_copy(group).bytes;
+  const std::uint64_t repeats = std::min(group.same_source.calls, group.calls - 1);
+  const std::uint64_t buffers = repeats > group.calls / 4 ? group.calls - repeats : 1;
+  const Bytes rounded = site.framework == Framework::pytorch ? std::bit_ceil(each) : each;
+  std::string text = fmt::format(" Pinning holds {} of RAM", format_size(rounded * buffers));
+  if (rounded != each) text += ", as PyTorch rounds each buffer up to a power of two";
+  const auto time = evidence.prices ? evidence.prices->pinning(rounded, Allocator::driver) : std::nullopt;
+  if (!time) return text + '.';
+  const Seconds all = *time * static_cast<double>(buffers);
+  return fmt::format("{}, and takes {} once{}.", text, format_time(all),
+                     all > evidence.loss.saving.value_or(all) ? ", which is more than it saves here" : "");
+}
 
-std::string how_to_fix(const Evidence& evidence) {
-  const Phrasebook& phrases = phrases_for(evidence);
+std::string fix_in_own_code(const Evidence& evidence, const Site& site) {
+  const Phrasebook& phrases = phrases_for(site, evidence.trace.devices[evidence.group.device]);
   const bool up = evidence.group.operation == Operation::upload;
   switch (evidence.loss.cause) {
     case Cause::not_pinned:
-      return fmt::format("Use pinned memory: {}.", up ? phrases.pinned_upload : phrases.pinned_download);
+      return fmt::format("Use pinned memory: {}.{}", up ? phrases.pinned_upload : phrases.pinned_download,
+                         cost_of_pinning(evidence, site));
     case Cause::page_faults:
-      return fmt::format("Reuse the destination: {}.", phrases.reused_target);
+      return fmt::format("Reuse the destination: {}.{}", phrases.reused_target,
+                         cost_of_pinning(evidence, site));
     case Cause::many_small_copies:
       return fmt::format("Join them: {}.", up ? phrases.joined_upload : phrases.joined_download);
     case Cause::queued_work:
@@ -160,8 +76,42 @@ std::string how_to_fix(const Evidence& evidence) {
     case Cause::no_overlap:
       return fmt::format("Copy {} while the kernels run: {}.", up ? "the next input" : "the last result",
                          phrases.overlap);
+    case Cause::pinning:
+      return fmt::format("Pin less, or faster: {}.{}", phrases.quick_pinning,
+                         site.framework == Framework::pytorch
+                             ? " PyTorch rounds each buffer up to a power of two, and pins a new one for a "
+                               "non-blocking download, which `copyplan.to(tensors, \"cpu\")` does not."
+                             : "");
+    case Cause::blocks_host:
+      return fmt::format(
+          "Let the host run ahead: {}. That gains what the host does before its next download or wait.",
+          phrases.no_wait);
+    case Cause::repeated_upload:
+      return "If it fits, upload it once and keep it on the device.";
+    case Cause::host_work:
+      return fmt::format("Avoid the pass on the host: {}.",
+                         up ? phrases.host_work_up : phrases.host_work_down);
+    case Cause::file_not_cached:
+      return fmt::format(
+          "The time is the storage's, so pinned memory changes nothing. Keep the file in the page cache, or "
+          "{}.",
+          phrases.cached_file);
   }
   return {};
+}
+
+}  // namespace
+
+std::string how_to_fix(const Evidence& evidence, bool fixed_by_run) {
+  const Site& site = evidence.trace.sites[evidence.group.site];
+  const Cause cause = evidence.loss.cause;
+  const std::string_view known = library_advice(site, cause, evidence.group.operation);
+  if (!known.empty()) return std::string{known};
+  const bool is_in_code =
+      cause != Cause::queued_work && cause != Cause::degraded_link && cause != Cause::file_not_cached;
+  if (!is_in_code || !is_a_librarys_copy(site)) return fix_in_own_code(evidence, site);
+  if (fixed_by_run) return "The library owns this memory, so start the program with `copyplan run`.";
+  return fmt::format("The change belongs in `{}`. {}", site.via, fix_in_own_code(evidence, site));
 }
 
 }  // namespace copyplan::trace

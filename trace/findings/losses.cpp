@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "trace/host_time.hpp"
+
 namespace copyplan::trace {
 namespace {
 
@@ -22,8 +24,15 @@ constexpr double clearly_slower = 1.5;
 // From PCIe 5 down to PCIe 3, which another host may well have.
 constexpr double slower_than_any_link = 5;
 
-// Even an idle stream takes some microseconds to say so.
-constexpr Seconds least_wait{20e-6};
+// A busy host or a newly mapped file makes pageable copies slower than the probe's, but not by more than
+// this.
+constexpr double slowest_explained = 4;
+
+constexpr Seconds least_wait = std::chrono::nanoseconds{RunAhead::least_wait};
+
+// A pass over the bytes on the host is no faster, and less is a few samples that chance may bring.
+constexpr double fastest_host_pass = 20e9;
+constexpr Seconds least_host_work{0.02};
 
 // A buffer or two is replaced in any program.
 constexpr std::uint64_t least_repeats = 3;
@@ -50,9 +59,11 @@ class CopyLosses {
     if (group_.shape == Shape::implicit) {
       add_implicit();
     } else {
+      add_uncached();
       add_needless(Cause::round_trip, group_.round_trip);
       add_needless(Cause::duplicate, group_.duplicate);
       if (!add_small_calls() && !add_small_parts() && !add_pageable_memory()) add_slow_link();
+      if (!add_host_work()) add_repeated_upload();
       add_no_overlap();
     }
     return std::move(found_);
@@ -95,7 +106,66 @@ class CopyLosses {
 
   void add_wait() {
     if (group_.waited < group_.time / 2 || group_.waited < least_wait * all_.calls) return;
-    found_.losses.push_back({Cause::queued_work, {all_.calls, all_.bytes, group_.waited}, Seconds{}});
+    Loss wait{Cause::queued_work, {all_.calls, all_.bytes, group_.waited}, Seconds{}};
+    // The program needs a download's result, but it need not wait for an upload.
+    if (copy_.direction == Direction::h2d) {
+      wait.cause = Cause::blocks_host;
+      wait.saving = prices_ ? std::optional{std::min(group_.run_ahead, group_.waited)} : std::nullopt;
+    }
+    found_.losses.push_back(wait);
+  }
+
+  // The other causes see only the remaining calls, since no kind of memory would speed these up.
+  void add_uncached() {
+    const Portion cold = portion(group_.uncached);
+    if (cold.empty()) return;
+    const auto cached = plain(copy_);
+    add(Cause::file_not_cached, cold, cached ? std::optional{*cached * cold.calls} : std::nullopt);
+    left_ = all_ = all_.without(cold);
+    saved_ = {};
+  }
+
+  // JAX copies a download out of its pinned buffer into a new array, on a thread that is not sampled.
+  Seconds estimated_host_work() const {
+    const bool by_jax = trace_.sites[group_.site].via.starts_with("jax.") &&
+                        copy_.direction == Direction::d2h && group_.memory == HostMemory::pinned &&
+                        copy_.bytes >= possibly_small;
+    const bool to_numpy = trace_.sites[group_.site].via.ends_with("._value") ||
+                          trace_.sites[group_.site].callee.ends_with(".device_get");
+    const auto fresh = plain_from(Memory::fresh);
+    if (!by_jax || !to_numpy || !fresh) return {};
+    return std::min(at_least_zero(*fresh * all_.calls - all_.time), trace_.wall);
+  }
+
+  // The copy's host memory is then the library's temporary, so what pinning would save goes with this fix.
+  bool add_host_work() {
+    const Seconds estimate = estimated_host_work();
+    const Seconds work = std::max(group_.host_work, estimate);
+    if (work < std::max({least_host_work, all_.time / 3, Seconds{all_.bytes / fastest_host_pass}}))
+      return false;
+    Loss loss{Cause::host_work, {all_.calls, all_.bytes, all_.time + work}};
+    loss.on_host = work;
+    loss.inferred = estimate > group_.host_work;
+    Seconds saving = work;
+    const auto is_memory = [](const Loss& other) {
+      return other.cause == Cause::not_pinned || other.cause == Cause::page_faults;
+    };
+    for (const Loss& other : found_.losses)
+      saving += is_memory(other) ? other.saving.value_or(Seconds{}) : Seconds{};
+    std::erase_if(found_.losses, is_memory);
+    if (prices_) loss.saving = saving;
+    found_.losses.push_back(loss);
+    return true;
+  }
+
+  // It saves what is left of these uploads once their memory is the best.
+  void add_repeated_upload() {
+    const Portion again = portion(group_.same_source).within(left_);
+    if (again.calls < least_repeats || !prices_ || all_.time <= Seconds{} ||
+        prices_->profile().device.kind != DeviceKind::gpu)
+      return;
+    const Seconds rest = at_least_zero(all_.time - saved_ - found_.stalled - found_.unexplained);
+    add(Cause::repeated_upload, again, again.time - rest * (again.time / all_.time));
   }
 
   // An upload is still needed when the program makes it itself, and a download at the release is not.
@@ -123,7 +193,9 @@ class CopyLosses {
     if (once && each ? *each * left_.calls < 2 * *once : copy_.bytes > surely_small) return false;
     const Seconds usual = std::max(group_.fastest, each.value_or(Seconds{}));
     const Seconds delays = at_least_zero(left_.time - held_up * usual * left_.calls);
-    add(Cause::many_small_copies, left_, once ? std::optional{*once + delays} : std::nullopt);
+    Loss& loss = add(Cause::many_small_copies, left_, once ? std::optional{*once + delays} : std::nullopt);
+    loss.run_saving =
+        std::min(count_run_gain(copy_, all_.without({.time = delays})), loss.saving.value_or(Seconds{}));
     return true;
   }
 
@@ -144,7 +216,10 @@ class CopyLosses {
   Seconds count_run_gain(const PlanRequest& copy, const Portion& calls) {
     if (!prices_) return {};
     const Portion reroutable = Portion::of(group_.reroutable).within(all_);
-    const RunGain gain = run_gain(*prices_, copy, calls.shrunk(all_, reroutable));
+    const Portion taken = calls.shrunk(all_, reroutable);
+    const Portion in_burst = taken * Portion::of(group_.in_burst).within(reroutable).part_of(reroutable);
+    RunGain gain = run_gain(*prices_, copy, taken.without(in_burst));
+    gain += run_gain_in_burst(*prices_, copy, in_burst);
     found_.run += gain;
     return Portion{.time = gain.saved}.shrunk(all_, left_).time;
   }
@@ -155,19 +230,36 @@ class CopyLosses {
         matches_slower(all_.time_each(), plain_from(Memory::pinned), plain_from(Memory::pageable));
     if (group_.memory != HostMemory::pageable && !looks_pageable) return false;
 
+    // Where only some pages were untouched, those calls are the slowest for a reason.
+    const bool is_mixed = group_.untouched.calls % group_.calls != 0 || group_.uncached.calls > 0;
+    if (!is_mixed) found_.stalled = stall();
+    const Portion steady = all_.without({.time = found_.stalled});
+
     // Other profilers do not look at pages.
     const bool looks_untouched =
         trace_.origin != Origin::recording && copy_.direction == Direction::d2h &&
         copy_.bytes >= possibly_small &&
-        matches_slower(all_.time_each(), plain_from(Memory::pageable), plain_from(Memory::fresh));
-    const Portion untouched = looks_untouched ? all_ : portion(group_.untouched);
+        matches_slower(steady.time_each(), plain_from(Memory::pageable), plain_from(Memory::fresh));
+    const Portion untouched = looks_untouched ? steady : portion(group_.untouched).within(steady);
     add_slow_memory(Cause::page_faults, Memory::fresh, untouched, looks_untouched);
-    add_slow_memory(Cause::not_pinned, Memory::pageable, all_.without(untouched), looks_pageable);
+    add_slow_memory(Cause::not_pinned, Memory::pageable, steady.without(untouched), looks_pageable);
     return true;
   }
 
-  void add_slow_memory(Cause cause, Memory memory, const Portion& of_all, bool inferred) {
+  // What the slowest call took beyond the mean of the others, if it stands far out from them.
+  Seconds stall() const {
+    if (all_.calls < least_repeats || group_.slowest >= all_.time) return {};
+    const Seconds others = (all_.time - group_.slowest) / (all_.calls - 1);
+    return group_.slowest > held_up * others ? group_.slowest - others : Seconds{};
+  }
+
+  void add_slow_memory(Cause cause, Memory memory, Portion of_all, bool inferred) {
     if (of_all.empty()) return;
+    if (const auto usual = plain_from(memory); usual && copy_.bytes >= possibly_small) {
+      const Seconds excess = at_least_zero(of_all.time - *usual * slowest_explained * of_all.calls);
+      found_.unexplained += excess;
+      of_all.time -= excess;
+    }
     const Seconds run_saving = count_run_gain(with_memory(copy_, memory), of_all);
     const Portion calls = of_all.shrunk(all_, left_);
     const Seconds best = prices_ ? prices_->at_best(copy_).value_or(Seconds{}) : Seconds{};
@@ -193,6 +285,7 @@ class CopyLosses {
     const Seconds steady = std::min(left_.time_each(), time_each_without_stalls());
     if (*each > 4 * *overhead && steady > *each * margin)
       add(Cause::degraded_link, left_, left_.time - (steady - *each) * left_.calls);
+    found_.stalled = stall();
   }
 
   // A call in each process can stall on any link, as its first often does. None took longer than the slowest.
@@ -208,7 +301,8 @@ class CopyLosses {
     if (prices_ && prices_->profile().device.kind == DeviceKind::cpu) return;
     const Portion in_turn = portion(group_.overlappable).shrunk(all_, left_);
     if (in_turn.empty() || left_.time <= Seconds{} || group_.overlappable_kernels <= Seconds{}) return;
-    const double unfixed = at_least_zero(all_.time - saved_) / left_.time;
+    const double unfixed =
+        at_least_zero(all_.time - saved_ - found_.stalled - found_.unexplained) / left_.time;
     const Seconds hidden = std::min(in_turn.time * std::min(unfixed, 1.0), group_.overlappable_kernels) *
                            (prices_ ? prices_->hidden_share(copy_.direction) : 1);
     if (hidden > Seconds{}) add(Cause::no_overlap, in_turn, in_turn.time - hidden);
@@ -234,10 +328,23 @@ GroupLosses losses_of_copies(const Trace& trace, const Group& group, const Price
 }
 
 GroupLosses losses_of_pins(const Group& group, Seconds unpinning, const Prices* prices) {
-  if (group.repinned.calls < least_repeats) return {};
-  Portion calls = Portion::of(group.repinned).within(Portion::of(group));
-  calls.time += unpinning * calls.part_of(Portion::of(group));
-  return {{{Cause::pinned_each_time, calls, prices ? std::optional{calls.time} : std::nullopt}}};
+  const Portion all = Portion::of(group);
+  GroupLosses found{.run = prices ? run_gain_in_pinning(*prices, group) : RunGain{}};
+  const Portion again =
+      group.repinned.calls < least_repeats ? Portion{} : Portion::of(group.repinned).within(all);
+  if (!again.empty()) {
+    const Portion calls = again + Portion{.time = unpinning * again.part_of(all)};
+    found.losses.push_back(
+        {Cause::pinned_each_time, calls, prices ? std::optional{calls.time} : std::nullopt});
+  }
+  if (const Portion once = all.without(again); !once.empty()) {
+    // Many small buffers can be cut from one large one.
+    const auto quick = prices ? quick_pinning_time(*prices, {1, once.bytes, once.time}) : std::nullopt;
+    Loss& loss = found.losses.emplace_back(Loss{Cause::pinning, once});
+    if (quick) loss.saving = once.time - *quick;
+    loss.run_saving = std::min(found.run.saved * once.part_of(all), loss.saving.value_or(Seconds{}));
+  }
+  return found;
 }
 
 }  // namespace copyplan::trace

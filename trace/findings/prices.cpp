@@ -4,6 +4,7 @@
 
 #include "planner/advisor.hpp"
 #include "planner/cost/usual_cost.hpp"
+#include "planner/model/pinning_rules.hpp"
 #include "planner/model/staging_rules.hpp"
 #include "planner/plan_notes.hpp"
 
@@ -24,6 +25,18 @@ Seconds staged_in_program(const Prices& prices, const PlanRequest& copy, Seconds
   const Seconds on_link = std::min(prices.at_best(as_one_block(copy)).value_or(staged), staged);
   const double pace = std::max(measured / prices.plain(copy).value_or(measured), 1.0);
   return on_link + (staged - on_link) * pace;
+}
+
+PlanRequest as_burst(PlanRequest copy) {
+  copy.sync = Sync::last;
+  return copy;
+}
+
+// Zero if it cannot be told.
+Bytes size_of_a_pin(const Prices& prices, const Portion& pins) {
+  if (pins.bytes > 0) return whole_number(pins.bytes / std::max(pins.calls, 1.0));
+  const auto large = prices.pinning(GiB, Allocator::driver);
+  return large ? whole_number(pins.time_each() / *large * static_cast<double>(GiB)) : 0;
 }
 
 }  // namespace
@@ -75,6 +88,28 @@ std::optional<Staging> Prices::rerouted(const PlanRequest& copy) const {
   return Staging{time_of(candidates.front(), copy), candidates.front().warmup};
 }
 
+std::optional<Seconds> Prices::plain_in_burst(const PlanRequest& copy) const { return plain(as_burst(copy)); }
+
+std::optional<Staging> Prices::queued(const PlanRequest& copy) const {
+  // A trace holds no gaps, and a loop that only uploads leaves about this one.
+  constexpr Seconds usual_gap{4e-6};
+  PlanRequest request = as_guest(as_burst(copy));
+  request.threads = helpers_in_burst(copy.bytes, usual_gap) + 1;
+  for (const CostedChoice& cost : cost_candidates(served_, request)) {
+    if (!traits(cost.choice.strategy).in_bursts) continue;
+    if (cost.choice.strategy != pageable_queued) break;
+    return Staging{cost.transfer, cost.warmup};
+  }
+  return std::nullopt;
+}
+
+std::optional<Seconds> Prices::pinning(Bytes size, Allocator allocator) const {
+  const Curve* const curve =
+      profile().find({.term = Term::allocate, .strategy = pinned_copy, .allocator = allocator});
+  if (!curve || curve->empty() || curve->at(size).seconds <= Seconds{}) return std::nullopt;
+  return curve->at(size).seconds;
+}
+
 double Prices::hidden_share(Direction direction) const {
   const Overlap* const overlap = overlap_for(profile().readings, pinned_copy, direction);
   return overlap ? overlap->hidden_share() : 0;
@@ -93,6 +128,9 @@ bool run_would_try(const Group& group) {
 
 RunGain run_gain(const Prices& prices, const PlanRequest& copy, const Portion& calls) {
   if (calls.time <= Seconds{} || copy.bytes < least_to_reroute) return {};
+  // There the plain call is a copy within host memory already, so `run` backs off unless pages must be
+  // faulted in.
+  if (prices.profile().device.kind == DeviceKind::cpu && copy.memory != Memory::fresh) return {};
   const bool seen_as_used = copy.memory == Memory::fresh && copy.bytes < least_size_to_inspect;
   if (seen_as_used && !prices.rerouted(with_memory(copy, Memory::pageable))) return {};
   const auto way = prices.rerouted(copy);
@@ -106,6 +144,31 @@ RunGain run_gain(const Prices& prices, const PlanRequest& copy, const Portion& c
       calls.calls >= 3 && staged > prices.plain(copy).value_or(plain) * close_to_plain;
   const Seconds each = plain - staged * (1 + 1 / parts_per_comparison);
   return {.saved = each * (calls.calls - (compares_early ? 1 : 0)), .best_call = each, .warmup = way->warmup};
+}
+
+RunGain run_gain_in_burst(const Prices& prices, const PlanRequest& copy, const Portion& calls) {
+  const auto way = calls.empty() ? std::nullopt : prices.queued(copy);
+  const auto usual = prices.plain_in_burst(copy);
+  if (!way || !usual) return run_gain(prices, copy, calls);
+  const Seconds plain = calls.time_each();
+  const Seconds queued = way->time * std::max(plain / *usual, 1.0);
+  if (plain < queued * least_gain_over_plain) return {};
+  return {.saved = (plain - queued) * calls.calls, .best_call = plain - queued, .warmup = way->warmup};
+}
+
+std::optional<Seconds> quick_pinning_time(const Prices& prices, const Portion& pins) {
+  const auto each = prices.pinning(size_of_a_pin(prices, pins), Allocator::huge_pages);
+  return each ? std::optional{std::min(*each * pins.calls, pins.time)} : std::nullopt;
+}
+
+RunGain run_gain_in_pinning(const Prices& prices, const Group& pins) {
+  const Portion calls = Portion::of(pins.reroutable).within(Portion::of(pins));
+  const Bytes size = size_of_a_pin(prices, calls);
+  const auto quick = quick_pinning_time(prices, calls);
+  if (calls.empty() || size < least_to_prefault || !quick) return {};
+  const Bytes left_alone = (repays_setting_up - 1) / size;
+  const Seconds each = (calls.time - *quick) / calls.calls;
+  return {.saved = each * std::max(calls.calls - static_cast<double>(left_alone), 0.0), .best_call = each};
 }
 
 double share_after_setup(const RunGain& gain, std::size_t processes) {

@@ -73,6 +73,13 @@ class Prices {
   // The way that `copyplan run` would take, or nothing if that is the vendor's call.
   std::optional<Staging> rerouted(const PlanRequest& copy) const;
 
+  // One upload of a burst: by the vendor's call, and as `run` would queue it.
+  std::optional<Seconds> plain_in_burst(const PlanRequest& copy) const;
+  std::optional<Staging> queued(const PlanRequest& copy) const;
+
+  // To allocate one pinned buffer.
+  std::optional<Seconds> pinning(Bytes size, Allocator allocator) const;
+
   // The part of a pinned copy that a kernel beside it hides.
   double hidden_share(Direction direction) const;
 
@@ -95,6 +102,14 @@ bool run_would_try(const Group& group);
 
 // `calls` are those that nothing keeps `run` from, and `copy` is one of them.
 RunGain run_gain(const Prices& prices, const PlanRequest& copy, const Portion& calls);
+
+// The same for uploads in a burst, and for a group of pins.
+RunGain run_gain_in_burst(const Prices& prices, const PlanRequest& copy, const Portion& calls);
+RunGain run_gain_in_pinning(const Prices& prices, const Group& pins);
+
+// What a group's pins would take with huge pages. A PyTorch profile has no sizes, so those follow from the
+// time.
+std::optional<Seconds> quick_pinning_time(const Prices& prices, const Portion& pins);
 
 // The part of a device's gains that is left once each of its processes has set staging up.
 double share_after_setup(const RunGain& gain, std::size_t processes);

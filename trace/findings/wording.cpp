@@ -37,6 +37,19 @@ class Description {
         return fmt::format("{} that no call asks for, of a buffer backed by host memory", copies());
       case Cause::no_overlap:
         return fmt::format("{} in turn with kernels, where both could run at once", copies());
+      case Cause::pinning:
+        return pinning();
+      case Cause::blocks_host:
+        return "the host " + wait();
+      case Cause::repeated_upload:
+        return fmt::format("{} from memory that had gone up before, and seems unchanged", copies());
+      case Cause::host_work:
+        return fmt::format("{} {} in calls that also spend {}{} converting or copying it on the host",
+                           format_size(whole_number(calls_.bytes)), way(),
+                           evidence_.loss.inferred ? "an estimated " : "",
+                           format_time(evidence_.loss.on_host));
+      case Cause::file_not_cached:
+        return moved("from a mapped file that was not cached");
     }
     return {};
   }
@@ -84,6 +97,13 @@ class Description {
                        format_rate(copy_.bytes, *best));
   }
 
+  std::string pinning() const {
+    const std::string calls = count() == 1 ? "one call" : format_count(count()) + " calls";
+    return fmt::format("pinning {} takes {}, in {}",
+                       calls_.bytes > 0 ? format_size(whole_number(calls_.bytes)) : "memory",
+                       format_time(calls_.time), calls);
+  }
+
   std::string small_copies() const {
     const std::uint64_t parts = copy_.rows.value_or(copy_.pieces.value_or(1));
     std::string text = copies();
@@ -104,16 +124,6 @@ class Description {
   const Portion& calls_;
   PlanRequest copy_;
 };
-
-constexpr std::size_t longest_title = 60;
-
-std::string short_title(std::string_view title) {
-  if (title.empty()) return "The program";
-  if (title.size() <= longest_title) return std::string{title};
-  std::size_t end = longest_title;
-  while (end > 0 && (title[end] & 0xC0) == 0x80) --end;
-  return fmt::format("{}...", title.substr(0, end));
-}
 
 std::string name_and_label(const Device& device) {
   return fmt::format("{} ({})", label_of(device), device.name);
@@ -136,6 +146,37 @@ std::string difference(const TracedDevice& traced, const Device& profiled) {
 
 std::string what_happened(const Evidence& evidence) { return Description{evidence}.text(); }
 
+std::vector<EntryPart> parts_of(const Analysis& analysis, const ReportEntry& entry) {
+  constexpr std::size_t most_parts = 4;
+  const auto is_about_memory = [](const Finding& finding) {
+    return finding.cause == Cause::not_pinned || finding.cause == Cause::page_faults;
+  };
+  std::vector<EntryPart> parts;
+  for (const std::size_t index :
+       std::span{entry.findings}.first(std::min(entry.findings.size(), most_parts))) {
+    const Finding& finding = analysis.findings[index];
+    const bool is_aside = finding.cause == Cause::queued_work && !entry.only_waits;
+    const bool is_served = std::ranges::any_of(parts, [&](const EntryPart& earlier) {
+      const Finding& other = earlier.finding;
+      return other.fix == finding.fix ||
+             (other.site == finding.site && other.direction == finding.direction && is_about_memory(other) &&
+              is_about_memory(finding));
+    });
+    std::string what = (is_aside ? "not the copy: it " : "") + finding.what;
+    if (!finding.via.empty() && (parts.empty() || parts.back().finding.via != finding.via))
+      what = fmt::format("via {}: {}", finding.via, what);
+    parts.push_back({finding, std::move(what), is_aside || is_served ? std::string_view{} : finding.fix});
+  }
+  return parts;
+}
+
+std::string time_text(const Totals& totals) {
+  if (totals.untimed.bytes >= totals.bytes && totals.untimed.calls > 0) return "not timed";
+  if (totals.untimed.bytes <= totals.bytes / 100) return format_time(totals.time);
+  return fmt::format("{} of it timed at {}", format_size(totals.bytes - totals.untimed.bytes),
+                     format_time(std::max(totals.time - totals.untimed.time, Seconds{})));
+}
+
 const ServedProfile* profile_of(const Profiles& profiles, std::size_t device) {
   return device < profiles.size() ? profiles[device].get() : nullptr;
 }
@@ -143,21 +184,6 @@ const ServedProfile* profile_of(const Profiles& profiles, std::size_t device) {
 DeviceMatch match_of(const TracedDevice& traced, const Device& profiled) {
   const bool same = traced.name.empty() || traced.name == profiled.name || traced.uuid == profiled.uuid;
   return same ? DeviceMatch::same_model : DeviceMatch::other_model;
-}
-
-std::string summary_of(const Trace& trace, const Analysis& analysis) {
-  const std::string ran =
-      fmt::format("{} {} {}", short_title(trace.title), trace.origin == Origin::recording ? "ran" : "covers",
-                  format_time(trace.wall));
-  if (analysis.uploads.calls + analysis.downloads.calls == 0)
-    return ran + ", and made no copy between host and device.";
-  const std::size_t processes = trace.processes.size();
-  std::string summary = fmt::format("{}, and {}spent {} in copies.", ran,
-                                    processes > 1 ? fmt::format("its {} processes ", processes) : "",
-                                    format_time(analysis.uploads.time + analysis.downloads.time));
-  if (analysis.recoverable && std::ranges::any_of(analysis.findings, &Finding::fixed_by_run))
-    summary += fmt::format(" `copyplan run` would save about {}.", format_time(*analysis.recoverable));
-  return summary;
 }
 
 std::string provenance_of(const Profiles& profiles) {

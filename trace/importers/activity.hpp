@@ -57,7 +57,7 @@ struct DeviceWork {
 };
 
 // What a thread was in the middle of. The first kind that encloses a call names its site.
-enum class RangeKind { user_frame, annotation, framework_operator };
+enum class RangeKind { user_frame, annotation, framework_operator, library_frame };
 
 struct Identities {
   std::function<Process(std::int64_t process)> process;
@@ -99,6 +99,9 @@ void replay_threads(sql::Database& database, const Identities& identities, std::
 // From "train.py(12): main". Nothing for a built-in, or for a frame of a framework or the standard library.
 std::optional<Site> user_python_frame(std::string_view name);
 
+// For such a frame of an installed package: a site that has its dotted name as the function.
+std::optional<Site> library_python_frame(std::string_view name);
+
 // Nothing for a frame of CUDA, the profiler, a framework, Python or the C and C++ libraries.
 std::optional<Site> user_native_frame(std::string_view module, std::string_view symbol);
 
@@ -112,8 +115,12 @@ class EnclosingRanges {
 
   Site site_of(Thread thread, Interval call);
 
+  // When the operator around the latest call began, if all that it does is move a tensor.
+  std::optional<std::int64_t> start_of_move() const;
+
  private:
   struct Range {
+    std::int64_t start = 0;
     std::int64_t end = 0;
     Site site;
   };
@@ -124,7 +131,7 @@ class EnclosingRanges {
   bool more_ = false;
   Thread thread_;
   // One stack for each RangeKind, since a range need not nest in those of another kind.
-  std::array<std::deque<Range>, 3> open_;
+  std::array<std::deque<Range>, 4> open_;
 };
 
 // The readers throw bad_input without the file's name, and leave the title empty.

@@ -9,7 +9,9 @@
 namespace copyplan::trace {
 namespace {
 
-auto site_key(const Site& site) { return std::tie(site.file, site.line, site.function, site.framework); }
+auto site_key(const Site& site) {
+  return std::tie(site.file, site.line, site.function, site.framework, site.via, site.callee);
+}
 
 template <class Item>
 std::uint32_t append(std::vector<Item>& items, Item item) {
@@ -86,7 +88,7 @@ std::uint32_t TraceBuilder::other_sites() {
   return found != sites_.end() ? found->second : add_site(site);
 }
 
-void TraceBuilder::add(const Event& event) {
+std::uint32_t TraceBuilder::add(const Event& event) {
   const auto share_if = [&](bool holds) { return holds ? Share{1, event.bytes, event.time} : Share{}; };
   const std::uint32_t group = add(Group{.site = event.site,
                                         .device = event.device,
@@ -106,8 +108,10 @@ void TraceBuilder::add(const Event& event) {
                                         .back_to_back = share_if(event.back_to_back),
                                         .overlappable = share_if(event.overlappable_kernels > Seconds{}),
                                         .repinned = share_if(event.repinned),
-                                        .overlappable_kernels = event.overlappable_kernels});
-  if (event.operation == Operation::launch) return;
+                                        .in_burst = share_if(event.in_burst),
+                                        .overlappable_kernels = event.overlappable_kernels,
+                                        .host_work = event.host_work});
+  if (event.operation == Operation::launch) return group;
   add(Span{.process = event.process,
            .group = group,
            .start = event.start,
@@ -116,6 +120,7 @@ void TraceBuilder::add(const Event& event) {
            .waited = event.waited,
            .calls = 1,
            .bytes = event.bytes});
+  return group;
 }
 
 std::uint32_t TraceBuilder::add(Group group) {
@@ -169,6 +174,7 @@ Trace merge(std::span<const Trace> traces) {
   merged.title = fmt::format("{} and {} more", traces.front().title, traces.size() - 1);
   merged.wall = std::ranges::max_element(traces, {}, &Trace::wall)->wall;
   merged.hashed = std::ranges::all_of(traces, &Trace::hashed);
+  merged.incomplete = std::ranges::any_of(traces, &Trace::incomplete);
   return merged;
 }
 

@@ -57,6 +57,8 @@ struct Event {
   bool reroutable = false;
   bool back_to_back = false;
   bool repinned = false;
+  bool in_burst = false;
+  Seconds host_work{};
   Seconds overlappable_kernels{};  // If there are any, the call is overlappable.
 };
 
@@ -71,13 +73,14 @@ class TraceBuilder {
   std::uint32_t index_of(const TracedDevice& device);
   std::uint32_t index_of(const Site& site);
 
-  void add(const Event& event);
-
-  // Returns the index of the group that it became part of.
+  // Both return the index of the group that it became part of.
+  std::uint32_t add(const Event& event);
   std::uint32_t add(Group group);
   void add(const Span& span);
+  void add_run_ahead(std::uint32_t group, Seconds time) { trace_.groups[group].run_ahead += time; }
 
   void note(const std::string& sentence);
+  void mark_incomplete() { trace_.incomplete = true; }
 
   // The caller fills in the origin, the title and the wall time.
   Trace finish() &&;
@@ -90,7 +93,9 @@ class TraceBuilder {
 
   Trace trace_;
   Timeline timeline_;
-  std::map<std::tuple<std::string, std::uint32_t, std::string, Framework>, std::uint32_t, std::less<>> sites_;
+  std::map<std::tuple<std::string, std::uint32_t, std::string, Framework, std::string, std::string>,
+           std::uint32_t, std::less<>>
+      sites_;
   std::map<GroupKey, std::uint32_t> groups_;
 };
 

@@ -7,6 +7,8 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "planner/model/staging_rules.hpp"
+#include "trace/host_time.hpp"
 #include "trace/importers/activity.hpp"
 
 namespace copyplan::trace {
@@ -77,21 +79,27 @@ class Replay {
                        "SELECT start, end, busy - (kernels_after - kernels_before), operation FROM copies "
                        "WHERE process = ? AND device = ? AND end > ? AND end <= ?"} {}
 
-  void add(const HostCall& call, const std::optional<DeviceCopy>& copy) {
+  void add(const HostCall& call, std::optional<DeviceCopy> copy) {
     if (completes_last_copy(call)) return;
     flush();
     if (call.thread != thread_) state_ = {};
     thread_ = call.thread;
     if (copy) {
+      ++known_copies_;
       state_.device = copy->device;
+      // ROCm reports a copy that a kernel of its own made as one within the device.
+      if (copy->operation == Operation::device_copy && call.direction) copy->operation = *call.direction;
       HostCall copying = call;
       copying.bytes = copy->bytes > 0 ? copy->bytes : call.bytes;
       last_ = {copying, *copy, site_of(call), holds_its_thread(call, *copy)};
+      last_->host_work = host_work_before(copying);
+      last_->in_burst = continues_burst(copying, *copy);
     } else if (call.kind == CallKind::copy || call.kind == CallKind::async_copy) {
       add_untimed_copy(call);
     } else {
       add_other_call(call);
     }
+    state_.last_end = call.time.end;
   }
 
   // One that was queued before the profiler started, or that a page fault caused.
@@ -115,6 +123,7 @@ class Replay {
 
   // Calls with no record on the device: it had not come to them, or the profiler's buffers were full.
   std::uint64_t unknown_copies() const { return unknown_copies_; }
+  std::uint64_t known_copies() const { return known_copies_; }
 
  private:
   struct Copy {
@@ -122,6 +131,8 @@ class Replay {
     DeviceCopy work;
     std::uint32_t site = 0;
     bool blocking = false;
+    bool in_burst = false;
+    std::int64_t host_work = 0;
   };
 
   struct Loop {
@@ -135,7 +146,34 @@ class Replay {
     std::optional<Operation> last_copy;  // Unless a launch or a wait has followed.
     std::map<std::tuple<std::int64_t, Operation, std::uint32_t>, Loop> loops;  // By device and site.
     std::map<std::pair<std::int64_t, Operation>, std::int64_t> claimed;        // Kernel time, by device.
+    std::int64_t last_end = -latest_time;
+    UploadGaps gaps;
+    RunAhead run_ahead;
+    std::uint32_t blocking_upload = 0;  // The group that `run_ahead` is for.
   };
+
+  // Directly after site_of.
+  std::int64_t host_work_before(const HostCall& call) const {
+    const std::optional<std::int64_t> start = ranges_.start_of_move();
+    if (!start) return 0;
+    return std::clamp<std::int64_t>(call.time.start - std::max(*start, state_.last_end), 0,
+                                    most_host_work(static_cast<std::int64_t>(call.bytes)));
+  }
+
+  bool continues_burst(const HostCall& call, const DeviceCopy& copy) {
+    if (copy.operation != Operation::upload || copy.memory != HostMemory::pageable ||
+        call.bytes < least_to_queue)
+      return false;
+    const Seconds gap = state_.gaps.begin(since_origin(call.time.start));
+    state_.gaps.end(since_origin(call.time.end));
+    return call.bytes <= most_to_queue_for_programs && helpers_in_burst(call.bytes, gap) > 0;
+  }
+
+  void count_run_ahead(RunAhead::Call kind, Interval time, std::int64_t waited) {
+    if (!state_.run_ahead.is_open()) return;
+    builder_.add_run_ahead(state_.blocking_upload,
+                           from_nanoseconds(state_.run_ahead.next(kind, time.start, time.end, waited)));
+  }
 
   // Frameworks make a blocking copy from an asynchronous one and a wait for its stream. That is one
   // operation.
@@ -148,12 +186,14 @@ class Replay {
     if (!at_once || !for_its_stream) return false;
     last_->call.time.end = std::max(last_->call.time.end, call.time.end);
     last_->blocking = true;
+    last_->in_burst = false;
+    state_.last_end = call.time.end;
     flush();
     return true;
   }
 
   void add_copy(const Copy& copy) {
-    const auto& [call, work, site, blocking] = copy;
+    const auto& [call, work, site, blocking, in_burst, host_work] = copy;
     Event event = event_for(call, work.operation, site);
     event.memory = work.memory;
     event.shape = work.parts > 1 && call.shape == Shape::block ? Shape::batch : call.shape;
@@ -161,12 +201,15 @@ class Replay {
     event.blocking = blocking;
     event.reroutable = work.memory == HostMemory::pageable && call.kind != CallKind::launch;
     event.back_to_back = std::exchange(state_.last_copy, work.operation) == work.operation;
+    event.in_burst = in_burst;
+    event.host_work = from_nanoseconds(host_work);
     std::int64_t own = work.busy;
+    std::int64_t waited = 0;
     if (blocking) {
       // Time spent behind other copies is theirs, so it counts neither as this one's nor as a wait.
       own = std::max(own, call.time.end - std::max(call.time.start, work.work_done));
       const std::int64_t rest = std::max<std::int64_t>(call.time.end - call.time.start - own, 0);
-      const std::int64_t waited = std::min(wait_for_kernels(work, call.time.start), rest);
+      waited = std::min(wait_for_kernels(work, call.time.start), rest);
       event.waited = from_nanoseconds(waited);
       event.start += from_nanoseconds(rest - waited);
     } else {
@@ -174,7 +217,13 @@ class Replay {
     }
     event.time = from_nanoseconds(own);
     event.overlappable_kernels = from_nanoseconds(kernels_to_hide_behind(work, site, own));
-    builder_.add(event);
+    const std::uint32_t group = builder_.add(event);
+    if (!blocking) return;
+    const bool is_upload = work.operation == Operation::upload;
+    count_run_ahead(is_upload ? RunAhead::Call::upload : RunAhead::Call::sync, call.time, waited);
+    if (!is_upload || waited < RunAhead::least_wait) return;
+    state_.run_ahead.open(waited, call.time.end);
+    state_.blocking_upload = group;
   }
 
   // The kernels may have waited for other copies in turn. Faster copies would shorten that part.
@@ -225,6 +274,7 @@ class Replay {
       event = event_for(call, call.kind == CallKind::pin ? Operation::pin : Operation::unpin, site_of(call));
       event.memory = HostMemory::pinned;
       event.time = length;
+      event.reroutable = call.kind == CallKind::pin;
       event.repinned = call.kind == CallKind::pin && state_.unpinned > 0;
       state_.unpinned += call.kind == CallKind::unpin ? 1 : event.repinned ? -1 : 0;
     } else if (call.kind == CallKind::launch) {
@@ -232,9 +282,11 @@ class Replay {
       event = event_for(call, Operation::launch, builder_.index_of(Site{.framework = identities_.framework}));
       event.time = length;
       state_.last_copy.reset();
+      count_run_ahead(RunAhead::Call::launch, call.time, 0);
     } else {
       event = event_for(call, Operation::wait, site_of(call));
       event.waited = length;
+      count_run_ahead(RunAhead::Call::sync, call.time, call.time.end - call.time.start);
       state_.last_copy.reset();
     }
     builder_.add(event);
@@ -287,6 +339,7 @@ class Replay {
   std::map<std::int64_t, std::uint32_t> processes_by_id_;
   std::map<std::pair<std::int64_t, std::int64_t>, std::uint32_t> devices_;
   std::uint64_t unknown_copies_ = 0;
+  std::uint64_t known_copies_ = 0;
   Thread thread_;
   ThreadState state_;
   std::optional<Copy> last_;  // Held back, as the next call may be its wait.
@@ -311,6 +364,8 @@ void replay_threads(sql::Database& database, const Identities& identities, std::
         "Left out are copy calls that the profile has no transfer for, as when it ends too soon: {}.",
         format_count(replay.unknown_copies())));
   }
+  // A profile that ends in the middle of a step always lacks a few.
+  if (replay.unknown_copies() > replay.known_copies() / 10) builder.mark_incomplete();
   const std::string without = fmt::format("SELECT {} FROM copies WHERE call IS NULL", copy_columns);
   for (sql::Statement row{database, without.c_str()}; row.step();) replay.add_without_call(copy_in(row));
 }

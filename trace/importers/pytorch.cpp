@@ -46,10 +46,11 @@ HostMemory memory_in(std::string_view name) {
   return name.find("Managed") != std::string_view::npos ? HostMemory::managed : HostMemory::unknown;
 }
 
-// The values of hipMemcpyKind.
-std::optional<Operation> hip_direction(std::int64_t kind) {
-  if (kind == 1) return Operation::upload;
-  if (kind == 2) return Operation::download;
+// From the call's hipMemcpyKind, or else its name.
+std::optional<Operation> hip_direction(const ChromeEvent& call) {
+  const std::int64_t kind = call.copy_kind.value_or(0);
+  if (kind == 1 || call.name.starts_with("hipMemcpyHtoD")) return Operation::upload;
+  if (kind == 2 || call.name.starts_with("hipMemcpyDtoH")) return Operation::download;
   return kind == 3 ? std::optional{Operation::device_copy} : std::nullopt;
 }
 
@@ -109,9 +110,7 @@ class PyTorchReader {
       case Category::kernel:
         return activity_.add(DeviceWork{any_process, event.device.value_or(event.process), time});
       case Category::python:
-        if (const auto site = user_python_frame(event.name))
-          activity_.add(thread, time, RangeKind::user_frame, *site);
-        return;
+        return take_frame(event, thread, time);
       case Category::annotation:
       case Category::framework_operator:
         if (event.name.starts_with("ProfilerStep#")) return;
@@ -124,6 +123,16 @@ class PyTorchReader {
     }
   }
 
+  void take_frame(const ChromeEvent& event, Thread thread, Interval time) {
+    if (const auto site = user_python_frame(event.name))
+      return activity_.add(thread, time, RangeKind::user_frame, *site);
+    // Most frames are a library's, and too short to hold a profiled copy.
+    constexpr std::int64_t shortest_with_copy = 10'000;
+    if (time.end - time.start < shortest_with_copy) return;
+    if (const auto site = library_python_frame(event.name))
+      activity_.add(thread, time, RangeKind::library_frame, *site);
+  }
+
   void take_call(const ChromeEvent& event, Interval time) {
     const std::optional<CallKind> kind = kind_of_call(event.name);
     if (!kind) return;
@@ -134,7 +143,7 @@ class PyTorchReader {
                            .kind = *kind,
                            .shape = shape_of_call(event.name),
                            .correlation = event.correlation,
-                           .direction = hip_direction(event.copy_kind.value_or(0)),
+                           .direction = hip_direction(event),
                            .bytes = static_cast<Bytes>(event.bytes.value_or(0))});
   }
 

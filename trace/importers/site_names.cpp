@@ -6,6 +6,8 @@
 #include <string>
 #include <tuple>
 
+#include "trace/library_names.hpp"
+
 namespace copyplan::trace {
 namespace {
 
@@ -14,28 +16,18 @@ constexpr auto nowhere = std::string_view::npos;
 // PyTorch strips the folders of sys.path from a file's name, so only the package tells whose it is.
 constexpr std::string_view library_packages[]{"accelerate",
                                               "apex",
-                                              "asyncio",
-                                              "concurrent",
-                                              "contextlib.py",
-                                              "copy.py",
                                               "cupy",
                                               "datasets",
                                               "deepspeed",
                                               "diffusers",
-                                              "functools.py",
-                                              "importlib",
                                               "lightning",
                                               "lightning_fabric",
                                               "lightning_utilities",
-                                              "multiprocessing",
                                               "numpy",
                                               "peft",
-                                              "pickle.py",
                                               "pytorch_lightning",
-                                              "runpy.py",
                                               "safetensors",
                                               "tensordict",
-                                              "threading.py",
                                               "timm",
                                               "torch",
                                               "torchaudio",
@@ -51,13 +43,22 @@ constexpr std::string_view library_modules[]{
     "libToolsInjection", "libc-",   "libc.so",    "libc10",    "libcublas", "libcuda",  "libcudnn",
     "libcupti",          "libnccl", "libpthread", "libpython", "libstdc++", "libtorch", "python"};
 
+// PyTorch strips the standard library's folder too.
+constexpr std::string_view standard_packages[]{"asyncio",      "concurrent",  "contextlib.py",   "copy.py",
+                                               "functools.py", "importlib",   "multiprocessing", "pickle.py",
+                                               "runpy.py",     "threading.py"};
+
+bool is_in_any(const auto& packages, std::string_view file) {
+  return std::ranges::count(packages, file.substr(0, file.find('/'))) > 0;
+}
+
 bool is_library_file(std::string_view file) {
   // Generated code has a name such as <string> or <frozen runpy>. A notebook's cells are the user's.
   if (file.starts_with('<')) return !file.starts_with("<ipython") && file != "<stdin>";
   for (const std::string_view folder : {"-packages/", "/lib/python3", "/torchinductor_"}) {
     if (file.find(folder) != nowhere) return true;
   }
-  return std::ranges::count(library_packages, file.substr(0, file.find('/'))) > 0;
+  return is_in_any(library_packages, file) || is_in_any(standard_packages, file);
 }
 
 std::string shortened(std::string_view name) {
@@ -76,6 +77,15 @@ std::optional<Site> user_python_frame(std::string_view name) {
   Site site{.file = shortened(name.substr(0, open)), .function = shortened(name.substr(close + 3))};
   if (std::from_chars(&name[open + 1], &name[close], site.line).ptr != &name[close]) return std::nullopt;
   return site;
+}
+
+std::optional<Site> library_python_frame(std::string_view name) {
+  const std::size_t close = name.rfind("): ");
+  if (close == nowhere) return std::nullopt;
+  const std::string_view path = name.substr(0, name.rfind('(', close));
+  const std::string_view file = is_in_any(library_packages, path) ? path : within_packages(path);
+  if (file.empty() || only_forwards(file)) return std::nullopt;
+  return Site{.function = dotted_name(file, name.substr(close + 3)).data()};
 }
 
 std::optional<Site> user_native_frame(std::string_view module, std::string_view symbol) {
@@ -126,7 +136,8 @@ void EnclosingRanges::open_ranges_until(std::int64_t time) {
     std::deque<Range>& stack = open_.at(next_.integer(4));
     while (!stack.empty() && stack.back().end < range.end) stack.pop_back();
     if (stack.size() == deepest) stack.pop_front();
-    stack.push_back({range.end,
+    stack.push_back({range.start,
+                     range.end,
                      {.file = std::string{next_.text(5)},
                       .line = static_cast<std::uint32_t>(next_.integer(6)),
                       .function = std::string{next_.text(7)}}});
@@ -144,13 +155,33 @@ Site EnclosingRanges::site_of(Thread thread, Interval call) {
   }
   open_ranges_until(middle);
 
-  const auto& [frames, annotations, operators] = open_;
-  if (!frames.empty()) return frames.back().site;
-  if (operators.empty()) return annotations.empty() ? Site{} : annotations.back().site;
-  // The outermost operator is the one that the user called: aten::to, and not its aten::copy_.
-  Site site = operators.front().site;
-  if (!annotations.empty()) site.function += " in " + annotations.back().site.function;
+  const auto& [frames, annotations, operators, libraries] = open_;
+  Site site;
+  if (!frames.empty()) {
+    site = frames.back().site;
+  } else if (!operators.empty()) {
+    // The outermost operator is the one that the user called: aten::to, and not its aten::copy_.
+    site = operators.front().site;
+    if (!annotations.empty()) site.function += " in " + annotations.back().site.function;
+  } else if (!annotations.empty()) {
+    site = annotations.back().site;
+  }
+  const std::int64_t users_start = frames.empty() ? -latest_time : frames.back().start;
+  const auto callee =
+      std::ranges::find_if(libraries, [&](const Range& range) { return range.start >= users_start; });
+  if (callee != libraries.end()) {
+    site.via = libraries.back().site.function;
+    site.callee = callee->site.function;
+  }
   return site;
+}
+
+std::optional<std::int64_t> EnclosingRanges::start_of_move() const {
+  const std::deque<Range>& operators = open_[static_cast<std::size_t>(RangeKind::framework_operator)];
+  const auto found = std::ranges::find_if(operators, [](const Range& range) {
+    return range.site.function == "aten::to" || range.site.function == "aten::copy_";
+  });
+  return found == operators.end() ? std::nullopt : std::optional{found->start};
 }
 
 }  // namespace copyplan::trace

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "intercept/cuda/driver.hpp"
+#include "intercept/preload/process.hpp"
 #include "intercept/record/calls.hpp"
 #include "intercept/record/job.hpp"
 #include "intercept/record/sites/site.hpp"
@@ -171,12 +172,14 @@ void record_wait(Call& call, const record::Stream* stream) {
 }
 
 void record_pinning(Operation operation, std::size_t bytes, FunctionRef<bool()> make) {
+  const record::InDriver in_driver;
   record::CallRecord entry{
       .kind = record::kind_of(record::own_site(), current_device_row(), operation, bytes, HostMemory::pinned),
       .start = record::now(),
       .bytes = static_cast<std::int64_t>(bytes)};
   if (!make()) return;
   entry.end = record::now();
+  entry.set(record::reroutable, operation == Operation::pin && !reroutes());
   if (operation == Operation::unpin && record::may_be_busy()) {
     // Freeing waits for all work on the device, and by itself takes no more than about this.
     const record::Nanoseconds most = 1'000'000 + entry.bytes / 2;

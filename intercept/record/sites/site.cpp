@@ -20,7 +20,15 @@ enum class Owner : std::uint8_t { nobody, runtime, library, user };
 
 struct Authorship {
   Owner owner = Owner::nobody;
-  std::uint8_t framework = 0;
+  std::uint8_t framework : 7 = 0;
+  bool may_be_via : 1 = false;
+};
+
+// The user's frame, and the innermost and the outermost frame of a library inside it.
+struct ChosenFrames {
+  PythonFrame line;
+  Address via = 0;
+  Address callee = 0;
 };
 
 struct Package {
@@ -55,10 +63,29 @@ bool lies_in_package(std::string_view file, std::string_view folder) {
   return access(path.data(), F_OK) == 0;
 }
 
+// From its package's folder on. Empty for the standard library's file, and for the user's.
+std::string_view in_its_package(std::string_view file) {
+  if (const std::string_view installed = trace::within_packages(file); !installed.empty()) return installed;
+  for (const Package& package : packages) {
+    if (!lies_in_package(file, package.folder)) continue;
+    file.remove_prefix(file.rfind(package.folder) + 1);
+    return file;
+  }
+  return {};
+}
+
+trace::DottedName name_of_code(PythonFrames& frames, Address code) {
+  if (code == 0) return {};
+  Path file_room;
+  decltype(SiteRow::function) function_room;
+  return trace::dotted_name(in_its_package(frames.file_of(code, file_room)),
+                            frames.function_of(code, function_room));
+}
+
 Authorship authorship_of(std::string_view file) {
   for (const Package& package : packages) {
     if (lies_in_package(file, package.folder))
-      return {Owner::runtime, static_cast<std::uint8_t>(package.framework)};
+      return {Owner::runtime, static_cast<std::uint8_t>(static_cast<unsigned>(package.framework) & 127U)};
   }
   if (contains(file, "/site-packages/") || contains(file, "/dist-packages/")) return {Owner::library};
   if (file == "<string>") return {Owner::library};  // From `python -c`, or from anyone's exec.
@@ -77,20 +104,28 @@ Authorship authorship_of(std::string_view file) {
   Path room;
   const std::string_view file = frames.file_of(code, room);
   if (file.empty()) return {};
-  const Authorship found = authorship_of(file);
+  Authorship found = authorship_of(file);
+  const std::string_view in_package = in_its_package(file);
+  found.may_be_via = !in_package.empty() && !trace::only_forwards(in_package);
   known_code.put(key, std::bit_cast<std::uint16_t>(found));
   return found;
 }
 
-[[gnu::noinline]] RowIndex learn_line(PythonFrames& frames, const PythonFrame& frame,
+[[gnu::noinline]] RowIndex learn_line(PythonFrames& frames, const ChosenFrames& chosen,
                                       trace::Framework framework) {
+  const PythonFrame& frame = chosen.line;
   Path file_room;
   decltype(SiteRow::function) function_room;
   const std::string_view file = frames.file_of(frame.code, file_room);
   const std::string_view function = frames.function_of(frame.code, function_room);
   const std::uint32_t line = frames.line_of(frame);
   if (file.empty()) return 0;
-  return index_in(tables().sites, mix(mix(line, file), function), [&](SiteRow& row) {
+  const trace::DottedName via = name_of_code(frames, chosen.via);
+  const trace::DottedName callee = name_of_code(frames, chosen.callee);
+  const std::uint64_t key = mix(mix(mix(mix(line, file), function), via.data()), callee.data());
+  return index_in(tables().sites, key, [&](SiteRow& row) {
+    row.via = via;
+    row.callee = callee;
     // A method that is written in C, such as Tensor.cuda, leaves no frame.
     const trace::Framework native = native_framework();
     row.framework = native != trace::Framework::none ? native : framework;
@@ -104,8 +139,10 @@ Authorship authorship_of(std::string_view file) {
 // no framework, or the innermost of all.
 PythonSite site_in(PythonFrames& frames) {
   constexpr int deepest = 512;
-  PythonFrame best;
+  ChosenFrames best;
   std::uint64_t best_key = 0;
+  std::uint64_t via_key = 0;
+  std::uint64_t callee_key = 0;
   Authorship chosen;
   for (int depth = 0; depth < deepest && !frames.done() && chosen.owner != Owner::user; ++depth) {
     const PythonFrame frame = frames.next();
@@ -115,12 +152,17 @@ PythonSite site_in(PythonFrames& frames) {
     const Authorship found = known ? std::bit_cast<Authorship>(static_cast<std::uint16_t>(*known))
                                    : learn_code(frames, frame.code, key);
     if (chosen.framework == 0) chosen.framework = found.framework;
+    if (found.may_be_via) {
+      if (best.via == 0) best.via = frame.code, via_key = key;
+      best.callee = frame.code, callee_key = key;
+    }
     if (found.owner <= chosen.owner) continue;
     chosen.owner = found.owner;
-    best = frame;
+    best.line = frame;
     best_key = mix(key, frame.instruction + 1);
   }
   if (chosen.owner == Owner::nobody) return {};
+  best_key = mix(mix(best_key, via_key), callee_key);
   auto row = known_lines.find(best_key);
   if (!row) known_lines.put(best_key, *(row = learn_line(frames, best, trace::Framework{chosen.framework})));
   return {static_cast<RowIndex>(*row), chosen.owner == Owner::user};
@@ -176,6 +218,21 @@ RowIndex main_threads_line(std::size_t bytes) {
   return borrowed.site;
 }
 
+// The main thread's line, with the library function that this thread is in.
+RowIndex with_own_via(RowIndex line, RowIndex own) {
+  const SiteRow& mains = tables().sites[line];
+  const SiteRow& ours = tables().sites[own];
+  if (!mains.ready || !ours.ready || ours.via.front() == 0) return line;
+  return index_in(tables().sites, mix(mains.key, ours.key), [&](SiteRow& row) {
+    row.framework = ours.framework != trace::Framework::none ? ours.framework : mains.framework;
+    row.line = mains.line;
+    row.file = mains.file;
+    row.function = mains.function;
+    row.via = ours.via;
+    row.callee = mains.callee;
+  });
+}
+
 RowIndex counted(RowIndex site) {
   if (site == 0) ++tables().without_site;
   return site;
@@ -191,7 +248,8 @@ RowIndex own_site() {
 RowIndex copy_site(std::size_t bytes) {
   const PythonSite own = own_python_site();
   if (own.is_users) return counted(own.row);
-  if (const RowIndex line = runs_python() ? main_threads_line(bytes) : 0) return line;
+  if (const RowIndex line = runs_python() ? main_threads_line(bytes) : 0)
+    return counted(with_own_via(line, own.row));
   return counted(own.row != 0 ? own.row : native_site());
 }
 
