@@ -60,7 +60,8 @@ std::string findings_table(const trace::Analysis& analysis, ReportEntries entrie
   std::string_view last_fix;
   for (const trace::ReportEntry& entry : shown) {
     const std::string place = place_of(entry);
-    const std::string time = entry.lost > Seconds{} ? format_time(entry.lost) : "?";
+    const bool is_known = entry.lost > Seconds{} || analysis.findings[entry.findings.front()].saving;
+    const std::string time = is_known ? format_time(entry.lost) : "?";
     const bool fits = width_of(place) <= place_width;
     if (!fits) text += fmt::format("  {}  {}\n", padded_to(time, 7), place);
     std::string start = fits ? lead(time, place) : lead("", "");

@@ -1,8 +1,7 @@
 #include "cli/recording/recording.hpp"
 
-#include <unistd.h>
-
 #include <bit>
+#include <fstream>
 #include <map>
 #include <optional>
 #include <span>
@@ -37,6 +36,13 @@ std::string uuid_text(const std::array<unsigned char, 16>& uuid) {
   for (std::size_t i = 0; i < uuid.size(); ++i)
     text += fmt::format("{}{:02x}", i == 4 || i == 6 || i == 8 || i == 10 ? "-" : "", uuid[i]);
   return text;
+}
+
+// Its id alone could be that of a zombie, or of another process in another namespace.
+bool still_records(const trace::Process& process) {
+  std::string mappings;
+  std::getline(std::ifstream{fmt::format("/proc/{}/maps", process.id)}, mappings, '\0');
+  return mappings.find("/libcopyplan-record.so") != std::string::npos;
 }
 
 class TablesReader {
@@ -162,9 +168,7 @@ class TablesReader {
     note(tables_.unknown_python, "Processes whose build of Python is unknown, and whose sites are native");
     note(tables_.process_count - std::ssize(tables_.processes),
          "Processes that are counted, but have no timeline");
-    const auto running = std::ranges::count_if(trace_.processes, [](const trace::Process& process) {
-      return process.id > 0 && getpgid(static_cast<pid_t>(process.id)) >= 0;
-    });
+    const auto running = std::ranges::count_if(trace_.processes, still_records);
     note(running, "Processes that outlived the program, and whose later copies are missing");
     trace_.incomplete = tables_.captured > 0 || tables_.lost > 0 || running > 0;
   }

@@ -64,7 +64,7 @@ void* sample_main_thread(void* /*unused*/) {
     const bool counts = !launched_since_sample.exchange(false) && !main_is_in_driver;
     const std::uint64_t position = position_of(PythonFrames::Thread::main);
     const ProcessLock lock;
-    if (counts && position == sampled.position) sampled.unclaimed += used;
+    if (counts && position == sampled.position) sampled.unclaimed += std::min(used, 2 * sample_period);
     sampled.move_to(position);
     sampled.settle();
   }

@@ -48,7 +48,11 @@ def test_the_text_gives_each_place_its_cause_and_its_fix(analyze):
     text = succeeded(analyze("--profile", RECORDED))
     assert text.startswith("python serve.py ran 12.5 s, and spent 5.5 s in copies. `copyplan run` would save")
     assert "serve.py:88 (unload) 8.05 GB down into new memory at 2.15 GB/s; this link does" in text
-    assert "`out.copy_(tensor)`. Or use `copyplan run`." in text
+    assert (
+        "`out.copy_(tensor)`. Pinning holds 64 MiB of RAM, and takes 29.9 ms once. Or use `copyplan run`."
+        in text
+    )
+    assert text.count("serve.py:88") == 1
     assert "Not the copy: serve.py:60 (answer) waits 2.88 s in a download of 4 B" in text
     assert "another GPU (Made-up GPU). The prices are this profile's: cuda:0 (NVIDIA H200)." in text
 
@@ -59,9 +63,10 @@ def test_a_fix_is_only_left_out_directly_below_itself(analyze):
         for group in (up, down):
             group.pop("duplicate", None)
             group.pop("round_trip", None)
-        recording.update(groups=[up, down, down | {"site": 2}, up | {"site": 1}], timeline=[])
+        recording["sites"] = [recording["sites"][0] | {"line": line} for line in range(5)]
+        recording.update(groups=[up, down, down | {"site": 2}, up | {"site": 3}], timeline=[])
         shorter = {"seconds": 1, "calls": 128, "bytes": 8 << 30}
-        recording["groups"].append(down | shorter | {"site": 0, "untouched": shorter, "reroutable": shorter})
+        recording["groups"].append(down | shorter | {"site": 4, "untouched": shorter, "reroutable": shorter})
 
     text = succeeded(analyze("--profile", RECORDED, change=more_sites))
     fixes = re.findall("Reuse the destination|Use pinned memory|Fix it as above", text)

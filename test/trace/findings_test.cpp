@@ -3,34 +3,10 @@
 #include <cmath>
 #include <random>
 
-#include "test/trace/made_up_traces.hpp"
+#include "test/trace/checks.hpp"
 
 namespace copyplan::trace {
 namespace {
-
-Finding only_finding(const Trace& trace, const Profiles& profiles = discrete_gpu()) {
-  const Analysis analysis = analyze(trace, profiles);
-  REQUIRE(analysis.findings.size() == 1);
-  return analysis.findings.front();
-}
-
-bool is_healthy(const Trace& trace, const Profiles& profiles = discrete_gpu()) {
-  return analyze(trace, profiles).findings.empty();
-}
-
-double saving_of(const Finding& finding) { return finding.saving.value_or(Seconds{-1}).count(); }
-
-double recoverable(const Trace& trace, const Profiles& profiles = discrete_gpu()) {
-  return analyze(trace, profiles).recoverable.value_or(Seconds{-1}).count();
-}
-
-doctest::Approx about(Seconds time, double tolerance = 0.02) {
-  return doctest::Approx{time.count()}.epsilon(tolerance).scale(0);
-}
-
-bool mentions(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
 
 Group fresh_downloads() {
   Group group = copies(Operation::download, HostMemory::pageable, 20, 64 * MiB, at_rate(64 * MiB, 2e9));
@@ -157,10 +133,10 @@ TEST_CASE("a wait for kernels saves nothing, and comes after what does") {
   CHECK(mentions(only_finding(trace_of({waiting}), integrated).fix, "power mode"));
 }
 
-TEST_CASE("pinning again costs the pins and the unpins, and filling a pool is no fault") {
+TEST_CASE("pinning again costs the pins and the unpins, and filling a pool is another cause") {
   Group pins{.operation = Operation::pin, .calls = 100, .bytes = 100 * MiB, .time = Seconds{1}};
   const Group unpins{.operation = Operation::unpin, .calls = 100, .time = Seconds{0.5}};
-  CHECK(is_healthy(trace_of({pins, unpins})));
+  CHECK(only_finding(trace_of({pins, unpins})).cause == Cause::pinning);
   pins.repinned = {99, 99 * MiB, Seconds{0.99}};
   const Finding finding = only_finding(trace_of({pins, unpins}));
   CHECK(finding.cause == Cause::pinned_each_time);
@@ -316,8 +292,8 @@ Group random_group(std::mt19937_64& random) {
   group.shape = static_cast<Shape>(below(6));
   group.parts = group.calls << below(20);
   group.overlappable_kernels = Seconds{static_cast<double>(below(3))};
-  for (Share* share :
-       {&group.reroutable, &group.untouched, &group.overlappable, &group.duplicate, &group.round_trip})
+  for (Share* share : {&group.reroutable, &group.untouched, &group.overlappable, &group.duplicate,
+                       &group.round_trip, &group.uncached, &group.same_source, &group.in_burst})
     *share = std::array{Share{}, Share{}, half_of(group), all_of(group)}[below(4)];
   return group;
 }

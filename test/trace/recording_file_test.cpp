@@ -60,6 +60,16 @@ TEST_CASE("the slowest call is kept") {
   CHECK(parse_recording(recording_text(trace)).groups[0].slowest == Seconds{0.25});
 }
 
+TEST_CASE("a recording with the keys that version 1 gained later is read whole") {
+  std::ostringstream text;
+  text << std::ifstream{"trace/version1-via.trace"}.rdbuf();
+  const Trace trace = parse_recording(text.str());
+  CHECK(parse_json(recording_text(trace)) == parse_json(text.str()));
+  CHECK(trace.incomplete);
+  CHECK(trace.sites[0].via == "offloader.layers.fetch");
+  CHECK(trace.groups[0].run_ahead == Seconds{0.25});
+}
+
 TEST_CASE("a key of a later version is passed over") {
   CHECK(refusal_with(R"("hashed")", R"("later":[1],"hashed")") == "it was read");
 }

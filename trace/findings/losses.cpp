@@ -62,7 +62,8 @@ class CopyLosses {
       add_uncached();
       add_needless(Cause::round_trip, group_.round_trip);
       add_needless(Cause::duplicate, group_.duplicate);
-      if (!add_small_calls() && !add_small_parts() && !add_pageable_memory()) add_slow_link();
+      if (!add_small_calls() && !add_small_parts() && !add_pageable_memory() && !add_slow_link())
+        count_unexplained(copy_.memory, left_);
       if (!add_host_work()) add_repeated_upload();
       add_no_overlap();
     }
@@ -253,13 +254,18 @@ class CopyLosses {
     return group_.slowest > held_up * others ? group_.slowest - others : Seconds{};
   }
 
+  // Returns the part of the calls' time that no kind of memory accounts for.
+  Seconds count_unexplained(Memory memory, const Portion& calls) {
+    const auto usual = plain_from(memory);
+    if (!usual || copy_.bytes < possibly_small) return {};
+    const Seconds excess = at_least_zero(calls.time - *usual * slowest_explained * calls.calls);
+    found_.unexplained += excess;
+    return excess;
+  }
+
   void add_slow_memory(Cause cause, Memory memory, Portion of_all, bool inferred) {
     if (of_all.empty()) return;
-    if (const auto usual = plain_from(memory); usual && copy_.bytes >= possibly_small) {
-      const Seconds excess = at_least_zero(of_all.time - *usual * slowest_explained * of_all.calls);
-      found_.unexplained += excess;
-      of_all.time -= excess;
-    }
+    of_all.time -= count_unexplained(memory, of_all);
     const Seconds run_saving = count_run_gain(with_memory(copy_, memory), of_all);
     const Portion calls = of_all.shrunk(all_, left_);
     const Seconds best = prices_ ? prices_->at_best(copy_).value_or(Seconds{}) : Seconds{};
@@ -274,18 +280,20 @@ class CopyLosses {
     loss.inferred = inferred;
   }
 
-  void add_slow_link() {
+  // False if the profile cannot speak for the link.
+  bool add_slow_link() {
     const auto each = plain(copy_);
     const auto overhead = call_overhead();
     if (left_.empty() || group_.memory != HostMemory::pinned || group_.shape != Shape::block || !each ||
         !overhead || prices_->profile().device.kind != DeviceKind::gpu)
-      return;
+      return false;
     // A slower link hardly shows in a copy that is mostly overhead.
     const double margin = likeness_ == DeviceMatch::same_model ? clearly_slower : slower_than_any_link;
     const Seconds steady = std::min(left_.time_each(), time_each_without_stalls());
     if (*each > 4 * *overhead && steady > *each * margin)
       add(Cause::degraded_link, left_, left_.time - (steady - *each) * left_.calls);
     found_.stalled = stall();
+    return true;
   }
 
   // A call in each process can stall on any link, as its first often does. None took longer than the slowest.

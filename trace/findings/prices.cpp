@@ -147,7 +147,9 @@ RunGain run_gain(const Prices& prices, const PlanRequest& copy, const Portion& c
 }
 
 RunGain run_gain_in_burst(const Prices& prices, const PlanRequest& copy, const Portion& calls) {
-  const auto way = calls.empty() ? std::nullopt : prices.queued(copy);
+  if (calls.empty() || copy.direction != Direction::h2d || copy != as_one_block(copy))
+    return run_gain(prices, copy, calls);
+  const auto way = prices.queued(copy);
   const auto usual = prices.plain_in_burst(copy);
   if (!way || !usual) return run_gain(prices, copy, calls);
   const Seconds plain = calls.time_each();

@@ -114,12 +114,12 @@ def test_a_wait_for_kernels_leaves_out_their_own_wait_for_copies(from_either):
 def test_pinning_again_is_told_from_filling_a_pool(from_either, frees):
     program = Program()
     for _ in range(10):
-        program.call("cudaHostAlloc", until=program.now + 20_000)
+        program.call("cudaHostAlloc", until=program.now + 45_000)
         program.copy("HtoD", 100 * MB, 1850, "Pinned")
         if frees:
             program.call("cudaFreeHost", until=program.now + 5000)
     found = [(each["cause"], each["calls"]) for each in from_either(program)["findings"]]
-    assert found == ([("pinned_each_time", 9)] if frees else [])
+    assert found == ([("pinned_each_time", 9)] if frees else [("pinning", 10)])
 
 
 @pytest.mark.parametrize(("each", "found"), [(1_200, []), (2_500, ["degraded_link"])])
@@ -153,11 +153,14 @@ def test_the_site_is_the_innermost_function_of_the_user(from_json):
     with contextlib.ExitStack() as stack:
         for frame in frames:
             stack.enter_context(program.function(frame))
+            program.think(1)
         with program.function("main.py(9): finished"):
             program.think(10)
         with program.operator("aten::to"):
             slow_upload(program)
-    assert causes(from_json(pytorch_profile(program))) == [("not_pinned", "data.py:41 (load)")]
+    report = from_json(pytorch_profile(program))
+    assert causes(report) == [("not_pinned", "data.py:41 (load)")]
+    assert report["findings"][0]["via"] == "other.io.move"
 
 
 def test_without_stacks_the_site_is_the_outermost_operator(from_json):
@@ -220,6 +223,59 @@ def test_rocm_has_the_size_in_the_call(from_json):
     report = from_json(document)
     assert report["totals"]["h2d"]["bytes"] == 2560
     assert any("ROCm" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize(("kind", "way"), [("1", "h2d"), ("2", "d2h")])
+def test_rocms_call_knows_the_direction_better_than_its_device(from_json, kind, way):
+    program = Program(gpu="AMD Instinct MI300X")
+    program.copy("DtoD", 4096, 5, blocking=False)
+    document = pytorch_profile(program)
+    document["traceEvents"][1].update(name="hipMemcpyAsync", args={"correlation": 1, "kind": kind})
+    assert from_json(document)["totals"][way]["bytes"] == 4096
+
+
+@pytest.mark.parametrize(("kept", "verdict"), [(4, "healthy"), (1, "incomplete"), (0, "incomplete")])
+def test_calls_without_their_transfers_make_the_report_incomplete(from_either, kept, verdict):
+    program = Program()
+    for _ in range(4):
+        program.copy("HtoD", 100 * MB, 1850, "Pinned")
+    del program.copies[kept:]
+    assert from_either(program)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("blocking", [True, False])
+def test_an_upload_that_blocks_costs_the_hosts_work_after_it(from_either, blocking):
+    program = Program()
+    for _ in range(20):
+        program.kernel(5000)
+        program.copy("HtoD", 512, 2, "Pinned", blocking=blocking)
+        program.think(3000)
+    program.kernel(5000)
+    found = [(each["cause"], each["saving_seconds"]) for each in from_either(program)["findings"]]
+    assert found == [("blocks_host", microseconds(20 * 3000))] * blocking
+
+
+def test_a_blocking_upload_costs_nothing_if_a_download_waits_anyway(from_either):
+    program = Program()
+    for _ in range(10):
+        program.kernel(5000)
+        program.copy("HtoD", 512, 2, "Pinned")
+        program.copy("DtoH", 4, 2, "Pinned")
+        program.think(3000)
+    assert [each["saving_seconds"] for each in from_either(program)["findings"]] == [0]
+
+
+@pytest.mark.parametrize("in_the_call", [True, False])
+def test_time_in_the_operator_before_its_copy_is_host_work(from_json, in_the_call):
+    program = Program()
+    program.think(0 if in_the_call else 90_000)
+    with program.operator("aten::to"):
+        program.think(90_000 if in_the_call else 10)
+        program.copy("HtoD", 400 * MB, 7400, "Pinned")
+    found = [
+        (each["cause"], each["saving_seconds"]) for each in from_json(pytorch_profile(program))["findings"]
+    ]
+    assert found == [("host_work", microseconds(90_000))] * in_the_call
 
 
 def test_a_profile_reads_the_same_in_any_form(analyze, tmp_path):

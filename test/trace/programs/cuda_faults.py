@@ -1,12 +1,17 @@
 """Usage: cuda_faults.py CAUSE fault|twin BYTES
 
-A job on CUDA's driver with one planted fault, or its healthy twin. It prints how long the job took.
+A job on CUDA's driver with one planted fault, or its healthy twin.
 """
 
 import ctypes
 import mmap
+import os
+import resource
 import sys
 import time
+from functools import partial
+from operator import methodcaller
+from pathlib import Path
 
 from cuda_driver import cuda, launch, new_stream, on_device, pinned
 
@@ -92,10 +97,74 @@ def round_trip(fault):
         cuda.cuMemcpyHtoD_v2(device, state, size)  # round_trip
 
 
+def blocks_host(fault):
+    lengths, four = pinned(4), ctypes.c_size_t(4)
+    for _ in range(STEPS):
+        launch(5 * KERNEL_SECONDS)
+        if fault:
+            cuda.cuMemcpyHtoD_v2(device, lengths, four)  # blocks_host
+        else:
+            cuda.cuMemcpyHtoDAsync_v2(device, lengths, four, None)
+        time.sleep(3 * KERNEL_SECONDS)
+    cuda.cuCtxSynchronize()
+    cuda.cuMemcpyDtoH_v2(pinned(SIZE), device, size)
+
+
+def pinning(fault):
+    pool = ctypes.c_void_p()
+    for _ in range(STEPS if fault else 1):
+        cuda.cuMemHostAlloc(ctypes.byref(pool), size, 0)  # pinning
+    cuda.cuMemcpyHtoD_v2(device, pool, size)
+
+
+def host_work(fault):
+    upload = partial(cuda.cuMemcpyHtoD_v2, device, pinned(SIZE), size)
+    convert = partial(sum, range(3_000_000))
+    for _ in range(STEPS):
+        if not fault:
+            convert()
+        # With no Python between them, both steps are one call, as in a library that is written in C.
+        list(map(methodcaller("__call__"), [convert, upload] if fault else [upload]))  # host_work
+
+
+def repeated_upload(fault):
+    layers = [ctypes.create_string_buffer(b"w" * SIZE, SIZE) for _ in range(2)]
+    for step in range(STEPS):
+        if not fault:
+            ctypes.memset(layers[step % 2], step + 1, SIZE)
+        cuda.cuMemcpyHtoD_v2(device, layers[step % 2], size)  # repeated_upload
+
+
+def file_not_cached(fault):
+    with open("weights", "w+b", buffering=0) as file:
+        file.write(os.urandom(SIZE))
+        if fault:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        mapping = mmap.mmap(file.fileno(), SIZE, mmap.MAP_PRIVATE)
+    mapping.madvise(mmap.MADV_RANDOM)
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_majflt
+    cuda.cuMemcpyHtoD_v2(device, (ctypes.c_char * SIZE).from_buffer(mapping), size)  # file_not_cached
+    if fault and resource.getrusage(resource.RUSAGE_SELF).ru_majflt - faults < 16:
+        Path("not evicted").touch()
+
+
+def burst(fault):
+    source, part = b"x" * SIZE, ctypes.c_size_t(400_000)
+    for _ in range(100):
+        cuda.cuMemcpyHtoDAsync_v2(device, source, part, None)
+        if not fault:
+            time.sleep(0.0002)
+
+
+def pinned_as_device(_fault):
+    buffer = pinned(SIZE)
+    cuda.cuMemcpyDtoDAsync_v2(device, buffer, size, None)
+    cuda.cuMemcpyDtoDAsync_v2(buffer, device, size, None)
+
+
 if __name__ == "__main__":
     SIZE = int(sys.argv[3])
     size, device = ctypes.c_size_t(SIZE), on_device(SIZE)
-    start = time.perf_counter()
     globals()[sys.argv[1]](sys.argv[2] == "fault")
     cuda.cuCtxSynchronize()
-    print(time.perf_counter() - start)

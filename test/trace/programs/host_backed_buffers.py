@@ -4,7 +4,6 @@ An OpenCL program asks for one download a frame, and a profiler shows more trans
 """
 
 import sys
-import time
 
 import numpy as np
 import pyopencl as cl
@@ -34,7 +33,6 @@ def pinned_array(value):
     return array
 
 
-start = time.perf_counter()
 out, result = plain_buffer(), pinned_array(0)
 if sys.argv[1] == "twin":
     inputs = [plain_buffer() for _ in range(3)]
@@ -49,5 +47,4 @@ for _frame in range(4):
     blend(queue, (COUNT,), None, out, *inputs).wait()
     cl.enqueue_copy(queue, result, out)
 inputs.clear()
-print(time.perf_counter() - start)
 assert (result == 6).all()

@@ -1,7 +1,5 @@
 """A model in OpenCL "runs in no time", and then reading its 1.7 MB of output "takes long"."""
 
-import time
-
 import numpy as np
 import pyopencl as cl
 
@@ -22,9 +20,6 @@ output = np.ones(425_000, np.float32)
 values = cl.Buffer(context, cl.mem_flags.READ_WRITE, output.nbytes)
 cl.enqueue_fill_buffer(queue, values, np.float32(0), 0, output.nbytes)
 
-start = time.perf_counter()
 for _ in range(8):
     layer(queue, output.shape, None, values, rounds)
-launched = time.perf_counter()
 cl.enqueue_copy(queue, output, values)  # queued_work
-print(launched - start, time.perf_counter() - launched)

@@ -1,6 +1,6 @@
 """Usage: torch_faults.py CAUSE fault|twin BYTES
 
-A job in PyTorch with one planted fault, or its healthy twin. It prints how long the job took.
+A job in PyTorch with one planted fault, or its healthy twin.
 """
 
 import sys
@@ -61,11 +61,25 @@ def round_trip(fault):
         device.copy_(state)  # round_trip
 
 
+def blocks_host(fault):
+    for step in range(STEPS // 4):
+        compute(40_000_000)
+        torch.tensor([step], pin_memory=not fault).to("cuda", non_blocking=not fault)  # blocks_host
+        time.sleep(0.01)
+    torch.cuda.synchronize()
+    device.copy_(torch.ones(SIZE, dtype=torch.uint8, pin_memory=True))
+
+
+def host_work(fault):
+    torch.set_num_threads(1)
+    frames = torch.ones(SIZE, dtype=torch.uint8)
+    for _ in range(STEPS // 8):
+        _ = frames.to("cuda", torch.float32) if fault else frames.cuda().float()  # host_work
+
+
 if __name__ == "__main__":
     SIZE = int(sys.argv[3])
     device = torch.zeros(SIZE, dtype=torch.uint8, device="cuda")
     torch.cuda.synchronize()
-    start = time.perf_counter()
     globals()[sys.argv[1]](sys.argv[2] == "fault")
     torch.cuda.synchronize()
-    print(time.perf_counter() - start)
