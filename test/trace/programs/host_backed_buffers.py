@@ -41,10 +41,12 @@ if sys.argv[1] == "twin":
 else:
     flags = cl.mem_flags.READ_WRITE | getattr(cl.mem_flags, sys.argv[1])
     layers = [np.full(COUNT, 2, np.float32) for _ in range(3)]
-for _frame in range(4):
+for frame in range(4):
     if sys.argv[1] != "twin":
         inputs = [cl.Buffer(context, flags, hostbuf=layer) for layer in layers]  # implicit_transfer
     blend(queue, (COUNT,), None, out, *inputs).wait()
-    cl.enqueue_copy(queue, result, out)
+    # The twin reads only the last frame, since reads that take turns with kernels are a finding too.
+    if sys.argv[1] != "twin" or frame == 3:
+        cl.enqueue_copy(queue, result, out)
 inputs.clear()
 assert (result == 6).all()
