@@ -106,7 +106,8 @@ bool is_pageable_upload(const Copy& copy) {
 
 // Only these are watched for bursts by `run`.
 bool may_be_in_burst(const Copy& copy) {
-  return is_pageable_upload(copy) && copy.api == Api::cuda && copy.bytes() >= least_to_queue;
+  return is_pageable_upload(copy) && copy.api == Api::cuda && copy.bytes() >= least_to_queue &&
+         (copy.is_asynchronous || copy.bytes() > 64 * KiB);
 }
 
 bool continues_burst(const Copy& copy) {

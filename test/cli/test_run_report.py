@@ -1,6 +1,7 @@
 """What `copyplan run --report` says of programs that copy, on the simulated CUDA driver."""
 
 import json
+import os
 import re
 import socket
 import sys
@@ -72,6 +73,57 @@ def test_a_failure_is_given_in_its_own_words(copyplan, program):
     assert report["left_alone"]["our_failure"]["calls"] == 2
     (message,) = report["failures"]
     assert message.startswith("COPYPLAN_THREADS: ")
+
+
+def in_python(code):
+    """The command for a program that may use `copy` and the simulated `driver`."""
+    start = f"import ctypes, os, sys, time; sys.path.append({str(PROGRAM[1].parent)!r})"
+    start += "; from copying_program import copy; driver = ctypes.CDLL('libcuda.so.1')"
+    return [sys.executable, "-c", f"{start}\n{code}"]
+
+
+def test_a_driver_that_refuses_the_ring_is_a_failure_but_a_limit_is_none(copyplan, program):
+    refusing = "for call in b'cuMemHostAlloc', b'cuMemHostRegister': driver.simulated_cuda_fail(call, 0, 2)"
+    report = report_of(copyplan, *in_python(f"{refusing}\ncopy()"))
+    assert rerouted_bytes(report) == [0, 0]
+    assert "memory" in " ".join(report["failures"]).lower()
+    assert report_of(copyplan, "--pin-budget", "0", *program)["failures"] == []
+
+
+needs_helpers = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one CPU gets no helpers")
+
+
+@needs_helpers
+@pytest.mark.parametrize("size", [3 << 19, 6 << 20])
+def test_an_upload_that_may_return_early_is_not_sure_to_save_anything(copyplan, program, size):
+    uploading = f"""
+context, memory, size = ctypes.c_void_p(), ctypes.c_uint64(), ctypes.c_size_t({size})
+driver.cuInit(0), driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), driver.cuCtxSetCurrent(context)
+driver.simulated_cuda_set_rates(ctypes.c_double(5e7), ctypes.c_double(0))
+driver.cuMemAlloc_v2(ctypes.byref(memory), size)
+for _ in range(8):
+    assert driver.cuMemcpyHtoDAsync_v2(memory, bytes(size.value), size, None) == 0
+    assert driver.cuCtxSynchronize() == 0"""
+    uploads = report_of(copyplan, *in_python(uploading), env={})["rerouted"]["h2d"]
+    assert uploads["compared_bytes"] == uploads["bytes"] > 0
+    assert uploads["least_saved_seconds"] <= 0
+
+
+@needs_helpers
+def test_the_helpers_cpu_time_is_counted(copyplan, program):
+    # A helper counts its time before it sleeps, and only the caller is running then.
+    until_asleep = """
+import contextlib
+from pathlib import Path
+copy()
+while True:
+    with contextlib.suppress(OSError):
+        if sum(") S " not in stat.read_text() for stat in Path("/proc/self/task").glob("*/stat")) == 1:
+            break
+    time.sleep(0.01)"""
+    report = report_of(copyplan, *in_python(until_asleep))
+    assert report["extra_cpu_seconds"] >= report["helper_cpu_seconds"] > 0
+    assert report_of(copyplan, "--threads", "1", *program)["helper_cpu_seconds"] == 0
 
 
 def test_a_dead_socket_is_no_daemon(copyplan, program, short_dir):

@@ -50,7 +50,8 @@ class CopyLosses {
   CopyLosses(const Trace& trace, const Group& group, const Prices* prices, DeviceMatch match)
       : trace_{trace}, group_{group}, prices_{prices}, likeness_{match}, copy_{typical_copy(group)} {
     if (group.memory == HostMemory::pinned) copy_.memory = Memory::pinned;
-    all_.time += unmeasured_time();
+    unmeasured_ = unmeasured_time();
+    all_.time += unmeasured_;
     left_ = all_;
   }
 
@@ -92,7 +93,7 @@ class CopyLosses {
 
   Portion portion(const Share& share) const {
     Portion part = Portion::of(share).within(all_);
-    part.time += (all_.time - group_.time) * part.part_of(all_);
+    part.time += unmeasured_ * part.part_of(all_);
     return part;
   }
 
@@ -323,6 +324,7 @@ class CopyLosses {
   PlanRequest copy_;
   Portion all_ = Portion::of(group_);
   Portion left_;  // The calls that are not needless.
+  Seconds unmeasured_{};
   Seconds saved_{};
   GroupLosses found_;
 };
