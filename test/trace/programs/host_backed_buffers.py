@@ -4,7 +4,6 @@ An OpenCL program asks for one download a frame, and a profiler shows more trans
 """
 
 import sys
-import time
 
 import numpy as np
 import pyopencl as cl
@@ -34,7 +33,6 @@ def pinned_array(value):
     return array
 
 
-start = time.perf_counter()
 out, result = plain_buffer(), pinned_array(0)
 if sys.argv[1] == "twin":
     inputs = [plain_buffer() for _ in range(3)]
@@ -43,11 +41,12 @@ if sys.argv[1] == "twin":
 else:
     flags = cl.mem_flags.READ_WRITE | getattr(cl.mem_flags, sys.argv[1])
     layers = [np.full(COUNT, 2, np.float32) for _ in range(3)]
-for _frame in range(4):
+for frame in range(4):
     if sys.argv[1] != "twin":
         inputs = [cl.Buffer(context, flags, hostbuf=layer) for layer in layers]  # implicit_transfer
     blend(queue, (COUNT,), None, out, *inputs).wait()
-    cl.enqueue_copy(queue, result, out)
+    # The twin reads only the last frame, since reads that take turns with kernels are a finding too.
+    if sys.argv[1] != "twin" or frame == 3:
+        cl.enqueue_copy(queue, result, out)
 inputs.clear()
-print(time.perf_counter() - start)
 assert (result == 6).all()
