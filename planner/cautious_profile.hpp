@@ -29,7 +29,8 @@ inline Choice staging(const PlanRequest& request, Bytes size) {
 
 // In a burst the helpers are awake, so even a small upload is shared out. A dozen keep a PCIe 5 link busy.
 inline Choice queueing(const PlanRequest& request, Bytes size) {
-  const int threads = static_cast<int>(std::clamp<Bytes>(size / (8 * KiB), 1, std::min(request.threads.value_or(1), 12)));
+  const int threads =
+      static_cast<int>(std::clamp<Bytes>(size / (8 * KiB), 1, std::min(request.threads.value_or(1), 12)));
   return {pageable_queued, threads, std::min(first_guess_at_chunk(size, threads), 64 * KiB),
           size > 2 * MiB && request.has_demoting_stores ? Routine::demoting : Routine::streaming};
 }

@@ -303,7 +303,8 @@ CopyPlan CopyPlanner::plan_shape(Direction direction, const CopyShape& shape, Pi
   return plan;
 }
 
-std::optional<Choice> CopyPlanner::for_allocation(Bytes size, Direction direction, std::uint64_t reuse) const {
+std::optional<Choice> CopyPlanner::for_allocation(Bytes size, Direction direction,
+                                                  std::uint64_t reuse) const {
   if (!served_) return std::nullopt;
   PlanRequest request = request_for(direction, Memory::any);
   request.bytes = size;
@@ -319,13 +320,15 @@ Allocator CopyPlanner::allocator_for(Bytes size, int small_before) const {
   const auto time_of = [&](Allocator allocator) {
     Seconds time{};
     for (const Term term : {Term::allocate, Term::release}) {
-      const Curve* curve = served_->profile.find({.term = term, .strategy = pinned_copy, .allocator = allocator});
+      const Curve* curve =
+          served_->profile.find({.term = term, .strategy = pinned_copy, .allocator = allocator});
       if (curve == nullptr) return Seconds::max();
       time += curve->at(size).seconds;
     }
     return time;
   };
-  return time_of(Allocator::huge_pages) < time_of(Allocator::driver) ? Allocator::huge_pages : Allocator::driver;
+  return time_of(Allocator::huge_pages) < time_of(Allocator::driver) ? Allocator::huge_pages
+                                                                     : Allocator::driver;
 }
 
 }  // namespace copyplan

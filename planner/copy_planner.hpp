@@ -116,9 +116,9 @@ class CopyPlanner {
 
   // Never write-combined or registered. Null if the profile cannot tell.
   std::optional<Choice> for_allocation(Bytes size, Direction direction, std::uint64_t reuse) const;
-  // The quicker at this size. A profile prices a buffer that is pinned alone. The driver cuts small ones from a
-  // slab, which costs as much as registering a few does, and then serves many. `small_before` counts those that
-  // were allocated so far.
+  // The quicker at this size. A profile prices a buffer that is pinned alone. The driver cuts small ones from
+  // a slab, which costs as much as registering a few does, and then serves many. `small_before` counts those
+  // that were allocated so far.
   Allocator allocator_for(Bytes size, int small_before) const;
   static constexpr Bytes largest_in_slab = MiB;
 

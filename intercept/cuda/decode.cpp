@@ -103,12 +103,14 @@ std::optional<Reason> bypass_reason_of_piece(Word host, std::size_t host_span, W
                                                                         : std::optional{Reason::invalid};
 }
 
-// All the usual questions would take a third of a short upload's time in a burst. It is sent as one DMA, which
-// the driver refuses whenever it would refuse the program's call, and that is then made. So it is enough that
-// the size fits. A source that cannot be read faults here, on the thread on which the driver would fault.
+// All the usual questions would take a third of a short upload's time in a burst. It is sent as one DMA,
+// which the driver refuses whenever it would refuse the program's call, and that is then made. So it is
+// enough that the size fits. A source that cannot be read faults here, on the thread on which the driver
+// would fault.
 bool needs_no_more_questions(const Copy& copy) {
   if (copy.returns != Returns::once_buffered || copy.bytes() >= least_to_reroute || copy.host.start == 0 ||
-      helpers_in_burst(copy.bytes(), copy.gap) == 0 || copy.bytes() > look_up(copy.device.start, true).bytes_on)
+      helpers_in_burst(copy.bytes(), copy.gap) == 0 ||
+      copy.bytes() > look_up(copy.device.start, true).bytes_on)
     return false;
   for (const Word end : {copy.host.start, copy.host.start + copy.bytes() - 1})
     static_cast<void>(*from_word<const volatile char*>(end));

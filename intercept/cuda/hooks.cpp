@@ -21,8 +21,9 @@ bool reaches_its_place(const Copy& copy) {
   // An empty stream of the blocking kind still follows the legacy one, which only an event shows.
   CUevent event = nullptr;
   if (driver.create_event(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return false;
-  const bool reached =
-      driver.record_event(event, stream) == CUDA_SUCCESS && driver.wait_for_event(event) == CUDA_SUCCESS && driver.wait_for_stream(stream) == CUDA_SUCCESS;
+  const bool reached = driver.record_event(event, stream) == CUDA_SUCCESS &&
+                       driver.wait_for_event(event) == CUDA_SUCCESS &&
+                       driver.wait_for_stream(stream) == CUDA_SUCCESS;
   driver.destroy_event(event);
   return reached;
 }

@@ -135,7 +135,8 @@ void carry_out(const Copy& given, const Command& command, FunctionRef<void(Argum
   if (passed_as_too_small(command.call, given.bytes())) return;
   const bool blocking = from_word<cl_bool>(command.call.arguments[blocking_at]) != CL_FALSE;
   Copy copy = decode(given, command, blocking);
-  if (!blocking && !copy.bypass && !settings().forced) copy.bypass = non_blocking_writes.bypass_reason(copy.bytes());
+  if (!blocking && !copy.bypass && !settings().forced)
+    copy.bypass = non_blocking_writes.bypass_reason(copy.bytes());
   if (record::is_on() && !copy.bypass) prepare_rerouting(copy);
   const Turn turn{copy, command};
   const auto make = [&] {

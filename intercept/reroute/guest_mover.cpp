@@ -82,8 +82,8 @@ void* GuestMover::own_stream() {
   return stream_.get();
 }
 
-// A write that is left alone keeps its queue busy for those behind it, so they would never repay a ring one by
-// one. The hooks have let enough of them pass already.
+// A write that is left alone keeps its queue busy for those behind it, so they would never repay a ring one
+// by one. The hooks have let enough of them pass already.
 void GuestMover::prepare_for_writes() {
   std::call_once(prepared_, [this] {
     try {
@@ -99,7 +99,8 @@ std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& prog
   // Where the call does not wait for its own copy, staging in parts would wait for more than it does.
   const bool nowait = copy.is_upload() && copy.in_order && copy.returns != Returns::after_copy;
   // A burst has gains of its own, whatever single copies have.
-  const Bytes least = nowait && helpers_in_burst(copy.bytes(), copy.gap) > 0 ? 0 : mover_.plain_below(direction);
+  const Bytes least =
+      nowait && helpers_in_burst(copy.bytes(), copy.gap) > 0 ? 0 : mover_.plain_below(direction);
   if (least >= max_bytes) return mover_.is_limited() ? Reason::limits : Reason::plain_is_faster;
   if (copy.bytes() < least) return Reason::too_small;
   opencl::ImageRegion region{};
@@ -129,7 +130,8 @@ std::optional<Reason> GuestMover::move(const Copy& copy, const ProgramCall& prog
   }
   if (fallback == Fallback::no_profile && !as_block(payload)) return Reason::unknown_form;
   // An upload that does not wait says not_yet_repaid where it is that, so this will last.
-  if (fallback == Fallback::no_profile && nowait) return mover_.is_limited() ? Reason::limits : Reason::plain_is_faster;
+  if (fallback == Fallback::no_profile && nowait)
+    return mover_.is_limited() ? Reason::limits : Reason::plain_is_faster;
   switch (fallback) {
     case Fallback::no_profile:  // Which is what a trial says until its ring is repaid.
     case Fallback::not_yet_repaid:

@@ -32,7 +32,8 @@ class Movers {
     // The thread that makes it may need the loader's lock, and this one may be in a constructor that holds
     // that.
     std::unique_lock lock{slot->making, std::try_to_lock};
-    if (!lock && !lock.try_lock_for(2s)) throw Exception{Failure::failed, "another thread took over 2 s to set up staging"};
+    if (!lock && !lock.try_lock_for(2s))
+      throw Exception{Failure::failed, "another thread took over 2 s to set up staging"};
     if (!slot->mover && SteadyClock::now() >= slot->next_try) make_mover(*slot);
     reason = slot->reason;
     return slot->mover;

@@ -8,9 +8,9 @@
 namespace copyplan::intercept {
 namespace {
 
-// Its helpers run on the calling thread's node, where that thread would have got its pages by default. They are kept,
-// since starting them takes as long as pinning 10 MB with them does. A thread that finds them in use works
-// alone.
+// Its helpers run on the calling thread's node, where that thread would have got its pages by default. They
+// are kept, since starting them takes as long as pinning 10 MB with them does. A thread that finds them in
+// use works alone.
 class PinningPool {
  public:
   explicit PinningPool(int threads) {

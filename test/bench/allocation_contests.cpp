@@ -114,8 +114,11 @@ struct Advice {
 Advice advice_for(Bytes size, const char* exclude) {
   std::array<char, COPYPLAN_DEVICE_ID_SIZE> device{};
   require(copyplan_cuda_device_id(0, device.data()));
-  const copyplan_request request{.struct_size = sizeof request, .bytes = size, .device = device.data(),
-                                 .memory = COPYPLAN_MEMORY_ANY, .exclude = exclude};
+  const copyplan_request request{.struct_size = sizeof request,
+                                 .bytes = size,
+                                 .device = device.data(),
+                                 .memory = COPYPLAN_MEMORY_ANY,
+                                 .exclude = exclude};
   copyplan_plan* plan = nullptr;
   require(copyplan_plan_create(nullptr, &request, &plan));
   Advice advice;
@@ -142,9 +145,9 @@ void run_allocation_contests(Rotation& /*pageable*/) {
   BufferLives lives;
   for (const Bytes size : sizes) compare_with_driver(lives, size);
   // The library's ring comes last.
-  for (const char* const exclude : {"pageable/copy,pageable/staged,registered/copy,write_combined/copy",
-                                    "pinned/copy,pageable/staged,registered/copy,write_combined/copy",
-                                    "write_combined/copy"}) {
+  for (const char* const exclude :
+       {"pageable/copy,pageable/staged,registered/copy,write_combined/copy",
+        "pinned/copy,pageable/staged,registered/copy,write_combined/copy", "write_combined/copy"}) {
     for (const Bytes size : sizes) {
       const auto [best, text] = advice_for(size, exclude);
       compare(lives, size, best.strategy, text.find("copyplan_buffer_allocate_pinned") == std::string::npos,

@@ -32,7 +32,8 @@ void stream_pieces(std::size_t piece, CUstream stream) {
 void overrun_in_burst(CUstream stream) {
   constexpr std::size_t size = 64 << 10;
   const CUdeviceptr device = allocate(size);
-  auto* const host = static_cast<unsigned char*>(mmap(nullptr, 4 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto* const host =
+      static_cast<unsigned char*>(mmap(nullptr, 4 * size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   must(mprotect(host, size, PROT_READ));
   for (int upload = 0; upload < 50; ++upload) must(DRIVER(cuMemcpyHtoDAsync)(device, host, size, stream));
   std::printf("too long a copy gives %d\n", DRIVER(cuMemcpyHtoDAsync)(device, host, 4 * size, stream));

@@ -120,9 +120,9 @@ FreshPages::FreshPages(std::span<std::byte> memory, HugePages way) : inside_{hug
 // Only pages that the memory will take are faulted in, or they would come on top of its own.
 bool FreshPages::prepare_move(bool in_use) {
   empty_ = empty_runs_in(inside_);
-  if (empty_.empty() || !is_one_mapping(inside_) || (!in_use && !is_private_and_anonymous(empty_.front().data())) ||
-      has_numa_policy(inside_.data()) || refuses_huge_pages(inside_.data()) ||
-      (mover_ = open_page_mover(in_use ? 0 : user_mode_only)) < 0) {
+  if (empty_.empty() || !is_one_mapping(inside_) ||
+      (!in_use && !is_private_and_anonymous(empty_.front().data())) || has_numa_policy(inside_.data()) ||
+      refuses_huge_pages(inside_.data()) || (mover_ = open_page_mover(in_use ? 0 : user_mode_only)) < 0) {
     return false;
   }
   try {

@@ -12,8 +12,8 @@ namespace copyplan {
 enum class HugePages {
   by_advice,  // MADV_HUGEPAGE, which splits the mapping and stays on it.
   by_moving,  // From a mapping of our own, which leaves no trace. It takes Linux 6.8, and userfaultfd.
-  // The same for private memory that other threads may be using. Their system calls must wait for the move and
-  // not fail, which takes a privilege.
+  // The same for private memory that other threads may be using. Their system calls must wait for the move
+  // and not fail, which takes a privilege.
   by_moving_in_use,
 };
 

@@ -23,7 +23,9 @@ class Mapping {
   // Aligned for huge pages too. A forked child shares it, so a fork copies none of its pages, pinned or not.
   static Mapping shared(Bytes size, int node);
   // One huge page is quicker to get than more than half as many small ones.
-  static Bytes shared_length(Bytes size) { return size <= huge_page_bytes / 2 ? size : round_up(size, huge_page_bytes); }
+  static Bytes shared_length(Bytes size) {
+    return size <= huge_page_bytes / 2 ? size : round_up(size, huge_page_bytes);
+  }
   static Mapping of_file(int descriptor, Bytes offset, Bytes size, bool writable);
 
   Mapping(Mapping&& other) noexcept;

@@ -16,7 +16,8 @@ Bytes prefault_shared(std::span<std::byte> memory, ThreadPool& pool);
 // untouched, writable, and no file's on a disk.
 Bytes prefault_foreign(std::span<std::byte> memory, ThreadPool& pool);
 
-// Whether the calling thread's pages lie wherever it runs. Threads inherit that from the one that starts them.
+// Whether the calling thread's pages lie wherever it runs. Threads inherit that from the one that starts
+// them.
 bool has_default_numa_policy();
 
 // For private memory of our own, which has asked for huge pages.

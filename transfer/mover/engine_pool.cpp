@@ -103,7 +103,8 @@ void EnginePool::await_turn(std::unique_lock<std::mutex>& lock, Lane lane) {
 
 EnginePool::Grant EnginePool::acquire(const Claim& claim) {
   const auto is_taken = [&](const Grant& grant) {
-    // Long enough for a link to send all that a ring holds. Uploads that are left then are held up by a kernel.
+    // Long enough for a link to send all that a ring holds. Uploads that are left then are held up by a
+    // kernel.
     constexpr Seconds longest_drain{1e-3};
     try {
       return !claim.queues && grant.lease.engine() &&

@@ -183,7 +183,8 @@ class StagingEngine {
   int stalled_holds_ = 0;    // How many holds in a row saw no byte arrive.
   Fence* last_copy_ = nullptr;
   Fence* tail_ = nullptr;
-  bool upload_has_begun_ = false;  // The last one's first copy was seen to end. If not, it has the first fence.
+  bool upload_has_begun_ =
+      false;                 // The last one's first copy was seen to end. If not, it has the first fence.
   bool overlapped_ = false;  // The last upload began behind a tail.
   unsigned uploads_in_bursts_ = 0;
   Seconds last_download_time_{};

@@ -8,7 +8,8 @@ StagingEngine::~StagingEngine() {
   if (!traits(backend_.device().api).unpinning_waits) queued_.await();
 }
 
-void StagingEngine::fill_queued(const ChunkSource& host, std::byte* place, const Choice& choice, bool in_burst) {
+void StagingEngine::fill_queued(const ChunkSource& host, std::byte* place, const Choice& choice,
+                                bool in_burst) {
   // Beyond this, starting a job is a small part of the copy, and its small chunks even out slow helpers.
   constexpr Bytes most_in_shares = 2 * MiB;
   const bool in_shares = in_burst && host.size() <= most_in_shares && host.contiguous_memory() != nullptr;
