@@ -98,6 +98,9 @@ Backing backing_of(Pages memory) {
 // The kernel puts a huge page on the node that has its small ones. So the calling thread faults in one of
 // each, under its own NUMA policy. Returns how many bytes became huge.
 Bytes collapse(Pages huge_pages, ThreadPool& pool) {
+  // Beside larger small pages, as Arm may have, huge ones are of 32 MiB or more, and far less is to be
+  // gained.
+  if (page_bytes() != 4 * KiB) return 0;
   const Bytes count = huge_pages.size() / huge_page_bytes;
   const auto start = SteadyClock::now();
   for (Bytes index = 0; index < count; ++index) {
