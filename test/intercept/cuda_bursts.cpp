@@ -19,10 +19,10 @@ void stream_pieces(std::size_t piece, CUstream stream) {
   constexpr std::size_t all = 40 * mebibyte;
   const CUdeviceptr device = allocate(all);
   Block host = pattern(piece);
-  for (std::size_t at = 0; at + piece <= all; at += piece) {
+  for (std::size_t at = 0, sent = 1; at + piece <= all; at += piece, ++sent) {
     must(DRIVER(cuMemcpyHtoDAsync)(device + at, host.data(), piece, stream));
     for (std::size_t byte = 0; byte < piece; byte += 1021) ++host[byte];
-    if (at / piece % 7 == 6) must(DRIVER(cuMemsetD8Async)(device + at + 5, 9, 100, stream));
+    if (sent % 7 == 0) must(DRIVER(cuMemsetD8Async)(device + at + 5, 9, 100, stream));
   }
   show_device("pieces of " + std::to_string(piece), device, all);
   must(DRIVER(cuMemFree)(device));

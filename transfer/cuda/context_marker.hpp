@@ -57,6 +57,7 @@ CUresult find_lasting_marker(auto& api, ContextMarker& marker) {
     const Node* older;
   };
   // The list only grows, so it needs no lock that a fork or a blocked driver call could leave taken.
+  // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it is constinit.
   static constinit std::atomic<const Node*> newest{};
 
   CUcontext current = nullptr;

@@ -274,8 +274,9 @@ void StagingEngine::fill_or_drain(Direction direction, const ChunkSource& host, 
 StagingEngine::Scratch& StagingEngine::scratch() {
   if (!scratch_) {
     constexpr Bytes table_bytes = Scratch::table_entries * sizeof(Span);
-    scratch_ = Scratch{backend_.allocate_device(Scratch::bytes), backend_.allocate_device(table_bytes),
-                       allocate_for_staging(backend_, table_bytes, 1)};
+    Scratch made{backend_.allocate_device(Scratch::bytes), backend_.allocate_device(table_bytes)};
+    made.host_table = allocate_for_staging(backend_, table_bytes, 1);
+    scratch_ = std::move(made);
   }
   return *scratch_;
 }

@@ -75,6 +75,7 @@ struct EngineOptions {
 // Moves pageable memory at the rate of pinned memory: threads copy chunks to or from a pinned ring while the
 // device copies the chunks before or after them. Only the calling thread talks to the driver, and it uses the
 // caller's stream, so there is no second stream to order. It serves one transfer at a time.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): a process has few, so the members go by topic.
 class StagingEngine {
  public:
   StagingEngine(Backend& backend, Bytes ring_bytes, int threads, EngineOptions options = {});
