@@ -44,7 +44,8 @@ def test_a_program_sees_no_difference(case, expected, tmp_path):
 def test_threads_may_share_a_queue(tmp_path):
     _, counts = compare([PROGRAM, "threads"], tmp_path)
     assert counts.get("up", 0) + counts.get("down", 0) > 0
-    assert set(counts) <= {"up", "down", "limits", "busy_stream"}
+    # Which copies get their turn depends on the scheduler, and on whether a library is loading just then.
+    assert set(counts) <= {"up", "down", "limits", "busy_stream", "unseen_work"}
 
 
 def test_no_other_threads_command_sees_half_a_copy(tmp_path):
