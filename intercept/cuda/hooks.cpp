@@ -37,9 +37,8 @@ bool is_idle(void* stream) {
 
 // Makes the call or reroutes it, and records it.
 void carry_out(Call& call, const CopyArgs& args, bool asynchronous) {
-  // The driver may send a blocking upload of up to 64 KiB without the wait that rerouting would make.
   const bool may_gain_in_burst = args.shape == Shape::block && args.to.stated != CU_MEMORYTYPE_HOST &&
-                                 (asynchronous || args.extent.bytes() > 64 * KiB);
+                                 may_join_burst(args.extent.bytes(), asynchronous);
   const BurstWatch burst{may_gain_in_burst ? args.extent.bytes() : 0};
   if (!burst.goes_on() &&
       passed_as_too_small(call, args.extent.bytes(), std::max<std::size_t>(args.pieces.count, 1)))

@@ -39,11 +39,11 @@ constexpr std::size_t blocking_at = 2;
 class NonBlockingWrites {
  public:
   std::optional<Reason> bypass_reason(std::size_t bytes) {
-    constexpr std::size_t repays_setting_up = 64 * MiB;
+    constexpr std::size_t repays_a_ring = 64 * MiB;
     const record::Nanoseconds now = record::now();
-    if (bytes_seen_ >= repays_setting_up && now >= next_question_) return {};
+    if (bytes_seen_ >= repays_a_ring && now >= next_question_) return {};
     next_question_ = std::max(next_question_, now + least_pause);
-    return (bytes_seen_ += bytes) < repays_setting_up ? Reason::not_yet_repaid : Reason::busy_stream;
+    return (bytes_seen_ += bytes) < repays_a_ring ? Reason::not_yet_repaid : Reason::busy_stream;
   }
 
   void note(std::optional<Reason> left_alone) {

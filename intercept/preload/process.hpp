@@ -23,6 +23,11 @@ const Rerouter* rerouter(bool load);
 // Pieces count by their mean size.
 bool is_too_small(std::size_t bytes, std::size_t pieces = 1);
 
+// CUDA's driver may send a blocking upload of up to 64 KiB without the wait that rerouting would make.
+constexpr bool may_join_burst(std::size_t bytes, bool asynchronous) {
+  return asynchronous || bytes > 64 * KiB;
+}
+
 // Times the gaps between a thread's uploads, for as long as one of its calls lasts. In a burst, shorter ones
 // gain too.
 class BurstWatch {

@@ -107,7 +107,7 @@ bool is_pageable_upload(const Copy& copy) {
 // Only these are watched for bursts by `run`.
 bool may_be_in_burst(const Copy& copy) {
   return is_pageable_upload(copy) && copy.api == Api::cuda && copy.bytes() >= least_to_queue &&
-         (copy.is_asynchronous || copy.bytes() > 64 * KiB);
+         may_join_burst(copy.bytes(), copy.is_asynchronous);
 }
 
 bool continues_burst(const Copy& copy) {

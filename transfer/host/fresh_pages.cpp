@@ -91,11 +91,7 @@ int open_page_mover(int flags) {
 }
 
 // Pages that were faulted in elsewhere would not follow it.
-bool has_numa_policy(const std::byte* address) {
-  int policy = MPOL_DEFAULT;
-  syscall(SYS_get_mempolicy, &policy, nullptr, 0, address, MPOL_F_ADDR);
-  return policy != MPOL_DEFAULT;
-}
+bool has_numa_policy(const std::byte* address) { return numa_policy_of(address) != MPOL_DEFAULT; }
 
 void append_parts(std::vector<std::span<std::byte>>& parts, std::span<std::byte> memory, Bytes each) {
   for (Bytes at = 0; at < memory.size(); at += each)

@@ -96,6 +96,12 @@ int node_holding(const std::byte* address) {
   return node;
 }
 
+int numa_policy_of(const std::byte* address) {
+  int policy = MPOL_DEFAULT;
+  syscall(SYS_get_mempolicy, &policy, nullptr, 0, address, address ? MPOL_F_ADDR : 0);
+  return policy & ~MPOL_MODE_FLAGS;
+}
+
 std::span<std::byte> huge_pages_inside(std::span<std::byte> memory) {
   const Bytes skipped = round_up(address_of(memory.data()), huge_page_bytes) - address_of(memory.data());
   if (memory.size() < skipped + huge_page_bytes) return {};

@@ -47,6 +47,8 @@ bool looks_untouched(std::span<const std::byte> memory);
 
 // The NUMA node of a touched page; -1 if the kernel will not say.
 int node_holding(const std::byte* address);
+// The MPOL_ mode of the memory at an address, or of the calling thread for null.
+int numa_policy_of(const std::byte* address);
 
 inline constexpr int collapse_advice = 25;  // MADV_COLLAPSE, which older headers lack.
 

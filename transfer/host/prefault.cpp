@@ -2,8 +2,6 @@
 
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <climits>
 #include <cstdio>
@@ -54,13 +52,6 @@ void for_each_in_parallel(Bytes count, ThreadPool& pool, int threads, FunctionRe
 Pages huge_page_of(Pages memory, Bytes index) {
   const Pages rest = memory.subspan(index * huge_page_bytes);
   return rest.first(std::min<Bytes>(rest.size(), huge_page_bytes));
-}
-
-// Of the memory at an address, or of the calling thread for null.
-int numa_policy_of(const std::byte* address) {
-  int policy = MPOL_DEFAULT;
-  syscall(SYS_get_mempolicy, &policy, nullptr, 0, address, address ? MPOL_F_ADDR : 0);
-  return policy & ~MPOL_MODE_FLAGS;
 }
 
 // Such memory alternates between the nodes page by page, which a huge page cannot.

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
-#include <ctime>
 #include <iostream>
 #include <memory>
 #include <numeric>
@@ -13,6 +12,8 @@
 #include <vector>
 
 #include <cuda_runtime_api.h>
+
+#include "turns.hpp"
 
 namespace {
 
@@ -99,18 +100,6 @@ class Copies {
 
 int main() {
   Copies copies;
-  std::string row;
-  for (std::string order; std::cin >> order;) {
-    if (order == "prepare") {
-      std::cin >> row;
-      std::cout << "ready";
-    } else if (order == "round") {
-      std::cout << copies.timed_round(row);
-    } else if (order == "cpu") {
-      std::cout << static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
-    } else {
-      std::cout << std::hex << copies.checksum(row);
-    }
-    std::cout << '\n' << std::flush;
-  }
+  serve_turns([&](const std::string& row) { return copies.timed_round(row); },
+              [&](const std::string& row) { return copies.checksum(row); });
 }

@@ -9,7 +9,6 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
-#include <ctime>
 #include <iostream>
 #include <numeric>
 #include <span>
@@ -17,6 +16,8 @@
 #include <vector>
 
 #include <cuda_runtime_api.h>
+
+#include "turns.hpp"
 
 namespace {
 
@@ -108,18 +109,6 @@ class Streaming {
 
 int main() {
   Streaming streaming;
-  std::string row;
-  for (std::string order; std::cin >> order;) {
-    if (order == "prepare") {
-      std::cin >> row;
-      std::cout << "ready";
-    } else if (order == "round") {
-      std::cout << streaming.timed_round(row);
-    } else if (order == "cpu") {
-      std::cout << static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
-    } else {
-      std::cout << std::hex << streaming.checksum();
-    }
-    std::cout << '\n' << std::flush;
-  }
+  serve_turns([&](const std::string& row) { return streaming.timed_round(row); },
+              [&](const std::string& /*row*/) { return streaming.checksum(); });
 }
