@@ -6,7 +6,7 @@ copyplan_library(profile_source
 target_compile_definitions(copyplan_profile_source PUBLIC COPYPLAN_LIBRARY_VERSION="${PROJECT_VERSION}")
 
 add_library(copyplan_client SHARED
-  api_client.cpp api_copy.cpp api_mover.cpp api_plan.cpp
+  api_client.cpp api_copy.cpp api_files.cpp api_mover.cpp api_plan.cpp
   auto_probe.cpp boundary.cpp profile_cache.cpp)
 add_library(copyplan::client ALIAS copyplan_client)
 copyplan_expose_folder(copyplan_client)

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cerrno>
 #include <cstddef>
 #include <vector>
 
@@ -8,7 +7,6 @@
 #include "base/error.hpp"
 #include "client/boundary.hpp"
 #include "client/mover_handle.hpp"
-#include "transfer/files/file_copy.hpp"
 
 using namespace copyplan;
 using namespace copyplan::client;
@@ -53,18 +51,6 @@ static_assert(sizeof(CopyPiece) == sizeof(copyplan_piece) &&
               offsetof(CopyPiece, device_offset) == offsetof(copyplan_piece, device_offset) &&
               offsetof(CopyPiece, size) == offsetof(copyplan_piece, bytes));
 
-// The outcome's tag is checked first, so that a refused call has copied nothing.
-template <class Copy>
-copyplan_status reporting(copyplan_outcome* outcome, Copy&& copy) {
-  return guarded([&] {
-    if (outcome != nullptr) tagged_output(outcome, "outcome");
-    const CopyOutcome made = copy();
-    if (outcome == nullptr) return;
-    describe(made.choice, *outcome);
-    outcome->fallback = static_cast<copyplan_fallback>(made.fallback);
-  });
-}
-
 copyplan_status move_block(copyplan_mover* mover, Direction direction, const void* device,
                            size_t device_offset, const void* host, size_t bytes, void* stream,
                            copyplan_outcome* outcome) {
@@ -89,6 +75,27 @@ copyplan_status move_rows(copyplan_mover* mover, Direction direction, const void
                CopyRows{first.host, pitch_of(rows, rows.host_pitch, "host_pitch"), first.device,
                         pitch_of(rows, rows.device_pitch, "device_pitch"), rows.width, rows.count},
                stream, mover->access);
+  });
+}
+
+static_assert(sizeof(Axis) == sizeof(copyplan_axis) &&
+              offsetof(Axis, device_stride) == offsetof(copyplan_axis, device_stride));
+
+copyplan_status move_array(copyplan_mover* mover, Direction direction, const void* device,
+                           size_t device_offset, const void* host, const copyplan_array* given, void* stream,
+                           copyplan_outcome* outcome) {
+  return reporting(outcome, [&] {
+    ContextMovers& movers = required(mover, "mover")->movers();
+    const copyplan_array array = tagged_input(given, "array");
+    check_extent(0, array.axis_count, "the list of axes");
+    if (array.axis_count > 0) required(array.axes, "axes");
+    const std::span axes{reinterpret_cast<const Axis*>(array.axes), array.axis_count};
+    if (array.element_bytes == 0 || std::ranges::count(axes, 0U, &Axis::length) > 0) return CopyOutcome{};
+    const CopyBlock first = block_of(device, device_offset, host, array.element_bytes);
+    const std::span mask{array.mask, array.mask == nullptr ? 0 : first.size};
+    return movers.for_call(stream, device)
+        ->move_array(direction, {first.host, first.device, first.size, {axes.begin(), axes.end()}, mask},
+                     stream, mover->access);
   });
 }
 
@@ -139,37 +146,6 @@ copyplan_status start_block(copyplan_mover* mover, Direction direction, const vo
   });
 }
 
-static_assert(sizeof(FilePiece) == sizeof(copyplan_file_piece) &&
-              offsetof(FilePiece, device) == offsetof(copyplan_file_piece, device) &&
-              offsetof(FilePiece, size) == offsetof(copyplan_file_piece, bytes));
-
-CopyOutcome move_file_pieces(const copyplan_mover& mover, const FileCopy& copy) {
-  ContextMovers& movers = mover.movers();
-  const auto first = std::ranges::find_if(copy.pieces, [](const FilePiece& piece) { return piece.size > 0; });
-  if (first == copy.pieces.end()) return {};
-  return movers.for_call(copy.stream.handle, first->device.memory)->move_file(copy, mover.access);
-}
-
-copyplan_status move_file(copyplan_mover* mover, Direction direction, int file,
-                          const copyplan_file_piece* pieces, size_t count, copyplan_progress progress,
-                          void* user, void* stream, copyplan_outcome* outcome) {
-  int code = 0;
-  const copyplan_status status = reporting(outcome, [&] {
-    if (count > max_bytes) throw Exception{Failure::bad_input, "the list of pieces lies outside any memory"};
-    if (count > 0) required(pieces, "pieces");
-    FileCopy copy{direction, file, {reinterpret_cast<const FilePiece*>(pieces), count}, {stream}};
-    if (progress != nullptr) copy.progress = [=](Bytes bytes) { return progress(user, bytes) == 0; };
-    try {
-      return move_file_pieces(*required(mover, "mover"), copy);
-    } catch (const FileError& error) {
-      code = error.code();
-      throw;
-    }
-  });
-  if (status != COPYPLAN_OK) errno = code;
-  return status;
-}
-
 }  // namespace
 
 copyplan_status copyplan_upload(copyplan_mover* mover, void* device, size_t device_offset, const void* host,
@@ -214,6 +190,18 @@ copyplan_status copyplan_download_rows(copyplan_mover* mover, void* host, const 
   return move_rows(mover, Direction::d2h, device, device_offset, host, rows, stream, outcome);
 }
 
+copyplan_status copyplan_upload_array(copyplan_mover* mover, void* device, size_t device_offset,
+                                      const void* host, const copyplan_array* array, void* stream,
+                                      copyplan_outcome* outcome) {
+  return move_array(mover, Direction::h2d, device, device_offset, host, array, stream, outcome);
+}
+
+copyplan_status copyplan_download_array(copyplan_mover* mover, void* host, const void* device,
+                                        size_t device_offset, const copyplan_array* array, void* stream,
+                                        copyplan_outcome* outcome) {
+  return move_array(mover, Direction::d2h, device, device_offset, host, array, stream, outcome);
+}
+
 copyplan_status copyplan_upload_pieces(copyplan_mover* mover, void* device, const copyplan_piece* pieces,
                                        size_t count, void* stream, copyplan_outcome* outcome) {
   return move_pieces(mover, Direction::h2d, device, pieces, count, stream, outcome);
@@ -255,31 +243,3 @@ copyplan_status copyplan_ticket_wait(copyplan_ticket* ticket, copyplan_outcome* 
 }
 
 void copyplan_ticket_free(copyplan_ticket* ticket) { delete ticket; }
-
-copyplan_status copyplan_upload_file(copyplan_mover* mover, void* device, size_t device_offset, int file,
-                                     uint64_t file_offset, size_t bytes, void* stream,
-                                     copyplan_outcome* outcome) {
-  const copyplan_file_piece piece{file_offset, device, device_offset, bytes};
-  return move_file(mover, Direction::h2d, file, &piece, 1, nullptr, nullptr, stream, outcome);
-}
-
-copyplan_status copyplan_download_file(copyplan_mover* mover, int file, uint64_t file_offset,
-                                       const void* device, size_t device_offset, size_t bytes, void* stream,
-                                       copyplan_outcome* outcome) {
-  const copyplan_file_piece piece{file_offset, const_cast<void*>(device), device_offset, bytes};
-  return move_file(mover, Direction::d2h, file, &piece, 1, nullptr, nullptr, stream, outcome);
-}
-
-copyplan_status copyplan_upload_file_pieces(copyplan_mover* mover, int file,
-                                            const copyplan_file_piece* pieces, size_t count,
-                                            copyplan_progress progress, void* user, void* stream,
-                                            copyplan_outcome* outcome) {
-  return move_file(mover, Direction::h2d, file, pieces, count, progress, user, stream, outcome);
-}
-
-copyplan_status copyplan_download_file_pieces(copyplan_mover* mover, int file,
-                                              const copyplan_file_piece* pieces, size_t count,
-                                              copyplan_progress progress, void* user, void* stream,
-                                              copyplan_outcome* outcome) {
-  return move_file(mover, Direction::d2h, file, pieces, count, progress, user, stream, outcome);
-}

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "client/boundary.hpp"
 #include "client/profile_cache.hpp"
 #include "transfer/mover/context_movers.hpp"
 
@@ -53,6 +54,18 @@ class SubscribedMovers final : public ProfileListener {
   std::shared_ptr<ProfileCache> client_;
   DeviceKey key_;
 };
+
+// The outcome's tag is checked first, so that a refused call has copied nothing.
+template <class Copy>
+copyplan_status reporting(copyplan_outcome* outcome, Copy&& copy) {
+  return guarded([&] {
+    if (outcome != nullptr) tagged_output(outcome, "outcome");
+    const CopyOutcome made = copy();
+    if (outcome == nullptr) return;
+    describe(made.choice, *outcome);
+    outcome->fallback = static_cast<copyplan_fallback>(made.fallback);
+  });
+}
 
 }  // namespace copyplan::client
 

@@ -13,7 +13,7 @@ copyplan_library(transfer
           staging/burst_copy.cpp staging/device_bounce.cpp staging/queueing.cpp
           staging/chunk_queue.cpp staging/thread_pool.cpp staging/engine.cpp
           staging/host_side.cpp staging/parallel_copy.cpp staging/revocable_copy.cpp staging/routines.cpp
-          ${strategies} mover/blocks.cpp
+          ${strategies} mover/array_layout.cpp mover/arrays.cpp mover/blocks.cpp
           mover/decide.cpp mover/engine_pool.cpp mover/execute.cpp mover/mover.cpp mover/nowait.cpp
           mover/payload_checks.cpp mover/speed_monitor.cpp
           opencl/backend.cpp opencl/image.cpp opencl/loader.cpp opencl/memory.cpp

@@ -166,6 +166,11 @@ class Backend {
   // Kernels that copy between two places that the device can reach. They load themselves if need be.
   virtual void move_rows(Stream stream, PitchedAddress to, PitchedAddress from, Bytes width, Bytes count) = 0;
   virtual void move_spans(Stream stream, void* to, void* from, void* table, Bytes count) = 0;
+  // Unpacks an upload's `size` bytes into a strided array, or packs a download's, `unit` bytes at a time. A
+  // table of 64-bit numbers follows the packed bytes at the next multiple of 8: the width of a run, the count
+  // of axes, the size of the mask, each axis's length and stride from the innermost out, and the mask.
+  virtual void move_strided(Stream stream, Direction direction, DevicePlace array, void* packed, Bytes size,
+                            Bytes unit) = 0;
 
   // Runs `step` on another thread when the stream gets there; later work waits for it. It must not throw, and
   // must not call the driver.

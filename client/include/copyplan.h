@@ -352,8 +352,8 @@ typedef struct copyplan_outcome {
  *  - device is a CUDA device pointer or a cl_mem, and device_offset counts bytes from it.
  *  - stream is a cudaStream_t (NULL for the legacy default stream) or a cl_command_queue. The copy is ordered
  *    after the work already in it, and later work in it sees the data.
- *  - Each block, rectangle or piece is one operation of the stream, as the vendor's call is, whatever other
- *    threads enqueue there. For that it may pass through private device memory of its own size.
+ *  - Each block, rectangle, array or piece is one operation of the stream, as the vendor's call is, whatever
+ *    other threads enqueue there. For that it may pass through private device memory of its own size.
  *  - outcome may be NULL.
  *  - The library sees for itself whether the host memory is pinned, and never leaves it registered.
  *
@@ -404,6 +404,35 @@ COPYPLAN_API copyplan_status copyplan_upload_rows(copyplan_mover* mover, void* d
 COPYPLAN_API copyplan_status copyplan_download_rows(copyplan_mover* mover, void* host, const void* device,
                                                     size_t device_offset, const copyplan_rows* rows,
                                                     void* stream, copyplan_outcome* outcome);
+
+/* Strides are in bytes, and may be negative or, in the source, zero. This struct will never grow. */
+typedef struct copyplan_axis {
+  size_t length;
+  ptrdiff_t host_stride;
+  ptrdiff_t device_stride;
+} copyplan_axis;
+
+/* A strided array. In the calls below, host and device_offset are those of its first element, and
+ * device_offset must cover what negative strides reach back. The device's bytes between its elements must be
+ * readable. `mask` is NULL, or has a byte for each byte of an element: where that is zero, the destination
+ * keeps its value. */
+typedef struct copyplan_array {
+  size_t struct_size;
+  size_t element_bytes;
+  const copyplan_axis* axes;
+  size_t axis_count;
+  const uint8_t* mask;
+} copyplan_array;
+
+/* If the device's side is more than one rectangle, these load the kernels as copyplan_mover_prepare does, and
+ * take device memory of the array's size during the call. Where either is not to be had, an upload fails
+ * before any byte moves, and a download only takes longer. */
+COPYPLAN_API copyplan_status copyplan_upload_array(copyplan_mover* mover, void* device, size_t device_offset,
+                                                   const void* host, const copyplan_array* array,
+                                                   void* stream, copyplan_outcome* outcome);
+COPYPLAN_API copyplan_status copyplan_download_array(copyplan_mover* mover, void* host, const void* device,
+                                                     size_t device_offset, const copyplan_array* array,
+                                                     void* stream, copyplan_outcome* outcome);
 
 /* Pieces may differ in size. Their destinations must overlap neither each other nor the list, which is read
  * until the call returns. This struct will never grow. */

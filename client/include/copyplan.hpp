@@ -77,6 +77,7 @@ using Candidate = detail::Result<copyplan_candidate>;
 using Answer = detail::Result<copyplan_answer>;
 using Outcome = detail::Result<copyplan_outcome>;
 using Block = copyplan_block;
+using Axis = copyplan_axis;
 using Piece = copyplan_piece;
 using FilePiece = copyplan_file_piece;
 
@@ -116,6 +117,17 @@ struct Rows : detail::Tagged<copyplan_rows> {
     count = row_count;
     host_pitch = pitch_on_host;
     device_pitch = pitch_on_device;
+  }
+};
+
+// It points into a vector, an array or a span of Axis.
+struct Array : detail::Tagged<copyplan_array> {
+  template <class Axes>
+  Array(std::size_t element_size, const Axes& all_axes, const std::uint8_t* element_mask = nullptr) {
+    element_bytes = element_size;
+    axes = std::data(all_axes);
+    axis_count = std::size(all_axes);
+    mask = element_mask;
   }
 };
 
@@ -276,6 +288,15 @@ class Mover : public detail::Owner<copyplan_mover, copyplan_mover_free> {
   Outcome download_rows(void* to, DeviceAddress from, const copyplan_rows& rows,
                         void* stream = nullptr) const {
     return copy(copyplan_download_rows, to, from.memory, from.offset, &rows, stream);
+  }
+
+  Outcome upload_array(DeviceAddress to, const void* from, const copyplan_array& array,
+                       void* stream = nullptr) const {
+    return copy(copyplan_upload_array, to.memory, to.offset, from, &array, stream);
+  }
+  Outcome download_array(void* to, DeviceAddress from, const copyplan_array& array,
+                         void* stream = nullptr) const {
+    return copy(copyplan_download_array, to, from.memory, from.offset, &array, stream);
   }
 
   // For a vector, an array or a span of Piece.

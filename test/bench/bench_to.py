@@ -1,4 +1,4 @@
-"""Usage: bench_to.py [--rounds N] [small] [layout] [cast] [text] [images] [module]
+"""Usage: bench_to.py [--rounds N] [small] [layout] [strided] [cast] [text] [images] [module] [fork]
 
 Times `copyplan.to` and `copyplan.prefetch` beside PyTorch's own ways, in turn, and compares the results.
 It needs an NVIDIA GPU and torchvision. Fails if a target is missed.
@@ -155,6 +155,24 @@ def layout(_):
     report("150 MB in channels_last", *times, 3)
 
 
+def strided(_):
+    """Views with gaps along two axes, on the device and then on the host."""
+
+    def compare(work, source, out, copy, calls):
+        times = per_call([lambda: out.copy_(source), lambda: copy(source, out)], calls, turns=9)
+        source += 1
+        require(torch.equal(copy(source, out).cpu(), source.cpu()), work)
+        report(work, *times)
+
+    for name, shape, calls in [("4 KB", (16, 16, 16), 100), ("256 MB", (1000, 1000, 256), 1)]:
+        for side, other in [(DEVICE, "cpu"), ("cpu", DEVICE)]:
+            view = torch.rand(shape, device=side)[::2, 1:, : shape[2] // 2]
+            dense = torch.rand(view.shape, device=other)
+            host, device = (dense, view) if side == DEVICE else (view, dense)
+            compare(f"{name} with gaps on {side}, up", host, device, copyplan.upload, calls)
+            compare(f"{name} with gaps on {side}, down", device, host, copyplan.download, calls)
+
+
 def cast(_):
     pixels = torch.randint(256, (100_000_000,), dtype=torch.uint8)
     ways = [lambda: pixels.to(DEVICE, torch.float32), lambda: copyplan.to(pixels, DEVICE, torch.float32)]
@@ -264,7 +282,7 @@ def images(rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (small, layout, cast, text, images, module, fork)}
+    parts = {part.__name__: part for part in (small, layout, strided, cast, text, images, module, fork)}
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))

@@ -8,7 +8,7 @@ add_library(client_rigs STATIC rig_cuda.cpp rig_opencl.cpp)
 target_link_libraries(client_rigs PUBLIC copyplan::client client_profile_file OpenCL::OpenCL Threads::Threads ${CMAKE_DL_LIBS})
 
 copyplan_unit_test(client
-  SOURCES asking_test.cpp atomic_test.cpp blocks_test.cpp copying_test.cpp cuda_host_test.cpp hardship_test.cpp
+  SOURCES arrays_test.cpp asking_test.cpp atomic_test.cpp blocks_test.cpp copying_test.cpp cuda_host_test.cpp hardship_test.cpp
           stress_test.cpp
   LINK client_rigs)
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <vector>
 
 #include "memory.hpp"
 
@@ -42,6 +43,35 @@ void move_spans(const KernelArguments& arguments) {
   }
 }
 
+void move_strided(const KernelArguments& arguments) {
+  const auto [array, packed, size, unit, unpacks, unused] = arguments;
+  const auto word = [table = packed + (size + 7) / 8 * 8](std::size_t index) {
+    std::uint64_t value = 0;
+    std::memcpy(&value, reach(table + index * sizeof value, sizeof value, Access::read), sizeof value);
+    return value;
+  };
+  const std::size_t width = word(0);
+  std::vector<std::uint64_t> axes(2 * word(1));
+  for (std::size_t i = 0; i < axes.size(); ++i) axes[i] = word(3 + i);
+  std::vector<bool> mask(word(2));
+  for (std::size_t i = 0; i < mask.size(); ++i)
+    mask[i] = (word(3 + axes.size() + i / 8) >> i % 8 * 8 & 255) != 0;
+  require(mask.empty() || unit == 1, CUDA_ERROR_MISALIGNED_ADDRESS);
+
+  for (std::size_t run = 0; run < size / width; ++run) {
+    CUdeviceptr place = array;
+    for (std::size_t i = 0, rest = run; i < axes.size(); rest /= axes[i], i += 2)
+      place += rest % axes[i] * axes[i + 1];
+    require(((place - array) | width) % unit == 0, CUDA_ERROR_MISALIGNED_ADDRESS);
+    std::byte* const to = reach(unpacks ? place : packed + run * width, width, Access::write);
+    const std::byte* const from = reach(unpacks ? packed + run * width : place, width, Access::read);
+    if (mask.empty()) std::memcpy(to, from, width);
+    for (std::size_t i = 0; i < width && !mask.empty(); ++i) {
+      if (mask[i % mask.size()]) to[i] = from[i];
+    }
+  }
+}
+
 std::byte* reach_aligned(CUdeviceptr start, std::size_t size, Access access) {
   require(size < 16 || start % 16 == 0, CUDA_ERROR_MISALIGNED_ADDRESS);
   return reach(start, size, access);
@@ -71,6 +101,7 @@ void occupy(const KernelArguments& arguments) {
 constexpr std::array known_kernels{
     Kernel{"move_rows", {8, 8, 8, 8, 8, 8}, move_rows},
     Kernel{"move_spans", {8, 8, 8, 8}, move_spans},
+    Kernel{"move_strided", {8, 8, 8, 8, 4}, move_strided},
     Kernel{"consume", {8, 8, 8}, consume},
     Kernel{"produce", {8, 8, 4}, produce},
     Kernel{"occupy", {4, 8}, occupy},

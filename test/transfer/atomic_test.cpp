@@ -48,6 +48,16 @@ int torn_in(Backend& real, Bench& bench, Stream stream, Upload upload) {
   return torn.count();
 }
 
+// Each has the first and the last byte of the device memory, which must be 4 MiB.
+std::vector<ArrayLayout> awkward_arrays(const CopyBlock& block) {
+  static constexpr std::array<std::uint8_t, 4> two_fields{1, 0, 0, 1};
+  constexpr std::ptrdiff_t run = 64 << 10;
+  const Axis halves{2, 32 * run, 32 * run};
+  return {{block.host, block.device, run, {{2, 57 * run, 57 * run}, {4, 2 * run, 2 * run}}},
+          {block.host, block.device, 4, {{block.size / 4, 4, 4}}, two_fields},
+          {block.host, block.device, run, {halves, {2, run, 16 * run}, {16, 2 * run, run}}}};
+}
+
 }  // namespace
 
 TEST_SUITE_BEGIN("device");
@@ -72,6 +82,46 @@ TEST_CASE("no work in the stream sees half an upload, unless the access is exclu
               return mover.start(Direction::h2d, block, stream.handle, Access::exclusive)->outcome();
             }) > 0);
     }
+  }
+}
+
+TEST_CASE("no work in the stream lands inside an array with uneven gaps on either side, or with a mask") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 4 * MiB};
+    bench.mover->prepare();
+    const Stream stream{bench.stream.get()};
+    std::vector<std::byte> filling(bench.data.size());
+    const auto fill = [&] {
+      std::ranges::fill(filling, static_cast<std::byte>(static_cast<int>(filling[0]) + 1));
+      real->copy_plainly(stream, Direction::h2d, {filling.data(), {bench.device.get()}, filling.size()});
+    };
+    for (const ArrayLayout& array : awkward_arrays(bench.block())) {
+      std::ranges::fill(bench.data, std::byte{200});
+      CHECK(torn_in(*real, bench, stream,
+                    [&] { bench.mover->move_array(Direction::h2d, array, stream.handle); }) == 0);
+
+      bench.backend->before_copy = bench.backend->before_plain_copy = bench.backend->before_finish = fill;
+      bench.mover->move_array(Direction::d2h, array, stream.handle);
+      bench.backend->before_copy = bench.backend->before_plain_copy = bench.backend->before_finish = [] {};
+      CHECK(bench.data.front() != std::byte{200});
+      CHECK(bench.data.front() == bench.data.back());
+    }
+  }
+}
+
+TEST_CASE("memory that is closed to kernels gives up an uneven array, and takes none in parts") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 4 * MiB};
+    bench.upload();
+    bench.backend->closed_to_kernels = true;
+    const ArrayLayout array = awkward_arrays(bench.block()).front();
+    bench.data.front() = ~bench.data.front();
+    bench.data.back() = ~bench.data.back();
+    CHECK_THROWS_WITH(bench.mover->move_array(Direction::h2d, array, bench.stream.get()),
+                      doctest::Contains("needs a kernel"));
+    bench.mover->move_array(Direction::d2h, array, bench.stream.get());
+    CHECK(bench.arrived());
+    CHECK(bench.data.back() == ~noise(bench.data.size(), 6).back());
   }
 }
 

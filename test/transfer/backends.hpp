@@ -80,6 +80,10 @@ class FaultyBackend final : public ProbeBackend {
   void move_spans(Stream stream, void* to, void* from, void* table, Bytes count) override {
     real_->move_spans(stream, to, from, table, count);
   }
+  void move_strided(Stream stream, Direction direction, DevicePlace array, void* packed, Bytes size,
+                    Bytes unit) override {
+    real_->move_strided(stream, direction, array, packed, size, unit);
+  }
   void consume(Stream stream, Operand data, Bytes size, void* sum) override {
     real_->consume(stream, data, size, sum);
   }

@@ -297,6 +297,11 @@ class CudaBackend final : public ProbeBackend {
   void move_spans(Stream stream, void* to, void* from, void* table, Bytes count) override {
     kernels().relaunch(kernels().move_spans, raw(stream), count * 32, to, from, table, count);
   }
+  void move_strided(Stream stream, Direction direction, DevicePlace array, void* packed, Bytes size,
+                    Bytes unit) override {
+    kernels().launch(kernels().move_strided, raw(stream), size / unit, raw(array), packed, size, unit,
+                     unsigned{direction == Direction::h2d});
+  }
   void consume(Stream stream, Operand data, Bytes size, void* sum) override {
     kernels().launch(kernels().consume, raw(stream), size / 16, data.memory, size, sum);
   }

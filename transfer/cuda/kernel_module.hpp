@@ -110,6 +110,7 @@ class KernelModule {
     try {
       move_rows = find("move_rows");
       move_spans = find("move_spans");
+      move_strided = find("move_strided");
       consume = find("consume");
       produce = find("produce");
       occupy = find("occupy");
@@ -145,6 +146,7 @@ class KernelModule {
 
   CUfunction move_rows = nullptr;
   CUfunction move_spans = nullptr;
+  CUfunction move_strided = nullptr;
   CUfunction consume = nullptr;
   CUfunction produce = nullptr;
   CUfunction occupy = nullptr;

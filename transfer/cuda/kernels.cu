@@ -48,6 +48,27 @@ __device__ void move_span_as(Size to, Size from, Size size) {
   if (odd < size) reinterpret_cast<char*>(to)[odd] = reinterpret_cast<const char*>(from)[odd];
 }
 
+// Strides may be negative, which the sums wrap around for.
+template <class Unit>
+__device__ void move_strided_as(Size array, Size packed, Size size, bool unpacks) {
+  const auto* const table = reinterpret_cast<const Size*>(packed + (size + 7) / 8 * 8);
+  const Size width = table[0];
+  const Size mask_size = table[2];
+  const Size* const axes_end = table + 3 + 2 * table[1];
+  for (Size at = thread_index() * sizeof(Unit); at < size; at += thread_count() * sizeof(Unit)) {
+    if (mask_size != 0 && reinterpret_cast<const char*>(axes_end)[at % mask_size] == 0) continue;
+    Size run = at / width;
+    Size place = array + at % width;
+    for (const Size* axis = table + 3; axis != axes_end; axis += 2) {
+      place += run % axis[0] * axis[1];
+      run /= axis[0];
+    }
+    const Size to = unpacks ? place : packed + at;
+    const Size from = unpacks ? packed + at : place;
+    *reinterpret_cast<Unit*>(to) = *reinterpret_cast<const Unit*>(from);
+  }
+}
+
 __device__ unsigned sum_of_bytes(unsigned word) { return __vsadu4(word, 0); }
 
 }  // namespace
@@ -77,6 +98,18 @@ extern "C" __global__ void move_spans(Size to_base, Size from_base, const Span* 
     } else {
       move_span_as<char>(to, from, span.size);
     }
+  }
+}
+
+// Backend::move_strided describes it.
+extern "C" __global__ void move_strided(Size array, Size packed, Size size, Size unit, unsigned unpacks) {
+  const Size bits = array | unit;
+  if (bits % 16 == 0) {
+    move_strided_as<uint4>(array, packed, size, unpacks);
+  } else if (bits % 4 == 0) {
+    move_strided_as<unsigned>(array, packed, size, unpacks);
+  } else {
+    move_strided_as<char>(array, packed, size, unpacks);
   }
 }
 

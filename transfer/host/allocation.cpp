@@ -57,6 +57,12 @@ class RegisteredBuffer final : public HostBuffer {
 
 std::unique_ptr<HostBuffer> allocate_pageable(Bytes size) { return std::make_unique<HeapBuffer>(size); }
 
+std::unique_ptr<HostBuffer> allocate_temporary(Bytes size) {
+  // From this size on, malloc never has used pages to give.
+  if (size < 32 * MiB) return allocate_pageable(size);
+  return std::make_unique<MappedBuffer>(Mapping::huge(size, -1), size);
+}
+
 std::unique_ptr<HostBuffer> allocate_huge_pages(int node, Bytes size, int threads) {
   auto buffer = std::make_unique<MappedBuffer>(Mapping::shared(size, node), size);
   ThreadPool pool = pool_for(node, size, threads);

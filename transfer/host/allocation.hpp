@@ -9,6 +9,9 @@ namespace copyplan {
 // Pageable memory from the heap. Its pages may be untouched.
 std::unique_ptr<HostBuffer> allocate_pageable(Bytes size);
 
+// Pageable memory that one copy fills and drops. Huge pages spare a large one most of its faults.
+std::unique_ptr<HostBuffer> allocate_temporary(Bytes size);
+
 // Pageable memory too, in huge pages where the kernel has them, which up to `threads` threads fault in. A
 // forked child shares it, as it does the vendors' pinned memory.
 std::unique_ptr<HostBuffer> allocate_huge_pages(int node, Bytes size, int threads);

@@ -269,7 +269,7 @@ CopyOutcome DeviceMover::run_on_engine(StagingEngine& engine, const Copy& copy, 
 
 // For memory that is pinned only in part, which the vendor's call refuses. On return the stream has drained.
 void DeviceMover::run_through_host(const Copy& copy, const Choice& plain) {
-  const auto buffer = allocate_pageable(copy.footprint.bytes);
+  const auto buffer = allocate_temporary(copy.footprint.bytes);
   std::vector<Bytes> starts;
   const HostSide host = host_side_of(copy.payload, starts);
   const auto exchange = [&] {

@@ -8,9 +8,11 @@
 #include <mutex>
 
 #include "transfer/host/pages.hpp"
+#include "transfer/mover/array_layout.hpp"
 #include "transfer/mover/completion.hpp"
 #include "transfer/mover/freed_buffers.hpp"
 #include "transfer/mover/kernel_loader.hpp"
+#include "transfer/mover/packing_buffers.hpp"
 #include "transfer/mover/payload_checks.hpp"
 #include "transfer/mover/pinned_slots.hpp"
 #include "transfer/mover/registration_gate.hpp"
@@ -129,6 +131,10 @@ class DeviceMover {
   CopyOutcome move_blocks(Direction direction, std::span<const CopyBlock> given, void* handle,
                           Access access = Access::shared);
 
+  // In arrays.cpp. It returns as `move` does, and the whole array is one operation. It must not be empty.
+  CopyOutcome move_array(Direction direction, const ArrayLayout& given, void* stream,
+                         Access access = Access::shared);
+
   // Later work in the stream runs after the copy. The host memory is in use until the completion is done.
   std::unique_ptr<Completion> start(Direction direction, const Payload& payload, void* stream,
                                     Access access = Access::shared);
@@ -192,6 +198,10 @@ class DeviceMover {
   CopyOutcome queue_in(StagingEngine& engine, const Copy& copy, const CopyPlan& plan, Seconds& start);
   std::optional<Choice> queue_behind_own(const Copy& copy, const Decision& decision);
 
+  // In arrays.cpp.
+  CopyOutcome move_rectangle(Direction direction, const ArrayLayout& layout, void* stream, Access access);
+  CopyOutcome move_by_kernel(Direction direction, const ArrayLayout& given, void* handle);
+
   // In blocks.cpp.
   CopyOutcome run_job(Direction direction, std::span<const CopyBlock> blocks, Stream stream, Access access,
                       const CopyPlan& plan);
@@ -217,6 +227,7 @@ class DeviceMover {
   bool registers_to_copy_ = !traits(device().api).unpinning_waits;
   RegistrationGate& gate_ = RegistrationGate::instance();
   KernelLoader kernels_{backend_};
+  PackingBuffers packing_buffers_{backend_};
   FreedBuffers buffers_{device()};
   int threads_;
   mutable std::mutex mutex_;

@@ -207,7 +207,8 @@ class OpenClBackend : public ProbeBackend {
   }
 
   bool has_kernels() const override { return launched_; }
-  // Some drivers compile a kernel only at its first launch, so each gets one with nothing to move.
+  // Some drivers compile a kernel only at its first launch, so those that plans time get one with nothing to
+  // move.
   void load_kernels() override {
     const Stream own{context_->own_queue.get()};
     const DeviceMemory memory = allocate_device(sizeof(Span));
@@ -225,6 +226,11 @@ class OpenClBackend : public ProbeBackend {
   void move_spans(Stream stream, void* to, void* from, void* table, Bytes count) override {
     program().launch(KernelName::move_spans, stream, count * 32, Operand{to}, Operand{from}, Operand{table},
                      count);
+  }
+  void move_strided(Stream stream, Direction direction, DevicePlace array, void* packed, Bytes size,
+                    Bytes unit) override {
+    program().launch(KernelName::move_strided, stream, size / unit, Operand{array.memory}, array.offset,
+                     Operand{packed}, size, unit, cl_uint{direction == Direction::h2d});
   }
   void consume(Stream stream, Operand data, Bytes size, void* sum) override {
     program().launch(KernelName::consume, stream, size / 16, data, size, Operand{sum});

@@ -47,6 +47,27 @@ kernel void move_spans(global uchar* to, global const uchar* from, global const 
   }
 }
 
+// Backend::move_strided describes it. Strides may be negative, which the sums wrap around for.
+kernel void move_strided(global uchar* array, ulong offset, global uchar* packed, ulong size, ulong unit,
+                         uint unpacks) {
+  global const ulong* table = (global const ulong*)(packed + (size + 7) / 8 * 8);
+  const ulong width = table[0];
+  const ulong mask_size = table[2];
+  global const ulong* axes_end = table + 3 + 2 * table[1];
+  const ulong step = TEAM == 1 && mask_size == 0 ? width : unit;
+  FOR_EACH(i, size / step) {
+    const ulong at = i * step;
+    if (mask_size != 0 && ((global const uchar*)axes_end)[at % mask_size] == 0) continue;
+    ulong run = at / width;
+    ulong place = offset + at % width;
+    for (global const ulong* axis = table + 3; axis != axes_end; axis += 2) {
+      place += run % axis[0] * axis[1];
+      run /= axis[0];
+    }
+    move_bytes(unpacks ? array + place : packed + at, unpacks ? packed + at : array + place, step, 0, 1);
+  }
+}
+
 // This and produce need their data aligned to 16 bytes.
 kernel void consume(global const uint4* data, ulong size, volatile global uint* total) {
   local uint group_sum;

@@ -13,9 +13,9 @@ extern "C" const unsigned char copyplan_opencl_kernels[];
 
 namespace copyplan::opencl {
 
-enum class KernelName { move_rows, move_spans, consume, produce, occupy };
+enum class KernelName { move_rows, move_spans, move_strided, consume, produce, occupy };
 constexpr auto names_of(KernelName /*tag*/) {
-  return spelled("move_rows", "move_spans", "consume", "produce", "occupy");
+  return spelled("move_rows", "move_spans", "move_strided", "consume", "produce", "occupy");
 }
 
 // kernels.cl, built for one device.

@@ -55,7 +55,7 @@ void DeviceBounce::copy(Direction direction, const CopyBlock& part, const Device
 void DeviceBounce::copy_through_host(Direction direction, const CopyBlock& part, const DeviceBlock& whole) {
   if (!on_host_ || on_host_->size() < whole.size) {
     on_host_.reset();
-    on_host_ = allocate_pageable(whole.size);
+    on_host_ = allocate_temporary(whole.size);
   }
   const Bytes offset = part.device.offset - whole.place.offset;
   const bool up = direction == Direction::h2d;

@@ -1,4 +1,4 @@
-"""Carries a layout out through the library's blocks, rows and pieces."""
+"""Makes copies through the library's blocks, arrays and pieces, and keeps their outcomes."""
 
 import array
 import ctypes
@@ -12,16 +12,12 @@ from types import TracebackType
 from typing import Any, Generic, TypeVar
 
 from . import _forks, _native
-from ._frameworks import optional_module, untraced
-from ._layout import Axis, Layout
-from ._view import dense_strides, raw_array
+from ._frameworks import untraced
+from ._layout import as_block
+from ._view import View
 
 T = TypeVar("T")
 
-# Listing a piece costs Python about as much as copying this many bytes, so NumPy gathers smaller ones.
-_SMALLEST_LISTED_PIECE = 16 * 1024
-# A call costs about as much as listing this many pieces.
-_FEWEST_ROWS_PER_CALL = 16
 # Bounds the list's memory.
 _MOST_PIECES_PER_CALL = 65536
 
@@ -141,28 +137,27 @@ class Channel:
     memory: int
     stream: int
     uploads: bool
-    exclusive: bool = False  # Whether the mover is.
     queue: Any = None  # PyOpenCL's object for the stream.
     seen_by_array: bool = True  # Whether the device array's later work is sure to come after the copy.
 
-    def copy(self, layout: Layout) -> None:
-        axes = layout.axes
-        if not axes:
-            self.block(layout.host, layout.device_offset, layout.width)
-        elif len(axes) == 1 and layout.is_rows(axes[0]):
-            self._rows(layout.host, layout.device_offset, layout.width, axes[0])
-        elif not self._copy_through_dense(layout):
-            self._copy_scattered(layout)
+    def copy(self, host: View, device: View) -> None:
+        """For two matched arrays that are not empty. It is one operation of the stream."""
+        mask = (device if self.uploads else host).mask
+        if mask is None and (block := as_block(host, device)):
+            address, offset, size = block
+            self._call(
+                _native.upload if self.uploads else _native.download, *self._ends(address, offset), size
+            )
+            return
+        axes = array.array("q", itertools.chain(*zip(host.shape, host.strides, device.strides, strict=True)))
+        layout = _native.Array(host.itemsize, axes.buffer_info()[0], len(host.shape), mask)
+        function = _native.upload_array if self.uploads else _native.download_array
+        self._call(function, *self._ends(host.memory, device.offset), ctypes.byref(layout))
 
-    def start(self, layout: Layout, uses: object) -> _native.Handle:
+    def start(self, host: int, offset: int, size: int, uses: object) -> _native.Handle:
         create = _native.upload_async if self.uploads else _native.download_async
-        ends = self._ends(layout.host, layout.device_offset)
-        return _native.Handle(
-            create, _native.ticket_free, self.mover, *ends, layout.width, self.stream, uses=uses
-        )
-
-    def block(self, host: int, offset: int, size: int) -> None:
-        self._call(_native.upload if self.uploads else _native.download, *self._ends(host, offset), size)
+        ends = self._ends(host, offset)
+        return _native.Handle(create, _native.ticket_free, self.mover, *ends, size, self.stream, uses=uses)
 
     def pieces(self, pieces: Iterable[tuple[int, int, int]]) -> None:
         """Each is a host address, a device offset and a size."""
@@ -178,52 +173,6 @@ class Channel:
             return
         byte = ctypes.c_char()  # A download must wait for it.
         _native.download(self.mover, ctypes.byref(byte), self.memory, offset, 1, self.stream, None)
-
-    def _rows(self, host: int, offset: int, width: int, axis: Axis) -> None:
-        rows = _native.Rows(width, axis.length, axis.host_step, axis.device_step)
-        function = _native.upload_rows if self.uploads else _native.download_rows
-        self._call(function, *self._ends(host, offset), ctypes.byref(rows))
-
-    def _copy_through_dense(self, layout: Layout) -> bool:
-        """NumPy first puts the host's side in order, where that splits the copy into small runs.
-
-        So too where it would split one operation, which no other thread's work can land inside.
-        """
-        lengths = [axis.length for axis in layout.axes]
-        steps = tuple(axis.host_step for axis in layout.axes)
-        dense_steps = dense_strides(lengths, layout.width)
-        axes = [axis._replace(host_step=step) for axis, step in zip(layout.axes, dense_steps, strict=True)]
-        ordered = Layout(0, layout.device_offset, layout.width, axes).merged()
-        must_join = not self.exclusive and len(ordered.axes) <= 1
-        if steps == dense_steps or (layout.width >= _SMALLEST_LISTED_PIECE and not must_join):
-            return False
-        numpy = optional_module("numpy")
-        if numpy is None:
-            return False
-        if layout.width < _SMALLEST_LISTED_PIECE:
-            strided = raw_array(layout.host, tuple(lengths), steps, layout.width)
-        else:  # No element of NumPy's can be as long as 2 GiB.
-            strided = raw_array(layout.host, (*lengths, layout.width), (*steps, 1), 1)
-        if self.uploads:
-            self.synchronize(
-                layout.device_offset
-            )  # Earlier work in the stream may have yet to write the source.
-        dense = strided.copy() if self.uploads else numpy.empty(strided.shape, strided.dtype)
-        ordered.host = dense.ctypes.data
-        self.copy(ordered)
-        if not self.uploads:
-            strided[...] = dense
-        return True
-
-    def _copy_scattered(self, layout: Layout) -> None:
-        longest = max(filter(layout.is_rows, layout.axes), key=lambda axis: axis.length, default=None)
-        if longest is None or longest.length < _FEWEST_ROWS_PER_CALL:
-            self.pieces((host, offset, layout.width) for host, offset in layout.starts(layout.axes))
-            return
-        others = list(layout.axes)
-        others.remove(longest)
-        for host, offset in layout.starts(others):
-            self._rows(host, offset, layout.width, longest)
 
     def _ends(self, host: int, offset: int) -> tuple[int, int, int]:
         return (self.memory, offset, host) if self.uploads else (host, self.memory, offset)

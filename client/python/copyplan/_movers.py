@@ -92,15 +92,13 @@ class Movers:
             raise BadInputError(
                 "an OpenCL buffer, or an array with no queue, needs a pyopencl.CommandQueue as `stream`"
             )
-        channel = Channel(
-            self.for_device(queue, exclusive), device.memory, queue.int_ptr, uploads, exclusive, queue
-        )
+        channel = Channel(self.for_device(queue, exclusive), device.memory, queue.int_ptr, uploads, queue)
         adapter_of(device.array).order_after(device.array, queue)
         return channel
 
     def _cuda_channel(self, device: View, stream: Any, uploads: bool, exclusive: bool) -> Channel:
         handle = 0 if stream is None else cuda_stream(stream)
-        channel = Channel(self.cuda(ordinal_of(device), exclusive), device.memory, handle, uploads, exclusive)
+        channel = Channel(self.cuda(ordinal_of(device), exclusive), device.memory, handle, uploads)
         own = None if device.stream is None else cuda_stream(device.stream)
         channel.seen_by_array = own == handle
         if (

@@ -57,9 +57,13 @@ class Outcome(Tagged):
 new_outcome = functools.partial(Outcome.from_buffer_copy, bytes(Outcome()))
 
 
-class Rows(Tagged):
-    _fields_ = tuple(
-        (name, c_size_t) for name in ("struct_size", "width", "count", "host_pitch", "device_pitch")
+class Array(Tagged):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("element_bytes", c_size_t),
+        ("axes", c_void_p),
+        ("axis_count", c_size_t),
+        ("mask", c_char_p),
     )
 
 
@@ -138,8 +142,8 @@ upload_nowait = _checked("upload_nowait", _P, _P, _N, _P, _N, _P, ctypes.POINTER
 download = _checked("download", _P, _P, _P, _N, _N, _P, ctypes.POINTER(Outcome))
 upload_blocks = _checked("upload_blocks", _P, _P, _N, _P, _P)
 download_blocks = _checked("download_blocks", _P, _P, _N, _P, ctypes.POINTER(Outcome))
-upload_rows = _checked("upload_rows", _P, _P, _N, _P, _P, _P, _P)
-download_rows = _checked("download_rows", _P, _P, _P, _N, _P, _P, _P)
+upload_array = _checked("upload_array", _P, _P, _N, _P, _P, _P, _P)
+download_array = _checked("download_array", _P, _P, _P, _N, _P, _P, _P)
 upload_pieces = _checked("upload_pieces", _P, _P, _P, _N, _P, _P)
 download_pieces = _checked("download_pieces", _P, _P, _P, _N, _P, _P)
 upload_async = _checked("upload_async", _P, _P, _N, _P, _N, _P, _P)

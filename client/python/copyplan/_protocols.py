@@ -100,7 +100,7 @@ def from_interface(
         stream=interface.get("stream"),
     )
     if kind == "V" and dtype is not None:
-        view.spans = _records.own_spans(array)
+        view.mask = _records.own_bytes(array)
     elif kind == "V" and _has_gaps(interface.get("descr") or []):
         view.unwritable = "has gaps between its fields, and no dtype that tells what they are"
     return view
@@ -165,7 +165,7 @@ def from_buffer(memory: memoryview, role: str) -> View:
         dtype,
         memory,
         READ_ONLY if memory.readonly else "",
-        spans=_records.own_spans(memory.obj) if code.startswith("T{") else None,
+        mask=_records.own_bytes(memory.obj) if code.startswith("T{") else None,
     )
 
 

@@ -3,45 +3,30 @@
 `table[["x", "y"]]` has the elements of `table`, with gaps where the other fields lie.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
-from ._view import Span
 
-
-def own_spans(array: Any) -> tuple[Span, ...] | None:
-    """None if whole elements may be written: they have no gaps, or only a C compiler's padding."""
+def own_bytes(array: Any) -> bytes | None:
+    """A mask for one element. None if it has no gaps, or only a C compiler's padding."""
     dtype = getattr(array, "dtype", None)
     if not getattr(dtype, "names", None):
         return None
-    spans = _merged_spans(dtype)
-    if spans == (Span(0, array.dtype.itemsize),) or (_has_c_layout(dtype) and not _hides_fields(array)):
-        return None
-    return spans
+    mask = _mask_of(dtype)
+    return None if 0 not in mask or (_has_c_layout(dtype) and not _hides_fields(array)) else mask
 
 
 def _fields(dtype: Any) -> list[tuple[Any, int]]:
     return sorted((dtype.fields[name][:2] for name in dtype.names), key=lambda field: field[1])
 
 
-def _spans(dtype: Any, start: int) -> Iterator[Span]:
-    if not dtype.base.names:
-        yield Span(start, dtype.itemsize)
-        return
-    for element in range(start, start + dtype.itemsize, dtype.base.itemsize or 1):
-        for field, offset in _fields(dtype.base):
-            yield from _spans(field, element + offset)
-
-
-def _merged_spans(dtype: Any) -> tuple[Span, ...]:
-    merged: list[Span] = []
-    for span in sorted(_spans(dtype, 0)):
-        if merged and span.offset <= merged[-1].end:
-            last = merged.pop()
-            merged.append(Span(last.offset, max(last.end, span.end) - last.offset))
-        elif span.size:
-            merged.append(span)
-    return tuple(merged)
+def _mask_of(dtype: Any) -> bytes:
+    record = dtype.base  # A field may be an array of records.
+    if not record.names:
+        return b"\1" * int(dtype.itemsize)
+    covered = 0  # Fields may overlap.
+    for field, offset in _fields(record):
+        covered |= int.from_bytes(_mask_of(field), "little") << 8 * offset
+    return covered.to_bytes(record.itemsize, "little") * int(dtype.itemsize // (record.itemsize or 1))
 
 
 def _alignment(dtype: Any) -> int:

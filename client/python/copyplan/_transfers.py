@@ -1,21 +1,19 @@
 """Copies between arrays, from checking them to telling their frameworks."""
 
 import contextlib
-import dataclasses
 import io
 import itertools
 import operator
-import threading
 from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 from . import _allocation, _native
-from ._adapters import adapter_of, cuda_ordinal, note_write, ordinal_of, view_of
+from ._adapters import cuda_ordinal, note_write, ordinal_of, view_of
 from ._copies import Channel, Ticket, copy_blocks, was_staged
 from ._errors import BadInputError
 from ._frameworks import is_queue
 from ._handle import Handle
-from ._layout import Layout, check_writable, is_one_rectangle, layout_of, layout_of_span, matched
+from ._layout import as_block, check_writable, matched
 from ._movers import Movers
 from ._view import View
 
@@ -35,31 +33,6 @@ def contiguous_view(on_host: bool, array: object, role: str, stream: object = No
     if not view.is_contiguous():
         raise BadInputError(f"{role} is not C-contiguous (shape {view.shape}, strides {view.strides})")
     return view
-
-
-def copy_whole(channel: Channel, host: View, device: View) -> None:
-    """For two matched arrays that are not empty.
-
-    A driver copies at most a rectangle in one operation. Where another thread's work could land between
-    several, the array's framework makes one copy on the device in their place.
-    """
-    layout, adapter = layout_of(host, device), adapter_of(device.array)
-    could_tear = (
-        layout.axes
-        and not channel.exclusive
-        and threading.active_count() > 1
-        and not is_one_rectangle(device)
-    )
-    contiguous = adapter.contiguous_like(device.array) if could_tear and channel.seen_by_array else None
-    if contiguous is None:
-        channel.copy(layout)
-        return
-    view = view_of(contiguous, "a buffer")
-    if not channel.uploads:
-        adapter.assign(contiguous, device.array)
-    dataclasses.replace(channel, memory=view.memory).copy(layout_of(host, view))
-    if channel.uploads:
-        adapter.assign(device.array, contiguous)
 
 
 class Registration(io.IOBase, contextlib.ContextDecorator, Generic[T]):
@@ -110,7 +83,7 @@ class ArrayCopy:
             out = _allocation.host_like(source, source_view)
         source_view, self._out_view = matched(source_view, view_on(not uploads, out, "out", stream))
         if is_new:
-            self._out_view.spans = None  # Nothing lies in its gaps.
+            self._out_view.mask = None  # Nothing lies in its gaps.
         self._host, self._device = (source_view, self._out_view) if uploads else (self._out_view, source_view)
         if device is not None and not _is_on(self._device, ordinal):
             raise BadInputError(f"out is not on the device {device!r}")
@@ -125,36 +98,34 @@ class ArrayCopy:
     def run(self, movers: Movers) -> Any:
         if self._host.nbytes:
             channel = self._channel(movers)
-            if self._out_view.spans is None:
-                copy_whole(channel, self._host, self._device)
-            for span in self._out_view.spans or ():
-                channel.copy(layout_of_span(self._host, self._device, span))
+            channel.copy(self._host, self._device)
             _finish(channel, self._device)
             note_write(self._out_view, channel.queue)
         return self.out
 
     def add_to(self, jobs: "_Jobs", movers: Movers) -> None:
         """Makes the copy now unless it is one block."""
-        layout = layout_of(self._host, self._device) if self._host.nbytes else None
-        if layout is None or layout.axes or self._out_view.spans is not None:
+        block = as_block(self._host, self._device) if self._host.nbytes else None
+        if block is None or self._out_view.mask is not None:
             self.run(movers)
             return
+        address, offset, size = block
         channel = self._channel(movers)
         table = jobs.setdefault((channel.mover, channel.stream, self._uploads), [])
-        table += (layout.host, channel.memory, layout.device_offset, layout.width)
+        table += (address, channel.memory, offset, size)
 
     def start(self, movers: Movers) -> Ticket[Any]:
         _refuse_gaps(self._out_view, "out")
-        layout = layout_of(self._host, self._device) if self._host.nbytes else Layout(0, 0, 0, [])
-        if layout.axes:
+        if not self._host.nbytes:
+            return Ticket(None, self.out)
+        block = as_block(self._host, self._device)
+        if block is None:
             raise BadInputError(
                 "an asynchronous copy needs contiguous arrays in the same order, "
                 f"not strides {self._host.strides} on the host and {self._device.strides} on the device"
             )
-        if not layout.width:
-            return Ticket(None, self.out)
         channel = self._channel(movers)
-        handle = channel.start(layout, uses=(self._host.owner, self._device.owner, self._stream))
+        handle = channel.start(*block, uses=(self._host.owner, self._device.owner, self._stream))
         if self._stream is None:  # A caller who names a stream knows to wait for it, or for the ticket.
             _finish(channel, self._device)
         note_write(self._out_view, channel.queue)
@@ -190,7 +161,7 @@ def _finish(channel: Channel, device: View) -> None:
 
 
 def _refuse_gaps(view: View, role: str) -> None:
-    if view.spans is not None and view.nbytes:
+    if view.mask is not None and view.nbytes:
         raise BadInputError(
             f"{role} has gaps between its fields, which this copy would overwrite: use upload or download"
         )

@@ -4,20 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from ._frameworks import required_module
-
-
-class Span(NamedTuple):
-    """Some bytes of each element."""
-
-    offset: int
-    size: int
-
-    @property
-    def end(self) -> int:
-        return self.offset + self.size
 
 
 @dataclass(slots=True)
@@ -34,7 +23,7 @@ class View:
     ordinal: int | None = None  # Of the CUDA device, where the framework tells.
     stream: Any = None  # The CUDA stream or PyOpenCL queue that its framework works in, if known.
     array: Any = None  # The caller's own object, where its framework has a part in the copy.
-    spans: tuple[Span, ...] | None = None  # All that may be written, if the elements have gaps.
+    mask: bytes | None = None  # If the elements have gaps, it has a zero for each byte that lies in one.
 
     @property
     def nbytes(self) -> int:

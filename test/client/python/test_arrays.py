@@ -13,8 +13,6 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
 import pytest
-from copyplan._copies import Channel
-from copyplan._layout import Axis, Layout
 from exports import favouring_staging
 from layouts import noise, random_view
 
@@ -27,10 +25,7 @@ class OnlyDlpack:
         self.__dlpack_device__ = data.__dlpack_device__
 
 
-@pytest.mark.parametrize("with_numpy", [True, False])
-def test_any_strides_copy_exactly_and_touch_nothing_else(gpu, monkeypatch, with_numpy):
-    if not with_numpy:
-        monkeypatch.setattr("copyplan._copies.optional_module", lambda name: None)
+def test_any_strides_copy_exactly_and_touch_nothing_else(gpu):
     random = np.random.default_rng(1)
     for _ in range(150):
         shape = tuple(random.choice([1, 2, 3, 7, 20], random.integers(1, 4)))
@@ -82,19 +77,6 @@ def test_long_rows_in_reverse_order_copy_exactly(queue):
     assert (out == values).all()
 
 
-def test_rows_too_long_for_an_element_of_numpy_are_joined_too(monkeypatch):
-    def stop(channel, host, offset, size):  # Before any of the 4 GiB is touched.
-        raise InterruptedError(size)
-
-    monkeypatch.setattr(Channel, "block", stop)
-    width = 1 << 31
-    last_row = np.empty((2, width), "uint8")[1]
-    with pytest.raises(InterruptedError, match=str(2 * width)):
-        Channel(None, 0, 0, uploads=False).copy(
-            Layout(last_row.ctypes.data, 0, width, [Axis(2, -width, width)])
-        )
-
-
 def test_a_large_new_array_starts_on_a_huge_page(queue):
     assert copyplan.download(cla.empty(queue, 5 << 20, "uint8")).ctypes.data % (2 << 20) == 0
 
@@ -134,6 +116,8 @@ def test_it_needs_no_numpy(queue, monkeypatch):
         pinned = copyplan.pinned_empty(5, device=queue)
         pinned[:] = b"hello"
         assert copyplan.download(copyplan.upload(pinned, buffer, stream=queue), stream=queue) == b"hello"
+        copyplan.upload(memoryview(b"o.l.l.e.h")[::-2], buffer, stream=queue)
+        assert copyplan.download(buffer, stream=queue) == b"hello"
 
 
 def test_mismatches_are_refused_by_name(queue):

@@ -172,10 +172,12 @@ def test_what_a_tensor_means_beyond_its_bytes_is_kept_or_refused():
         copyplan.upload(torch.ones(4), torch.ones(1, device="cuda").expand(4))
 
 
-@pytest.mark.parametrize("framework", ["torch", "cupy"])
+@pytest.mark.parametrize("framework", ["torch", "cupy", "numba"])
 def test_another_threads_work_never_lands_inside_an_array_with_uneven_gaps(framework, tmp_path):
     whole = torch.zeros(64, 64, 1024, dtype=torch.int32, device="cuda")
-    part = (whole if framework == "torch" else cupy.from_dlpack(whole))[::2, :40, :900]
+    part = (cupy.from_dlpack(whole) if framework == "cupy" else whole)[::2, :40, :900]
+    if framework == "numba":
+        part = pytest.importorskip("numba.cuda").as_cuda_array(part)
     stop, spreads = threading.Event(), []
 
     def keep_counting():

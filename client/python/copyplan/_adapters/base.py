@@ -87,16 +87,6 @@ class Adapter:
         return False
 
     @staticmethod
-    def contiguous_like(array: Any) -> Any:
-        """A new array beside this one on its device. None if the framework has no `assign`."""
-        return None
-
-    @staticmethod
-    def assign(out: Any, source: Any) -> None:
-        """Copies between two such arrays, in one operation of their own stream."""
-        raise NotImplementedError
-
-    @staticmethod
     def note_write(array: Any, queue: Any) -> None:
         """Tells the framework that the array has changed."""
 

@@ -64,16 +64,6 @@ class CuPyAdapter(Adapter):
             cuda.runtime.streamWaitEvent(stream, event.ptr)
         return True
 
-    @staticmethod
-    def contiguous_like(array: Any) -> Any:
-        with array.device:
-            return sys.modules["cupy"].empty(array.shape, array.dtype)
-
-    @staticmethod
-    def assign(out: Any, source: Any) -> None:
-        with out.device:
-            out[...] = source
-
     def current(self) -> Any:
         return self.device
 

@@ -39,7 +39,7 @@ class PyOpenClAdapter(Adapter):
             offset=int(array.offset),
             stream=array.queue,
             array=array,
-            spans=_records.own_spans(array),
+            mask=_records.own_bytes(array),
         )
 
     @classmethod

@@ -193,7 +193,7 @@ def _checked_view(entry: Entry, array: object) -> View:
         raise BadInputError(
             f"{role} is {dtype} of shape {view.shape}, and the file has {wanted} of {entry.shape}"
         )
-    if view.spans is not None and view.nbytes:
+    if view.mask is not None and view.nbytes:
         raise BadInputError(f"{role} has gaps between its fields, which would be overwritten")
     return view
 

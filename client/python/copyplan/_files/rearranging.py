@@ -5,7 +5,6 @@ from typing import Any
 from .._adapters import view_of
 from .._frameworks import required_module
 from .._movers import Movers
-from .._transfers import copy_whole
 from .._view import View, raw_array, raw_dtype
 from .pieces import host_steps
 from .progress import Progress
@@ -20,7 +19,7 @@ def _exchange(movers: Movers, dense: Any, view: View, *, uploads: bool, exclusiv
         return
     view = view.from_lowest_address()
     channel = movers.channel(view, None, uploads=uploads, exclusive=exclusive)
-    copy_whole(channel, view_of(dense, "a buffer"), view)
+    channel.copy(view_of(dense, "a buffer"), view)
     channel.synchronize(view.offset)
 
 

@@ -68,16 +68,6 @@ class TorchAdapter(Adapter):
         return True
 
     @staticmethod
-    def contiguous_like(array: Any) -> Any:
-        return array.new_empty(array.shape)
-
-    @staticmethod
-    def assign(out: Any, source: Any) -> None:
-        torch = sys.modules["torch"]
-        with torch.inference_mode(out.is_inference()), torch.no_grad():
-            out.copy_(source)
-
-    @staticmethod
     def note_write(array: Any, queue: Any) -> None:
         tensors.note_write(array)
 

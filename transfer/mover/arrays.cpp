@@ -1,0 +1,128 @@
+// A driver copies at most a rectangle in one operation. So an array that is more than that on the device
+// crosses the link packed, and one kernel moves it between the packed copy and its own place.
+#include <ranges>
+
+#include "base/error.hpp"
+#include "transfer/host/allocation.hpp"
+#include "transfer/mover/mover.hpp"
+
+namespace copyplan {
+namespace {
+
+// The CPU gathers shorter runs faster than the driver takes a call for each.
+constexpr Bytes shortest_listed_run = 16 * KiB;
+// Downloading so many bytes, gaps and all, takes no longer than the kernel and its table do.
+constexpr Bytes small_extent = 256 * KiB;
+
+ArrayLayout unmasked(ArrayLayout layout) {
+  layout.mask = {};
+  return layout;
+}
+
+// What Backend::move_strided reads behind the packed bytes.
+std::vector<std::uint64_t> table_of(const ArrayLayout& layout) {
+  std::vector<std::uint64_t> table{layout.width, layout.axes.size(), layout.mask.size()};
+  for (const Axis& axis : std::views::reverse(layout.axes))
+    table.insert(table.end(), {axis.length, static_cast<std::uint64_t>(axis.device_stride)});
+  const std::size_t mask_start = table.size();
+  table.resize(mask_start + divide_up(layout.mask.size(), sizeof(std::uint64_t)));
+  std::ranges::copy(layout.mask, reinterpret_cast<std::uint8_t*>(table.data() + mask_start));
+  return table;
+}
+
+// The most bytes that the kernel may move at once, whatever run they are in.
+Bytes unit_of(const ArrayLayout& layout) {
+  Bytes bits = 16 | layout.width | (layout.mask.empty() ? 0 : 1);
+  for (const Axis& axis : layout.axes) bits |= static_cast<Bytes>(axis.device_stride);
+  return Bytes{1} << std::countr_zero(bits);
+}
+
+}  // namespace
+
+CopyOutcome DeviceMover::move_array(Direction direction, const ArrayLayout& given, void* stream,
+                                    Access access) {
+  const ArrayLayout layout = checked_layout(given, direction).ordered_by(&Axis::device_stride);
+  if (const auto rows = layout.as_rows()) return move(direction, *rows, stream, access);
+
+  const DeviceScope scope{backend_};
+  const CopyBlock extent = layout.device_extent();
+  const DevicePlace end = extent.device + extent.size;
+  backend_.require_room(end);
+  backend_.require_waitable({stream});
+  backend_.pinned_range_of(layout.host);  // It refuses a device pointer, which the CPU would crash on.
+
+  // A download may read what its mask leaves out.
+  const bool up = direction == Direction::h2d;
+  if ((up ? layout : unmasked(layout)).packed(&Axis::host_stride).as_rows())
+    return move_rectangle(direction, layout, stream, access);
+
+  if (up || extent.size > std::max(layout.bytes(), small_extent)) {
+    try {
+      if (!backend_.admits_kernels({&end, 1}, direction)) {
+        throw Exception{
+            Failure::bad_input,
+            "an array with uneven gaps needs a kernel, and this memory is closed to ours: it is a "
+            "read-only OpenCL buffer, or another CUDA context's"};
+      }
+      return move_by_kernel(direction, layout, stream);
+    } catch (const Exception&) {
+      // A download can do without the kernel and its memory. Any other fault shows again below.
+      if (up) throw;
+    }
+  }
+  const auto whole = allocate_temporary(extent.size);
+  const CopyOutcome outcome =
+      move(direction, CopyBlock{whole->data(), extent.device, extent.size}, stream, access);
+  copy_on_host(layout, direction, whole->data());
+  return outcome;
+}
+
+// The layout is one rectangle on the device, and anything on the host.
+CopyOutcome DeviceMover::move_rectangle(Direction direction, const ArrayLayout& layout, void* stream,
+                                        Access access) {
+  if (const auto rows = layout.as_rows()) return move(direction, *rows, stream, access);
+  if (access == Access::exclusive && layout.mask.empty() && layout.width >= shortest_listed_run)
+    return move(direction, CopyPieces{layout.device.memory, layout.as_pieces()}, stream, access);
+
+  const auto packed = allocate_temporary(layout.bytes());
+  const auto exchange = [&] { copy_on_host(layout.packed(&Axis::device_stride), direction, packed->data()); };
+  if (direction == Direction::h2d) {
+    wait_for_earlier_work(backend_, {stream});
+    exchange();
+  }
+  CopyRows rows = unmasked(layout).packed(&Axis::host_stride).as_rows().value();
+  rows.host = packed->data();
+  const CopyOutcome outcome = move(direction, rows, stream, access);
+  if (direction == Direction::d2h) exchange();
+  return outcome;
+}
+
+CopyOutcome DeviceMover::move_by_kernel(Direction direction, const ArrayLayout& given, void* handle) {
+  const Stream stream{handle};
+  const bool up = direction == Direction::h2d;
+  // The packed copy has the host's order, because the device reorders far faster than the CPU.
+  const ArrayLayout layout = given.ordered_by(&Axis::host_stride);
+  const ArrayLayout on_device = (up ? layout : unmasked(layout)).packed(&Axis::host_stride);
+  ArrayLayout on_link = (up ? unmasked(layout) : layout).packed(&Axis::device_stride);
+  const Bytes size = layout.bytes();
+  std::vector<std::uint64_t> table = table_of(on_device);
+  const Bytes table_start = round_up(size, sizeof(std::uint64_t));
+  const Bytes table_bytes = table.size() * sizeof(std::uint64_t);
+
+  kernels_.load();
+  PackingBuffers::Lease buffer = packing_buffers_.take(stream, table_start + table_bytes);
+  on_link.device = {buffer.memory.get()};
+  backend_.copy_plainly(
+      stream, Direction::h2d,
+      {reinterpret_cast<std::byte*>(table.data()), on_link.device + table_start, table_bytes});
+  const auto launch = [&] {
+    backend_.move_strided(stream, direction, on_device.device, buffer.memory.get(), size, unit_of(on_device));
+  };
+  if (!up) launch();
+  const CopyOutcome outcome = move_rectangle(direction, on_link, handle, Access::exclusive);
+  if (up) launch();
+  packing_buffers_.give_back(stream, std::move(buffer));
+  return outcome;
+}
+
+}  // namespace copyplan
