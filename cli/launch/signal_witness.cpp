@@ -57,19 +57,16 @@ bool SignalWitness::saw(int number) {
   // A service manager signals the processes of a job one after another.
   if (((seen_ | pending_in(process_)) & bit) == 0) std::this_thread::sleep_for(std::chrono::milliseconds{20});
   if (((seen_ | pending_in(process_)) & bit) == 0) return false;
-  // If it has come again meanwhile, the witness holds both as one, so this process must too.
-  sigset_t same{};
-  sigemptyset(&same);
-  sigaddset(&same, number);
-  for (const timespec at_once{}; sigtimedwait(&same, nullptr, &at_once) > 0;) continue;
-  collect();
-  seen_ &= ~bit;
+  drop(bit);
   return true;
 }
 
-void SignalWitness::forget() {
+void SignalWitness::forget() { drop(UINT64_MAX); }
+
+// A signal that is pending here may have been sent to all just now, so it stays witnessed until it is taken.
+void SignalWitness::drop(std::uint64_t signals) {
   collect();
-  seen_ = 0;
+  seen_ &= ~signals | pending_in(getpid());
 }
 
 }  // namespace copyplan::cli

@@ -25,6 +25,7 @@ class SignalWitness {
 
  private:
   void collect();
+  void drop(std::uint64_t signals);
 
   pid_t process_;
   std::uint64_t seen_ = 0;  // A bit for each signal.

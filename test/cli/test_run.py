@@ -165,6 +165,26 @@ def test_a_signal_to_the_whole_group_reaches_the_program_once(verb, group):
 
 
 @supervising
+def test_signals_to_the_whole_group_that_come_together_reach_the_program_once_each(verb):
+    command = [*verb, "--", sys.executable, "-c", SENDERS, "stays"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as process:
+        try:
+            process.stdout.readline()
+            eventually(lambda: state_of(process.pid) == "S")
+            process.send_signal(signal.SIGSTOP)
+            eventually(lambda: state_of(process.pid) == "T")
+            for _ in range(3):
+                os.killpg(process.pid, signal.SIGRTMIN)
+                assert int(process.stdout.readline()) == os.getpid()
+            process.send_signal(signal.SIGCONT)
+            eventually(lambda: "ShdPnd:\t" + "0" * 16 in Path(f"/proc/{process.pid}/status").read_text())
+            process.terminate()
+            assert (process.stdout.read(), process.wait(120)) == ("", 0)
+        finally:
+            process.kill()
+
+
+@supervising
 def test_any_inherited_pipe_closes_when_the_program_closes_it(verb):
     ours, theirs = os.pipe()
     command = [*verb, "--", "bash", "-c", f"exec {theirs}>&-; read _"]
