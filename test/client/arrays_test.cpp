@@ -123,7 +123,13 @@ void copies_any_array(Rig& rig) {
     const bool up = round % 2 == 0;
     copies_exactly(rig, round % 3 == 0 ? exclusive : steered.mover, random_array(random, up), up, stream);
   }
-  for (const bool up : {true, false}) copies_exactly(rig, steered.mover, uneven_array(40), up, stream);
+  // Large enough for threads to share the host's side.
+  Strided reversed{.element = 1000, .axes = {{3, -9'000'000, 4'001'000}, {4001, 2000, 1000}}};
+  reversed.place(guard_bytes);
+  for (const bool up : {true, false}) {
+    copies_exactly(rig, steered.mover, uneven_array(40), up, stream);
+    copies_exactly(rig, steered.mover, reversed, up, stream);
+  }
 }
 
 TEST_SUITE("opencl") {

@@ -22,12 +22,6 @@ class HeapBuffer final : public HostBuffer {
   ~HeapBuffer() override { std::free(data()); }
 };
 
-// Starting a thread takes about as long as clearing one huge page, so each must get a few.
-ThreadPool pool_for(int node, Bytes size, int threads) {
-  return {static_cast<int>(std::min<Bytes>(threads, size / (2 * huge_page_bytes))),
-          size < 4 * huge_page_bytes ? CpuList{} : Topology{}.cpus_near(node), false};
-}
-
 class MappedBuffer final : public HostBuffer {
  public:
   MappedBuffer(Mapping mapping, Bytes size)
@@ -55,6 +49,12 @@ class RegisteredBuffer final : public HostBuffer {
 
 }  // namespace
 
+// Starting a thread takes about as long as clearing one huge page, so each must get a few.
+ThreadPool short_lived_pool(int node, Bytes size, int threads) {
+  return {static_cast<int>(std::min<Bytes>(threads, size / (2 * huge_page_bytes))),
+          size < 4 * huge_page_bytes ? CpuList{} : Topology{}.cpus_near(node), false};
+}
+
 std::unique_ptr<HostBuffer> allocate_pageable(Bytes size) { return std::make_unique<HeapBuffer>(size); }
 
 std::unique_ptr<HostBuffer> allocate_temporary(Bytes size) {
@@ -65,7 +65,7 @@ std::unique_ptr<HostBuffer> allocate_temporary(Bytes size) {
 
 std::unique_ptr<HostBuffer> allocate_huge_pages(int node, Bytes size, int threads) {
   auto buffer = std::make_unique<MappedBuffer>(Mapping::shared(size, node), size);
-  ThreadPool pool = pool_for(node, size, threads);
+  ThreadPool pool = short_lived_pool(node, size, threads);
   const std::span memory{buffer->data(), Mapping::shared_length(size)};
   if (prefault_shared(memory, pool) < size) touch(memory.first(size));
   return buffer;
@@ -83,7 +83,7 @@ std::unique_ptr<HostBuffer> allocate_pinned_on_node(Backend& backend, int node, 
 std::unique_ptr<HostBuffer> allocate_pinned_unshared(Backend& backend, Bytes size, int threads) {
   const int node = backend.device().numa_node;
   auto buffer = std::make_unique<MappedBuffer>(Mapping::huge(size, node), size);
-  ThreadPool pool = pool_for(node, size, threads);
+  ThreadPool pool = short_lived_pool(node, size, threads);
   hide_from_children({buffer->data(), size});
   touch_in_parallel({buffer->data(), size}, pool);
   return std::make_unique<RegisteredBuffer>(backend, std::move(buffer));

@@ -3,8 +3,12 @@
 #include <memory>
 
 #include "transfer/backend.hpp"
+#include "transfer/staging/thread_pool.hpp"
 
 namespace copyplan {
+
+// As many of `threads` threads as are worth starting to fill `size` bytes of new memory.
+ThreadPool short_lived_pool(int node, Bytes size, int threads);
 
 // Pageable memory from the heap. Its pages may be untouched.
 std::unique_ptr<HostBuffer> allocate_pageable(Bytes size);

@@ -8,7 +8,6 @@
 #include <climits>
 #include <cstdio>
 
-#include "base/function_ref.hpp"
 #include "transfer/host/fresh_pages.hpp"
 #include "transfer/staging/parallel_copy.hpp"
 
@@ -27,28 +26,6 @@ constexpr Seconds collapsing_trial{20e-3};
 bool populate(Pages pages) {
   constexpr int populate_write = 23;
   return madvise(pages.data(), pages.size(), populate_write) == 0;
-}
-
-// Calls `work` with the number of each of `count` items, on up to `threads` threads.
-void for_each_in_parallel(Bytes count, ThreadPool& pool, int threads, FunctionRef<void(Bytes)> work) {
-  // To the queue, each item is a huge page's worth of bytes, which tells it how long a helper may take.
-  struct Items final : ChunkSource {
-    Items(Bytes count, FunctionRef<void(Bytes)> work) : count{count}, work{work} {}
-    Bytes size() const override { return count * huge_page_bytes; }
-    void exchange(Direction /*direction*/, Bytes offset, Pages slot, Routine /*routine*/) const override {
-      for (Bytes at = offset; at < offset + slot.size(); at += huge_page_bytes) work(at / huge_page_bytes);
-    }
-    Bytes count;
-    FunctionRef<void(Bytes)> work;
-  } const items{count, work};
-  if (count == 0) return;
-  const Bytes chunk_bytes = divide_up(count, ChunkLayout::max_slots) * huge_page_bytes;
-  // No slot is read or written, so any address will do for the ring.
-  std::byte nowhere{};
-  const ChunkLayout layout{
-      Direction::h2d, 0, items.size(), {&nowhere, round_up(items.size(), chunk_bytes)}, chunk_bytes};
-  ParallelCopy{pool, items, layout, {.count = threads, .share_cpu = true, .stay_awake = false}, layout.chunks}
-      .finish();
 }
 
 Pages huge_page_of(Pages memory, Bytes index) {

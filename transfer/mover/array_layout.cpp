@@ -1,13 +1,20 @@
 #include "transfer/mover/array_layout.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <ranges>
 
 #include "base/error.hpp"
+#include "transfer/host/pages.hpp"
+#include "transfer/staging/parallel_copy.hpp"
 
 namespace copyplan {
 namespace {
+
+// Each axis at least doubles the size.
+constexpr std::size_t most_axes = std::bit_width(max_bytes);
 
 // From the first element of an axis to its last.
 std::ptrdiff_t reach_of(const Axis& axis, Side side) {
@@ -46,6 +53,40 @@ void for_each_run(std::span<const Axis> axes, const Visit& visit, std::ptrdiff_t
   }
   for (Bytes i = 0; i < length; ++i, host += host_stride, device += device_stride)
     for_each_run(axes.subspan(1), visit, host, device);
+}
+
+// The first stride of each axis is the source's.
+void copy_runs(std::byte* to, const std::byte* from, std::span<const Axis> axes, Bytes width,
+               std::span<const std::uint8_t> mask) {
+  const auto each = [&](auto copy) {
+    for_each_run(axes,
+                 [=](std::ptrdiff_t source, std::ptrdiff_t target) { copy(to + target, from + source); });
+  };
+  // A width that the compiler knows takes one instruction in place of a call.
+  const auto each_of = [&](auto size) {
+    each([size](std::byte* target, const std::byte* source) { std::memcpy(target, source, size); });
+  };
+  if (!mask.empty()) {
+    return each([mask, width](std::byte* target, const std::byte* source) {
+      for (Bytes element = 0; element < width; element += mask.size()) {
+        for (Bytes i = 0; i < mask.size(); ++i) {
+          if (mask[i] != 0) target[element + i] = source[element + i];
+        }
+      }
+    });
+  }
+  switch (width) {
+    case 1:
+      return each_of(std::integral_constant<Bytes, 1>{});
+    case 2:
+      return each_of(std::integral_constant<Bytes, 2>{});
+    case 4:
+      return each_of(std::integral_constant<Bytes, 4>{});
+    case 8:
+      return each_of(std::integral_constant<Bytes, 8>{});
+    default:
+      return each_of(width);
+  }
 }
 
 }  // namespace
@@ -134,43 +175,31 @@ ArrayLayout checked_layout(ArrayLayout given, Direction direction) {
   return given;
 }
 
-void copy_on_host(const ArrayLayout& layout, Direction direction, std::byte* in_place_of_device) {
+void copy_on_host(const ArrayLayout& layout, Direction direction, std::byte* in_place_of_device,
+                  ThreadPool& pool) {
   const bool up = direction == Direction::h2d;
   std::byte* const to = up ? in_place_of_device : layout.host;
   const std::byte* const from = up ? layout.host : in_place_of_device;
-  std::vector<Axis> axes = layout.axes;  // With the source's stride first.
+  std::vector<Axis> axes = layout.axes;
   if (!up) {
     for (Axis& axis : axes) std::swap(axis.host_stride, axis.device_stride);
   }
-  const auto each = [&](auto copy) {
-    for_each_run(axes,
-                 [=](std::ptrdiff_t source, std::ptrdiff_t target) { copy(to + target, from + source); });
-  };
-  // A width that the compiler knows takes one instruction in place of a call.
-  const auto each_of = [&](auto width) {
-    each([width](std::byte* target, const std::byte* source) { std::memcpy(target, source, width); });
-  };
-  if (const std::span mask = layout.mask; !mask.empty()) {
-    return each([mask, width = layout.width](std::byte* target, const std::byte* source) {
-      for (Bytes element = 0; element < width; element += mask.size()) {
-        for (Bytes i = 0; i < mask.size(); ++i) {
-          if (mask[i] != 0) target[element + i] = source[element + i];
-        }
-      }
-    });
-  }
-  switch (layout.width) {
-    case 1:
-      return each_of(std::integral_constant<Bytes, 1>{});
-    case 2:
-      return each_of(std::integral_constant<Bytes, 2>{});
-    case 4:
-      return each_of(std::integral_constant<Bytes, 4>{});
-    case 8:
-      return each_of(std::integral_constant<Bytes, 8>{});
-    default:
-      return each_of(layout.width);
-  }
+  if (axes.empty() || pool.threads() < 2) return copy_runs(to, from, axes, layout.width, layout.mask);
+
+  // The threads share the outermost axis that is long enough, or else the longest.
+  const Bytes wanted = divide_up(layout.bytes(), huge_page_bytes);
+  const auto parts_of = [wanted](const Axis& axis) { return std::min(axis.length, wanted); };
+  const auto split = std::ranges::max_element(axes, {}, parts_of);
+  const Bytes parts = parts_of(*split);
+  for_each_in_parallel(parts, pool, pool.threads(), [&](Bytes part) {
+    const auto start_of = [&](Bytes index) { return split->length * index / parts; };
+    const auto first = static_cast<std::ptrdiff_t>(start_of(part));
+    std::array<Axis, most_axes> own;
+    std::ranges::copy(axes, own.begin());
+    own[split - axes.begin()].length = start_of(part + 1) - first;
+    copy_runs(to + first * split->device_stride, from + first * split->host_stride, {own.data(), axes.size()},
+              layout.width, layout.mask);
+  });
 }
 
 }  // namespace copyplan

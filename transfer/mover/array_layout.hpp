@@ -8,6 +8,7 @@
 
 #include "planner/model/strategy.hpp"
 #include "transfer/payload.hpp"
+#include "transfer/staging/thread_pool.hpp"
 
 namespace copyplan {
 
@@ -48,6 +49,7 @@ struct ArrayLayout {
 ArrayLayout checked_layout(ArrayLayout given, Direction direction);
 
 // Makes the copy on the CPU, with host memory at `in_place_of_device` where the device's first run would be.
-void copy_on_host(const ArrayLayout& layout, Direction direction, std::byte* in_place_of_device);
+void copy_on_host(const ArrayLayout& layout, Direction direction, std::byte* in_place_of_device,
+                  ThreadPool& pool);
 
 }  // namespace copyplan

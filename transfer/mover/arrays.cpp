@@ -73,8 +73,15 @@ CopyOutcome DeviceMover::move_array(Direction direction, const ArrayLayout& give
   const auto whole = allocate_temporary(extent.size);
   const CopyOutcome outcome =
       move(direction, CopyBlock{whole->data(), extent.device, extent.size}, stream, access);
-  copy_on_host(layout, direction, whole->data());
+  reorder(layout, direction, whole->data());
   return outcome;
+}
+
+void DeviceMover::reorder(const ArrayLayout& layout, Direction direction,
+                          std::byte* in_place_of_device) const {
+  ThreadPool pool =
+      short_lived_pool(device().numa_node, layout.bytes(), options_.goal == Goal::cpu ? 1 : threads());
+  copy_on_host(layout, direction, in_place_of_device, pool);
 }
 
 // The layout is one rectangle on the device, and anything on the host.
@@ -85,7 +92,7 @@ CopyOutcome DeviceMover::move_rectangle(Direction direction, const ArrayLayout& 
     return move(direction, CopyPieces{layout.device.memory, layout.as_pieces()}, stream, access);
 
   const auto packed = allocate_temporary(layout.bytes());
-  const auto exchange = [&] { copy_on_host(layout.packed(&Axis::device_stride), direction, packed->data()); };
+  const auto exchange = [&] { reorder(layout.packed(&Axis::device_stride), direction, packed->data()); };
   if (direction == Direction::h2d) {
     wait_for_earlier_work(backend_, {stream});
     exchange();

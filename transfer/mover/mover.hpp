@@ -199,6 +199,7 @@ class DeviceMover {
   std::optional<Choice> queue_behind_own(const Copy& copy, const Decision& decision);
 
   // In arrays.cpp.
+  void reorder(const ArrayLayout& layout, Direction direction, std::byte* in_place_of_device) const;
   CopyOutcome move_rectangle(Direction direction, const ArrayLayout& layout, void* stream, Access access);
   CopyOutcome move_by_kernel(Direction direction, const ArrayLayout& given, void* handle);
 

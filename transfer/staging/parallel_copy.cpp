@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "transfer/host/pages.hpp"
+
 namespace copyplan {
 namespace {
 
@@ -79,6 +81,28 @@ void ParallelCopy::finish() {
   while (queue_->step()) {
   }
   while (copied() < chunks_) help_or_wait();
+}
+
+void for_each_in_parallel(Bytes count, ThreadPool& pool, int threads, FunctionRef<void(Bytes)> work) {
+  // To the queue, each item is a huge page's worth of bytes, which tells it how long a helper may take.
+  struct Items final : ChunkSource {
+    Items(Bytes count, FunctionRef<void(Bytes)> work) : count{count}, work{work} {}
+    Bytes size() const override { return count * huge_page_bytes; }
+    void exchange(Direction /*direction*/, Bytes offset, std::span<std::byte> slot,
+                  Routine /*routine*/) const override {
+      for (Bytes at = offset; at < offset + slot.size(); at += huge_page_bytes) work(at / huge_page_bytes);
+    }
+    Bytes count;
+    FunctionRef<void(Bytes)> work;
+  } const items{count, work};
+  if (count == 0) return;
+  const Bytes chunk_bytes = divide_up(count, ChunkLayout::max_slots) * huge_page_bytes;
+  // No slot is read or written, so any address will do for the ring.
+  std::byte nowhere{};
+  const ChunkLayout layout{
+      Direction::h2d, 0, items.size(), {&nowhere, round_up(items.size(), chunk_bytes)}, chunk_bytes};
+  ParallelCopy{pool, items, layout, {.count = threads, .share_cpu = true, .stay_awake = false}, layout.chunks}
+      .finish();
 }
 
 }  // namespace copyplan

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/function_ref.hpp"
 #include "transfer/staging/chunk_queue.hpp"
 
 namespace copyplan {
@@ -48,5 +49,9 @@ class ParallelCopy {
   SteadyClock::time_point next_check_;
   SteadyClock::time_point last_progress_;
 };
+
+// Calls `work` with the number of each of `count` items, on up to `threads` threads. An item should take
+// about as long as copying a huge page.
+void for_each_in_parallel(Bytes count, ThreadPool& pool, int threads, FunctionRef<void(Bytes)> work);
 
 }  // namespace copyplan
