@@ -45,7 +45,7 @@ endforeach()
 
 # What they load at the first copy that could gain. It has private copies of all but the C library.
 add_library(copyplan_reroute MODULE reroute/counting.cpp reroute/guest_mover.cpp reroute/movers.cpp
-  reroute/own_fmt.cpp reroute/pinning.cpp)
+  reroute/own_fmt.cpp reroute/own_heap.cpp reroute/pinning.cpp)
 target_include_directories(copyplan_reroute PRIVATE ${PROJECT_BINARY_DIR}/include/trace)
 set_source_files_properties(reroute/own_fmt.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 find_library(COPYPLAN_STATIC_SQLITE libsqlite3.a)

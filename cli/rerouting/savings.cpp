@@ -61,33 +61,10 @@ Saving saving_of(const CopyGroup& group, CopyKind kind, bool is_upload) {
   return saving;
 }
 
-// Below 32 MiB, malloc gives used pages or untouched ones by the chance of its heap's layout, which any
-// library in the process changes. Where a job got both, its plain downloads might have got either.
-Saving doubt_about_pages(const CopyGroup& used, const CopyGroup& untouched) {
-  if (used.plain_timings == 0 || untouched.plain_timings == 0) return {};
-  const auto pace_of = [](const CopyGroup& group) {
-    return static_cast<double>(group.plain_paces) /
-           static_cast<double>(group.plain_timings * CopyGroup::pace_scale);
-  };
-  // A profile's unit is longer for untouched pages, so they are compared by the byte.
-  const auto time_each_byte = [&](const CopyGroup& group) {
-    return seconds_in(group.unit_nanoseconds) * pace_of(group) /
-           static_cast<double>(std::max<Bytes>(group.bytes, 1));
-  };
-  const Seconds faults = std::max(time_each_byte(untouched) - time_each_byte(used), Seconds{});
-  return {.least = -faults * static_cast<double>(untouched.bytes),
-          .most = faults * static_cast<double>(used.bytes)};
-}
-
 Saving saving_of(const intercept::CopyGroups& groups, bool is_upload) {
   Saving saving;
-  for (std::size_t index = 0; index < groups.size(); ++index) {
-    const CopyKind kind = CopyKind::at(index);
-    saving += saving_of(groups[index], kind, is_upload);
-    if (!is_upload && kind.is_special && kind.size_band < CopyKind::band_of(32 * MiB))
-      saving +=
-          doubt_about_pages(groups[CopyKind{kind.is_block, false, kind.size_band}.index()], groups[index]);
-  }
+  for (std::size_t index = 0; index < groups.size(); ++index)
+    saving += saving_of(groups[index], CopyKind::at(index), is_upload);
   return saving;
 }
 

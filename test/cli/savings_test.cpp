@@ -131,23 +131,6 @@ TEST_CASE("savings add up for threads that take turns, each sleeping while the o
   CHECK(saved(5, 0) == doctest::Approx(2));  // Both may be waiting for something else.
 }
 
-TEST_CASE("the range allows for malloc to have given the plain downloads other pages") {
-  const auto job_of = [](std::size_t band) {
-    CountedJob job;
-    for (const auto& [untouched, gigabytes, pace] : {std::tuple{false, 9U, 1.0}, std::tuple{true, 1U, 7.0}}) {
-      auto& group = job.counters->download_groups[CopyKind{true, untouched, band}.index()];
-      group.bytes = gigabytes * one_second;
-      group.unit_nanoseconds = gigabytes * one_second / 10;
-      for (int call = 0; call < 20; ++call) group.add_plain(pace);
-    }
-    return job;
-  };
-  const CountedJob frames = job_of(CopyKind::band_of(25 * MiB));
-  CHECK(frames.saving().likely.count() == doctest::Approx(1.6));
-  CHECK((frames.holds(1s) && frames.holds(7s)));
-  CHECK(says(run_report_text(*job_of(CopyKind::band_of(GiB)).counters, 10s), "saved about 1.6 s"));
-}
-
 TEST_CASE("the extra CPU time is the helpers', less what the callers saved") {
   CountedJob job;
   job.time_plain_calls(20, 1.2);

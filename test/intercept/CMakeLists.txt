@@ -4,9 +4,11 @@ if(COPYPLAN_SANITIZE)
 endif()
 
 add_compile_options(-O0)
-add_library(neighbour MODULE neighbour.c)
-target_compile_definitions(neighbour PRIVATE _GNU_SOURCE)
-target_link_libraries(neighbour PRIVATE ${CMAKE_DL_LIBS})
+foreach(library neighbour heap_watch)
+  add_library(${library} MODULE ${library}.c)
+  target_compile_definitions(${library} PRIVATE _GNU_SOURCE)
+  target_link_libraries(${library} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
 
 copyplan_pytest(intercept_guest test_guest.py test_binding.py test_enqueuing_calls.py)
 
@@ -40,7 +42,7 @@ endif()
 
 add_custom_target(intercept_programs)
 add_dependencies(quick_tests intercept_programs)
-add_dependencies(intercept_programs copyplan copyplan_run copyplan_record copyplan_reroute neighbour)
+add_dependencies(intercept_programs copyplan copyplan_run copyplan_record copyplan_reroute neighbour heap_watch)
 if(COPYPLAN_HAS_CUDA)
   add_dependencies(intercept_programs cuda_module cuda_program cuda_program_linked cudart_program
                    cudart_program_per_thread)

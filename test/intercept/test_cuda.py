@@ -52,6 +52,13 @@ def test_memory_that_was_faulted_in_for_the_driver_is_still_the_drivers(tmp_path
         assert counts["prefaulted"] == 3
 
 
+def test_the_rerouter_keeps_its_objects_out_of_the_programs_heap(tmp_path):
+    preloads = f"{PRELOAD} {BUILD / 'lib/libheap_watch.so'}"
+    output = forced(program("handle", "bursts"), tmp_path, LD_PRELOAD=preloads)
+    # The C++ runtime takes one block as it loads, and one for each exception.
+    assert 0 < int(output.rpartition("blocks: ")[2]) < 10
+
+
 def test_threads_may_make_their_first_copies_at_once(tmp_path):
     _, counts = run_counted(program("handle", "at_once"), tmp_path, COPYPLAN_RUN_FORCE=1)
     assert counts["up"] > 0
