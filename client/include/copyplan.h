@@ -424,9 +424,9 @@ typedef struct copyplan_array {
   const uint8_t* mask;
 } copyplan_array;
 
-/* If the device's side is more than one rectangle, these load the kernels as copyplan_mover_prepare does, and
- * take device memory of the array's size during the call. Where either is not to be had, an upload fails
- * before any byte moves, and a download only takes longer. */
+/* If the device's side is more than one rectangle, these may load the kernels as copyplan_mover_prepare does,
+ * and take device memory of the array's size. Without either, they copy rectangles while the stream is held,
+ * and fail if that stalls for 10 s, as beside another thread's cudaFree. */
 COPYPLAN_API copyplan_status copyplan_upload_array(copyplan_mover* mover, void* device, size_t device_offset,
                                                    const void* host, const copyplan_array* array,
                                                    void* stream, copyplan_outcome* outcome);

@@ -97,19 +97,20 @@ Strided uneven_array(std::size_t planes) {
   return made;
 }
 
-void copies_exactly(Rig& rig, const copyplan::Mover& mover, const Strided& array, bool up, void* stream) {
+copyplan::Outcome copies_exactly(Rig& rig, const copyplan::Mover& mover, const Strided& array, bool up,
+                                 void* stream) {
   Data host = noise(array.host_bytes + 8, 1);
   Data device = noise(array.device_bytes + 8, 2);
   void* const memory = rig.new_memory(device);
   Data expected_host = host;
   array.model(expected_host, device, up);
-  if (up) {
-    mover.upload_array({memory, array.device_start}, &host[array.host_start], array.array(), stream);
-  } else {
-    mover.download_array(&host[array.host_start], {memory, array.device_start}, array.array(), stream);
-  }
+  const copyplan::DeviceAddress first{memory, array.device_start};
+  const copyplan::Outcome outcome =
+      up ? mover.upload_array(first, &host[array.host_start], array.array(), stream)
+         : mover.download_array(&host[array.host_start], first, array.array(), stream);
   CHECK((host == expected_host));
   CHECK((rig.read(memory, device.size(), stream) == device));
+  return outcome;
 }
 
 void copies_any_array(Rig& rig) {
@@ -159,25 +160,30 @@ TEST_SUITE("opencl") {
 TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
   TEST_CASE("arrays: any strides and any mask copy exactly in CUDA") { copies_any_array(*cuda_rig()); }
 
-  TEST_CASE("arrays: on a full device a download still works, and an upload says why it does not") {
+  TEST_CASE("arrays: the device memory for a large one is not kept") {
     const simulated_cuda::Control control;
     if (!control.is_simulated()) return;
     const auto rig = cuda_rig();
     const Steered steered{*rig};
     const Strided array = uneven_array(40);
-    const Data before = noise(array.device_bytes, 3);
-    void* const memory = rig->new_memory(before);
+    void* const memory = rig->new_memory(Data(array.device_bytes));
     const long long taken = control.live("device_bytes");
     Data host(array.host_bytes);
     steered.mover.download_array(&host[array.host_start], {memory, array.device_start}, array.array());
     CHECK(control.live("device_bytes") == taken);
+  }
 
+  TEST_CASE("arrays: a full device costs only speed") {
+    const simulated_cuda::Control control;
+    if (!control.is_simulated()) return;
+    const auto rig = cuda_rig();
+    const Steered steered{*rig};
     constexpr int out_of_memory = 2;
     control.fail("cuMemAllocFromPoolAsync", 0, out_of_memory);
-    copies_exactly(*rig, steered.mover, array, false, nullptr);
-    CHECK_THROWS_WITH(steered.mover.upload_array(memory, host.data(), array.array()),
-                      Contains("out of memory"));
-    CHECK((rig->read(memory, before.size(), nullptr) == before));
+    for (const bool up : {true, false}) {
+      const copyplan::Outcome outcome = copies_exactly(*rig, steered.mover, uneven_array(40), up, nullptr);
+      CHECK(std::string{steered.mover.explain(outcome.fallback)}.find("out of memory") != std::string::npos);
+    }
   }
 }
 

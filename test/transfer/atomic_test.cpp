@@ -109,19 +109,60 @@ TEST_CASE("no work in the stream lands inside an array with uneven gaps on eithe
   }
 }
 
-TEST_CASE("memory that is closed to kernels gives up an uneven array, and takes none in parts") {
+TEST_CASE("without kernels, an array goes in rectangles while its stream is held") {
   for (const auto& real : backends_under_test()) {
     Bench bench{real, pageable_staged, 4 * MiB};
-    bench.upload();
     bench.backend->closed_to_kernels = true;
-    const ArrayLayout array = awkward_arrays(bench.block()).front();
-    bench.data.front() = ~bench.data.front();
-    bench.data.back() = ~bench.data.back();
-    CHECK_THROWS_WITH(bench.mover->move_array(Direction::h2d, array, bench.stream.get()),
-                      doctest::Contains("needs a kernel"));
-    bench.mover->move_array(Direction::d2h, array, bench.stream.get());
-    CHECK(bench.arrived());
-    CHECK(bench.data.back() == ~noise(bench.data.size(), 6).back());
+    const Stream stream{bench.stream.get()};
+    const CopyBlock whole = bench.block();
+    // Work is put into the stream after the first rectangle, and overwrites what is copied.
+    const auto later = real->allocate_device(whole.size);
+    std::vector<std::byte> zeros(whole.size);
+    real->copy_plainly(stream, Direction::h2d, {zeros.data(), {later.get()}, zeros.size()});
+    const ArrayLayout array = awkward_arrays(whole).front();
+    for (const Direction direction : both_directions) {
+      std::ranges::fill(bench.data, std::byte{1});
+      real->copy_plainly(stream, Direction::h2d, whole);
+      int rectangles = 0;
+      bench.backend->before_rectangle = [&] {
+        if (++rectangles == 2) real->copy_on_device(stream, whole.device, {later.get()}, whole.size);
+      };
+      CHECK(bench.mover->move_array(direction, array, stream.handle).fallback == Fallback::strategy_failed);
+      CHECK(rectangles == 2);
+      CHECK(std::ranges::count(bench.data, std::byte{1}) == std::ssize(bench.data));
+      real->copy_plainly(stream, Direction::d2h, whole);
+      CHECK((bench.data == zeros));
+    }
+  }
+}
+
+TEST_CASE("without kernels, an array has the bytes that it has with them") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_staged, 12 * MiB};
+    const Stream stream{bench.stream.get()};
+    const CopyBlock whole = bench.block();
+    std::vector<ArrayLayout> arrays = awkward_arrays({whole.host, whole.device, 4 * MiB});
+    constexpr std::ptrdiff_t mib = 1 << 20;
+    static constexpr std::array<std::uint8_t, 5> fields{0, 1, 1, 0, 1};
+    arrays.push_back(
+        {whole.host + 7, whole.device + 400'000, 5, {{3, 1000, -100'000}, {40, 10, 15}}, fields});
+    std::vector<std::uint8_t> long_field(5 * MiB, 1);
+    long_field.front() = 0;
+    arrays.push_back({whole.host, whole.device, 5 * MiB, {{2, 5 * mib, 6 * mib}}, long_field});
+    const auto result = [&](const ArrayLayout& array, Direction direction, bool closed) {
+      std::vector<std::byte> on_device = noise(whole.size, 1);
+      const CopyBlock mirror{on_device.data(), whole.device, whole.size};
+      real->copy_plainly(stream, Direction::h2d, mirror);
+      std::ranges::copy(noise(whole.size, 2), whole.host);
+      bench.backend->closed_to_kernels = closed;
+      bench.mover->move_array(direction, array, stream.handle, Access::exclusive);
+      real->copy_plainly(stream, Direction::d2h, mirror);
+      return std::pair{bench.data, on_device};
+    };
+    for (const ArrayLayout& array : arrays) {
+      for (const Direction direction : both_directions)
+        CHECK((result(array, direction, true) == result(array, direction, false)));
+    }
   }
 }
 

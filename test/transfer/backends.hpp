@@ -24,6 +24,7 @@ class FaultyBackend final : public ProbeBackend {
   std::function<void()> before_copy = [] {};
   std::function<void(const CopyBlock&)> see_copy = [](const CopyBlock& /*block*/) {};
   std::function<void()> before_plain_copy = [] {};
+  std::function<void()> before_rectangle = [] {};
   std::function<void()> before_finish = [] {};
 
   const Device& device() const override { return real_->device(); }
@@ -64,6 +65,7 @@ class FaultyBackend final : public ProbeBackend {
     real_->copy_on_device(stream, to, from, size);
   }
   void copy_rows(Stream stream, Direction direction, const CopyRows& rows) override {
+    before_rectangle();
     if (!rectangles_move_nothing) real_->copy_rows(stream, direction, rows);
   }
   void copy_batch(Stream stream, Direction direction, const CopyPieces& pieces) override {

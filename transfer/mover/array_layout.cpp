@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <ranges>
 
 #include "base/error.hpp"
@@ -122,6 +123,42 @@ std::vector<CopyPiece> ArrayLayout::as_pieces() const {
     pieces.push_back({host + on_host, device.offset + on_device, width});
   });
   return pieces;
+}
+
+void ArrayLayout::for_each_rectangle(FunctionRef<void(const CopyRows&)> visit) const {
+  for (auto field = mask.begin(); (field = std::find_if(field, mask.end(), std::identity{})) != mask.end();) {
+    const auto end = std::find(field, mask.end(), 0);
+    const auto start = field - mask.begin();
+    const auto element = static_cast<std::ptrdiff_t>(mask.size());
+    ArrayLayout part{host + start, device + start, static_cast<Bytes>(end - field), axes};
+    part.axes.push_back({width / mask.size(), element, element});
+    part.for_each_rectangle(visit);
+    field = end;
+  }
+  if (!mask.empty()) return;
+
+  // The longest axis that can be the rows of a rectangle makes for the fewest calls.
+  const auto run = static_cast<std::ptrdiff_t>(width);
+  std::vector<Axis> others = axes;
+  others.push_back({1, run, run});
+  const auto longest = std::ranges::max_element(others, {}, [run](const Axis& axis) {
+    return std::min(axis.host_stride, axis.device_stride) >= run ? axis.length : 0;
+  });
+  const Axis rows = *longest;
+  others.erase(longest);
+  const auto host_pitch = static_cast<Bytes>(rows.host_stride);
+  const auto device_pitch = static_cast<Bytes>(rows.device_stride);
+  constexpr Bytes most_bytes = 4 * MiB;
+  const Bytes most_rows = std::clamp<Bytes>(most_bytes / width, 1, 16384);
+  for_each_run(others, [&](std::ptrdiff_t on_host, std::ptrdiff_t on_device) {
+    for (Bytes row = 0; row < rows.length; row += most_rows) {
+      for (Bytes column = 0; column < width; column += most_bytes) {
+        visit({host + on_host + row * host_pitch + column, host_pitch,
+               device + on_device + row * device_pitch + column, device_pitch,
+               std::min(most_bytes, width - column), std::min(most_rows, rows.length - row)});
+      }
+    }
+  });
 }
 
 ArrayLayout ArrayLayout::ordered_by(Side side) const {

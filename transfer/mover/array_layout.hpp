@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/function_ref.hpp"
 #include "planner/model/strategy.hpp"
 #include "transfer/payload.hpp"
 #include "transfer/staging/thread_pool.hpp"
@@ -37,6 +38,8 @@ struct ArrayLayout {
   // Unset if the layout is more than one rectangle, or has a mask.
   std::optional<CopyRows> as_rows() const;
   std::vector<CopyPiece> as_pieces() const;
+  // They cover the bytes that are to be copied, and each takes the vendor's call a few milliseconds at most.
+  void for_each_rectangle(FunctionRef<void(const CopyRows&)> visit) const;
 
   // The same copy with the fewest axes, in the order of one side's addresses.
   ArrayLayout ordered_by(Side side) const;

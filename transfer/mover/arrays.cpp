@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "transfer/host/allocation.hpp"
 #include "transfer/mover/mover.hpp"
+#include "transfer/staging/stream_hold.hpp"
 
 namespace copyplan {
 namespace {
@@ -37,6 +38,28 @@ Bytes unit_of(const ArrayLayout& layout) {
   return Bytes{1} << std::countr_zero(bits);
 }
 
+constexpr Strategy pageable_rect{Allocation::pageable, Transfer::rect};
+
+// It needs no kernel and no device memory. Where other threads may work in the stream, that is held
+// meanwhile.
+void copy_in_rectangles(Backend& backend, Stream stream, Direction direction, const ArrayLayout& layout,
+                        Access access) {
+  const auto copy_in = [&](Stream used, FunctionRef<void()> after_each) {
+    layout.for_each_rectangle([&](const CopyRows& rows) {
+      run_strategy({backend, used, direction, {pageable_rect}}, rows);
+      after_each();
+    });
+  };
+  if (access == Access::exclusive) return copy_in(stream, [] {});
+  const StreamOwner side = backend.make_stream(false);
+  const auto end = backend.make_fence();
+  // No other way is left, so only a deadlock may end it.
+  StreamHold hold{backend, stream, *end, std::chrono::seconds{10}};
+  for (Backoff backoff{std::chrono::microseconds{100}}; !hold.has_begun();) backoff.pause();
+  copy_in({side.get()}, [&] { hold.note_progress(); });
+  hold.release();
+}
+
 }  // namespace
 
 CopyOutcome DeviceMover::move_array(Direction direction, const ArrayLayout& given, void* stream,
@@ -56,25 +79,25 @@ CopyOutcome DeviceMover::move_array(Direction direction, const ArrayLayout& give
   if ((up ? layout : unmasked(layout)).packed(&Axis::host_stride).as_rows())
     return move_rectangle(direction, layout, stream, access);
 
-  if (up || extent.size > std::max(layout.bytes(), small_extent)) {
-    try {
-      if (!backend_.admits_kernels({&end, 1}, direction)) {
-        throw Exception{
-            Failure::bad_input,
-            "an array with uneven gaps needs a kernel, and this memory is closed to ours: it is a "
-            "read-only OpenCL buffer, or another CUDA context's"};
-      }
-      return move_by_kernel(direction, layout, stream);
-    } catch (const Exception&) {
-      // A download can do without the kernel and its memory. Any other fault shows again below.
-      if (up) throw;
-    }
+  if (!up && extent.size <= std::max(layout.bytes(), small_extent)) {
+    const auto whole = allocate_temporary(extent.size);
+    const CopyOutcome outcome =
+        move(direction, CopyBlock{whole->data(), extent.device, extent.size}, stream, access);
+    reorder(layout, direction, whole->data());
+    return outcome;
   }
-  const auto whole = allocate_temporary(extent.size);
-  const CopyOutcome outcome =
-      move(direction, CopyBlock{whole->data(), extent.device, extent.size}, stream, access);
-  reorder(layout, direction, whole->data());
-  return outcome;
+  try {
+    if (!backend_.admits_kernels({&end, 1}, direction))
+      throw Exception{Failure::failed, "the device memory is closed to the library's kernels"};
+    return move_by_kernel(direction, layout, stream);
+  } catch (const Exception& error) {
+    state_->engines.note_failure(error.what());
+  }
+  // Copying the same bytes again does no harm. If the fault is the device's, the vendor's calls will say so.
+  return with_packed_host(direction, layout, stream, [&](const ArrayLayout& packed) {
+    copy_in_rectangles(backend_, {stream}, direction, packed, access);
+    return CopyOutcome{{pageable_rect}, Fallback::strategy_failed};
+  });
 }
 
 void DeviceMover::reorder(const ArrayLayout& layout, Direction direction,
@@ -91,16 +114,25 @@ CopyOutcome DeviceMover::move_rectangle(Direction direction, const ArrayLayout& 
   if (access == Access::exclusive && layout.mask.empty() && layout.width >= shortest_listed_run)
     return move(direction, CopyPieces{layout.device.memory, layout.as_pieces()}, stream, access);
 
-  const auto packed = allocate_temporary(layout.bytes());
-  const auto exchange = [&] { reorder(layout.packed(&Axis::device_stride), direction, packed->data()); };
-  if (direction == Direction::h2d) {
+  return with_packed_host(direction, layout, stream, [&](const ArrayLayout& packed) {
+    return move(direction, packed.as_rows().value(), stream, access);
+  });
+}
+
+// `copy` gets the layout with a packed copy in place of the caller's host memory.
+CopyOutcome DeviceMover::with_packed_host(Direction direction, const ArrayLayout& layout, void* stream,
+                                          FunctionRef<CopyOutcome(const ArrayLayout&)> copy) {
+  const bool up = direction == Direction::h2d;
+  const auto memory = allocate_temporary(layout.bytes());
+  const auto exchange = [&] { reorder(layout.packed(&Axis::device_stride), direction, memory->data()); };
+  if (up) {
     wait_for_earlier_work(backend_, {stream});
     exchange();
   }
-  CopyRows rows = unmasked(layout).packed(&Axis::host_stride).as_rows().value();
-  rows.host = packed->data();
-  const CopyOutcome outcome = move(direction, rows, stream, access);
-  if (direction == Direction::d2h) exchange();
+  ArrayLayout packed = (up ? layout : unmasked(layout)).packed(&Axis::host_stride);
+  packed.host = memory->data();
+  const CopyOutcome outcome = copy(packed);
+  if (!up) exchange();
   return outcome;
 }
 

@@ -201,6 +201,8 @@ class DeviceMover {
   // In arrays.cpp.
   void reorder(const ArrayLayout& layout, Direction direction, std::byte* in_place_of_device) const;
   CopyOutcome move_rectangle(Direction direction, const ArrayLayout& layout, void* stream, Access access);
+  CopyOutcome with_packed_host(Direction direction, const ArrayLayout& layout, void* stream,
+                               FunctionRef<CopyOutcome(const ArrayLayout&)> copy);
   CopyOutcome move_by_kernel(Direction direction, const ArrayLayout& given, void* handle);
 
   // In blocks.cpp.

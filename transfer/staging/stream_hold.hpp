@@ -9,16 +9,19 @@
 
 namespace copyplan {
 
-// One operation of a stream that lasts while a download is made in another stream, so that no other thread's
-// work can land between the download's parts.
+// One operation of a stream that lasts while a copy is made in another stream, so that no other thread's
+// work can land between the copy's parts.
 //
-// The download may come to wait for the held stream: the two may share a hardware queue, or another thread
-// may synchronise the device under the driver's lock. So a hold that sees no progress lapses, and the
-// download must then be made again.
+// The copy may come to wait for the held stream: the two may share a hardware queue, or another thread
+// may synchronise the device under the driver's lock. So a hold that sees no progress lapses, and the copy
+// has then failed.
 class StreamHold {
  public:
-  StreamHold(Backend& backend, Stream stream, Fence& end) : end_{end} {
-    backend.call(stream, [state = state_] { state->hold(); });
+  // The default `patience` is far longer than a thread is kept from its core.
+  StreamHold(Backend& backend, Stream stream, Fence& end,
+             std::chrono::milliseconds patience = std::chrono::milliseconds{100})
+      : end_{end} {
+    backend.call(stream, [state = state_, patience] { state->hold(patience / State::period); });
     backend.mark(stream, end);
   }
   StreamHold(const StreamHold&) = delete;
@@ -31,7 +34,7 @@ class StreamHold {
   // These two throw if it has lapsed.
   void note_progress() {
     ++state_->progress;
-    if (state_->lapsed) throw Exception{Failure::failed, "the download stalled while its stream was held"};
+    if (state_->lapsed) throw Exception{Failure::failed, "the copy stalled while its stream was held"};
   }
   void release() {
     state_->release();
@@ -40,11 +43,9 @@ class StreamHold {
 
  private:
   struct State {
-    // Together they are far longer than a thread is kept from its core.
     static constexpr std::chrono::milliseconds period{10};
-    static constexpr int most_idle_periods = 10;
 
-    void hold() {
+    void hold(std::int64_t most_idle_periods) {
       std::unique_lock lock{mutex};
       begun = true;
       for (int idle = 0; idle < most_idle_periods;) {

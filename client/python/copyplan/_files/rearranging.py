@@ -1,4 +1,4 @@
-"""Arrays whose layout or byte order is not the file's. The host converts them."""
+"""Arrays whose layout or byte order is not the file's. They pass through a dense copy on the host."""
 
 from typing import Any
 
