@@ -45,19 +45,22 @@ class BufferLives {
   BufferLives& operator=(const BufferLives&) = delete;
   ~BufferLives() { cudaFree(device_); }
 
-  Seconds of(std::string_view strategy, bool by_driver, Bytes size) {
+  Seconds of(std::string_view strategy, bool by_driver, Bytes size, bool shared) {
     if (strategy == "pinned/copy") return by_driver ? pinned_by_driver(size) : pinned_by_library(size);
     const bool registers = strategy == "registered/copy";
     if (strategy == "pageable/staged" && !mover_) {
       mover_ = make_mover();
       require(copyplan_mover_prepare(mover_.get()));
+      exclusive_ = exclusive_handle_of(mover_.get());
     }
+    copyplan_mover* const stager =
+        strategy == "pageable/staged" ? (shared ? mover_ : exclusive_).get() : nullptr;
     std::byte* host = nullptr;
     const Seconds getting = timed([&] {
       host = allocate_touched(size);
       if (registers) require_cuda(cudaHostRegister(host, size, cudaHostRegisterDefault));
     });
-    const Seconds copying = copy(host, size, strategy == "pageable/staged");
+    const Seconds copying = copy(host, size, stager);
     return getting + copying + timed([&] {
              if (registers) require_cuda(cudaHostUnregister(host));
              std::free(host);
@@ -65,10 +68,10 @@ class BufferLives {
   }
 
  private:
-  Seconds copy(std::byte* host, Bytes size, bool staged = false) {
+  Seconds copy(std::byte* host, Bytes size, copyplan_mover* stager = nullptr) {
     push_out_of_cache(host, size);
-    const Work work = staged ? our_copy(mover_.get(), device_, size, Direction::h2d)
-                             : plain_copy(device_, size, Direction::h2d);
+    const Work work =
+        stager ? our_copy(stager, device_, size, Direction::h2d) : plain_copy(device_, size, Direction::h2d);
     return timed([&] { work(host); });
   }
 
@@ -92,17 +95,23 @@ class BufferLives {
 
   std::byte* device_ = allocated_by(cudaMalloc, GiB);
   MoverOwner mover_{nullptr, copyplan_mover_free};
+  MoverOwner exclusive_{nullptr, copyplan_mover_free};
 };
 
-void compare(BufferLives& lives, Bytes size, std::string_view strategy, bool by_driver, Seconds predicted) {
+// Staging uses an exclusive handle, as the calls that a plan prints do, unless it is `shared`.
+void compare(BufferLives& lives, Bytes size, std::string_view strategy, bool by_driver, Seconds predicted,
+             bool shared = false) {
   std::vector<Seconds> times(size < 64 * MiB ? 15 : size < GiB ? 3 : 1);
-  for (Seconds& time : times) time = lives.of(strategy, by_driver, size);
+  for (Seconds& time : times) time = lives.of(strategy, by_driver, size, shared);
   std::ranges::sort(times);
   const Seconds measured = times[times.size() / 2];
   const double error = predicted / measured - 1;
   if (std::abs(error) > 0.25) record_miss();
   fmt::print("| {}, {}{} | the plan | {} | {} | {:+.0f}% | 25%{} |\n", format_size(size), strategy,
-             by_driver ? "" : " from the library", format_time(predicted), format_time(measured), 100 * error,
+             shared      ? ", through a shared handle"
+             : by_driver ? ""
+                         : " from the library",
+             format_time(predicted), format_time(measured), 100 * error,
              std::abs(error) > 0.25 ? ", missed" : "");
 }
 
@@ -152,6 +161,8 @@ void run_allocation_contests(Rotation& /*pageable*/) {
       const auto [best, text] = advice_for(size, exclude);
       compare(lives, size, best.strategy, text.find("copyplan_buffer_allocate_pinned") == std::string::npos,
               Seconds{best.seconds});
+      if (best.strategy == std::string_view{"pageable/staged"})
+        compare(lives, size, best.strategy, true, Seconds{best.seconds}, true);
     }
   }
 }

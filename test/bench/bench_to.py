@@ -1,4 +1,4 @@
-"""Usage: bench_to.py [--rounds N] [small] [layout] [strided] [cast] [text] [images] [module] [fork]
+"""Usage: bench_to.py [--rounds N] [fork] [small] [layout] [strided] [cast] [text] [images] [module]
 
 Times `copyplan.to` and `copyplan.prefetch` beside PyTorch's own ways, in turn, and compares the results.
 It needs an NVIDIA GPU and torchvision. Fails if a target is missed.
@@ -282,7 +282,8 @@ def images(rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (small, layout, strided, cast, text, images, module, fork)}
+    # A fork copies the page tables of all that earlier parts have left, so it comes first.
+    parts = {part.__name__: part for part in (fork, small, layout, strided, cast, text, images, module)}
     parser = argparse.ArgumentParser()
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))

@@ -34,6 +34,12 @@ inline MoverOwner make_mover(copyplan_client* client = nullptr) {
   return {made, copyplan_mover_free};
 }
 
+inline MoverOwner exclusive_handle_of(const copyplan_mover* mover) {
+  copyplan_mover* second = nullptr;
+  require(copyplan_mover_create_exclusive(mover, &second));
+  return {second, copyplan_mover_free};
+}
+
 // Both end when the data is usable.
 inline Work plain_copy(std::byte* device, Bytes size, Direction direction) {
   return [=](std::byte* host) {

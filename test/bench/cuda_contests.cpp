@@ -66,11 +66,9 @@ class CudaContests {
   }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it misses that a temporary Side frees its work.
 
   void exclusive() {
-    copyplan_mover* second = nullptr;
-    require(copyplan_mover_create_exclusive(mover_.get(), &second));
-    const MoverOwner owner{second, copyplan_mover_free};
+    const MoverOwner second = exclusive_handle_of(mover_.get());
     const auto uploads = [&](Bytes size) -> Side {
-      return {ordinary_.of(size), our_copy(second, device_, size, Direction::h2d)};
+      return {ordinary_.of(size), our_copy(second.get(), device_, size, Direction::h2d)};
     };
     constexpr Bytes size = 15'000'000;
     contest("1 GiB up, exclusive", "pinned rate", bare(GiB, Direction::h2d), uploads(GiB), {GiB, GiB}, 15,
