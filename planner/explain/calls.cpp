@@ -32,6 +32,10 @@ TransferRecipe library_recipe(Strategy strategy, const PlanRequest& request) {
           .upload_blocks = true};
 }
 
+constexpr std::string_view exclusive_handle =
+    "// The plan's time has the next line. Omit it if other threads use the device memory.\n"
+    "copyplan_mover_create_exclusive(mover, &mover);";
+
 constexpr ResourceRecipe pageable_buffer{"{host} = malloc({span});", "free({host});"};
 constexpr ResourceRecipe library_buffer{
     "copyplan_buffer* buffer{suffix};\ncopyplan_buffer_allocate_pinned(mover, {span}, &buffer{suffix});\n"
@@ -149,6 +153,7 @@ class RecipeWriter {
       add(calls_.once, recipes_.create_mover, main_);
       if (entry_.uses_ring || (entry_.needs_kernel && vendors_ == nullptr))
         add(calls_.once, "copyplan_mover_prepare(mover);", main_);
+      if (entry_.uses_ring && !entry_.bursts_only) add(calls_.once, exclusive_handle, main_);
     }
     add_buffer(main_);
     if (request_.direction == Direction::duplex) add_buffer({.stream = main_.stream, .second = true});

@@ -57,8 +57,9 @@ inline copyplan_piece pieces[most_items];
 // Checks the last transfer, and gives both sides fresh data for the next. False after the last.
 bool next_transfer();
 
-// The recipe says that one mover serves the process, so its line that creates one runs only once.
+// The recipe says that one mover serves the process, so each line that creates a handle runs only once.
 inline copyplan_mover* process_mover;
+inline copyplan_mover* exclusive_mover;
 
 // The kernel keeps a copy of each byte in the `seen` buffer, if `witnesses`, and then replaces it.
 struct KernelSetting {

@@ -186,6 +186,7 @@ int main(int argc, char** argv) {
                 fault.c_str());
     std::fflush(stdout);
   }
+  copyplan_mover_free(exclusive_mover);
   copyplan_mover_free(process_mover);
   std::printf("%zu of %zu recipes ran, and %zu failed.\n", ran, recipe_count, failed);
   if (ran < recipe_count)

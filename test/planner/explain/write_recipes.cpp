@@ -71,8 +71,11 @@ void add_questions(std::vector<Question>& questions, const CatalogueEntry& entry
 
 // Two kinds of line are not left as they are printed.
 std::string adapted(const std::string& line) {
-  if (line.starts_with("copyplan_mover_create"))
-    return fmt::format("if (!process_mover) {{ {} process_mover = mover; }}\nmover = process_mover;\n", line);
+  if (line.starts_with("copyplan_mover_create")) {
+    return fmt::format(
+        "if (!{1}) {{ {0} {1} = mover; }}\nmover = {1};\n", line,
+        line.starts_with("copyplan_mover_create_exclusive") ? "exclusive_mover" : "process_mover");
+  }
   const std::size_t open = line.find("<<<");
   if (open == std::string::npos) return line + '\n';
   const std::size_t close = line.find(">>>(");
