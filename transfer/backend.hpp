@@ -149,6 +149,8 @@ class Backend {
     copy_plainly(stream, Direction::h2d, block);
   }
   virtual void copy_on_device(Stream stream, DevicePlace to, DevicePlace from, Bytes size) = 0;
+  // Rows that lie further apart than this take an operation each.
+  virtual Bytes max_pitch() const { return max_bytes; }
   virtual void copy_rows(Stream stream, Direction direction, const CopyRows& rows) = 0;
   // One call for each piece, in any order.
   virtual void copy_each(Stream stream, Direction direction, const CopyPieces& pieces) {

@@ -109,6 +109,26 @@ TEST_CASE("no work in the stream lands inside an array with uneven gaps on eithe
   }
 }
 
+TEST_CASE("rows that lie too far apart for the vendor's rectangle are not left to it") {
+  for (const auto& real : backends_under_test()) {
+    Bench bench{real, pageable_copy, 4 * MiB};
+    bench.backend->longest_pitch = MiB;
+    bench.backend->rectangles_move_nothing = true;
+    const CopyBlock whole = bench.block();
+    constexpr Bytes width = 100;
+    for (const auto& [host_pitch, device_pitch] : {std::pair{width, 2 * MiB}, std::pair{2 * MiB, width}}) {
+      const CopyRows rows{whole.host, host_pitch, whole.device, device_pitch, width, 2};
+      const std::vector<std::byte> sent = noise(whole.size, host_pitch);
+      std::ranges::copy(sent, whole.host);
+      bench.mover->move(Direction::h2d, rows, bench.stream.get());
+      std::fill_n(whole.host, width, std::byte{});
+      std::fill_n(whole.host + host_pitch, width, std::byte{});
+      bench.mover->move(Direction::d2h, rows, bench.stream.get());
+      CHECK((bench.data == sent));
+    }
+  }
+}
+
 TEST_CASE("without kernels, an array goes in rectangles while its stream is held") {
   for (const auto& real : backends_under_test()) {
     Bench bench{real, pageable_staged, 4 * MiB};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -21,6 +22,7 @@ class FaultyBackend final : public ProbeBackend {
   bool refuses_pinned_allocation = false;
   bool closed_to_kernels = false;
   bool rectangles_move_nothing = false;
+  Bytes longest_pitch = max_bytes;
   std::function<void()> before_copy = [] {};
   std::function<void(const CopyBlock&)> see_copy = [](const CopyBlock& /*block*/) {};
   std::function<void()> before_plain_copy = [] {};
@@ -64,6 +66,7 @@ class FaultyBackend final : public ProbeBackend {
   void copy_on_device(Stream stream, DevicePlace to, DevicePlace from, Bytes size) override {
     real_->copy_on_device(stream, to, from, size);
   }
+  Bytes max_pitch() const override { return std::min(longest_pitch, real_->max_pitch()); }
   void copy_rows(Stream stream, Direction direction, const CopyRows& rows) override {
     before_rectangle();
     if (!rectangles_move_nothing) real_->copy_rows(stream, direction, rows);

@@ -234,6 +234,7 @@ class CudaBackend final : public ProbeBackend {
     check(api_.cuMemcpyDtoDAsync(raw(to), raw(from), size, raw(stream)), "copy on the device");
   }
 
+  Bytes max_pitch() const override { return max_pitch_; }
   void copy_rows(Stream stream, Direction direction, const CopyRows& rows) override {
     if (std::max(rows.host_pitch, rows.device_pitch) > max_pitch_) {
       // Rows that lie gigabytes apart are few.

@@ -108,11 +108,12 @@ CopyBlock ArrayLayout::device_extent() const {
   return extent;
 }
 
-std::optional<CopyRows> ArrayLayout::as_rows() const {
+std::optional<CopyRows> ArrayLayout::as_rows(Bytes max_pitch) const {
   if (axes.size() > 1 || !mask.empty()) return {};
   if (axes.empty()) return CopyRows{host, width, device, width, width, 1};
   const auto [count, host_pitch, device_pitch] = axes.front();
   if (std::min(host_pitch, device_pitch) < static_cast<std::ptrdiff_t>(width)) return {};
+  if (static_cast<Bytes>(std::max(host_pitch, device_pitch)) > max_pitch) return {};
   return CopyRows{host, static_cast<Bytes>(host_pitch), device, static_cast<Bytes>(device_pitch), width,
                   count};
 }

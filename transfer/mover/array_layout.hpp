@@ -35,8 +35,8 @@ struct ArrayLayout {
   Bytes bytes() const;
   // From the lowest byte on the device to the highest, with no host address.
   CopyBlock device_extent() const;
-  // Unset if the layout is more than one rectangle, or has a mask.
-  std::optional<CopyRows> as_rows() const;
+  // Unset if the layout is more than one rectangle, has a longer pitch, or has a mask.
+  std::optional<CopyRows> as_rows(Bytes max_pitch) const;
   std::vector<CopyPiece> as_pieces() const;
   // They cover the bytes that are to be copied, and each takes the vendor's call a few milliseconds at most.
   void for_each_rectangle(FunctionRef<void(const CopyRows&)> visit) const;

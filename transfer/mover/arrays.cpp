@@ -65,7 +65,7 @@ void copy_in_rectangles(Backend& backend, Stream stream, Direction direction, co
 CopyOutcome DeviceMover::move_array(Direction direction, const ArrayLayout& given, void* stream,
                                     Access access) {
   const ArrayLayout layout = checked_layout(given, direction).ordered_by(&Axis::device_stride);
-  if (const auto rows = layout.as_rows()) return move(direction, *rows, stream, access);
+  if (const auto rows = layout.as_rows(backend_.max_pitch())) return move(direction, *rows, stream, access);
 
   const DeviceScope scope{backend_};
   const CopyBlock extent = layout.device_extent();
@@ -76,7 +76,7 @@ CopyOutcome DeviceMover::move_array(Direction direction, const ArrayLayout& give
 
   // A download may read what its mask leaves out.
   const bool up = direction == Direction::h2d;
-  if ((up ? layout : unmasked(layout)).packed(&Axis::host_stride).as_rows())
+  if ((up ? layout : unmasked(layout)).packed(&Axis::host_stride).as_rows(backend_.max_pitch()))
     return move_rectangle(direction, layout, stream, access);
 
   if (!up && extent.size <= std::max(layout.bytes(), small_extent)) {
@@ -110,12 +110,12 @@ void DeviceMover::reorder(const ArrayLayout& layout, Direction direction,
 // The layout is one rectangle on the device, and anything on the host.
 CopyOutcome DeviceMover::move_rectangle(Direction direction, const ArrayLayout& layout, void* stream,
                                         Access access) {
-  if (const auto rows = layout.as_rows()) return move(direction, *rows, stream, access);
+  if (const auto rows = layout.as_rows(backend_.max_pitch())) return move(direction, *rows, stream, access);
   if (access == Access::exclusive && layout.mask.empty() && layout.width >= shortest_listed_run)
     return move(direction, CopyPieces{layout.device.memory, layout.as_pieces()}, stream, access);
 
   return with_packed_host(direction, layout, stream, [&](const ArrayLayout& packed) {
-    return move(direction, packed.as_rows().value(), stream, access);
+    return move(direction, packed.as_rows(backend_.max_pitch()).value(), stream, access);
   });
 }
 

@@ -107,6 +107,12 @@ CopyOutcome DeviceMover::move(Direction direction, const Payload& payload, void*
   if (const auto* const pieces = std::get_if<CopyPieces>(&copy.payload);
       pieces && copy.atomic && needs_bounce(*pieces, copy.footprint.bytes))
     return move_blocks(direction, blocks_of(*pieces), stream, access);
+  if (const auto* const rows = std::get_if<CopyRows>(&copy.payload);
+      rows && copy.atomic && std::max(rows->host_pitch, rows->device_pitch) > backend_.max_pitch()) {
+    const Axis axis{rows->count, static_cast<std::ptrdiff_t>(rows->host_pitch),
+                    static_cast<std::ptrdiff_t>(rows->device_pitch)};
+    return move_array(direction, {rows->host, rows->device, rows->width, {axis}}, stream, access);
+  }
   const DeviceScope scope{backend_};
   return execute(copy, decide(copy)).outcome();
 }
