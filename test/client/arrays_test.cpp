@@ -50,9 +50,11 @@ struct Strided {
         on_device += rest % axis.length * axis.device_stride;
         rest /= axis.length;
       }
-      for (std::size_t i = 0; i < element; ++i) {
-        if (!mask.empty() && mask[i] == 0) continue;
-        (up ? device[on_device + i] : host[on_host + i]) = up ? host[on_host + i] : device[on_device + i];
+      unsigned char* const to = up ? &device[on_device] : &host[on_host];
+      const unsigned char* const from = up ? &host[on_host] : &device[on_device];
+      if (mask.empty()) std::memcpy(to, from, element);
+      for (std::size_t i = 0; i < mask.size(); ++i) {
+        if (mask[i] != 0) to[i] = from[i];
       }
     }
   }
@@ -89,10 +91,9 @@ Strided random_array(std::mt19937_64& random, bool up) {
   return made;
 }
 
-// Too wide for a download to take the gaps along, and with `planes` of 24 or more too large for a kept
-// buffer.
-Strided uneven_array(std::size_t planes) {
-  Strided made{.element = 4, .axes = {{planes, 90'000, 200'000}, {45, 2000, 4000}, {500, 4, 4}}};
+// Too wide for a download to take the gaps along, and too large for a buffer that is kept.
+Strided uneven_array() {
+  Strided made{.element = 2000, .axes = {{40, 90'000, 200'000}, {45, 2000, 4000}}};
   made.place(guard_bytes);
   return made;
 }
@@ -128,7 +129,7 @@ void copies_any_array(Rig& rig) {
   Strided reversed{.element = 1000, .axes = {{3, -9'000'000, 4'001'000}, {4001, 2000, 1000}}};
   reversed.place(guard_bytes);
   for (const bool up : {true, false}) {
-    copies_exactly(rig, steered.mover, uneven_array(40), up, stream);
+    copies_exactly(rig, steered.mover, uneven_array(), up, stream);
     copies_exactly(rig, steered.mover, reversed, up, stream);
   }
 }
@@ -165,7 +166,7 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
     if (!control.is_simulated()) return;
     const auto rig = cuda_rig();
     const Steered steered{*rig};
-    const Strided array = uneven_array(40);
+    const Strided array = uneven_array();
     void* const memory = rig->new_memory(Data(array.device_bytes));
     const long long taken = control.live("device_bytes");
     Data host(array.host_bytes);
@@ -181,7 +182,7 @@ TEST_SUITE("cuda" * doctest::skip(!has_cuda_device())) {
     constexpr int out_of_memory = 2;
     control.fail("cuMemAllocFromPoolAsync", 0, out_of_memory);
     for (const bool up : {true, false}) {
-      const copyplan::Outcome outcome = copies_exactly(*rig, steered.mover, uneven_array(40), up, nullptr);
+      const copyplan::Outcome outcome = copies_exactly(*rig, steered.mover, uneven_array(), up, nullptr);
       CHECK(std::string{steered.mover.explain(outcome.fallback)}.find("out of memory") != std::string::npos);
     }
   }

@@ -1,5 +1,6 @@
 #include "kernels.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <vector>
@@ -58,13 +59,22 @@ void move_strided(const KernelArguments& arguments) {
     mask[i] = (word(3 + axes.size() + i / 8) >> i % 8 * 8 & 255) != 0;
   require(mask.empty() || unit == 1, CUDA_ERROR_MISALIGNED_ADDRESS);
 
+  CUdeviceptr lowest = array;
+  std::size_t extent = width;
+  for (std::size_t i = 0; i < axes.size(); i += 2) {
+    const auto span = static_cast<std::int64_t>((axes[i] - 1) * axes[i + 1]);
+    lowest += std::min<std::int64_t>(span, 0);
+    extent += std::abs(span);
+  }
+  std::byte* const strided = reach(lowest, extent, unpacks ? Access::write : Access::read);
+  std::byte* const dense = reach(packed, size, unpacks ? Access::read : Access::write);
   for (std::size_t run = 0; run < size / width; ++run) {
     CUdeviceptr place = array;
     for (std::size_t i = 0, rest = run; i < axes.size(); rest /= axes[i], i += 2)
       place += rest % axes[i] * axes[i + 1];
     require(((place - array) | width) % unit == 0, CUDA_ERROR_MISALIGNED_ADDRESS);
-    std::byte* const to = reach(unpacks ? place : packed + run * width, width, Access::write);
-    const std::byte* const from = reach(unpacks ? packed + run * width : place, width, Access::read);
+    std::byte* const to = unpacks ? strided + (place - lowest) : dense + run * width;
+    const std::byte* const from = unpacks ? dense + run * width : strided + (place - lowest);
     if (mask.empty()) std::memcpy(to, from, width);
     for (std::size_t i = 0; i < width && !mask.empty(); ++i) {
       if (mask[i % mask.size()]) to[i] = from[i];

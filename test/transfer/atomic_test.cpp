@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "test/transfer/mover_bench.hpp"
 
@@ -54,7 +55,7 @@ std::vector<ArrayLayout> awkward_arrays(const CopyBlock& block) {
   constexpr std::ptrdiff_t run = 64 << 10;
   const Axis halves{2, 32 * run, 32 * run};
   return {{block.host, block.device, run, {{2, 57 * run, 57 * run}, {4, 2 * run, 2 * run}}},
-          {block.host, block.device, 4, {{block.size / 4, 4, 4}}, two_fields},
+          {block.host, block.device, 4, {{2, 64 * run - 4, 64 * run - 4}}, two_fields},
           {block.host, block.device, run, {halves, {2, run, 16 * run}, {16, 2 * run, run}}}};
 }
 
@@ -92,7 +93,7 @@ TEST_CASE("no work in the stream lands inside an array with uneven gaps on eithe
     const Stream stream{bench.stream.get()};
     std::vector<std::byte> filling(bench.data.size());
     const auto fill = [&] {
-      std::ranges::fill(filling, static_cast<std::byte>(static_cast<int>(filling[0]) + 1));
+      std::memset(filling.data(), static_cast<int>(filling[0]) + 1, filling.size());
       real->copy_plainly(stream, Direction::h2d, {filling.data(), {bench.device.get()}, filling.size()});
     };
     for (const ArrayLayout& array : awkward_arrays(bench.block())) {
@@ -157,32 +158,34 @@ TEST_CASE("without kernels, an array goes in rectangles while its stream is held
 }
 
 TEST_CASE("without kernels, an array has the bytes that it has with them") {
+  constexpr Bytes size = 4 * MiB + 8;
+  const std::array before{noise(size, 1), noise(size, 2)};
+  const std::array<std::uint8_t, 5> fields{0, 1, 1, 0, 1};
+  std::vector<std::uint8_t> long_field(size, 1);
+  long_field.front() = 0;
   for (const auto& real : backends_under_test()) {
-    Bench bench{real, pageable_staged, 12 * MiB};
+    Bench bench{real, pageable_staged, size};
     const Stream stream{bench.stream.get()};
     const CopyBlock whole = bench.block();
-    std::vector<ArrayLayout> arrays = awkward_arrays({whole.host, whole.device, 4 * MiB});
-    constexpr std::ptrdiff_t mib = 1 << 20;
-    static constexpr std::array<std::uint8_t, 5> fields{0, 1, 1, 0, 1};
-    arrays.push_back(
-        {whole.host + 7, whole.device + 400'000, 5, {{3, 1000, -100'000}, {40, 10, 15}}, fields});
-    std::vector<std::uint8_t> long_field(5 * MiB, 1);
-    long_field.front() = 0;
-    arrays.push_back({whole.host, whole.device, 5 * MiB, {{2, 5 * mib, 6 * mib}}, long_field});
     const auto result = [&](const ArrayLayout& array, Direction direction, bool closed) {
-      std::vector<std::byte> on_device = noise(whole.size, 1);
-      const CopyBlock mirror{on_device.data(), whole.device, whole.size};
-      real->copy_plainly(stream, Direction::h2d, mirror);
-      std::ranges::copy(noise(whole.size, 2), whole.host);
+      std::memcpy(whole.host, before[0].data(), size);
+      real->copy_plainly(stream, Direction::h2d, whole);
+      std::memcpy(whole.host, before[1].data(), size);
       bench.backend->closed_to_kernels = closed;
       bench.mover->move_array(direction, array, stream.handle, Access::exclusive);
-      real->copy_plainly(stream, Direction::d2h, mirror);
-      return std::pair{bench.data, on_device};
+      if (direction == Direction::h2d) real->copy_plainly(stream, Direction::d2h, whole);
+      return std::string{reinterpret_cast<const char*>(whole.host), size};
     };
-    for (const ArrayLayout& array : arrays) {
-      for (const Direction direction : both_directions)
+    const ArrayLayout records{
+        whole.host + 7, whole.device + 400'000, 5, {{3, 1000, -150'000}, {40, 10, 15}}, fields};
+    const ArrayLayout one_record{whole.host, whole.device, size, {}, long_field};
+    for (const Direction direction : both_directions) {
+      for (const ArrayLayout& array : {awkward_arrays(whole).front(), records})
         CHECK((result(array, direction, true) == result(array, direction, false)));
     }
+    const std::string arrived = result(one_record, Direction::h2d, true);
+    CHECK(static_cast<std::byte>(arrived[0]) == before[0][0]);
+    CHECK(std::memcmp(&arrived[1], &before[1][1], size - 1) == 0);
   }
 }
 

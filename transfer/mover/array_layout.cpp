@@ -5,7 +5,6 @@
 #include <bit>
 #include <cstring>
 #include <functional>
-#include <ranges>
 
 #include "base/error.hpp"
 #include "transfer/host/pages.hpp"
@@ -25,7 +24,8 @@ std::ptrdiff_t reach_of(const Axis& axis, Side side) {
 // Joins each axis that continues the one inside it. The bytes of a run are the innermost.
 ArrayLayout merged(ArrayLayout layout) {
   std::vector<Axis> outward{{layout.width, 1, 1}};
-  for (const Axis& axis : std::views::reverse(layout.axes)) {
+  for (std::size_t i = layout.axes.size(); i-- > 0;) {
+    const Axis& axis = layout.axes[i];
     Axis& inner = outward.back();
     const auto length = static_cast<std::ptrdiff_t>(inner.length);
     if (axis.host_stride == inner.host_stride * length &&
@@ -179,7 +179,8 @@ ArrayLayout ArrayLayout::ordered_by(Side side) const {
 ArrayLayout ArrayLayout::packed(Side side) const {
   ArrayLayout result = *this;
   Bytes stride = width;
-  for (Axis& axis : std::views::reverse(result.axes)) {
+  for (std::size_t i = result.axes.size(); i-- > 0;) {
+    Axis& axis = result.axes[i];
     axis.*side = static_cast<std::ptrdiff_t>(stride);
     stride *= axis.length;
   }
@@ -205,7 +206,8 @@ ArrayLayout checked_layout(ArrayLayout given, Direction direction) {
   const Side written = direction == Direction::h2d ? &Axis::device_stride : &Axis::host_stride;
   const ArrayLayout ordered = given.ordered_by(written);
   auto extent = static_cast<std::ptrdiff_t>(ordered.width);
-  for (const Axis& axis : std::views::reverse(ordered.axes)) {
+  for (std::size_t i = ordered.axes.size(); i-- > 0;) {
+    const Axis& axis = ordered.axes[i];
     require(axis.*written >= extent, "the destination has elements that may share memory");
     extent += reach_of(axis, written);
   }

@@ -1,6 +1,7 @@
 // A driver copies at most a rectangle in one operation. So an array that is more than that on the device
 // crosses the link packed, and one kernel moves it between the packed copy and its own place.
-#include <ranges>
+#include <algorithm>
+#include <bit>
 
 #include "base/error.hpp"
 #include "transfer/host/allocation.hpp"
@@ -23,8 +24,10 @@ ArrayLayout unmasked(ArrayLayout layout) {
 // What Backend::move_strided reads behind the packed bytes.
 std::vector<std::uint64_t> table_of(const ArrayLayout& layout) {
   std::vector<std::uint64_t> table{layout.width, layout.axes.size(), layout.mask.size()};
-  for (const Axis& axis : std::views::reverse(layout.axes))
+  for (std::size_t i = layout.axes.size(); i-- > 0;) {
+    const Axis& axis = layout.axes[i];
     table.insert(table.end(), {axis.length, static_cast<std::uint64_t>(axis.device_stride)});
+  }
   const std::size_t mask_start = table.size();
   table.resize(mask_start + divide_up(layout.mask.size(), sizeof(std::uint64_t)));
   std::ranges::copy(layout.mask, reinterpret_cast<std::uint8_t*>(table.data() + mask_start));
