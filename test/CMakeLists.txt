@@ -16,6 +16,9 @@ set(quick_tests
 add_custom_target(quick_tests)
 add_dependencies(quick_tests copyplan_wheel_contents copypland)
 
+# It only ends a hang. Under ThreadSanitizer, the longest test takes four minutes on two cores.
+set(hang_seconds 900)
+
 # Its arguments are those of add_test, after NAME.
 function(copyplan_test name)
   add_test(NAME ${name} ${ARGN})
@@ -34,7 +37,7 @@ function(copyplan_unit_test name)
   target_link_libraries(test_${name} PRIVATE copyplan_test_main ${ARG_LINK})
   target_compile_options(test_${name} PRIVATE -O0)  # Halves their build time.
   copyplan_test(${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${hang_seconds} SKIP_RETURN_CODE 77)
 endfunction()
 
 # scripts/install makes this environment, with scikit-build-core beside the distribution's modules.
@@ -78,7 +81,7 @@ function(copyplan_simulated_test name suite)
   add_dependencies(test_${name} simulated_cuda)
   copyplan_test(${name}_simulated COMMAND test_${name} --test-suite=${suite}
                 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
-  set_tests_properties(${name}_simulated PROPERTIES TIMEOUT 300 FAIL_REGULAR_EXPRESSION "test cases: +0 "
+  set_tests_properties(${name}_simulated PROPERTIES TIMEOUT ${hang_seconds} FAIL_REGULAR_EXPRESSION "test cases: +0 "
     ENVIRONMENT COPYPLAN_TEST_API=cuda)
   copyplan_use_simulated_cuda(${name}_simulated)
 endfunction()
@@ -86,7 +89,7 @@ endfunction()
 # The "device" suite of test_NAME on CUDA: on a GPU, skipped where there is none, and on the simulated driver.
 function(copyplan_gpu_test name)
   copyplan_test(${name}_cuda COMMAND test_${name} --test-suite=device WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/test)
-  set_tests_properties(${name}_cuda PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT COPYPLAN_TEST_API=cuda)
+  set_tests_properties(${name}_cuda PROPERTIES TIMEOUT ${hang_seconds} SKIP_RETURN_CODE 77 ENVIRONMENT COPYPLAN_TEST_API=cuda)
   copyplan_simulated_test(${name} device)
 endfunction()
 
