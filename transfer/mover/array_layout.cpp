@@ -47,8 +47,8 @@ void for_each_run(std::span<const Axis> axes, const Visit& visit, std::ptrdiff_t
   if (axes.empty()) return visit(host, device);
   const auto [length, host_stride, device_stride] = axes.front();
   if (axes.size() == 1) {
-    const Visit local =
-        visit;  // The bytes that it writes cannot alias a copy, which thus stays in registers.
+    // The compiler keeps a local copy in registers, since no byte that is written can alias it.
+    const Visit local = visit;
     for (Bytes i = 0; i < length; ++i, host += host_stride, device += device_stride) local(host, device);
     return;
   }

@@ -21,6 +21,11 @@ ArrayLayout unmasked(ArrayLayout layout) {
   return layout;
 }
 
+// The copy between the device's array and a packed one. A download may read what its mask leaves out.
+ArrayLayout device_side_of(const ArrayLayout& layout, Direction direction) {
+  return (direction == Direction::h2d ? layout : unmasked(layout)).packed(&Axis::host_stride);
+}
+
 // What Backend::move_strided reads behind the packed bytes.
 std::vector<std::uint64_t> table_of(const ArrayLayout& layout) {
   std::vector<std::uint64_t> table{layout.width, layout.axes.size(), layout.mask.size()};
@@ -77,12 +82,10 @@ CopyOutcome DeviceMover::move_array(Direction direction, const ArrayLayout& give
   backend_.require_waitable({stream});
   backend_.pinned_range_of(layout.host);  // It refuses a device pointer, which the CPU would crash on.
 
-  // A download may read what its mask leaves out.
-  const bool up = direction == Direction::h2d;
-  if ((up ? layout : unmasked(layout)).packed(&Axis::host_stride).as_rows(backend_.max_pitch()))
+  if (device_side_of(layout, direction).as_rows(backend_.max_pitch()))
     return move_rectangle(direction, layout, stream, access);
 
-  if (!up && extent.size <= std::max(layout.bytes(), small_extent)) {
+  if (direction == Direction::d2h && extent.size <= std::max(layout.bytes(), small_extent)) {
     const auto whole = allocate_temporary(extent.size);
     const CopyOutcome outcome =
         move(direction, CopyBlock{whole->data(), extent.device, extent.size}, stream, access);
@@ -132,7 +135,7 @@ CopyOutcome DeviceMover::with_packed_host(Direction direction, const ArrayLayout
     wait_for_earlier_work(backend_, {stream});
     exchange();
   }
-  ArrayLayout packed = (up ? layout : unmasked(layout)).packed(&Axis::host_stride);
+  ArrayLayout packed = device_side_of(layout, direction);
   packed.host = memory->data();
   const CopyOutcome outcome = copy(packed);
   if (!up) exchange();
@@ -144,7 +147,7 @@ CopyOutcome DeviceMover::move_by_kernel(Direction direction, const ArrayLayout& 
   const bool up = direction == Direction::h2d;
   // The packed copy has the host's order, because the device reorders far faster than the CPU.
   const ArrayLayout layout = given.ordered_by(&Axis::host_stride);
-  const ArrayLayout on_device = (up ? layout : unmasked(layout)).packed(&Axis::host_stride);
+  const ArrayLayout on_device = device_side_of(layout, direction);
   ArrayLayout on_link = (up ? unmasked(layout) : layout).packed(&Axis::device_stride);
   const Bytes size = layout.bytes();
   std::vector<std::uint64_t> table = table_of(on_device);
